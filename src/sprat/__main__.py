@@ -1,0 +1,3 @@
+from sprat.cli import main
+
+main()

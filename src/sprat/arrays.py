@@ -1,0 +1,97 @@
+"""Turning what users pass into checked arrays and numbers."""
+
+import math
+import numbers
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sprat.compiler import ANY, U8, Tensor, slot
+
+Array = NDArray[Any]
+
+
+def as_array(values: object, name: str = "The input") -> Array:
+    """A NumPy view of an array, data frame or CPU tensor, or an array of a list."""
+    if isinstance(values, np.ndarray):
+        if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+            raise ValueError(f"{name} has masked values. Fill them in or drop those samples.")
+        return np.asarray(values)
+    if hasattr(values, "detach"):  # PyTorch refuses to show a tensor that has a gradient
+        values = values.detach()
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a regular array: {error}") from None
+
+
+def as_numbers(values: object, name: str = "The input") -> Array:
+    """As `as_array`, for real numbers only."""
+    array = as_array(values, name)
+    if array.dtype.kind in "fiub":
+        return array
+    if array.dtype.kind == "O":  # what a frame with columns of several types becomes
+        strays = (item for item in array.flat if not isinstance(item, numbers.Real | np.bool_))
+        if (stray := next(strays, array)) is array:
+            return array.astype(np.float32)
+        raise TypeError(f"{name} must hold real numbers, but has {stray!r}.")
+    raise TypeError(f"{name} must hold real numbers, not {array.dtype}.")
+
+
+def whole_number(value: Any, name: str, least: int = 1) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be a whole number, not {value!r}.")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}.")
+    return operator.index(value)
+
+
+def real_number(value: Any, name: str, least: float = -math.inf, most: float = math.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}.")
+    number = float(value)
+    if not (least <= number <= most and math.isfinite(number)):
+        raise ValueError(f"{name} must be a finite number from {least:g} to {most:g}, not {value}.")
+    return number
+
+
+class Field(NamedTuple):
+    """One part of every sample, as it lies in memory: the values of row i are `array[i] / divisor`.
+
+    A divisor lets pixels stay uint8 until a batch of them is needed.
+    """
+
+    array: Array
+    divisor: float = 1.0
+
+    def take(self, rows: Any) -> Any:
+        values = self.array[rows]
+        return values if self.divisor == 1 else np.divide(values, self.divisor, dtype=np.float32)
+
+    @property
+    def is_native(self) -> bool:
+        """Whether kernels can read the array where it lies."""
+        array = self.array
+        return array.dtype.char in "?bBhHiIlLqQfd" and array.dtype.isnative and array.flags.aligned
+
+    def slot(self) -> Tensor:
+        """A place in a program for this array, and for any other that differs only in length."""
+        array = self.array
+        strides = tuple([stride // array.itemsize for stride in array.strides])
+        return slot((ANY, *array.shape[1:]), U8 if array.dtype == bool else array.dtype, strides)
+
+
+class Storage(NamedTuple):
+    """A data set that lies in arrays. Sample i is row `rows[i]` of each field; None means row i."""
+
+    fields: tuple[Field, ...]
+    rows: NDArray[np.int64] | None = None
+
+    @property
+    def n_samples(self) -> int:
+        return len(self.fields[0].array if self.rows is None else self.rows)
+
+    def locate(self, samples: Any) -> Any:
+        return samples if self.rows is None else self.rows[samples]

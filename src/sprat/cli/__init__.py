@@ -1,0 +1,5 @@
+"""The `sprat` command: argument parsing and printing, no logic."""
+
+from sprat.cli.app import main
+
+__all__ = ["main"]

@@ -1,0 +1,19 @@
+"""The table of commands, and how their failures are shown."""
+
+import sys
+
+import typer
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def sprat() -> None:
+    """Train small neural nets fast on a CPU."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="sprat")
+    except (ValueError, TypeError, IndexError, OSError, MemoryError) as error:
+        sys.exit(f"sprat: {error}")

@@ -1,0 +1,58 @@
+"""Buffers, and the planner that places them in one arena."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from sprat.compiler.tensor import ALIGNMENT, round_up
+
+
+@dataclass(eq=False)
+class Buffer:
+    """Memory of which each shard has its own copy."""
+
+    size: int  # bytes from one shard's copy to the next
+    shared: bool = False  # other shards or the host look at it, so its place is never reused
+    first_use: int = -1
+    last_use: int = -1
+
+
+@dataclass(eq=False)
+class External:
+    """An array that all shards see alike. Its owner keeps it alive and checks its shape."""
+
+    address: int = 0
+    keep: object = None
+
+
+@dataclass(frozen=True)
+class AllShards:
+    """The copies of a shared buffer, one after the other."""
+
+    buffer: Buffer
+
+
+def aligned_zeros(shape: Sequence[int], dtype: DTypeLike = np.float32) -> NDArray[Any]:
+    """Zeros that start on a cache line and have their last one to themselves."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    block = np.zeros(round_up(size, ALIGNMENT) + ALIGNMENT, np.uint8)
+    start = -block.ctypes.data % ALIGNMENT
+    return block[start : start + size].view(dtype).reshape(shape)
+
+
+def place(buffers: Sequence[Buffer]) -> tuple[dict[Buffer, int], int]:
+    """Offsets at which buffers that are alive together never overlap, and the bytes they span."""
+    offsets: dict[Buffer, int] = {}
+    for buffer in sorted(buffers, key=lambda buffer: -buffer.size):
+        offset = 0
+        rivals = [b for b in offsets if b.first_use <= buffer.last_use and buffer.first_use <= b.last_use]
+        for rival in sorted(rivals, key=offsets.__getitem__):
+            if offset + buffer.size <= offsets[rival]:
+                break
+            offset = max(offset, offsets[rival] + rival.size)
+        offsets[buffer] = offset
+    return offsets, max((offsets[buffer] + buffer.size for buffer in buffers), default=0)

@@ -1,0 +1,153 @@
+"""Data sets: anything with a length and indexing."""
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sprat.arrays import Array, Field, Storage, as_array
+from sprat.data.split import split_indices
+
+MOST_CLASSES = 100_000
+
+
+class Dataset(ABC):
+    """A subclass needs `__len__` and `__getitem__`. Its samples are usually `(x, label)` pairs."""
+
+    classes: list[Any] | None = None
+    """The name of each class, if the labels are classes."""
+
+    groups: Array | None = None
+    """For each sample, the subject or recording that `split` must keep on one side."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def __getitem__(self, index: int) -> Any: ...
+
+    def storage(self) -> Storage | None:
+        """The arrays behind the samples, if there are any. Whole batches are then gathered at once."""
+        return None
+
+    def class_labels(self) -> Array | None:
+        """The label of each sample, if the labels are classes."""
+        if self.classes is None:
+            return None
+        if (storage := storage_of(self)) is None:
+            return np.array([self[index][1] for index in range(len(self))])
+        return np.asarray(storage.fields[1].take(storage.locate(slice(None))))
+
+    def split(self, *, test_ratio: float = 0.2, seed: int = 0) -> tuple["Subset", "Subset"]:
+        """`(train, test)` views. Groups stay whole, and each class keeps its share on both sides."""
+        train, test = split_indices(len(self), test_ratio, seed, self.class_labels(), self.groups)
+        return Subset(self, train), Subset(self, test)
+
+
+def storage_of(dataset: object) -> Storage | None:
+    """A data set's arrays, unless a subclass has changed what indexing makes of them."""
+    for kind in type(dataset).__mro__ if isinstance(dataset, Dataset) else ():
+        if "storage" in vars(kind):
+            return kind.storage(dataset)  # type: ignore[attr-defined, no-any-return]
+        if "__getitem__" in vars(kind):
+            break
+    return None
+
+
+def checked_index(index: int, length: int) -> int:
+    if not 0 <= operator.index(index) < length:
+        raise IndexError(f"Sample {index} is outside a data set of {length} samples, numbered from 0.")
+    return operator.index(index)
+
+
+class TensorDataset(Dataset):
+    """Arrays of equal length, not copied. `dataset[i]` is a tuple with row i of each.
+
+    Of two arrays, a second one of integers on one axis counts as class labels.
+
+    >>> TensorDataset(np.zeros((3, 4)), np.array([0, 1, 1])).classes
+    [0, 1]
+    """
+
+    def __init__(self, *arrays: object, classes: Sequence[Any] | None = None, groups: object = None) -> None:
+        if not arrays:
+            raise ValueError("TensorDataset needs at least one array.")
+        self.fields = tuple(
+            item if isinstance(item, Field) else Field(as_array(item, f"Array {k}"))
+            for k, item in enumerate(arrays)
+        )
+        self.groups = None if groups is None else as_array(groups, "groups")
+        shapes = [field.array.shape for field in self.fields]
+        if not all(shapes) or len({shape[0] for shape in shapes}) > 1:
+            raise ValueError(f"The arrays need one length along their first axis, but have shapes {shapes}.")
+        if self.groups is not None and self.groups.shape != (len(self),):
+            raise ValueError(
+                f"groups needs one entry for each of {len(self)} samples, not {self.groups.shape}."
+            )
+        self.classes = self._checked_classes(classes)
+
+    def _checked_classes(self, classes: Sequence[Any] | None) -> list[Any] | None:
+        labels = self.fields[-1].array
+        if len(self.fields) != 2 or labels.ndim != 1 or labels.dtype.kind not in "iub":
+            if classes is not None:
+                raise ValueError("classes= needs two arrays, the second with one integer label a sample.")
+            return None
+        low, high = (int(labels.min()), int(labels.max())) if len(labels) else (0, -1)
+        if classes is None:  # negative or huge integers are a regression target
+            return list(range(high + 1)) if low >= 0 and high < MOST_CLASSES else None
+        names = [name.item() if isinstance(name, np.generic) else name for name in classes]
+        if low < 0 or high >= len(names):
+            raise ValueError(
+                f"Labels run from {low} to {high}, but {len(names)} classes allow 0 to {len(names) - 1}."
+            )
+        return names
+
+    def __len__(self) -> int:
+        return len(self.fields[0].array)
+
+    def __getitem__(self, index: int) -> tuple[Any, ...]:
+        index = checked_index(index, len(self))
+        return tuple([field.take(index) for field in self.fields])
+
+    def storage(self) -> Storage:
+        return Storage(self.fields)
+
+
+class Subset(Dataset):
+    """Some samples of another data set, in the order of `indices`. It holds the indices only."""
+
+    def __init__(self, dataset: Any, indices: object) -> None:
+        chosen = as_array(indices, "indices")
+        if chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "iu"):
+            raise TypeError(
+                f"indices must be a list of integers, not {chosen.dtype} of shape {chosen.shape}."
+            )
+        for extreme in (chosen.min(), chosen.max()) if chosen.size else ():
+            checked_index(extreme, len(dataset))
+        self.dataset = dataset
+        self._indices: NDArray[np.int64] = chosen.astype(np.int64)
+        self._indices.flags.writeable = False  # kernels rely on the check above
+        self.classes = getattr(dataset, "classes", None)
+        if isinstance(dataset, Dataset) and dataset.groups is not None:
+            self.groups = dataset.groups[self._indices]
+
+    @property
+    def indices(self) -> NDArray[np.int64]:
+        return self._indices
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    def __getitem__(self, index: int) -> Any:
+        return self.dataset[int(self._indices[checked_index(index, len(self))])]
+
+    def storage(self) -> Storage | None:
+        parent = storage_of(self.dataset)
+        return parent and Storage(parent.fields, parent.locate(self._indices))
+
+    def class_labels(self) -> Array | None:
+        labels = self.dataset.class_labels() if isinstance(self.dataset, Dataset) else None
+        return super().class_labels() if labels is None else labels[self._indices]

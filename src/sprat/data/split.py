@@ -1,0 +1,69 @@
+"""Choosing the test part of a data set."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sprat.arrays import Array, real_number
+from sprat.randomness import Stream, check_seed, derive, permutation
+
+Indices = NDArray[np.int64]
+
+
+def split_indices(
+    count: int, test_ratio: float, seed: int, labels: Array | None = None, groups: Array | None = None
+) -> tuple[Indices, Indices]:
+    """The samples of the training and the test part, each shuffled. Neither is empty."""
+    if not 0 < real_number(test_ratio, "test_ratio") < 1:
+        raise ValueError(f"test_ratio must lie between 0 and 1, not {test_ratio}.")
+    if count < 2:
+        raise ValueError(f"A split needs at least two samples, not {count}.")
+    order = permutation(count, derive(check_seed(seed), Stream.SPLIT))
+    classes = (
+        np.zeros(count, np.int64) if labels is None else np.unique(labels[order], return_inverse=True)[1]
+    )
+    if groups is None:
+        tested = _stratified(classes, test_ratio)
+    else:
+        tested = _grouped(classes, groups[order], test_ratio, derive(seed, Stream.SPLIT, 0))
+    return order[~tested], order[tested]
+
+
+def _stratified(classes: Indices, ratio: float) -> NDArray[np.bool_]:
+    """Test each class's first samples, in numbers that add up to the ratio of the whole."""
+    sizes = np.bincount(classes)
+    starts = np.cumsum(sizes) - sizes
+    ranks = np.empty_like(classes)
+    ranks[np.argsort(classes, kind="stable")] = np.arange(len(classes)) - np.repeat(starts, sizes)
+    # Samples queue by their place within their class. Each class's last one queues behind all
+    # others, so that every class is trained on.
+    places = (ranks + 0.5) / sizes[classes] + (ranks == sizes[classes] - 1)
+    tested = np.zeros(len(classes), bool)
+    tested[
+        np.argsort(places, kind="stable")[: min(max(int(len(classes) * ratio + 0.5), 1), len(classes) - 1)]
+    ] = True
+    return tested
+
+
+def _grouped(classes: Indices, groups: Array, ratio: float, key: int) -> NDArray[np.bool_]:
+    """Take groups in random order, each one that brings the classes nearer to their shares."""
+    names, members = np.unique(groups, return_inverse=True)
+    if len(names) < 2:
+        raise ValueError("All samples are in one group, so no split can keep groups apart. Give more groups.")
+    sizes = np.bincount(classes)
+    pairs, amounts = np.unique(members * len(sizes) + classes, return_counts=True)
+    bounds = np.searchsorted(pairs, np.arange(len(names) + 1) * len(sizes))
+    taken, chosen = np.zeros_like(sizes), np.zeros(len(names), bool)
+    harm = np.empty(len(names))
+    for group in permutation(len(names), key):
+        own = slice(bounds[group], bounds[group + 1])
+        present, added = pairs[own] % len(sizes), amounts[own]
+        missing = ratio * sizes[present] - taken[present]
+        harm[group] = (((missing - added) ** 2 - missing**2) / sizes[present]).sum()
+        if (taken[present] + added == sizes[present]).any():  # a class would be left untrained
+            harm[group] = abs(harm[group]) + len(classes)
+        if harm[group] < 0:
+            chosen[group] = True
+            taken[present] += added
+    if not chosen.any():
+        chosen[harm.argmin()] = True
+    return chosen[members]

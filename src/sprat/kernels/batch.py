@@ -1,0 +1,76 @@
+"""Taking a batch out of the arrays of a data set, and putting results back."""
+
+import operator
+from typing import NamedTuple
+
+from sprat.compiler import (
+    F32,
+    I32,
+    U32,
+    Index,
+    Position,
+    Tensor,
+    Value,
+    constant,
+    loop,
+    maximum,
+    minimum,
+    when,
+)
+from sprat.kernels.copy import Convert, copy, interleave
+from sprat.kernels.reduce import fold
+
+COUNT, SIZE, STEPS_BEFORE, KEY = range(4)  # the words of `Batch.control`
+CONTROL_WORDS = 4
+
+BAD_INPUT, BAD_TARGET, BAD_LOSS = 1, 2, 3  # reasons to halt
+
+
+class Batch(NamedTuple):
+    """One shard's part of a step: step s takes the samples from s * SIZE on, of COUNT in all.
+
+    A shard always computes all its places. Those past the batch's end repeat its last sample, and
+    `holds` tells the kernels that sum over samples to leave them out.
+    """
+
+    control: Tensor
+    step: Value
+    first: Value  # the place in the batch of this shard's first sample
+
+    def size(self) -> Value:
+        return minimum(self.control[COUNT] - self.step * self.control[SIZE], self.control[SIZE])
+
+    def holds(self, sample: Index) -> Value:
+        return sample.astype(I32) < (self.size() - self.first).astype(I32)
+
+    def position(self, sample: Position) -> Value:
+        """Where one of this shard's samples stands among all COUNT."""
+        place = minimum(self.first + Index.of(sample).astype(), self.size() - 1)
+        return self.step * self.control[SIZE] + place
+
+
+def to_float(divisor: float) -> Convert:
+    return lambda value: value.astype(F32) / divisor if divisor != 1 else value.astype(F32)
+
+
+def gather(x: Tensor, source: Tensor, order: Tensor | None, batch: Batch, divisor: float) -> None:
+    """x[g, ..., lane] = source[order[position of the sample]] / divisor."""
+    groups, width = x.shape[0], x.shape[-1]
+    for g in loop(groups):
+        positions = [batch.position(g * width + lane) for lane in range(width)]
+        rows = [source.at(order[position] if order else position) for position in positions]
+        interleave(x.at(g), rows, to_float(divisor))
+
+
+def scatter(results: Tensor, y: Tensor, batch: Batch) -> None:
+    """results[position of the sample] = y[g, ..., lane]."""
+    groups, width = y.shape[0], y.shape[-1]
+    held = minimum(maximum(batch.size() - batch.first, 0), groups * width)
+    for sample in loop(held):
+        copy(results.at(batch.position(sample)), y.at(sample.astype() // width, ..., sample.astype() % width))
+
+
+def halt_unless_finite(halt: Tensor, x: Tensor, reason: int) -> None:
+    x = x.reshape(-1)
+    with when(fold(x.size, lambda i: (x[i] - x[i]).view(U32), operator.or_, constant(0, U32)).differs(0)):
+        halt.value = reason
