@@ -33,6 +33,10 @@ class Dataset(ABC):
         """The arrays behind the samples, if there are any. Whole batches are then gathered at once."""
         return None
 
+    def epoch_order(self, epoch: int, shuffle: bool) -> NDArray[np.int64] | None:
+        """The samples of `fit`'s epoch (from 0) in an order of this data set's own, or None for the usual."""
+        return None
+
     def class_labels(self) -> Array | None:
         """The label of each sample, if the labels are classes."""
         if self.classes is None:
@@ -49,12 +53,37 @@ class Dataset(ABC):
 
 def storage_of(dataset: object) -> Storage | None:
     """A data set's arrays, unless a subclass has changed what indexing makes of them."""
-    for kind in type(dataset).__mro__ if isinstance(dataset, Dataset) else ():
+    if not isinstance(dataset, Dataset):
+        return None
+    for kind in type(dataset).__mro__:
         if "storage" in vars(kind):
-            return kind.storage(dataset)  # type: ignore[attr-defined, no-any-return]
+            storage: Storage | None = kind.storage(dataset)  # type: ignore[attr-defined]
+            return storage if storage and _checked_length(storage) == len(dataset) else None
         if "__getitem__" in vars(kind):
             break
     return None
+
+
+def _checked_length(storage: Storage) -> int:
+    """Kernels follow a storage's rows blindly, and any subclass can supply one."""
+    rows = storage.rows
+    if rows is None:
+        return min(len(field.array) for field in storage.fields)
+    if rows.dtype != np.int64 or rows.ndim != 1:
+        raise TypeError(
+            f"A storage's rows must be int64 on one axis, not {rows.dtype} of shape {rows.shape}."
+        )
+    for extreme in (rows.min(), rows.max()) if rows.size else ():
+        checked_index(extreme, min(len(field.array) for field in storage.fields))
+    return len(rows)
+
+
+def root_of(dataset: Any) -> tuple[Any, NDArray[np.int64] | None]:
+    """The data set under any number of subsets, and which of its samples they leave (None for all)."""
+    rows = None
+    while type(dataset) is Subset:
+        dataset, rows = dataset.dataset, dataset.indices if rows is None else dataset.indices[rows]
+    return dataset, rows
 
 
 def checked_index(index: int, length: int) -> int:

@@ -1,0 +1,210 @@
+"""The data loader: settings, position, and the choice between gathering and fetching."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from sprat.arrays import Field, Storage, whole_number
+from sprat.data import collate as default
+from sprat.data.dataset import root_of, storage_of
+from sprat.data.epoch import Epoch, Sampler, cumulative
+from sprat.data.fetch import Collate, Fetcher
+from sprat.data.gather import Gather, gathered_batches
+from sprat.data.split import Indices
+from sprat.data.transforms import AnyTransform, Stage, apply_stages, checked_transforms, split_stages
+from sprat.kernels.augment import BY_POSITION, Transform
+from sprat.randomness import check_seed
+
+STATE_VERSION = 1
+MOST_THREADS = 1024
+
+
+class DataLoader:
+    """Batches of a data set, as stacked tuples (dicts for dict samples). Each pass is a new epoch.
+
+    The batches are a function of the settings and the epoch; `threads` changes only the speed.
+    `weights` draws `len(dataset)` samples an epoch, with replacement. `collate` turns a list of
+    samples into a batch. `rank` of `world_size` processes each take their own share of an epoch.
+
+    >>> [y.tolist() for x, y in DataLoader([(0.5, 0), (1.5, 1), (2.5, 0)], 2)]
+    [[0, 1], [0]]
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int,
+        shuffle: bool = False,
+        *,
+        seed: int = 0,
+        drop_last: bool = False,
+        transform: AnyTransform | Sequence[AnyTransform] | None = None,
+        weights: object = None,
+        collate: Collate | None = None,
+        threads: int | None = None,
+        rank: int = 0,
+        world_size: int = 1,
+        to: str = "numpy",
+        device: object = None,
+    ) -> None:
+        _check_dataset(dataset)
+        if whole_number(rank, "rank", 0) >= whole_number(world_size, "world_size"):
+            raise ValueError(f"rank must be below world_size ({world_size}), not {rank}.")
+        if threads is not None and whole_number(threads, "threads", 0) > MOST_THREADS:
+            raise ValueError(f"threads must be at most {MOST_THREADS}, not {threads}.")
+        if collate is not None and not callable(collate):
+            raise TypeError(f"collate must be a function of a list of samples, not {collate!r}.")
+        if to != "numpy" or device is not None:
+            raise ValueError(
+                "Batches are NumPy arrays for now. Wrap them with torch.from_numpy or jax.numpy.asarray."
+            )
+        self.dataset = dataset
+        self.transforms = checked_transforms(transform)
+        self.collate = collate
+        self.threads = None if threads is None else max(1, int(threads))
+        self.sampler = Sampler(
+            whole_number(batch_size, "batch_size"),
+            bool(shuffle),
+            check_seed(seed),
+            bool(drop_last),
+            int(rank),
+            int(world_size),
+            None if weights is None else cumulative(weights),
+        )
+        self.sampler.n_batches(len(dataset))
+        self._fetcher = Fetcher(collate or default.collate, self.threads)
+        self._next = 0, 0  # the epoch and the batch at which the next pass starts
+        self._running: Epoch | None = None
+
+    @property
+    def batch_size(self) -> int:
+        return self.sampler.batch_size
+
+    @property
+    def native(self) -> bool:
+        """Whether a compiled program can take the batches of `begin_epoch` straight from the storage."""
+        if self.collate or not all(isinstance(transform, Transform) for transform in self.transforms):
+            return False
+        storage = storage_of(self.dataset)
+        return (
+            storage is not None
+            and all(field.is_native for field in storage.fields)
+            and self.sampler.has_equal_runs(len(self.dataset))
+        )
+
+    def __len__(self) -> int:
+        return self.sampler.n_batches(len(self.dataset))
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.batches(self.begin_epoch())
+
+    def begin_epoch(self) -> Epoch:
+        """Start a new pass as `iter` does, for a caller that takes the samples itself."""
+        sampler, count = self.sampler, len(self.dataset)
+        number, first_batch = self._next
+        bounds, order = sampler.bounds(count), sampler.order(count, number)
+        key = sampler.key(number, bool(self.transforms) and _repeats(self._source()[2](order)))
+        order = np.ascontiguousarray(order[sampler.rank :: sampler.world_size][: bounds[-1]])
+        self._running = Epoch(number, order, bounds, key, first_batch, first_batch)
+        self._next = number + 1, 0
+        return self._running
+
+    def batches(self, epoch: Epoch) -> Iterator[Any]:
+        """The batches of an epoch that have not been consumed."""
+        storage, root, locate = self._source()
+        rows, bounds, key = locate(epoch.order), epoch.bounds[epoch.consumed :], epoch.key
+        counters = np.arange(len(rows), dtype=np.int64) if key & BY_POSITION else rows
+        stages = split_stages(self.transforms)
+        if storage is None or self.collate:
+            dataset, indices = (root, rows) if storage is None else (self.dataset, epoch.order)
+            jobs = (indices[start:stop].tolist() for start, stop in pairwise(bounds))
+            runs: Iterator[Any] = iter([self._fetcher.batches(dataset, jobs)])
+        else:
+            fused = stages.pop(0).transform if stages and isinstance(stages[0].transform, tuple) else ()
+            assert isinstance(fused, tuple)
+            gathers = [Gather(storage.fields[0], fused), *map(Gather, storage.fields[1:])]
+            runs = gathered_batches(gathers, rows, counters, key, bounds, self.threads)
+            if isinstance(self.dataset, np.ndarray):
+                runs = ((batch[0] for batch in run) for run in runs)
+        return _handed_out(runs, epoch, stages, counters)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make the next pass that epoch. A loaded position in the same epoch is kept."""
+        if whole_number(epoch, "epoch", 0) != self._next[0]:
+            self._next = int(epoch), 0
+        self._running = None
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the last batch that was handed out, as plain JSON."""
+        running = self._running
+        unfinished = running and running.consumed < running.n_batches
+        epoch, batch = (running.number, int(running.consumed)) if running and unfinished else self._next
+        return {"version": STATE_VERSION, "epoch": epoch, "batch": batch, **self._identity()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Make the next pass carry on from a position of a loader with the same settings."""
+        identity = self._identity()
+        if not isinstance(state, Mapping) or "version" not in state:
+            raise ValueError("This is not a loader's state. Pass what DataLoader.state_dict() returned.")
+        if state["version"] != STATE_VERSION:
+            raise ValueError(f"The state has format version {state['version']!r}. Upgrade Sprat to read it.")
+        if missing := [name for name in ("epoch", "batch", *identity) if name not in state]:
+            raise ValueError(f"The loader's state is incomplete: it lacks {', '.join(missing)}.")
+        for name, value in identity.items():
+            if state[name] != value:
+                raise ValueError(
+                    f"The state is of a loader with {name}={state[name]}, but this one has {name}={value}. "
+                    "Resume with the same data and settings."
+                )
+        epoch, batch = whole_number(state["epoch"], "epoch", 0), whole_number(state["batch"], "batch", 0)
+        if batch > len(self):
+            raise ValueError(f"The state is at batch {batch}, but an epoch has only {len(self)}.")
+        self._next, self._running = (epoch, batch), None
+
+    def _identity(self) -> dict[str, Any]:
+        return self.sampler.identity(len(self.dataset))
+
+    def _source(self) -> tuple[Storage | None, Any, Callable[[Indices], Indices]]:
+        """The storage if there is one, the data set under all subsets, and the rows of samples in either."""
+        dataset = self.dataset
+        storage = (
+            Storage((Field(np.asarray(dataset)),)) if isinstance(dataset, np.ndarray) else storage_of(dataset)
+        )
+        if storage:
+            return storage, dataset, storage.locate
+        root, rows = root_of(dataset)
+        return None, root, lambda samples: samples if rows is None else rows[samples]
+
+
+def _handed_out(runs: Iterator[Any], epoch: Epoch, stages: list[Stage], counters: Indices) -> Iterator[Any]:
+    try:
+        for run in runs:
+            for batch in run:
+                if stages:
+                    start, stop = epoch.bounds[epoch.consumed : epoch.consumed + 2]
+                    batch = apply_stages(batch, stages, counters[start:stop], epoch.key)
+                epoch.consumed += 1
+                yield batch
+    finally:  # a traceback keeps this frame alive, and must not keep the threads too
+        runs = run = iter(())
+
+
+def _repeats(rows: Indices) -> bool:
+    seen = np.zeros(rows.max() + 1, bool)
+    seen[rows] = True
+    return bool(np.count_nonzero(seen) < len(rows))
+
+
+def _check_dataset(dataset: Any) -> None:
+    if isinstance(dataset, str | bytes) or not (
+        hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")
+    ):
+        raise TypeError(f"A data set needs __len__ and __getitem__ for its samples, unlike {dataset!r:.80}.")
+    if (
+        isinstance(dataset, tuple)
+        and len(dataset) == 2
+        and all(getattr(part, "shape", ()) for part in dataset)
+    ):
+        raise TypeError("A pair of arrays would be read as two samples. Pass TensorDataset(X, y).")

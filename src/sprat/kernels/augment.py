@@ -1,0 +1,147 @@
+"""Gathering samples, transforming them and converting them to float, while each is in the nearest cache."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+from sprat.compiler import (
+    F32,
+    U64,
+    Index,
+    Shape,
+    Tensor,
+    Value,
+    blocks,
+    constant,
+    grid,
+    loop,
+    merged,
+    minimum,
+    scratch,
+    vector_width,
+    where,
+)
+from sprat.kernels.batch import KEY, Batch, to_float
+from sprat.kernels.copy import Convert, copy
+from sprat.kernels.random import mix
+
+BY_POSITION = 1
+"""The bit of an epoch's key that is set when rows repeat, so that each repeat gets draws of its own."""
+
+_LINE = 64
+_PREFETCHED_BYTES = 4096  # the hardware's own prefetcher takes over inside longer rows
+
+
+class Transform(ABC):
+    """A built-in transform of one sample. Subclasses are frozen dataclasses, and are compiled in."""
+
+    keeps_dtype: ClassVar[bool] = False
+    """Whether it only moves values. Any other transform gives float32."""
+
+    def output_shape(self, shape: Shape) -> Shape:
+        """The shape that a sample becomes. Raises ValueError for one that the transform cannot take."""
+        return shape
+
+    @abstractmethod
+    def apply(self, y: Tensor, x: Tensor, convert: Convert, key: Value) -> None:
+        """Trace y = transform(convert(x)) for dense tensors, drawing from a uint64 key."""
+
+
+def output_shape(transforms: Sequence[Transform], shape: Shape) -> Shape:
+    """What a list of transforms makes of a sample's shape, or a ValueError that says why it cannot."""
+    for transform in transforms:
+        shape = transform.output_shape(shape)
+    return shape
+
+
+def augment(
+    x: Tensor,
+    source: Tensor,
+    order: Tensor | None,
+    batch: Batch,
+    divisor: float,
+    transforms: tuple[Transform, ...],
+) -> None:
+    """x[sample] = transforms(source[order[position of the sample]] / divisor), for one shard."""
+    key = batch.control[KEY]
+    shape = output_shape(transforms, source.shape[1:])
+
+    def row_at(position: Value) -> Value:
+        return order[position] if order else position
+
+    for sample in loop(x.shape[0]):
+        _prefetch(source.at(row_at(batch.position(sample + 1))))
+        position = batch.position(sample)
+        row = row_at(position)
+        counter = where((key & BY_POSITION).differs(0), position, row)
+        _transform(x.at(sample).reshape(*shape), source.at(row), divisor, transforms, key, counter)
+
+
+def take_rows(
+    y: Tensor,
+    source: Tensor,
+    rows: Tensor,
+    counters: Tensor,
+    count: Value,
+    key: Value,
+    divisor: float,
+    transforms: tuple[Transform, ...],
+) -> None:
+    """y[i] = transforms(source[rows[i]] / divisor), with the draws that `counters[i]` names."""
+    ahead = -(-_PREFETCHED_BYTES // (source.at(0).size * source.dtype.itemsize))
+    for i in loop(count):
+        _prefetch(source.at(rows[minimum(i.astype() + min(ahead, 16), count - 1)]))
+        _transform(y.at(i), source.at(rows[i]), divisor, transforms, key, counters[i])
+
+
+def _transform(
+    y: Tensor, x: Tensor, divisor: float, transforms: tuple[Transform, ...], key: Value, counter: Value
+) -> None:
+    """Values keep the source's type, which is often four times as small, until a step needs floats."""
+    key = mix(key.astype(U64), counter.astype(U64))
+    if transforms and not _is_dense(x):
+        x, strided = scratch(*x.shape, dtype=x.dtype), x
+        move(x, strided, unchanged)
+    pending = to_float(divisor) if y.dtype == F32 else unchanged
+    for number, transform in enumerate(transforms):
+        is_last = number == len(transforms) - 1
+        converts = is_last or not transform.keeps_dtype
+        if is_last and _is_dense(y):
+            result = y
+        else:
+            result = scratch(*transform.output_shape(x.shape), dtype=y.dtype if converts else x.dtype)
+        transform.apply(result, x, pending if converts else unchanged, subkey(key, number))
+        x, pending = result, unchanged if converts else pending
+    if x is not y:
+        move(y, x, pending)
+
+
+def subkey(key: Value, number: int) -> Value:
+    return mix(key, constant(number, U64))
+
+
+def unchanged(value: Value) -> Value:
+    return value
+
+
+def move(y: Tensor, x: Tensor, convert: Convert) -> None:
+    """As `copy`, but with whole vectors of bytes too."""
+    y, x = merged(y, x)
+    if y.strides[-1] != 1 or x.strides[-1] != 1:
+        copy(y, x, convert)
+        return
+    for outer in grid(*y.shape[:-1]):
+        for span in blocks(y.shape[-1], max(1, vector_width() * F32.itemsize // y.dtype.itemsize)):
+            run = Index.of(span.start).spread(span.length)
+            y[*outer, run] = convert(x[*outer, run])
+
+
+def _is_dense(x: Tensor) -> bool:
+    return merged(x)[0].strides == (1,)
+
+
+def _prefetch(row: Tensor) -> None:
+    if _is_dense(row):
+        step = _LINE // row.dtype.itemsize
+        for line in loop(-(-min(row.size * row.dtype.itemsize, _PREFETCHED_BYTES) // _LINE)):
+            row.reshape(-1).at(line * step).prefetch()

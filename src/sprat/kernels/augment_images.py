@@ -1,0 +1,129 @@
+"""Transforms that move the pixels of `(height, width)` or `(height, width, channels)` samples."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from sprat.arrays import real_number, whole_number
+from sprat.compiler import (
+    I64,
+    U32,
+    Index,
+    Shape,
+    Span,
+    Tensor,
+    Value,
+    blocks,
+    constant,
+    loop,
+    scratch,
+    shuffle,
+    vector_width,
+    when,
+)
+from sprat.kernels.augment import Transform, move, subkey, unchanged
+from sprat.kernels.copy import Convert, fill
+from sprat.kernels.random import below, uniform
+
+MOST_PADDING = 4096
+
+
+class _ImageTransform(Transform):
+    keeps_dtype: ClassVar[bool] = True
+
+    def _check(self, shape: Shape, window: tuple[int, int] = (1, 1), padding: int = 0) -> None:
+        if len(shape) not in (2, 3):
+            raise ValueError(
+                f"{self} takes (height, width) or (height, width, channels) samples, not {shape}."
+            )
+        if any(side + 2 * padding < needed for side, needed in zip(shape, window, strict=False)):
+            raise ValueError(f"{self} does not fit in samples of shape {shape}. Channels come last.")
+
+
+@dataclass(frozen=True, init=False)
+class RandomCrop(_ImageTransform):
+    """Pad each side with zeros, then cut out `size` (a side, or height and width) at a random place."""
+
+    size: tuple[int, int]
+    padding: int
+
+    def __init__(self, size: int | tuple[int, int], padding: int = 0) -> None:
+        if whole_number(padding, "padding", 0) > MOST_PADDING:
+            raise ValueError(f"padding must be at most {MOST_PADDING}, not {padding}.")
+        vars(self).update(size=_sides(size), padding=int(padding))
+
+    def output_shape(self, shape: Shape) -> Shape:
+        self._check(shape, self.size, self.padding)
+        return *self.size, *shape[2:]
+
+    def apply(self, y: Tensor, x: Tensor, convert: Convert, key: Value) -> None:
+        if pad := self.padding:
+            height, width, *channels = x.shape
+            padded = scratch(height + 2 * pad, width + 2 * pad, *channels, dtype=x.dtype)
+            move(padded, padded, lambda value: constant(0, value.dtype))
+            move(padded.at(Span(pad, height), Span(pad, width)), x, unchanged)
+            x = padded
+        move(y, _random_window(x, self.size, key), convert)
+
+
+@dataclass(frozen=True, init=False)
+class RandomFlip(_ImageTransform):
+    """Mirror left and right with probability `p`."""
+
+    p: float
+
+    def __init__(self, p: float = 0.5) -> None:
+        vars(self).update(p=real_number(p, "p", 0, 1))
+
+    def output_shape(self, shape: Shape) -> Shape:
+        self._check(shape)
+        return shape
+
+    def apply(self, y: Tensor, x: Tensor, convert: Convert, key: Value) -> None:
+        draw = uniform(key, constant(0, U32))
+        with when(draw >= self.p):
+            move(y, x, convert)
+        with when(draw < self.p):
+            for row in loop(x.shape[0]):
+                _mirror(y.at(row).reshape(x.shape[1], -1), x.at(row).reshape(x.shape[1], -1), convert)
+
+
+@dataclass(frozen=True, init=False)
+class Cutout(_ImageTransform):
+    """Set a rectangle of `size` (a side, or height and width), anywhere inside the image, to zero."""
+
+    size: tuple[int, int]
+
+    def __init__(self, size: int | tuple[int, int]) -> None:
+        vars(self).update(size=_sides(size))
+
+    def output_shape(self, shape: Shape) -> Shape:
+        self._check(shape, self.size)
+        return shape
+
+    def apply(self, y: Tensor, x: Tensor, convert: Convert, key: Value) -> None:
+        move(y, x, convert)
+        fill(_random_window(y, self.size, key))
+
+
+def _sides(size: int | tuple[int, int]) -> tuple[int, int]:
+    height, width = size if isinstance(size, tuple | list) and len(size) == 2 else (size, size)
+    return whole_number(height, "size"), whole_number(width, "size")
+
+
+def _random_window(x: Tensor, size: tuple[int, int], key: Value) -> Tensor:
+    starts = [below(subkey(key, axis), constant(x.shape[axis] - size[axis] + 1, I64)) for axis in (0, 1)]
+    return x.at(*map(Span, starts, size))
+
+
+def _mirror(y: Tensor, x: Tensor, convert: Convert) -> None:
+    """y[i, c] = x[-1 - i, c]. Pixels of a few channels are reversed in registers, many at a time."""
+    width, channels = x.shape
+    if channels > 4:
+        move(y, x.at(slice(None, None, -1)), convert)
+        return
+    y, x = y.reshape(-1), x.reshape(-1)
+    for span in blocks(width, vector_width()):
+        start, count = Index.of(span.start), span.length * channels
+        pixels = x[((Index(width - span.length) - start) * channels).spread(count)]
+        picks = [pixel * channels + c for pixel in reversed(range(span.length)) for c in range(channels)]
+        y[(start * channels).spread(count)] = convert(shuffle(pixels, pixels, picks) if count > 1 else pixels)
