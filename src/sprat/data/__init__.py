@@ -1,9 +1,15 @@
 """Data sets and the ways to read them."""
 
+from sprat.data.cifar import read_cifar
 from sprat.data.dataset import Dataset, Subset, TensorDataset
+from sprat.data.download import download_cifar10, download_cifar100, download_fashion_mnist, download_mnist
 from sprat.data.firmware import FirmwareDataset
 from sprat.data.idx import read_idx
+from sprat.data.image_folder import ImageFolder
 from sprat.data.loader import DataLoader
+from sprat.data.patches import write_patch_records
+from sprat.data.profiling import Profile, profile
+from sprat.data.records import PatchRecords, read_image, read_label
 from sprat.kernels.augment_images import Cutout, RandomCrop, RandomFlip
 from sprat.kernels.augment_values import Jitter, Normalize, RandomRotation, RandomScale
 
@@ -12,13 +18,25 @@ __all__ = [
     "DataLoader",
     "Dataset",
     "FirmwareDataset",
+    "ImageFolder",
     "Jitter",
     "Normalize",
+    "PatchRecords",
+    "Profile",
     "RandomCrop",
     "RandomFlip",
     "RandomRotation",
     "RandomScale",
     "Subset",
     "TensorDataset",
+    "download_cifar10",
+    "download_cifar100",
+    "download_fashion_mnist",
+    "download_mnist",
+    "profile",
+    "read_cifar",
     "read_idx",
+    "read_image",
+    "read_label",
+    "write_patch_records",
 ]

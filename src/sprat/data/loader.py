@@ -1,5 +1,7 @@
 """The data loader: settings, position, and the choice between gathering and fetching."""
 
+import copy
+import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -129,6 +131,14 @@ class DataLoader:
             if isinstance(self.dataset, np.ndarray):
                 runs = ((batch[0] for batch in run) for run in runs)
         return _handed_out(runs, epoch, stages, counters)
+
+    def variant(self, **changes: Any) -> "DataLoader":
+        """A loader at its first epoch that shares this one's data, with some of its `Sampler` changed."""
+        other = copy.copy(self)
+        other.sampler = dataclasses.replace(self.sampler, **changes)
+        whole_number(other.batch_size, "batch_size")
+        other._next, other._running = (0, 0), None
+        return other
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass that epoch. A loaded position in the same epoch is kept."""

@@ -1,0 +1,208 @@
+"""CIFAR-10 and CIFAR-100, in the binary and in the pickled version."""
+
+import gzip
+import io
+import lzma
+import pickle
+import tarfile
+import zlib
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sprat.arrays import Array, Field
+from sprat.data.dataset import TensorDataset
+from sprat.files import PathLike
+
+MOST_BYTES = 2 << 30  # ten times the real sets
+_PIXELS = 3 * 32 * 32
+
+
+class Layout(NamedTuple):
+    folder: str
+    n_classes: int
+    train: tuple[str, ...]
+    test: str
+    names: str
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return *self.train, self.test, self.names
+
+    @property
+    def is_binary(self) -> bool:
+        return self.test.endswith(".bin")
+
+
+_BATCHES = tuple([f"data_batch_{number}" for number in range(1, 6)])
+LAYOUTS = (
+    Layout(
+        "cifar-10-batches-bin",
+        10,
+        tuple([f"{b}.bin" for b in _BATCHES]),
+        "test_batch.bin",
+        "batches.meta.txt",
+    ),
+    Layout("cifar-10-batches-py", 10, _BATCHES, "test_batch", "batches.meta"),
+    Layout("cifar-100-binary", 100, ("train.bin",), "test.bin", "fine_label_names.txt"),
+    Layout("cifar-100-python", 100, ("train",), "test", "meta"),
+)
+
+
+def read_cifar(path: PathLike) -> tuple[TensorDataset, TensorDataset]:
+    """`(train, test)` from an archive, its unpacked folder, or the folder above that.
+
+    Samples are float32 in [0, 1] of shape `(32, 32, 3)`, with CIFAR-100's fine labels.
+    """
+    path = Path(path)
+    if path.is_dir():
+        found = unpacked_cifars(path)
+        if len({layout.n_classes for layout in found}) > 1:
+            raise ValueError(f"{path} holds both CIFAR-10 and CIFAR-100. Name the folder of one of them.")
+        files = {
+            name: (folder / name).read_bytes()
+            for layout, folder in list(found.items())[:1]
+            for name in layout.files
+            if (folder / name).is_file()
+        }
+    else:
+        files = _unpack(path)
+    layout = next((layout for layout in LAYOUTS if files.keys() & {*layout.train, layout.test}), None)
+    if layout is None:
+        raise ValueError(f"{path} holds no CIFAR files, such as data_batch_1.bin or train.bin.")
+    if missing := [name for name in (*layout.train, layout.test) if name not in files]:
+        raise FileNotFoundError(f"{path} is incomplete: it lacks {', '.join(missing)}. Fetch it again.")
+    try:
+        classes = _class_names(layout, files.get(layout.names))
+        return _dataset(layout, layout.train, files, classes), _dataset(
+            layout, (layout.test,), files, classes
+        )
+    except ValueError as error:
+        raise ValueError(f"{path} is not intact CIFAR-{layout.n_classes}: {error}") from None
+
+
+def unpacked_cifars(parent: Path) -> dict[Layout, Path]:
+    """The versions whose files lie in a folder, or in their usual folder inside it."""
+    return {
+        layout: folder
+        for layout in LAYOUTS
+        for folder in (parent / layout.folder, parent)
+        if any((folder / name).is_file() for name in (*layout.train, layout.test))
+    }
+
+
+def _unpack(path: Path) -> dict[str, bytes]:
+    """Members are read into memory, and never written anywhere."""
+    wanted, size = {name for layout in LAYOUTS for name in layout.files}, 0
+    files: dict[str, bytes] = {}
+    try:
+        with tarfile.open(path) as archive:
+            for member in archive:
+                if (size := size + member.size + tarfile.BLOCKSIZE) > MOST_BYTES:
+                    raise ValueError(
+                        f"{path} unpacks to more than {MOST_BYTES >> 30} GiB, so it is not CIFAR."
+                    )
+                name = PurePosixPath(member.name).name
+                if name in wanted and member.isfile() and (content := archive.extractfile(member)):
+                    files[name] = content.read()
+            archive.fileobj.read(1 << 20)  # type: ignore[union-attr]  # the checksum follows the last member
+    except (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError) as error:
+        reason = str(error).splitlines()[0].rstrip(":")
+        raise ValueError(
+            f"{path} is damaged, cut off or not a tar archive ({reason}). Fetch it again."
+        ) from None
+    return files
+
+
+def _dataset(
+    layout: Layout, names: tuple[str, ...], files: dict[str, bytes], classes: list[Any]
+) -> TensorDataset:
+    parts = [_batch(layout, name, files.pop(name)) for name in names]
+    images = np.empty((sum(len(planes) for planes, _ in parts), 32, 32, 3), np.uint8)
+    for channel in range(3):  # a plane at a time is several times as fast as one transposing copy
+        np.concatenate([planes[:, channel] for planes, _ in parts], out=images[..., channel])
+    labels = np.concatenate([labels for _, labels in parts]).astype(np.int64)
+    return TensorDataset(Field(images, 255.0), labels, classes=classes)
+
+
+def _batch(layout: Layout, name: str, content: bytes) -> tuple[Array, Array]:
+    if layout.is_binary:
+        record = _PIXELS + (1 if layout.n_classes == 10 else 2)
+        if not content or len(content) % record:
+            raise ValueError(
+                f"{name} has {len(content):,} bytes, not a whole number of {record:,}-byte records."
+            )
+        records = np.frombuffer(content, np.uint8).reshape(-1, record)
+        pixels, labels = records[:, -_PIXELS:], records[:, -_PIXELS - 1]
+    else:
+        batch = _unpickled(name, content)
+        pixels, labels = (
+            np.asarray(batch.get("data")),
+            np.asarray(batch.get("labels", batch.get("fine_labels"))),
+        )
+        if (pixels.dtype, pixels.shape) != (np.uint8, (*labels.shape[:1], _PIXELS)) or (
+            labels.ndim != 1 or labels.dtype.kind not in "iu"
+        ):
+            raise ValueError(f"{name} does not hold rows of {_PIXELS:,} bytes with a label each.")
+    return pixels.reshape(-1, 3, 32, 32), labels
+
+
+def _class_names(layout: Layout, content: bytes | None) -> list[Any]:
+    if content is None:
+        return list(range(layout.n_classes))
+    if layout.is_binary:
+        names: Any = content.decode("utf-8-sig").split()
+    else:
+        meta = _unpickled(layout.names, content)
+        names = meta.get("label_names", meta.get("fine_label_names"))
+    if not isinstance(names, list) or len(names) != layout.n_classes:
+        raise ValueError(f"{layout.names} does not list {layout.n_classes} classes.")
+    return list(map(_text, names))
+
+
+def _text(value: object) -> str:
+    return value.decode() if isinstance(value, bytes) else str(value)
+
+
+class _Recorded:
+    """Stands in for each NumPy function that a pickled array names, and only keeps the arguments."""
+
+    def __init__(self, *args: Any) -> None:
+        self.args = args
+        self.state: Any = None
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+    def array(self) -> Array:
+        if self.state is None:  # protocol 5
+            content, dtype, shape, order = self.args
+        else:
+            _, shape, dtype, is_fortran, content = self.state
+            order = "F" if is_fortran else "C"
+        return np.frombuffer(content, _text(dtype.state[1]) + _text(dtype.args[0])).reshape(
+            shape, order=order
+        )
+
+
+class _DataUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if module.partition(".")[0] == "numpy" and name in (
+            "_reconstruct",
+            "_frombuffer",
+            "ndarray",
+            "dtype",
+        ):
+            return type(name, (_Recorded,), {})  # a class of its own, as a pickle can set attributes
+        if (module, name) == ("_codecs", "encode"):  # how Python 3 writes bytes for Python 2
+            return lambda text, _: text.encode("latin-1")
+        raise pickle.UnpicklingError(f"it names {module}.{name}, and Sprat runs no code from files")
+
+
+def _unpickled(name: str, content: bytes) -> dict[str, Any]:
+    try:
+        items = _DataUnpickler(io.BytesIO(content), encoding="bytes").load().items()
+        return {_text(key): value.array() if isinstance(value, _Recorded) else value for key, value in items}
+    except Exception as error:  # a damaged pickle can raise nearly anything
+        raise ValueError(f"{name} cannot be read: {error}.") from None

@@ -1,0 +1,122 @@
+"""Reading patch records: `images.bin`, `labels.bin` and `meta.json`. docs/formats.md has the layout."""
+
+import json
+import math
+import operator
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sprat.arrays import Array, Storage, whole_number
+from sprat.data.dataset import MOST_CLASSES, TensorDataset
+from sprat.files import PathLike
+
+VERSION = 1
+IMAGES, LABELS, META = "images.bin", "labels.bin", "meta.json"
+VALUE, LABEL = np.dtype("<f4"), np.dtype("<i4")
+
+
+class PatchRecords(TensorDataset):
+    """Samples of `(n_patches, patch_flat)` in [-1, 1], mapped from a file that may be larger than memory.
+
+    `shape` is that of a sample, for a folder without `meta.json`.
+    """
+
+    def __init__(self, folder: PathLike, *, shape: Sequence[int] | None = None) -> None:
+        self.folder = Path(folder).resolve()
+        images, labels_path = self.folder / IMAGES, self.folder / LABELS
+        for path in images, labels_path:
+            if not path.is_file():
+                raise FileNotFoundError(f"{path} is missing: these are not patch records, or not whole ones.")
+        self.meta = _read_meta(self.folder / META)
+        self.shape = self._sample_shape(shape)
+        count = self.meta.get("n_images", labels_path.stat().st_size // LABEL.itemsize)
+        _check_size(labels_path, count * LABEL.itemsize, f"{count:,} labels")
+        _check_size(
+            images, count * math.prod(self.shape) * VALUE.itemsize, f"{count:,} records of {self.shape}"
+        )
+        if not count:
+            raise ValueError(f"{self.folder} holds no records.")
+        labels = np.fromfile(labels_path, LABEL).astype(np.int64)
+        classes = self.meta.get("classes")  # num_classes is often wrong in other writers' files
+        limit = MOST_CLASSES if classes is None else len(classes)
+        if (strays := np.flatnonzero((labels < 0) | (labels >= limit))).size:
+            raise ValueError(
+                f"Record {strays[0]} of {labels_path} has the label {labels[strays[0]]}, "
+                f"which is not from 0 to {limit - 1}."
+            )
+        super().__init__(np.memmap(images, VALUE, "r", shape=(count, *self.shape)), labels, classes=classes)
+
+    def _sample_shape(self, given: Sequence[int] | None) -> tuple[int, ...]:
+        stored = (self.meta["n_patches"], self.meta["patch_flat"]) if self.meta else None
+        if given is None:
+            if stored is None:
+                raise ValueError(f"{self.folder} has no {META}. Give shape=(n_patches, patch_flat).")
+            return stored
+        if np.shape(given) != (2,):
+            raise ValueError(f"shape must be (n_patches, patch_flat), not {given!r}.")
+        shape = tuple([whole_number(extent, "Each number in shape") for extent in given])
+        if stored not in (None, shape):
+            raise ValueError(f"shape is {shape}, but {self.folder / META} says {stored}. Leave shape out.")
+        return shape
+
+    def __getitem__(self, index: int) -> tuple[Any, ...]:
+        patches, label = super().__getitem__(index)
+        return patches.copy(), label
+
+    def storage(self) -> Storage:
+        return Storage(self.fields)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy maps the files again, and does not carry their content."""
+        return {name: value for name, value in vars(self).items() if name != "fields"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, fields=PatchRecords(state["folder"], shape=state["shape"]).fields)
+
+
+def read_image(images_path: PathLike, image_idx: int, record_floats: int) -> Array:
+    """One record, as a flat float32 array."""
+    return _read_record(images_path, image_idx, VALUE, whole_number(record_floats, "record_floats"))
+
+
+def read_label(labels_path: PathLike, image_idx: int) -> int:
+    return int(_read_record(labels_path, image_idx, LABEL, 1)[0])
+
+
+def _read_record(path: PathLike, index: int, dtype: np.dtype[Any], count: int) -> Array:
+    size, found = count * dtype.itemsize, Path(path).stat().st_size
+    if not 0 <= operator.index(index) < found // size:
+        raise IndexError(
+            f"Record {index} is not in {path}: its {found:,} bytes hold {found // size:,} whole records "
+            f"of {size:,} bytes, numbered from 0."
+        )
+    return np.fromfile(path, dtype, count, offset=int(index) * size)
+
+
+def _check_size(path: Path, expected: int, content: str) -> None:
+    if (found := path.stat().st_size) != expected:
+        raise ValueError(
+            f"{path} should have {expected} bytes for {content}, but has {found}. "
+            "It is cut off, or belongs to other records: write them again."
+        )
+
+
+def _read_meta(path: Path) -> dict[str, Any]:
+    if not path.exists():
+        return {}
+    try:
+        meta = json.loads(path.read_bytes())
+        if not isinstance(meta, dict):
+            raise TypeError("it is not a JSON object")
+        if meta.get("version", VERSION) != VERSION:
+            raise ValueError(f"its format version {meta['version']!r} needs a newer Sprat")
+        for name in "n_images", "n_patches", "patch_flat":
+            whole_number(meta.get(name), name)
+        if not isinstance(meta.get("classes"), list | None):
+            raise TypeError("classes must be a list of names")
+    except (ValueError, TypeError, RecursionError) as error:
+        raise ValueError(f"{path} cannot be used: {error}") from None
+    return meta
