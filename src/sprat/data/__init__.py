@@ -1,5 +1,7 @@
 """Data sets and the ways to read them."""
 
+from typing import TYPE_CHECKING
+
 from sprat.data.cifar import read_cifar
 from sprat.data.dataset import Dataset, Subset, TensorDataset
 from sprat.data.download import download_cifar10, download_cifar100, download_fashion_mnist, download_mnist
@@ -12,6 +14,19 @@ from sprat.data.profiling import Profile, profile
 from sprat.data.records import PatchRecords, read_image, read_label
 from sprat.kernels.augment_images import Cutout, RandomCrop, RandomFlip
 from sprat.kernels.augment_values import Jitter, Normalize, RandomRotation, RandomScale
+
+if TYPE_CHECKING:
+    from sprat.data.tables import read_recordings, read_table
+else:
+
+    def __getattr__(name: str) -> object:
+        """The readers of tables load on first use, which keeps `import sprat` quick."""
+        if name not in ("read_recordings", "read_table"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from sprat.data import tables
+
+        return getattr(tables, name)
+
 
 __all__ = [
     "Cutout",
@@ -38,5 +53,7 @@ __all__ = [
     "read_idx",
     "read_image",
     "read_label",
+    "read_recordings",
+    "read_table",
     "write_patch_records",
 ]

@@ -1,0 +1,94 @@
+"""What one cell means: a number, a name or nothing."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+MISSING_LABELS = frozenset({"", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "#N/A", "<NA>", "NaT"})
+MISSING_NUMBERS = frozenset({word.lower() for word in MISSING_LABELS} | {"none", "-", "--", ".", "-nan"})
+
+_PLAIN = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_RESPELT_NUMBER = re.compile(r"-?\d+([.,]\d+([eE][-+]?\d\d?)?|[eE][-+]\d\d?)")  # not an id such as 12e345
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,' ])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
+_TWO_READINGS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
+_DATE_OR_TIME = re.compile(
+    r"(\d{1,4}([-/.])\d\d?\2\d{2,4}|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|\d\d?:\d\d)([-+T :.,/\dZ]|[AP]M|UTC)*"
+)
+
+
+def tidy(cell: str) -> str:
+    """Text without the differences that nobody sees."""
+    return " ".join(unicodedata.normalize("NFC", cell).split())
+
+
+def key(cell: object) -> str:
+    """What two spellings of one name share. Short names such as 'a' and 'A' differ by case alone."""
+    text = tidy(unicodedata.normalize("NFKC", str(cell)))
+    if _RESPELT_NUMBER.fullmatch(text):
+        value = float(text.replace(",", "."))
+        return str(int(value)) if value.is_integer() and abs(value) < 2**53 else repr(value)
+    return text.casefold() if len(text) > 2 else text
+
+
+def is_missing(cell: str) -> bool:
+    return cell.strip().lower() in MISSING_NUMBERS
+
+
+def is_date_or_time(cell: str) -> bool:
+    return _DATE_OR_TIME.fullmatch(cell.strip()) is not None
+
+
+def number(cell: str, decimal: str | None = None) -> float | None:
+    """The cell's value, or None. Only for 1,234 and 1.234 does the decimal mark decide."""
+    text = cell.strip()
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
+    if (grouped := _GROUPED.fullmatch(text)) and not (
+        _TWO_READINGS.fullmatch(text) and decimal in (None, grouped[1])
+    ):
+        text = text.replace(grouped[1], "")
+    return float(text.replace(",", ".")) if _PLAIN.fullmatch(text) else None
+
+
+def has_two_readings(cell: str) -> bool:
+    return _TWO_READINGS.fullmatch(cell.strip()) is not None
+
+
+def decimal_mark(cells: Iterable[str], separator: str) -> str:
+    numbers = [cell for cell in cells if ("," in cell or "." in cell) and number(cell) is not None]
+    clear = [cell.rfind(",") > cell.rfind(".") for cell in numbers if not has_two_readings(cell)]
+    if clear:
+        return "," if 2 * sum(clear) > len(clear) else "."
+    # Semicolons are used because the comma is taken.
+    return "," if separator == ";" and numbers and all("," in cell for cell in numbers) else "."
+
+
+def words(name: str) -> list[str]:
+    """'ChipTimeUS' is chip, time, us."""
+    name = unicodedata.normalize("NFKC", name).replace("\N{GREEK SMALL LETTER MU}", "u")
+    return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def find_name(name: str, names: Sequence[str]) -> int | None:
+    """The position of a column: by its exact name, else in any letter case, else by its words."""
+    if name in names:
+        return names.index(name)
+    for form in _any_case, _words_alone:
+        wanted = form(name)
+        found = [position for position, other in enumerate(names) if form(other) == wanted]
+        if wanted and len(found) == 1:
+            return found[0]
+    return None
+
+
+def _any_case(name: str) -> str:
+    return key(name).casefold()
+
+
+def _words_alone(name: str) -> str:
+    return "".join(words(name))
+
+
+def listing(items: Iterable[object], most: int = 12) -> str:
+    shown = [repr(item) for item in items]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")

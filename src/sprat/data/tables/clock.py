@@ -1,0 +1,103 @@
+"""Time columns: which one to go by, and how it is written."""
+
+import contextlib
+import itertools
+import re
+from collections.abc import Callable
+from datetime import datetime
+from typing import NamedTuple
+
+from sprat.data.tables.cells import is_missing, number, words
+from sprat.data.tables.engine import literal
+
+SECONDS = {
+    word: seconds
+    for seconds, spellings in {
+        1.0: "s sec secs second seconds",
+        1e-3: "ms msec millis milliseconds",
+        1e-6: "us usec micros microseconds",
+        1e-9: "ns nanos nanoseconds",
+        60.0: "min minutes",
+    }.items()
+    for word in spellings.split()
+}
+DATES = "%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m/%d/%y", "%d/%m/%y"
+TIMES = (
+    "%H:%M:%S",
+    "%H:%M:%S.%f",
+    "%H:%M:%S:%f",
+    "%H:%M",
+    "%H.%M.%S",
+    "%H.%M.%S.%f",
+    "%I:%M:%S %p",
+    "%I:%M %p",
+)
+FORMATS = [
+    *(date + between + time for date in (*DATES, "%d %b %Y") for between in " T" for time in TIMES),
+    *DATES,
+    *TIMES,
+    "%M:%S.%f",
+]
+
+
+class Clock(NamedTuple):
+    columns: tuple[str, ...]
+    """One column, or a date and a time of day."""
+    seconds: float | None = None
+    """The length of its unit, if that is known."""
+    formats: tuple[str, ...] | None = None
+    """None for numbers, and empty for ISO 8601."""
+    is_counter: bool = False
+    """A count of rows shows gaps, but no rate."""
+
+    def sql(self, text: Callable[[str], str], value: Callable[[str, str], str]) -> str:
+        if self.formats is None:
+            return f"{value(self.columns[0], 'DOUBLE')} * {self.seconds or 1}::DOUBLE"
+        cell = " || ' ' || ".join(f"trim({text(name)})" for name in self.columns)
+        if self.formats:
+            return f"epoch(try_strptime({cell}, [{', '.join(map(literal, self.formats))}]))"
+        # Without an offset the time is taken as UTC, whatever zone this computer is in.
+        has_offset = rf"regexp_matches({cell}, ':[\d.]+ ?[-+]\d')"
+        zoned, plain = (f"epoch_us(try_cast({cell} AS {kind}))" for kind in ("TIMESTAMPTZ", "TIMESTAMP"))
+        return f"if({has_offset}, {zoned}, {plain}) / 1e6"
+
+
+def choose_clock(times: dict[str, list[str]], counters: list[str]) -> Clock | None:
+    """Of the time columns and their first cells, the finest, and of those one with a known unit."""
+    found = []
+    candidates: dict[tuple[str, ...], list[str]] = {(name,): cells for name, cells in times.items()}
+    for (date, days), (time, hours) in itertools.permutations(list(times.items())[:4], 2):
+        if number(days[0]) is None and number(hours[0]) is None:
+            candidates[date, time] = [f"{day} {hour}" for day, hour in zip(days, hours, strict=False)]
+    for columns, cells in candidates.items():
+        cells = [cell for cell in cells[:200] if not is_missing(cell)]
+        if cells and (clock := _numeric(columns, cells) or _written(columns, cells)):
+            found.append(((len(set(cells)), clock.seconds is not None, clock.formats is None), clock))
+    if found:
+        return max(found, key=lambda item: item[0])[1]
+    return Clock((counters[0],), is_counter=True) if counters else None
+
+
+def _numeric(columns: tuple[str, ...], cells: list[str]) -> Clock | None:
+    values = [value for cell in cells if (value := number(cell)) is not None]
+    if 2 * len(values) < len(cells):
+        return None
+    for word in words(columns[0]):
+        if word in SECONDS:
+            return Clock(columns, SECONDS[word])
+    for seconds in (1.0, 1e-3, 1e-6, 1e-9):
+        if 1e9 < values[0] * seconds < 3e9:  # Unix time, in this century
+            return Clock(columns, seconds)
+    return Clock(columns)
+
+
+def _written(columns: tuple[str, ...], cells: list[str]) -> Clock | None:
+    if re.fullmatch(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:[\d.]+)? ?(Z|UTC|[-+][\d:]+)?)?", cells[-1]):
+        return Clock(columns, 1.0, ())
+    travel = {}
+    for form in FORMATS:
+        with contextlib.suppress(ValueError):
+            moments = [datetime.strptime(cell, form) for cell in cells]
+            travel[form] = sum(abs((b - a).total_seconds()) for a, b in itertools.pairwise(moments))
+    # Where day and month could be either, the reading in which less time passes is tried first.
+    return Clock(columns, 1.0, tuple(sorted(travel, key=travel.__getitem__))) if travel else None

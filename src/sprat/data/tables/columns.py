@@ -1,0 +1,194 @@
+"""Which columns are measurements, and which only say when, where or who."""
+
+import enum
+import itertools
+import operator
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from sprat.data.tables import cells
+from sprat.data.tables.clock import SECONDS
+from sprat.data.tables.options import as_list
+from sprat.data.tables.pieces import Head
+
+TIME_WORDS = {"time", "timestamp", "datetime", "date", "epoch", "epoc", "elapsed", "millis", "micros", "zeit"}
+CLOCK_WORDS = {"t", "ts", "utc", "unix", "uptime", "clock", "tick", "ticks", "stamp", *SECONDS} - {"min"}
+SUBJECTS = {"subject", "subj", "participant", "user", "person", "patient", "volunteer", "wearer", "speaker"}
+RECORDINGS = {"recording", "session", "trial", "run", "take", "experiment", "file", "filename"}
+COUNTERS = {"index", "idx", "row", "counter", "seq", "sequence", "sample", "packet", "frame", "unnamed"}
+ID_WORDS = {"id", "uuid", "guid"}
+NUMBER_WORDS = {"no", "nr", "num", "number", "name", "index", "idx", "code", "counter", "0", *ID_WORDS}
+LABELS = {"label", "labels", "class", "activity", "gesture", "target"}
+
+_WITH_UNIT = re.compile(r"([$€£¥]?) ?(-?\d[\d.,]*)\s?([^\d]{0,8})")
+_AXIS_FORMS = [
+    re.compile(form, re.I)
+    for form in (
+        r"(.*?)(?<![^\W\d_])([xyz])(?![^\W\d_])(.*)",
+        r"(.*?)([xyz])((?:[\W\d_].*)?)",
+        r"()([xyz])(.*)",
+    )
+]
+
+
+class Kind(enum.Enum):
+    """The values are the reasons given for leaving a column out."""
+
+    NUMBER = "a number"
+    CATEGORY = "text"
+    TIME = "a time"
+    COUNTER = "a row number"
+    SUBJECT = "a subject"
+    RECORDING = "a recording's id"
+    ID = "an id"
+    FREE_TEXT = "text that seldom repeats"
+    EMPTY = "empty"
+
+
+class Columns:
+    """The columns of a table's first rows."""
+
+    def __init__(self, head: Head) -> None:
+        self.where, self.names, self.has_header = head.where, head.layout.names, bool(head.layout.header)
+        self.cells = dict(zip(self.names, head.columns, strict=True))
+        self._numbers = {name: _as_numbers(column) for name, column in self.cells.items()}
+
+    def find(self, wanted: Any, role: str) -> str:
+        """The column of that name, or of that number from 0 (from the end if negative)."""
+        if (position := cells.find_name(str(wanted), self.names)) is not None and str(wanted)[:1] != "-":
+            return self.names[position]
+        if re.fullmatch(r"-?\d+", str(wanted)) and -len(self.names) <= int(wanted) < len(self.names):
+            return self.names[int(wanted)]
+        advice = f"Its columns are {cells.listing(self.names, 30)}."
+        if not self.has_header:
+            advice = (
+                f"It has no header, so give a number from 0 to {len(self.names) - 1}, or -1 for the last "
+                "column. If it does have one, give header=True."
+            )
+        raise ValueError(f"{self.where} has no column {wanted!r} for {role}. {advice}")
+
+    def find_all(self, wanted: Any, role: str, taken: Sequence[str | None] = ()) -> list[str]:
+        names = [self.find(each, role) for each in as_list(wanted)]
+        for name, count in Counter([*names, *filter(None, taken)]).items():
+            if count > 1 and name in names:
+                raise ValueError(f"{name!r} is in {role} and is also the label, the group or listed twice.")
+        return names
+
+    def numbers(self, name: str) -> list[float] | None:
+        """The first values of a column of numbers, or None for a column of text."""
+        return self._numbers[name]
+
+    def kind(self, name: str) -> Kind:
+        column, values = self.cells[name], self._numbers[name]
+        if not column:
+            return Kind.EMPTY
+        parts = cells.words(name)
+        core = "".join(word for word in parts if word not in NUMBER_WORDS)
+        is_whole = values is None or 0.9 * len(values) < sum(value.is_integer() for value in values)
+        repeats = len(set(column)) < len(column)
+        if self._is_time(name, parts):
+            return Kind.TIME
+        if is_whole and core.removesuffix("id") in SUBJECTS:
+            return Kind.SUBJECT if repeats else Kind.ID
+        if is_whole and core.removesuffix("id") in RECORDINGS:
+            return Kind.RECORDING if repeats else Kind.ID
+        if values is not None and is_whole and self._counts_rows(name, core, values):
+            return Kind.COUNTER
+        is_numbered = core in COUNTERS and (core != "".join(parts) or not repeats)
+        is_id = ID_WORDS.intersection(parts[:1] + parts[-1:]) or name.startswith("__index_level")
+        if is_whole and (is_id or is_numbered or (not core and not repeats and not name.isdigit())):
+            return Kind.ID
+        if values is not None:
+            return Kind.NUMBER
+        distinct = len(set(column))
+        return Kind.FREE_TEXT if distinct > max(len(column) // 2, 20) else Kind.CATEGORY
+
+    def _is_time(self, name: str, parts: list[str]) -> bool:
+        values = self._numbers[name]
+        if values is None:
+            return 2 * sum(map(cells.is_date_or_time, self.cells[name][:50])) > len(self.cells[name][:50])
+        if "".join(parts).startswith(("timestamp", "datetime")) or {"date", "timestamp"}.intersection(parts):
+            return True
+        if name.lower() == "time":
+            return True
+        if not _rises(values):
+            return False
+        if TIME_WORDS.intersection(parts) or (name != "T" and parts and CLOCK_WORDS.issuperset(parts)):
+            return True
+        is_unix = any(1e9 < values[0] / scale < 3e9 for scale in (1, 1e3, 1e6, 1e9))
+        return is_unix or (name == "0" and _is_even(values) and values[1] - values[0] != 1)
+
+    def _counts_rows(self, name: str, core: str, values: list[float]) -> bool:
+        if core in COUNTERS or (not core and not name.isdigit()):
+            return _rises(values) and 2 * len(set(values)) > len(values)
+        # Under any other name only the first column counts rows, and only if it alone rises so.
+        others = (self._numbers[other] for other in self.names[1:])
+        return (
+            name == self.names[0]
+            and not any(form.fullmatch(name) for form in _AXIS_FORMS[:2])
+            and _is_even(values)
+            and values[1] - values[0] == 1
+            and not any(other and _is_even(other) for other in others)
+        ) or (name == "0" and self.has_header and len(set(values)) == len(values) > 7)
+
+    def sentinel(self, names: list[str]) -> str | None:
+        """A note on a value such as -999 that lies far below all others again and again."""
+        for name in names:
+            values = self._numbers[name] or [0.0]
+            low = min(values)
+            above = min((value for value in values if value > low), default=low)
+            if low <= -99 and low.is_integer() and values.count(low) > 2 and above > low / 4:
+                return f"{name!r} is often {low:g}. If that stands for no value, give missing=[{low:g}]."
+        return None
+
+
+def _as_numbers(column: list[str]) -> list[float] | None:
+    """A few strays leave a column numeric, so that they are reported and not made into categories."""
+    try:
+        if "_" not in "".join(column):
+            return list(map(float, column))
+    except ValueError:
+        pass
+    read = {cell: cells.number(cell) for cell in set(column)}
+    values = [value for cell in column if (value := read[cell]) is not None]
+    strays = sum(value is None for value in read.values())
+    if len(values) >= 0.9 * len(column) or len(read) - strays >= 4 * strays + (len(column) > 20):
+        return values
+    measures = [found for cell in read if (found := _WITH_UNIT.fullmatch(cell))]
+    if len(measures) > max(0.9 * len(read), 12) and len({(m[1], m[3]) for m in measures}) == 1:
+        return [cells.number(found[2]) or 0.0 for found in measures]
+    return None
+
+
+def _rises(values: list[float]) -> bool:
+    steps = list(map(operator.sub, values[1:], values))
+    ups, downs = sum(step > 0 for step in steps), sum(step < 0 for step in steps)
+    return ups > 4 * downs
+
+
+def _is_even(values: list[float]) -> bool:
+    steps = sorted(map(operator.sub, values[1:], values))
+    return len(steps) >= 7 and 0 < steps[len(steps) * 9 // 10] < 1.5 * steps[len(steps) // 10]
+
+
+def is_label_name(name: str) -> bool:
+    return "".join(word for word in cells.words(name) if word not in NUMBER_WORDS) in LABELS
+
+
+def find_triads(names: Sequence[str]) -> list[list[int]]:
+    """The positions of x, y and z in each three names that differ by their axis alone."""
+    triads: list[list[int]] = []
+    for form in _AXIS_FORMS:
+        sensors: dict[tuple[str, str], dict[str, int]] = {}
+        taken = set(itertools.chain(*triads))
+        for position, name in enumerate(names):
+            if position not in taken and (found := form.fullmatch(name)):
+                sensors.setdefault((found[1].lower(), found[3].lower()), {})[found[2].lower()] = position
+        triads += [
+            [axes[axis] for axis in "xyz"]
+            for (before, after), axes in sensors.items()
+            if len(axes) == 3 and cells.find_name(f"{before}w{after}", names) is None  # no quaternion
+        ]
+    return sorted(triads)

@@ -1,0 +1,66 @@
+"""What a user can say about how a file is written."""
+
+import codecs
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+from sprat.arrays import whole_number
+
+SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+class Overrides(TypedDict, total=False):
+    """The keywords that every reader takes. `ReadOptions` says what they mean."""
+
+    separator: str | None
+    decimal: str | None
+    header: bool | list[str] | None
+    skip: int | None
+    encoding: str | None
+    missing: list[str | float] | None
+    sheet: str | None
+
+
+def as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+@dataclass
+class ReadOptions:
+    """None leaves the choice to Sprat."""
+
+    separator: str | None = None
+    """One character. A space stands for any run of spaces."""
+    decimal: str | None = None
+    header: bool | list[str] | None = None
+    """Whether a row of names comes first, or the names themselves."""
+    skip: int | None = None
+    """The number of lines above the table and its header."""
+    encoding: str | None = None
+    missing: list[str | float] | None = None
+    """Further words or numbers that stand for no value."""
+    sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.separator is not None:
+            self.separator = SEPARATOR_NAMES.get(self.separator, self.separator)
+            if not isinstance(self.separator, str) or len(self.separator) != 1 or self.separator in '"\r\n':
+                raise ValueError(f"separator must be one character, or 'tab', not {self.separator!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"decimal must be '.' or ',', not {self.decimal!r}.")
+        if not isinstance(self.header, bool | None):
+            if not isinstance(self.header, list | tuple):
+                raise TypeError(f"header must be True, False or a list of names, not {self.header!r}.")
+            self.header = [str(name) for name in self.header]
+        if self.skip is not None:
+            self.skip = whole_number(self.skip, "skip", 0)
+        if self.missing is not None:
+            self.missing = [str(marker) for marker in as_list(self.missing)]
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise ValueError(f"{self.encoding!r} is no encoding. Try 'cp1252' or 'utf-16'.") from None
+
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}

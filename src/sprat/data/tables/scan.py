@@ -1,0 +1,198 @@
+"""Reading all rows of all sources, with pieces parsed on other threads while the next is unpacked."""
+
+import tempfile
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sprat.arrays import Array
+from sprat.compiler.cpus import usable_cpus
+from sprat.data.tables import cells
+from sprat.data.tables.blocks import Block, Parser, Plan
+from sprat.data.tables.engine import Engine
+from sprat.data.tables.options import ReadOptions
+from sprat.data.tables.paths import Source, find_sources
+from sprat.data.tables.pieces import HEAD_ROWS, Cutter, Head
+from sprat.data.tables.spool import Spool, sweep
+
+MOST_THREADS = 8
+MOST_TEXTS = 2_000_000
+
+
+class Text(NamedTuple):
+    """A column of names: row i holds `values[codes[i]]`. Spellings of one name are one value."""
+
+    codes: Array
+    values: list[str]
+    """'' stands for every kind of missing value."""
+
+    def counts(self, chosen: Array | None = None) -> Array:
+        """How often each value occurs, in all rows or in those of a mask."""
+        counts = np.zeros(len(self.values), np.int64)
+        for rows in sweep(self.codes):
+            codes = self.codes[rows] if chosen is None else self.codes[rows][chosen[rows]]
+            counts += np.bincount(codes, minlength=len(counts))
+        return counts
+
+
+class Origins(NamedTuple):
+    """Where rows came from, as runs: row `starts[k]` is line `lines[k]` of source `files[k]`."""
+
+    sources: list[Source]
+    starts: Array
+    files: Array
+    lines: Array
+
+    def locate(self, rows: Any) -> tuple[Any, Any]:
+        """The source and the line of each row."""
+        runs = np.searchsorted(self.starts, rows, "right") - 1
+        return self.files[runs], self.lines[runs] + (rows - self.starts[runs])
+
+    def place(self, row: Any) -> str:
+        file, line = self.locate(row)
+        return self.sources[int(file)].place(line)
+
+    @property
+    def file_starts(self) -> Array:
+        return np.asarray(self.starts[np.diff(self.files, prepend=-1) != 0])
+
+
+class Rows(NamedTuple):
+    numbers: Array
+    target: Array | None
+    times: Array | None
+    texts: dict[str, Text]
+    origins: Origins
+    restarts: Array
+    notes: list[str]
+
+
+class _Names:
+    """Collects one column of names."""
+
+    def __init__(self, name: str, missing: set[str]) -> None:
+        self.name, self.missing = name, missing
+        self.codes = Spool(np.int32)
+        self.values: list[str] = []
+        self._by_cell: dict[str, int] = {}
+        self._by_key: dict[str, int] = {}
+
+    def append(self, codes: Array, distinct: list[str]) -> None:
+        # The commonest spelling comes first, and so names the value.
+        for index in np.argsort(-np.bincount(codes, minlength=len(distinct)), kind="stable").tolist():
+            if (cell := distinct[index]) not in self._by_cell:
+                value = cells.tidy(cell)
+                if value in cells.MISSING_LABELS or cells.key(value) in self.missing:
+                    value = ""
+                self._by_cell[cell] = self._by_key.setdefault(cells.key(value), len(self.values))
+                if len(self._by_key) > len(self.values):
+                    self.values.append(value)
+        if len(self.values) > MOST_TEXTS:
+            raise ValueError(
+                f"The column {self.name!r} has over {MOST_TEXTS:,} different values, too many for "
+                "categories or groups. Leave it out with columns=, or give task='values' if it is the label."
+            )
+        self.codes.append(np.array([self._by_cell[cell] for cell in distinct], np.int32)[codes])
+
+
+class Scanner:
+    def __init__(self, cutter: Cutter) -> None:
+        self.cutter, self.sources, self.options = cutter, cutter.sources, cutter.options
+        self.missing = {cells.key(marker) for marker in self.options.missing or ()}
+        self.head = self._head()
+
+    def _head(self) -> Head:
+        head = self.cutter.head()
+        return head._replace(columns=[self._present(column) for column in head.columns])
+
+    def _present(self, column: list[str]) -> list[str]:
+        absent = {
+            cell
+            for cell in set(column)
+            if cells.is_missing(cell) or (self.missing and cells.key(cell) in self.missing)
+        }
+        return [cell for cell in column if cell not in absent] if absent else column
+
+    def rename(self, names: list[str]) -> None:
+        """Call the columns by these names, in their order."""
+        self.cutter = self.cutter.with_names(names)
+        self.head = self._head()
+
+    def full_head(self) -> Head:
+        """The head, with later values for any column that starts empty."""
+        columns = dict(zip(self.head.layout.names, self.head.columns, strict=True))
+        empty = [name for name, column in columns.items() if not column]
+        for block in self._blocks(Plan([], empty)) if empty else ():
+            for name, (codes, distinct) in zip(empty, block.texts, strict=True):
+                if not columns[name]:
+                    columns[name] = self._present([distinct[code] for code in codes.tolist()])[:HEAD_ROWS]
+            if all(columns.values()):
+                break
+        return self.head._replace(columns=list(columns.values()))
+
+    def _blocks(self, plan: Plan) -> Iterator[Block]:
+        parser = Parser(plan, self.sources, self.options, self.cutter.engine)
+        threads = min(usable_cpus(), MOST_THREADS)
+        pending: deque[Future[Block]] = deque()
+        with ThreadPoolExecutor(threads) as pool:
+            for piece in self.cutter.pieces():
+                pending.append(pool.submit(parser, piece))
+                while pending and (len(pending) > threads + 1 or pending[0].done()):
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+
+    def read(self, plan: Plan) -> Rows:
+        numbers, target, times = Spool(np.float32, len(plan.numbers)), Spool(np.float32), Spool(np.float64)
+        texts = [_Names(name, self.missing) for name in plan.texts]
+        runs, restarts, notes = Spool(np.int64, 3), Spool(np.int64), []
+        layout = self.head.layout
+        if self.options.skip is None and layout.skip > bool(layout.header):
+            notes.append(f"The data of {self.head.where} starts on line {layout.skip + 1}.")
+        last = (-1, -1)
+        for block in self._blocks(plan):
+            notes += block.notes
+            restarts.append(block.restarts + numbers.count)
+            if not len(block.lines):
+                continue
+            starts = np.flatnonzero(
+                np.diff(block.sources, prepend=last[0]) | (np.diff(block.lines, prepend=last[1]) - 1)
+            )
+            runs.append(np.stack([starts + numbers.count, block.sources[starts], block.lines[starts]], 1))
+            last = block.sources[-1], block.lines[-1]
+            for spool, rows in (numbers, block.numbers), (target, block.target), (times, block.times):
+                if rows is not None:
+                    spool.append(rows)
+            for column, found in zip(texts, block.texts, strict=True):
+                column.append(*found)
+        if not numbers.count:
+            raise ValueError(f"There are no rows of data in {self.sources[0].name}.")
+        # Frames are not kept alive for the sake of their name.
+        sources = [s if isinstance(s.content, Path) else s._replace(content=None) for s in self.sources]
+        return Rows(
+            numbers.finish(),
+            None if plan.target is None else target.finish(),
+            None if plan.clock is None else times.finish(),
+            {column.name: Text(column.codes.finish(), column.values) for column in texts},
+            Origins(sources, *runs.finish().T.copy()),
+            restarts.finish(),
+            notes[:3],
+        )
+
+
+@contextmanager
+def scanning(given: Any, options: ReadOptions, expected: Sequence[object]) -> Iterator[Scanner]:
+    """`expected` has columns that the caller will ask for."""
+    sources = find_sources(given)
+    names = [name for name in expected if isinstance(name, str) and cells.number(name) is None]
+    with tempfile.TemporaryDirectory(prefix="sprat-") as folder:
+        engine = Engine(Path(folder))
+        try:
+            yield Scanner(Cutter(sources, options, names, engine))
+        finally:
+            engine.close()

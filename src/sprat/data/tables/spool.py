@@ -1,0 +1,81 @@
+"""Arrays of a length that is not known in advance, and that may not fit in memory."""
+
+import mmap
+import tempfile
+from collections.abc import Iterator
+from typing import IO, Any
+
+import numpy as np
+
+from sprat.arrays import Array
+
+MOST_IN_MEMORY = 1 << 26
+BLOCK_BYTES = 1 << 24
+
+
+class Spool:
+    """Grows at its end. A large one moves to a nameless file, whose pages the system may take back."""
+
+    def __init__(self, dtype: Any, *row_shape: int) -> None:
+        self.dtype, self.row_shape = np.dtype(dtype), row_shape
+        self.count = 0
+        self._memory = bytearray()
+        self._file: IO[bytes] | None = None
+
+    def append(self, rows: Array) -> None:
+        self.count += len(rows)
+        data = np.ascontiguousarray(rows, self.dtype).reshape(-1).view(np.uint8).data
+        if self._file is None and len(self._memory) + len(data) > MOST_IN_MEMORY:
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed by finish)
+            self._file.write(self._memory)
+            self._memory = bytearray()
+        if self._file is None:
+            self._memory += data
+        else:
+            self._file.write(data)
+
+    def finish(self) -> Array:
+        """The rows, read-only."""
+        buffer: Any = self._memory
+        if self._file is not None:
+            with self._file as file:
+                file.flush()
+                buffer = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        array = np.ndarray((self.count, *self.row_shape), self.dtype, buffer)
+        array.flags.writeable = False
+        return array
+
+
+def release(*arrays: Array) -> None:
+    """Give back the pages of spooled arrays. They return when they are next read."""
+    for array in arrays:
+        owner: Any = array
+        while isinstance(owner, np.ndarray):
+            owner = owner.base
+        if isinstance(owner, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+            owner.madvise(mmap.MADV_DONTNEED)
+
+
+def sweep(*arrays: Array, row_bytes: int = 0) -> Iterator[slice]:
+    """Slices for one pass over arrays of equal length that leaves little of them in memory."""
+    count = len(arrays[0])
+    step = max(BLOCK_BYTES // max(row_bytes, sum(array[:1].nbytes for array in arrays), 8), 1)
+    for start in range(0, count, step):
+        yield slice(start, min(start + step, count))
+        release(*arrays)
+
+
+def recode(codes: Array, table: Array) -> Array:
+    """`table[codes]`, spooled."""
+    spool = Spool(table.dtype)
+    for rows in sweep(codes):
+        spool.append(table[codes[rows]])
+    return spool.finish()
+
+
+def changes(codes: Array) -> Array:
+    """The rows that differ from the row before."""
+    found = [np.zeros(0, np.int64)]
+    for rows in sweep(codes[1:]):
+        found.append(np.flatnonzero(codes[1:][rows] != codes[:-1][rows]) + rows.start + 1)
+    return np.concatenate(found)

@@ -1,0 +1,134 @@
+"""Tables with one sample a row."""
+
+import copy
+import functools
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+import numpy as np
+
+from sprat.arrays import Array
+from sprat.data.split import split_indices
+from sprat.data.tables import encoding, splits
+from sprat.data.tables.cells import listing
+from sprat.data.tables.choice import Choice, Schema, choose, choose_like
+from sprat.data.tables.columns import Columns, Kind
+from sprat.data.tables.labels import Labels, check_task, spelt_twice
+from sprat.data.tables.options import Overrides, ReadOptions
+from sprat.data.tables.samples import Samples
+from sprat.data.tables.scan import Rows, Scanner, scanning
+from sprat.data.tables.splits import Division
+from sprat.data.tables.spool import sweep
+
+
+class Table(Samples):
+    """The inputs are made on first use, so a table that is split first is encoded only once."""
+
+    def __init__(self, data: Rows, choice: Choice, labels: Labels | None, schema: Schema) -> None:
+        rows, notes = None, []
+        if labels and (absent := np.concatenate([labels.absent(part) for part in sweep(labels.y)])).any():
+            rows = np.flatnonzero(~absent)
+            first = data.origins.place(absent.argmax())
+            if not len(rows):
+                raise ValueError(f"No row has a label in the column {choice.label!r}, from {first} on.")
+            notes.append(f"Left out {absent.sum():,} rows without a label, the first in {first}.")
+        super().__init__(data, rows, labels, choice, schema)
+        self.notes += notes
+
+    @functools.cached_property
+    def _encoding(self) -> encoding.Encoding:
+        if "fill" in self._schema:
+            return encoding.Encoding(*(self._schema[field] for field in encoding.Encoding._fields))
+        return encoding.fit(self._data, self._choice.columns, self._rows)
+
+    def _inputs(self) -> Array:
+        return encoding.encode(self._data, self._encoding)
+
+    @property
+    def schema(self) -> Schema:
+        features = self._encoding.features
+        fitted = self._encoding._asdict() | {"features": features, "sample_shape": [len(features)]}
+        return copy.deepcopy(self._schema | fitted)
+
+    def fitted(self, samples: Array, *, keep_shape: bool = False) -> "Table":
+        fitted = encoding.fit(self._data, self._choice.columns, self.rows_of(samples))
+        twin = copy.copy(self)
+        twin._encoding = fitted.padded_like(self._encoding) if keep_shape and fitted.categories else fitted
+        return twin
+
+    def _divide_ungrouped(self, samples: Array, labels: Array | None, ratio: float, seed: int) -> Division:
+        if self._is_a_series():
+            sides = [
+                splits.by_time(samples[own], samples[own], 1, len(own) // 100 + 1, ratio)
+                for own in splits.each_class(labels, len(samples))
+            ]
+            of = "" if labels is None else " of each class"
+            return splits.joined(sides, f"by time: the last rows{of} are held out, after a gap")
+        train, test = split_indices(len(samples), ratio, seed, labels)
+        rule = "at random by row" + ("" if labels is None else ", stratified by class")
+        return Division(samples[train], samples[test], rule)
+
+    def _is_a_series(self) -> bool:
+        """Whether rows have times and resemble their neighbours far more than the rest of their class."""
+        if not self._choice.of_kind(Kind.TIME) or len(self) < 100:
+            return False
+        rows = self.rows_of(np.arange(min(len(self), 20_000)))
+        x = self._data.numbers[rows].astype(np.float64)
+        labels = None if self._labels is None or self.classes is None else self._labels.y[rows]
+        near, far = np.zeros((2, x.shape[1]))
+        for own in splits.each_class(labels, len(rows)):
+            near += np.nansum(np.diff(x[own], axis=0) ** 2, 0)
+            far += np.nansum((x[own] - np.roll(x[own], len(own) // 3, 0)) ** 2, 0)
+        return bool(2 * (near < 0.25 * far).sum() > (far > 0).sum())
+
+
+def read_table(
+    path: Any,
+    label: str | int,
+    *,
+    columns: Sequence[str | int] | None = None,
+    group: str | int | None = None,
+    categories: Sequence[str | int] | None = None,
+    task: str | None = None,
+    **options: Unpack[Overrides],
+) -> Table:
+    """One sample a row of a file, a folder of files or a data frame.
+
+    Columns are given by name, or by number from 0. Times, row numbers and ids are left out unless
+    `columns` lists them. `categories` lists columns of numbers that are codes and not quantities, and
+    `task` is "classes" or "values" where the label could be either. `split` keeps each `group` whole.
+    """
+    check_task(task)
+    if label is None:
+        raise ValueError("A table needs label=, the column to predict.")
+    with scanning(path, ReadOptions(**options), [label]) as scanner:
+        found = Columns(scanner.full_head())
+        choice = choose(found, label, group, columns, categories, task, {Kind.NUMBER, Kind.CATEGORY})
+        data = scanner.read(choice.plan([]))
+        labels = choice.labels(data)
+        table = Table(data, choice, labels, choice.schema("table", scanner, labels))
+    table.notes += filter(None, [found.sentinel(choice.columns)])
+    for name in choice.categorical:
+        if twins := spelt_twice(data.texts[name].values):
+            table.notes.append(f"{name!r} has both {twins!r} and {twins + '.'!r}, which count as different.")
+        if (count := len(data.texts[name].values)) > encoding.MOST_CATEGORIES:
+            table.notes.append(
+                f"Of {count:,} values of {name!r}, the {encoding.MOST_CATEGORIES} commonest count."
+            )
+    return table
+
+
+def table_like(scanner: Scanner, schema: Schema, labels: bool | None) -> Table:
+    choice, found = choose_like(scanner, schema, labels)
+    if labels is None and choice.label and not found.cells[found.find(choice.label, "the label")]:
+        choice = choice._replace(label=None)
+    data = scanner.read(choice.plan([]))
+    table = Table(data, choice, choice.labels(data, schema["classes"]), schema)
+    for name in choice.categorical:
+        values = data.texts[name].values
+        new = [values[k] for k in np.flatnonzero(encoding.inputs_of(table._encoding, name, values) < 0)]
+        if new:
+            table.notes.append(
+                f"{name!r} has values that are new, and count as none: {listing(sorted(new), 5)}."
+            )
+    return table

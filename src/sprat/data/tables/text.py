@@ -1,0 +1,89 @@
+"""The text of a file, whatever it is packed in."""
+
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from sprat.data.tables.cells import listing
+from sprat.data.tables.engine import Engine, literal, local_file
+from sprat.data.tables.options import ReadOptions
+from sprat.data.tables.paths import WORKBOOKS, suffix
+
+OPENERS: dict[str, Any] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
+
+
+@contextmanager
+def open_text(path: Path, options: ReadOptions, engine: Engine) -> Iterator[IO[str]]:
+    """Every kind of line end reads as a line feed."""
+    packing = path.suffix.lower()
+    if packing in WORKBOOKS:
+        yield _workbook(path, options.sheet)
+        return
+    if suffix(path) in (".tar", ".tgz", ".zip"):
+        raise ValueError(f"{path} is an archive. Unpack it and give the folder.")
+    plain = _unpack_zstd(path, engine) if packing == ".zst" else path
+    try:
+        with OPENERS.get(packing, open)(plain, "rt", encoding=options.encoding or "utf-8") as stream:
+            yield stream
+    except UnicodeError:
+        raise ValueError(
+            f"{path} is not {options.encoding or 'UTF-8'} text. If it is a table, give its encoding=, such "
+            "as 'cp1252' or 'utf-16'."
+        ) from None
+    except (EOFError, lzma.LZMAError, zlib.error, gzip.BadGzipFile) as error:
+        raise ValueError(f"{path} is damaged, cut short or not a {packing} file: {error}") from None
+
+
+def _unpack_zstd(path: Path, engine: Engine) -> Path:
+    """The standard library has no Zstandard before Python 3.14, so DuckDB copies the lines out."""
+    import duckdb
+
+    status = path.stat()
+    plain = engine.folder / f"{status.st_dev}-{status.st_ino}.txt"
+    if not plain.exists():
+        whole_lines = "header = false, delim = chr(1), quote = '', escape = ''"
+        with engine.connect() as connection:
+            try:
+                connection.sql(
+                    f"FROM read_csv({local_file(connection, path)}, {whole_lines}, auto_detect = false, "
+                    "columns = {line: 'VARCHAR'}, compression = 'zstd', hive_partitioning = false)"
+                ).query("lines", f"COPY lines TO {literal(str(plain))} (HEADER 0, DELIM '\1', QUOTE '')")
+            except duckdb.Error as error:
+                reason = str(error).splitlines()[0]
+                raise ValueError(f"{path} is damaged or is not UTF-8 text in Zstandard: {reason}") from None
+    return plain
+
+
+def _workbook(path: Path, name: str | None) -> IO[str]:
+    """One sheet as CSV with a line for each of its rows, so that titles and totals are found alike."""
+    try:
+        from python_calamine import CalamineError, CalamineWorkbook
+    except ImportError:
+        raise ValueError(f"Reading {path.name} needs the xlsx extra: pip install 'sprat[xlsx]'") from None
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            if name is not None and name not in book.sheet_names:
+                raise ValueError(f"{path} has no sheet {name!r}, only {listing(book.sheet_names)}.")
+            sheets = [book.get_sheet_by_name(each) for each in book.sheet_names if name in (None, each)]
+    except CalamineError as error:
+        raise ValueError(f"{path} cannot be read as a workbook: {error}") from None
+    sheets = [sheet for sheet in sheets if sheet.height]
+    if len(sheets) > 1:
+        raise ValueError(f"{path} has the sheets {listing(s.name for s in sheets)}. Choose one with sheet=.")
+    text = io.StringIO()
+    for sheet in sheets:
+        above = sheet.start[0] if sheet.start else 0
+        text.write("\n" * above)
+        csv.writer(text, lineterminator="\n").writerows(
+            [" ".join(cell.split()) if isinstance(cell, str) else cell for cell in row]
+            for row in sheet.to_python()
+        )
+    text.seek(0)
+    return text
