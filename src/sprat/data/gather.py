@@ -12,23 +12,27 @@ from sprat.arrays import Array, Field
 from sprat.compiler import ANY, F32, I64, U8, DType, Routine, Shape, integer, slot
 from sprat.compiler.cpus import usable_cpus
 from sprat.compiler.tensor import ALIGNMENT
+from sprat.data.pool import Pool
 from sprat.data.prefetch import prefetched
 from sprat.data.split import Indices
 from sprat.kernels.augment import Transform, output_shape, take_rows
 
-CHUNK_BYTES = 256 << 10
-"""Small batches are gathered this many bytes at a time, and handed out as views."""
+CHUNK_BYTES, CHUNK_BATCHES = 4 << 20, 32
+"""Small batches are gathered several at a time, up to both limits, and handed out as views."""
 
-THREADED_BYTES = 2 << 20
-"""A smaller batch is gathered in less time than it takes to hand it to another thread."""
+THREADED_BYTES = 1 << 20
+"""A smaller chunk is gathered in less time than it takes to hand it to another thread."""
+
+MEMCPY_BYTES = 16 << 10
+"""The C library copies longer rows faster than a kernel does, as it need not read what it overwrites."""
 
 
 class Gather:
     """Takes rows of a field through built-in transforms. The caller vouches for the rows."""
 
-    def __init__(self, field: Field, transforms: tuple[Transform, ...] = ()) -> None:
+    def __init__(self, field: Field, transforms: tuple[Transform, ...], pool: Pool) -> None:
         array = field.array
-        self.field, self.transforms = field, transforms
+        self.field, self.transforms, self.pool = field, transforms, pool
         self.shape = output_shape(transforms, array.shape[1:])
         keeps_dtype = field.divisor == 1 and all(transform.keeps_dtype for transform in transforms)
         self.dtype: DType = array.dtype if keeps_dtype else F32
@@ -38,7 +42,9 @@ class Gather:
             raise TypeError(
                 f"{transforms[0]} needs numbers, not {array.dtype} samples of shape {self.shape}."
             )
-        if field.is_native and (transforms or self.row_bytes >= ALIGNMENT):
+        is_copy = field.is_native and field.divisor == 1 and not transforms and array.flags.c_contiguous
+        self._uses_memcpy = is_copy and self.row_bytes >= MEMCPY_BYTES
+        if field.is_native and not self._uses_memcpy and (transforms or self.row_bytes >= ALIGNMENT):
             source = field.slot()
             result = U8 if self.dtype == bool else self.dtype
             self._routine = _routine(
@@ -46,14 +52,15 @@ class Gather:
             )
 
     def __call__(self, rows: Indices, counters: Indices, key: int) -> Array:
+        if not (self._routine or self._uses_memcpy):
+            values: Array = self.field.take(rows)
+            return transformed(values, self.transforms, counters, key) if self.transforms else values
+        result = self.pool.empty((len(rows), *self.shape), self.dtype)
         if self._routine:
-            result = (
-                _aligned_empty(len(rows) * self.row_bytes).view(self.dtype).reshape(len(rows), *self.shape)
-            )
             self._routine(result, self.field.array, rows, counters, len(rows), key)
-            return result
-        values: Array = self.field.take(rows)
-        return transformed(values, self.transforms, counters, key) if self.transforms else values
+        else:
+            self.field.array.take(rows, 0, result, "clip")  # the default mode would copy twice
+        return result
 
 
 def transformed(batch: Array, transforms: tuple[Transform, ...], counters: Indices, key: int) -> Array:
@@ -67,7 +74,7 @@ def transformed(batch: Array, transforms: tuple[Transform, ...], counters: Indic
         readable = F32 if dtype.char in "eg" else dtype.newbyteorder("=")
         result = transformed(batch.astype(readable), transforms, counters, key)
         return result.astype(dtype) if all(transform.keeps_dtype for transform in transforms) else result
-    return Gather(Field(batch), transforms)(np.arange(len(batch), dtype=np.int64), counters, key)
+    return Gather(Field(batch), transforms, Pool())(np.arange(len(batch), dtype=np.int64), counters, key)
 
 
 def gathered_batches(
@@ -78,7 +85,7 @@ def gathered_batches(
         return iter(())
     size = int(bounds[1] - bounds[0])
     batch_bytes = size * sum(gather.row_bytes for gather in gathers)
-    step = max(1, CHUNK_BYTES // max(1, batch_bytes))
+    step = max(1, min(CHUNK_BYTES // max(1, batch_bytes), CHUNK_BATCHES))
 
     def gather_chunk(first: int) -> Iterator[tuple[Any, ...]]:
         edges = bounds[first : first + step + 1].tolist()
@@ -93,9 +100,9 @@ def gathered_batches(
 
     firsts = range(0, len(bounds) - 1, step)
     threads = threads or min(usable_cpus(), 4)
-    if batch_bytes < THREADED_BYTES or threads == 1:
+    if step * batch_bytes < THREADED_BYTES or min(threads, len(firsts)) == 1:
         return map(gather_chunk, firsts)
-    return prefetched(gather_chunk, firsts, threads)
+    return prefetched(gather_chunk, firsts, threads, helping=True)
 
 
 @functools.lru_cache(256)
@@ -110,9 +117,3 @@ def _routine(
     y, indices = slot((ANY, *output_shape(transforms, shape[1:])), result), slot((ANY,), I64)
     source = slot(shape, dtype, strides)
     return Routine(take_rows, y, source, indices, indices, integer(0), integer(0), divisor, transforms)
-
-
-def _aligned_empty(size: int) -> Array:
-    block = np.empty(size + ALIGNMENT, np.uint8)
-    start = -block.ctypes.data % ALIGNMENT
-    return block[start : start + size]

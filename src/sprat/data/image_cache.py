@@ -1,13 +1,14 @@
-"""Decoded images on disk. A cache that is missing, full, read-only or cut off only costs time.
+"""Decoded images on disk. A cache that is missing, full, read-only or damaged only costs time.
 
-One file serves a folder at one size: the count as a little-endian int64, a fingerprint of each
-image's file, zeros up to a page's end, and the pixels.
+One file serves a folder at one size: the count and a checksum of the pixels as 64-bit words, a
+fingerprint of each image's file, zeros up to a page's end, the pixels, and zeros up to a word's end.
 """
 
 import contextlib
 import hashlib
 import math
 import os
+import struct
 from collections.abc import Callable
 from pathlib import Path
 
@@ -23,14 +24,16 @@ from sprat.files import replacing
 VERSION = 1  # raise it when the layout or the decoded values change
 _FINGERPRINT_BYTES = 16
 _PAGE = 4096
-_IMAGES_A_JOB = 8
+_WORD = 8
+_IMAGES_A_JOB = _WORD  # so that only the last job needs padding
 
 
 def cached_images(
     identity: str, paths: list[str], shape: Shape, decode: Callable[[int], Array], most_bytes: int
 ) -> Array | None:
     """All images as a memory map, or None if they cannot be kept. Only new and changed files are decoded."""
-    size = _header_bytes(len(paths)) + len(paths) * math.prod(shape)
+    start = _header_bytes(len(paths))
+    size = start + round_up(len(paths) * math.prod(shape), _WORD)
     if size > most_bytes:
         return None
     name = hashlib.sha256(repr((VERSION, identity, shape)).encode()).hexdigest()[:32]
@@ -42,23 +45,29 @@ def cached_images(
         return old
     rows = {fingerprint: row for row, fingerprint in enumerate(known)}
 
-    def load(first: int) -> bytes:
+    def load(first: int) -> tuple[bytes, int]:
         indices = range(first, min(first + _IMAGES_A_JOB, len(paths)))
-        return b"".join(
-            [(old[rows[wanted[i]]] if wanted[i] in rows else decode(i)).tobytes() for i in indices]
-        )
+        images = [old[rows[wanted[i]]] if wanted[i] in rows else decode(i) for i in indices]
+        content = b"".join(map(np.ascontiguousarray, images))  # type: ignore[arg-type]
+        content += bytes(-len(content) % _WORD)
+        return content, _word_sum(np.frombuffer(content, np.uint8))
 
     try:
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         _make_room(file, most_bytes - size)
-        with replacing(file) as new:
-            header = len(paths).to_bytes(8, "little") + b"".join(wanted)
-            new.write(header.ljust(_header_bytes(len(paths)), b"\0"))
-            new.writelines(prefetched(load, range(0, len(paths), _IMAGES_A_JOB), usable_cpus(), ahead=4))
+        with replacing(file, durable=False) as new:
+            checksum = new.seek(start)
+            for content, words in prefetched(
+                load, range(0, len(paths), _IMAGES_A_JOB), usable_cpus(), helping=True
+            ):
+                new.write(content)
+                checksum += words
+            new.seek(0)
+            new.write(struct.pack("2Q", len(paths), checksum % 2**64) + b"".join(wanted))
+            new.flush()
+            return np.asarray(np.memmap(new.name, np.uint8, "r", start, (len(paths), *shape)))
     except OSError:
         return None
-    known, pixels = _open(file, shape)
-    return pixels if known == wanted else None
 
 
 def _fingerprint(path: str) -> bytes:
@@ -69,17 +78,24 @@ def _fingerprint(path: str) -> bytes:
 
 
 def _header_bytes(count: int) -> int:
-    return round_up(8 + count * _FINGERPRINT_BYTES, _PAGE)
+    return round_up(2 * _WORD + count * _FINGERPRINT_BYTES, _PAGE)
+
+
+def _word_sum(content: Array) -> int:
+    """It runs at the speed of memory, and notices the blocks that a power cut leaves unwritten."""
+    return int(content.view(np.uint64).sum())
 
 
 def _open(file: Path, shape: Shape) -> tuple[list[bytes], Array]:
-    try:
+    """The fingerprints and the images of an intact file."""
+    with contextlib.suppress(OSError, ValueError, struct.error):
         content = np.asarray(np.memmap(file, mode="r"))
-        count = int.from_bytes(content[:8].tobytes(), "little")
-        pixels = content[_header_bytes(count) :].reshape(count, *shape)
-    except (OSError, ValueError):
-        return [], np.empty(0)
-    return content[8 : 8 + count * _FINGERPRINT_BYTES].view(f"V{_FINGERPRINT_BYTES}").tolist(), pixels
+        count, checksum = struct.unpack_from("2Q", content.data)
+        start = _header_bytes(count)
+        if (start + _word_sum(content[start:])) % 2**64 == checksum:
+            fingerprints = content[2 * _WORD :][: count * _FINGERPRINT_BYTES].view(f"V{_FINGERPRINT_BYTES}")
+            return fingerprints.tolist(), content[start:][: count * math.prod(shape)].reshape(count, *shape)
+    return [], np.empty(0)
 
 
 def _make_room(file: Path, most_bytes: int) -> None:

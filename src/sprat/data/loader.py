@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -14,6 +15,7 @@ from sprat.data.dataset import root_of, storage_of
 from sprat.data.epoch import Epoch, Sampler, cumulative
 from sprat.data.fetch import Collate, Fetcher
 from sprat.data.gather import Gather, gathered_batches
+from sprat.data.pool import Pool
 from sprat.data.split import Indices
 from sprat.data.transforms import AnyTransform, Stage, apply_stages, checked_transforms, split_stages
 from sprat.kernels.augment import BY_POSITION, Transform
@@ -77,6 +79,7 @@ class DataLoader:
         )
         self.sampler.n_batches(len(dataset))
         self._fetcher = Fetcher(collate or default.collate, self.threads)
+        self._pools: defaultdict[int, Pool] = defaultdict(Pool)  # one a field
         self._next = 0, 0  # the epoch and the batch at which the next pass starts
         self._running: Epoch | None = None
 
@@ -126,7 +129,7 @@ class DataLoader:
         else:
             fused = stages.pop(0).transform if stages and isinstance(stages[0].transform, tuple) else ()
             assert isinstance(fused, tuple)
-            gathers = [Gather(storage.fields[0], fused), *map(Gather, storage.fields[1:])]
+            gathers = [Gather(f, () if k else fused, self._pools[k]) for k, f in enumerate(storage.fields)]
             runs = gathered_batches(gathers, rows, counters, key, bounds, self.threads)
             if isinstance(self.dataset, np.ndarray):
                 runs = ((batch[0] for batch in run) for run in runs)
@@ -137,7 +140,7 @@ class DataLoader:
         other = copy.copy(self)
         other.sampler = dataclasses.replace(self.sampler, **changes)
         whole_number(other.batch_size, "batch_size")
-        other._next, other._running = (0, 0), None
+        other._next, other._running, other._pools = (0, 0), None, defaultdict(Pool)
         return other
 
     def set_epoch(self, epoch: int) -> None:

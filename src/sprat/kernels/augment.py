@@ -6,13 +6,16 @@ from typing import ClassVar
 
 from sprat.compiler import (
     F32,
+    U8,
     U64,
+    DType,
     Index,
     Shape,
     Tensor,
     Value,
     blocks,
     constant,
+    fma,
     grid,
     loop,
     merged,
@@ -29,7 +32,8 @@ BY_POSITION = 1
 """The bit of an epoch's key that is set when rows repeat, so that each repeat gets draws of its own."""
 
 _LINE = 64
-_PREFETCHED_BYTES = 4096  # the hardware's own prefetcher takes over inside longer rows
+_PREFETCHED_BYTES = 512  # more would stall the core; the hardware takes over inside longer rows
+_UNROLLED = 4
 
 
 class Transform(ABC):
@@ -88,9 +92,9 @@ def take_rows(
     transforms: tuple[Transform, ...],
 ) -> None:
     """y[i] = transforms(source[rows[i]] / divisor), with the draws that `counters[i]` names."""
-    ahead = -(-_PREFETCHED_BYTES // (source.at(0).size * source.dtype.itemsize))
+    ahead = min(-(-4 * _PREFETCHED_BYTES // (source.at(0).size * source.dtype.itemsize)), 16)
     for i in loop(count):
-        _prefetch(source.at(rows[minimum(i.astype() + min(ahead, 16), count - 1)]))
+        _prefetch(source.at(rows[minimum(i.astype() + ahead, count - 1)]))
         _transform(y.at(i), source.at(rows[i]), divisor, transforms, key, counters[i])
 
 
@@ -102,7 +106,7 @@ def _transform(
     if transforms and not _is_dense(x):
         x, strided = scratch(*x.shape, dtype=x.dtype), x
         move(x, strided, unchanged)
-    pending = to_float(divisor) if y.dtype == F32 else unchanged
+    pending = _to_float(x.dtype, divisor) if y.dtype == F32 else unchanged
     for number, transform in enumerate(transforms):
         is_last = number == len(transforms) - 1
         converts = is_last or not transform.keeps_dtype
@@ -116,6 +120,14 @@ def _transform(
         move(y, x, pending)
 
 
+def _to_float(dtype: DType, divisor: float) -> Convert:
+    """byte / 255 without a division: 1 / 255 in two parts gives the same bits for all 256 bytes."""
+    if dtype != U8 or divisor != 255:
+        return to_float(divisor)
+    high = 257 / 2**16  # few enough bits that its multiples are exact
+    return lambda value: fma(value.astype(F32), high, value.astype(F32) * (1 / 255 - high))
+
+
 def subkey(key: Value, number: int) -> Value:
     return mix(key, constant(number, U64))
 
@@ -125,13 +137,15 @@ def unchanged(value: Value) -> Value:
 
 
 def move(y: Tensor, x: Tensor, convert: Convert) -> None:
-    """As `copy`, but with whole vectors of bytes too."""
+    """As `copy`, but with several whole vectors a turn, also of bytes."""
     y, x = merged(y, x)
     if y.strides[-1] != 1 or x.strides[-1] != 1:
         copy(y, x, convert)
         return
     for outer in grid(*y.shape[:-1]):
-        for span in blocks(y.shape[-1], max(1, vector_width() * F32.itemsize // y.dtype.itemsize)):
+        for span in blocks(
+            y.shape[-1], max(1, _UNROLLED * vector_width() * F32.itemsize // y.dtype.itemsize)
+        ):
             run = Index.of(span.start).spread(span.length)
             y[*outer, run] = convert(x[*outer, run])
 

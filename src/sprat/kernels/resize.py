@@ -1,11 +1,13 @@
 """Bicubic resizing of RGB bytes. One compiled kernel serves all sizes."""
 
 from sprat.compiler import (
+    ANY,
     F32,
     I32,
     I64,
     U8,
     Index,
+    Span,
     Tensor,
     Value,
     Var,
@@ -14,45 +16,64 @@ from sprat.compiler import (
     loop,
     maximum,
     minimum,
-    vector_width,
+    scratch,
     where,
 )
 
 EIGHTHS = 8  # a JPEG that is decoded at a smaller scale may end inside a pixel
+_RUN = 32  # bytes a turn: enough independent sums to hide the latency of each
+LEAST_SIDE, MOST_SIDE = _RUN // 3 + 1, 8192
 
 
-def resample_rows(
-    y: Tensor, x: Tensor, line: Tensor, rows: Value, columns: Value, size: Value, extent: Value
+def resize(
+    y: Tensor, x: Tensor, rows: Value, columns: Value, size: Value, height: Value, width: Value
 ) -> None:
-    """From x of (rows, columns, 3), y of (columns, size, 3): a second call does the other axis.
+    """x is (rows, columns, 3), and its picture covers height x width eighths of a pixel.
 
-    All three tensors are flat, and `line` holds one row of x as floats. The picture covers `extent`
-    eighths of x's rows. When it shrinks, the filter widens, so that fine patterns do not alias.
+    y receives (size, size, 3), and has room for (columns, size, 3) behind that. Both are flat, and
+    all sides lie from LEAST_SIDE to MOST_SIDE.
     """
-    length, width = columns * 3, vector_width()
+    between = y.at(Span(size * size * 3, ANY))
+    weights, line = scratch(MOST_SIDE), scratch(MOST_SIDE * 3 + 1, dtype=U8)
+    _resample_rows(between, x, weights, line, rows, columns, size, height)
+    _resample_rows(y, between, weights, line, columns, size, size, width)
+
+
+def _resample_rows(
+    y: Tensor,
+    x: Tensor,
+    weights: Tensor,
+    line: Tensor,
+    rows: Value,
+    columns: Value,
+    size: Value,
+    extent: Value,
+) -> None:
+    """y of (columns, size, 3). When the picture shrinks the filter widens, so that patterns do not alias."""
+    length = columns * 3
     scale = extent.astype(F32) / (size * EIGHTHS).astype(F32)
     stretch = maximum(scale, 1.0)
     for out in loop(size):
         centre = (out.astype(F32) + 0.5) * scale
         first = maximum((centre - 2.0 * stretch + 0.5).astype(I64), 0)
-        stop = minimum((centre + 2.0 * stretch + 0.5).astype(I64), rows)
+        taps = minimum((centre + 2.0 * stretch + 0.5).astype(I64), rows) - first
         total = Var(constant(0.0))
-        for tap in loop(stop - first):
-            row = first + tap.astype()
-            weight = _cubic((row.astype(F32) + 0.5 - centre) / stretch)
-            total.value += weight
-            for lanes, start, count in (
-                (width, 0, length // width),
-                (1, length - length % width, length % width),
-            ):
-                for k in loop(count):
-                    run = (k * lanes + start).spread(lanes)
-                    before = where(row > first, line[run], 0.0)
-                    line[run] = fma(x[run + row * length].astype(F32), weight, before)
+        for tap in loop(taps):
+            weights[tap] = _cubic(((tap + first).astype(F32) + 0.5 - centre) / stretch)
+            total.value += weights[tap]
         factor = 1.0 / total.value
-        for column in loop(columns):
-            pixel = minimum(maximum(fma(line[(column * 3).spread(3)], factor, 0.5), 0.0), 255.0)
-            y[((Index.of(column.astype() * size) + out) * 3).spread(3)] = pixel.astype(I32).astype(U8)
+        for turn in loop((length + _RUN - 1) // _RUN):  # the last turn overlaps the one before
+            run = Index.of(minimum(turn.astype() * _RUN, length - _RUN)).spread(_RUN)
+            sums = Var(constant(0.0, F32, _RUN))
+            for tap in loop(taps):
+                sums.value = fma(
+                    x[run + (tap + first).astype() * length].astype(F32), weights[tap], sums.value
+                )
+            line[run] = minimum(maximum(fma(sums.value, factor, 0.5).astype(I32), 0), 255).astype(U8)
+        # Four bytes move in one instruction, and the next row mends the fourth. The last has no next.
+        for count, applies in (4, out.astype() < size - 1), (3, out.astype().equals(size - 1)):
+            for column in loop(where(applies, columns, 0)):
+                y[((out + column.astype() * size) * 3).spread(count)] = line[(column * 3).spread(count)]
 
 
 def _cubic(x: Value) -> Value:
