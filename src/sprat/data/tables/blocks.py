@@ -9,6 +9,7 @@ from sprat.arrays import Array
 from sprat.data.tables import cells
 from sprat.data.tables.clock import Clock
 from sprat.data.tables.engine import Connection, Engine, literal
+from sprat.data.tables.layout import SPREADSHEET_ERROR
 from sprat.data.tables.options import ReadOptions
 from sprat.data.tables.paths import Source
 from sprat.data.tables.pieces import Piece, TextPiece, TypedPiece
@@ -119,12 +120,13 @@ class _Reading:
 
     def _number(self, name: str, kind: str = "FLOAT") -> str:
         position = self._position(name)
-        cell = f"c{position}"
-        if isinstance(self.piece, TypedPiece) and not self.piece.numeric[position]:
-            cell += "::VARCHAR"
+        if isinstance(self.piece, TypedPiece) and self.piece.numeric[position]:
+            return f"coalesce(try_cast(c{position} AS {kind}), 'nan')"
+        text = cell = f"c{position}::VARCHAR"
         if self.piece.layout.decimal == ",":
-            cell = f"CASE WHEN NOT contains({cell}, '.') THEN replace({cell}, ',', '.') END"
-        return f"try_cast({cell} AS {kind})"
+            text = f"CASE WHEN NOT contains({cell}, '.') THEN replace({cell}, ',', '.') END"
+        # The commonest missing values are settled here, which saves reading the piece again for them.
+        return f"coalesce(try_cast({text} AS {kind}), CASE WHEN {cell} IN ('', 'NA', '?') THEN 'nan'::{kind} END)"
 
     def _state(self) -> str:
         """SQL for what each row is. Plain rows are known by the first and cheapest test."""
@@ -146,7 +148,8 @@ class _Reading:
             WHEN {is_void(0)} THEN {EMPTY}
             WHEN {" AND ".join(header) or "false"} THEN {HEADER}
             WHEN regexp_matches(c0, '^ *(# |// |```)')
-                OR regexp_matches(c0, '^ *(#|//)') AND {is_void(1)} AND c0 <> '#N/A' THEN {EMPTY}
+                OR regexp_matches(c0, '^ *(#|//)') AND {is_void(1)}
+                    AND NOT regexp_full_match(c0, '{SPREADSHEET_ERROR}') THEN {EMPTY}
             WHEN c{named - 1} IS NULL THEN {SHORT}
             WHEN NOT {is_void(named)} THEN {LONG}
             WHEN trim(c0) IN ({TOTALS}) THEN {TOTAL}

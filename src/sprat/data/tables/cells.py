@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 MISSING_LABELS = frozenset({"", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "#N/A", "<NA>", "NaT"})
 MISSING_NUMBERS = frozenset({word.lower() for word in MISSING_LABELS} | {"none", "-", "--", ".", "-nan"})
 
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 _PLAIN = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _RESPELT_NUMBER = re.compile(r"-?\d+([.,]\d+([eE][-+]?\d\d?)?|[eE][-+]\d\d?)")  # not an id such as 12e345
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,' ])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
@@ -18,7 +19,7 @@ _DATE_OR_TIME = re.compile(
 
 def tidy(cell: str) -> str:
     """Text without the differences that nobody sees."""
-    return " ".join(unicodedata.normalize("NFC", cell).split())
+    return " ".join(unicodedata.normalize("NFC", _COLOUR_CODE.sub("", cell)).split())
 
 
 def key(cell: object) -> str:

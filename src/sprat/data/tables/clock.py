@@ -7,7 +7,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import NamedTuple
 
-from sprat.data.tables.cells import is_missing, number, words
+from sprat.data.tables.cells import is_date_or_time, number, words
 from sprat.data.tables.engine import literal
 
 SECONDS = {
@@ -70,7 +70,7 @@ def choose_clock(times: dict[str, list[str]], counters: list[str]) -> Clock | No
         if number(days[0]) is None and number(hours[0]) is None:
             candidates[date, time] = [f"{day} {hour}" for day, hour in zip(days, hours, strict=False)]
     for columns, cells in candidates.items():
-        cells = [cell for cell in cells[:200] if not is_missing(cell)]
+        cells = [cell for cell in cells[:200] if is_date_or_time(cell) or number(cell) is not None]
         if cells and (clock := _numeric(columns, cells) or _written(columns, cells)):
             found.append(((len(set(cells)), clock.seconds is not None, clock.formats is None), clock))
     if found:

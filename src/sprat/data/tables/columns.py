@@ -22,7 +22,8 @@ ID_WORDS = {"id", "uuid", "guid"}
 NUMBER_WORDS = {"no", "nr", "num", "number", "name", "index", "idx", "code", "counter", "0", *ID_WORDS}
 LABELS = {"label", "labels", "class", "activity", "gesture", "target"}
 
-_WITH_UNIT = re.compile(r"([$€£¥]?) ?(-?\d[\d.,]*)\s?([^\d]{0,8})")
+# As in $5, 12 kg, or what a serial monitor shows: x:1.5 and 10:15:02.123 -> 1.5.
+_WITH_UNIT = re.compile(r"(?:[\d:.]+ -> )?([$€£¥]|[^\W\d]\w* ?[:=]|) ?(-?\d[\d.,]*)\s?([^\d]{0,8})")
 _AXIS_FORMS = [
     re.compile(form, re.I)
     for form in (
@@ -123,15 +124,18 @@ class Columns:
     def _counts_rows(self, name: str, core: str, values: list[float]) -> bool:
         if core in COUNTERS or (not core and not name.isdigit()):
             return _rises(values) and 2 * len(set(values)) > len(values)
-        # Under any other name only the first column counts rows, and only if it alone rises so.
-        others = (self._numbers[other] for other in self.names[1:])
+        if name == "0" and self.has_header:  # the index of a data frame, in any order
+            return len(set(values)) == len(values)
+        # Under any other name only the first column counts rows, and not if measurements rise likewise.
         return (
             name == self.names[0]
             and not any(form.fullmatch(name) for form in _AXIS_FORMS[:2])
-            and _is_even(values)
-            and values[1] - values[0] == 1
-            and not any(other and _is_even(other) for other in others)
-        ) or (name == "0" and self.has_header and len(set(values)) == len(values) > 7)
+            and _counts_up(values)
+            and not any(
+                _counts_up(self._numbers[other]) and self.kind(other) is Kind.NUMBER
+                for other in self.names[1:]
+            )
+        )
 
     def sentinel(self, names: list[str]) -> str | None:
         """A note on a value such as -999 that lies far below all others again and again."""
@@ -156,6 +160,8 @@ def _as_numbers(column: list[str]) -> list[float] | None:
     strays = sum(value is None for value in read.values())
     if len(values) >= 0.9 * len(column) or len(read) - strays >= 4 * strays + (len(column) > 20):
         return values
+    if len(read) - strays > 12 and 3 * sum(not value.is_integer() for value in values) > len(column):
+        return values
     measures = [found for cell in read if (found := _WITH_UNIT.fullmatch(cell))]
     if len(measures) > max(0.9 * len(read), 12) and len({(m[1], m[3]) for m in measures}) == 1:
         return [cells.number(found[2]) or 0.0 for found in measures]
@@ -171,6 +177,10 @@ def _rises(values: list[float]) -> bool:
 def _is_even(values: list[float]) -> bool:
     steps = sorted(map(operator.sub, values[1:], values))
     return len(steps) >= 7 and 0 < steps[len(steps) * 9 // 10] < 1.5 * steps[len(steps) // 10]
+
+
+def _counts_up(values: list[float] | None) -> bool:
+    return values is not None and _is_even(values) and values[1] - values[0] == 1
 
 
 def is_label_name(name: str) -> bool:

@@ -10,12 +10,16 @@ from sprat.data.tables.cells import decimal_mark, find_name, is_date_or_time, is
 from sprat.data.tables.options import ReadOptions
 
 COMMENT_MARKS = ("#", "//", "```")
+SPREADSHEET_ERROR = "#(N/A|[A-Z/0]+[!?])"
 LINES_SEARCHED = 300
 ROWS_COMPARED = 24
 
 _UNIT = re.compile(
     r"|[-1%]|[(\[].*[)\]]|.*[/°²^].*|[mkµunhc]?(s|g|m|v|a|t|hz|pa|n)|deg|rad|dps|sec|[ckf]|rpm|units?", re.I
 )
+
+
+_SPOILT = re.compile(r"\d[.,]\d|^-?inf(inity)?$|^" + SPREADSHEET_ERROR, re.I)
 
 
 class Row(NamedTuple):
@@ -30,7 +34,7 @@ class Row(NamedTuple):
 
     @property
     def is_comment(self) -> bool:
-        return self.cells[0].startswith(COMMENT_MARKS)
+        return self.cells[0].startswith(COMMENT_MARKS) and not re.fullmatch(SPREADSHEET_ERROR, self.cells[0])
 
 
 class Layout(NamedTuple):
@@ -76,9 +80,11 @@ def find_layout(lines: Sequence[str], options: ReadOptions, expected: Sequence[s
     if not body:
         raise ValueError(f"{where} has no rows{f' after the {offset} lines skipped' if offset else ''}.")
     numeric = _numeric_columns(body)
-    used = max(row.used for row in body)
+    used = sorted(row.used for row in body)[len(body) // 2]
     if options.header is False:
         head = None
+    elif isinstance(options.header, list) and not numeric:
+        head = 0 if rows[0].cells[: rows[0].used] == options.header else None
     elif options.header is True and options.skip is not None:
         head = 0
     else:
@@ -202,7 +208,7 @@ def _first_full(rows: list[Row], used: int) -> int:
 
 def _is_units(row: Row, numeric: list[int]) -> bool:
     cells = [row.cells[k] for k in numeric if k < len(row.cells)]
-    return (
+    return all(cell and not cell.strip("-=") for cell in row.cells[: row.used]) or (
         _count_words(row, numeric) > 0
         and not any(number(cell) is not None and cell != "1" for cell in cells)
         and 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) > len(cells)
@@ -237,7 +243,16 @@ def _header(rows: list[Row], numeric: list[int], used: int, expected: Sequence[s
         and (not row.is_comment or row.used > 1 or index == 0)
     ]
     named = [k for k in named if k - 1 not in named or not _is_units(rows[k], numeric)]
-    return max(named, key=lambda k: (min(len({*rows[k].cells} - {""}), used), k), default=None)
+    return max(
+        named,
+        key=lambda k: (min(len({*rows[k].cells} - {""}), used), not _is_spoilt(rows[k]), k),
+        default=None,
+    )
+
+
+def _is_spoilt(row: Row) -> bool:
+    """Whether a row of words is more likely a damaged row of data than a header."""
+    return any(_SPOILT.search(cell) for cell in row.cells)
 
 
 def _numbers_columns(rows: list[Row]) -> bool:

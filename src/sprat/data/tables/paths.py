@@ -59,7 +59,8 @@ def find_sources(given: Any) -> list[Source]:
         raise FileNotFoundError(f"{path} holds no CSV, TSV, Parquet or xlsx files.")
     sources = [Source(str(file), file, file.parts[len(path.parts) : -1]) for file in files]
     if all(source.folders and source.folders[0].lower() in PARTS for source in sources):
-        return [s._replace(folders=s.folders[1:], part=PARTS[s.folders[0].lower()]) for s in sources]
+        sources = [s._replace(folders=s.folders[1:], part=PARTS[s.folders[0].lower()]) for s in sources]
+        sources.sort(key=lambda source: source.part)  # the first file decides about the columns
     return sources
 
 

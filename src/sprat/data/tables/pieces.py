@@ -18,7 +18,7 @@ from sprat.data.tables.text import open_text
 
 HEAD_CHARACTERS = 1 << 17
 HEAD_ROWS = 2000
-PIECE_CHARACTERS = 1 << 22
+PIECE_CHARACTERS = 1 << 21
 PIECE_CELLS = 1 << 21
 LONGEST_LINE = 1 << 21
 MOST_COLUMNS = 50_000
@@ -51,7 +51,7 @@ class TextPiece(Piece):
     def relation(self, connection: Connection, folder: Path) -> Iterator[str]:
         # Every line becomes a row, empty ones too, so that each row's line is known. Absent cells are
         # NULL and empty ones are '', which lets the caller refuse a row of another length.
-        text = "".join(self.texts).replace("\0", "")
+        text = "".join(self.texts).replace("\0", "")  # SD cards leave such padding
         if self.layout.separator == " ":
             text = "\n".join([" ".join(line.split()) for line in text.split("\n")])
         data = text.encode()
@@ -154,8 +154,9 @@ class Cutter:
         for (above, shape), layout in self._layouts.items():  # files from one logger start alike
             if text.startswith(above) and _shape(text, len(above), layout) == shape:
                 return layout, text[len(above) :]
-        if "\0" in text[:200]:
+        if "\0" in text[:8]:
             raise ValueError(f"{source.name} is not a text file. If it is UTF-16, give encoding='utf-16-le'.")
+        text = text.replace("\0", "")
         lines = text.split("\n")
         if max(map(len, lines)) >= LONGEST_LINE:
             raise _too_long(source.name)
@@ -181,7 +182,7 @@ class Cutter:
                 yield TextPiece(layout, [span], [text])
                 line += span.length
                 # A query's cost grows with its columns, so wide tables take longer pieces.
-                text = _read_lines(stream, PIECE_CHARACTERS * min(1 + layout.width // 200, 8), source.name)
+                text = _read_lines(stream, PIECE_CHARACTERS * min(1 + layout.width // 16, 8), source.name)
 
     def _typed_pieces(self, index: int, size: int | None = None) -> Iterator[Piece]:
         source = self.sources[index]

@@ -15,6 +15,7 @@ from sprat.data.tables.columns import Kind
 from sprat.data.tables.labels import Labels
 from sprat.data.tables.scan import Rows
 from sprat.data.tables.splits import Division
+from sprat.data.tables.spool import release
 
 
 class Origin(NamedTuple):
@@ -35,7 +36,7 @@ class Samples(Dataset):
         self.notes = list(data.notes)
         """What a user should be told about this reading, a sentence each."""
         if choice.groupings:
-            self.groups = data.texts[choice.groupings[0]].codes[self.rows_of(slice(None))]
+            self.groups = self._units(choice.groupings[0], slice(None))
 
     def __len__(self) -> int:
         return len(self._data.numbers if self._rows is None else self._rows)
@@ -76,7 +77,7 @@ class Samples(Dataset):
         if parts.any() and (division := splits.by_folder(samples, parts[self._files(samples)])):
             return division
         for name in self._choice.groupings:
-            units = self._data.texts[name].codes[self.rows_of(samples)]
+            units = self._units(name, samples)
             noun = (
                 "recording"
                 if self._choice.kinds.get(name) is Kind.RECORDING and name != self._choice.group
@@ -87,6 +88,12 @@ class Samples(Dataset):
             if division and (name == self._choice.group or self._has_all(division.train, labels)):
                 return division
         return self._divide_ungrouped(samples, labels, test_ratio, seed)
+
+    def _units(self, name: str, samples: Any) -> Array:
+        codes = self._data.texts[name].codes
+        units = np.asarray(codes[self.rows_of(samples)])
+        release(codes)
+        return units
 
     def _files(self, samples: Array) -> Array:
         return np.asarray(self._data.origins.locate(self.rows_of(samples))[0])

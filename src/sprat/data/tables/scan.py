@@ -140,6 +140,7 @@ class Scanner:
         threads = min(usable_cpus(), MOST_THREADS)
         pending: deque[Future[Block]] = deque()
         with ThreadPoolExecutor(threads) as pool:
+            pool.submit(self.cutter.engine.connect)  # starts DuckDB while the first piece is unpacked
             for piece in self.cutter.pieces():
                 pending.append(pool.submit(parser, piece))
                 while pending and (len(pending) > threads + 1 or pending[0].done()):

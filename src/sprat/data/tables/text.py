@@ -37,7 +37,9 @@ def open_text(path: Path, options: ReadOptions, engine: Engine) -> Iterator[IO[s
             f"{path} is not {options.encoding or 'UTF-8'} text. If it is a table, give its encoding=, such "
             "as 'cp1252' or 'utf-16'."
         ) from None
-    except (EOFError, lzma.LZMAError, zlib.error, gzip.BadGzipFile) as error:
+    except (EOFError, lzma.LZMAError, zlib.error, OSError) as error:
+        if getattr(error, "errno", None):  # from the system, not from unpacking
+            raise
         raise ValueError(f"{path} is damaged, cut short or not a {packing} file: {error}") from None
 
 
@@ -68,7 +70,7 @@ def _workbook(path: Path, name: str | None) -> IO[str]:
     except ImportError:
         raise ValueError(f"Reading {path.name} needs the xlsx extra: pip install 'sprat[xlsx]'") from None
     try:
-        with CalamineWorkbook.from_path(path) as book:
+        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
             if name is not None and name not in book.sheet_names:
                 raise ValueError(f"{path} has no sheet {name!r}, only {listing(book.sheet_names)}.")
             sheets = [book.get_sheet_by_name(each) for each in book.sheet_names if name in (None, each)]

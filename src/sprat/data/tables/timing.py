@@ -39,9 +39,9 @@ def measure(times: Array, starts: Array, max_gap: float | None) -> Timing:
             each = jumps / np.maximum(held[:-1], held[1:])
             ordered = np.sort(np.abs(each))
             low, usual, high = (ordered[int((len(ordered) - 1) * share)] for share in (0.1, 0.5, 0.9))
-            # Jitter makes steps both short and long. Lost samples only make them long. A step of twice
-            # the usual is no gap, because a clock that rounds its times shows such steps too.
-            limit = 2.5 * usual + (3 * (high - low) if usual - low > 0.05 * usual else 0)
+            # Twice the usual step is no gap, because a clock that rounds its times shows such steps.
+            # Nor is a long step that is common, as where samples arrive in packets.
+            limit = 2.5 * usual + 3 * (high - low)
             broken = (jumps < 0) | (each > limit if max_gap is None else jumps > max_gap)
             gaps.append(first + timed[ticks[broken]])
             pauses.append(first + timed[ticks[broken & ((jumps < 0) | (each > 50 * usual))]])
