@@ -4,7 +4,12 @@ import sys
 
 import typer
 
+from sprat.cli.pack import pack
+from sprat.cli.profile import profile
+
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(pack)
+app.command()(profile)
 
 
 @app.callback()

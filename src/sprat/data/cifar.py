@@ -106,7 +106,7 @@ def _unpack(path: Path) -> dict[str, bytes]:
                 name = PurePosixPath(member.name).name
                 if name in wanted and member.isfile() and (content := archive.extractfile(member)):
                     files[name] = content.read()
-            archive.fileobj.read(1 << 20)  # type: ignore[union-attr]  # the checksum follows the last member
+            archive.fileobj.read(1 << 20)  # the checksum follows the last member
     except (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError) as error:
         reason = str(error).splitlines()[0].rstrip(":")
         raise ValueError(
@@ -141,9 +141,8 @@ def _batch(layout: Layout, name: str, content: bytes) -> tuple[Array, Array]:
             np.asarray(batch.get("data")),
             np.asarray(batch.get("labels", batch.get("fine_labels"))),
         )
-        if (pixels.dtype, pixels.shape) != (np.uint8, (*labels.shape[:1], _PIXELS)) or (
-            labels.ndim != 1 or labels.dtype.kind not in "iu"
-        ):
+        has_labels = labels.ndim == 1 and labels.dtype.kind in "iu"
+        if not has_labels or pixels.dtype != np.uint8 or pixels.shape != (len(labels), _PIXELS):
             raise ValueError(f"{name} does not hold rows of {_PIXELS:,} bytes with a label each.")
     return pixels.reshape(-1, 3, 32, 32), labels
 

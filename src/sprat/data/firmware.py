@@ -97,7 +97,7 @@ class FirmwareDataset(Dataset):
         count = len(self)
         if count < 2:
             raise ValueError(f"A split needs at least two samples, not {count}.")
-        ratio = np.float32(real_number(test_ratio, "test_ratio", 0, 1))
+        ratio = np.float32(min(max(real_number(test_ratio, "test_ratio"), 0), 1))  # the firmware clamps too
         n_test = min(max(int(np.float32(count) * ratio + np.float32(0.5)), 1), count - 1)
         order, train, test = _shuffled(self._indices, seed), copy.copy(self), copy.copy(self)
         train._start(order[:-n_test])

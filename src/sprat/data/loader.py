@@ -62,7 +62,7 @@ class DataLoader:
             raise TypeError(f"collate must be a function of a list of samples, not {collate!r}.")
         if to != "numpy" or device is not None:
             raise ValueError(
-                "Batches are NumPy arrays for now. Wrap them with torch.from_numpy or jax.numpy.asarray."
+                "Batches are NumPy arrays only. Wrap them with torch.from_numpy or jax.numpy.asarray."
             )
         self.dataset = dataset
         self.transforms = checked_transforms(transform)

@@ -85,7 +85,7 @@ def profile(
 def _sized_batches(loader: DataLoader) -> Iterator[tuple[int, Any]]:
     while True:
         epoch = loader.begin_epoch()
-        yield from zip(memoryview(epoch.bounds[1:] - epoch.bounds[:-1]), loader.batches(epoch), strict=True)
+        yield from zip((epoch.bounds[1:] - epoch.bounds[:-1]).data, loader.batches(epoch), strict=True)
 
 
 def _run(
