@@ -120,7 +120,7 @@ def test_without_a_network_the_error_says_which_files_to_put_where(tmp_path, clo
 
 
 DOWNLOADER = """
-import pickle, sys, sprat.data
+import pickle, sys, sprat.data.catalog
 sprat.data.catalog.MNIST = pickle.loads(bytes.fromhex(sys.argv[1]))
 print(len(sprat.data.download_mnist(sys.argv[2], mirror=sys.argv[3])[0]))
 """

@@ -1,31 +1,50 @@
 """Data sets and the ways to read them."""
 
+import importlib
 from typing import TYPE_CHECKING
 
-from sprat.data.cifar import read_cifar
 from sprat.data.dataset import Dataset, Subset, TensorDataset
-from sprat.data.download import download_cifar10, download_cifar100, download_fashion_mnist, download_mnist
-from sprat.data.firmware import FirmwareDataset
-from sprat.data.idx import read_idx
-from sprat.data.image_folder import ImageFolder
 from sprat.data.loader import DataLoader
-from sprat.data.patches import write_patch_records
-from sprat.data.profiling import Profile, profile
-from sprat.data.records import PatchRecords, read_image, read_label
 from sprat.kernels.augment_images import Cutout, RandomCrop, RandomFlip
 from sprat.kernels.augment_values import Jitter, Normalize, RandomRotation, RandomScale
 
 if TYPE_CHECKING:
+    from sprat.data.cifar import read_cifar
+    from sprat.data.download import (
+        download_cifar10,
+        download_cifar100,
+        download_fashion_mnist,
+        download_mnist,
+    )
+    from sprat.data.firmware import FirmwareDataset
+    from sprat.data.idx import read_idx
+    from sprat.data.image_folder import ImageFolder
+    from sprat.data.patches import write_patch_records
+    from sprat.data.profiling import Profile, profile
+    from sprat.data.records import PatchRecords, read_image, read_label
     from sprat.data.tables import read_recordings, read_table
 else:
+    _ON_FIRST_USE = {
+        "cifar": ["read_cifar"],
+        "download": ["download_cifar10", "download_cifar100", "download_fashion_mnist", "download_mnist"],
+        "firmware": ["FirmwareDataset"],
+        "idx": ["read_idx"],
+        "image_folder": ["ImageFolder"],
+        "patches": ["write_patch_records"],
+        "profiling": ["Profile", "profile"],
+        "records": ["PatchRecords", "read_image", "read_label"],
+        "tables": ["read_recordings", "read_table"],
+    }
 
     def __getattr__(name: str) -> object:
-        """The readers of tables load on first use, which keeps `import sprat` quick."""
-        if name not in ("read_recordings", "read_table"):
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from sprat.data import tables
+        """The readers load on first use, which keeps `import sprat` quick."""
+        for module, names in _ON_FIRST_USE.items():
+            if name in names:
+                return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
-        return getattr(tables, name)
+    def __dir__() -> list[str]:
+        return __all__
 
 
 __all__ = [

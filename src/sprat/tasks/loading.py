@@ -10,6 +10,9 @@ from sprat import data
 from sprat.data.cifar import unpacked_cifars
 from sprat.data.idx import read_idx_pair
 from sprat.data.records import IMAGES
+from sprat.nn.model_file import load
+from sprat.train.optimizers import Adam
+from sprat.train.trainer import Trainer
 
 _LOSSES = {"classes": "cross_entropy", "binary": "binary_cross_entropy", "values": "mse"}
 
@@ -29,8 +32,6 @@ def profile_dataset(dataset: data.Dataset, batch_sizes: Sequence[int], model: Pa
 
 
 def _training_step(path: Path) -> Callable[..., float]:
-    from sprat import Adam, Trainer, load
-
     model = load(path)
     return Trainer(model, Adam(), _LOSSES[model.task]).step
 
