@@ -1,7 +1,9 @@
 """A program with its memory and machine code, ready to run."""
 
+import functools
+import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,10 +11,12 @@ from numpy.typing import NDArray
 
 from sprat.compiler import jit, runtime, team
 from sprat.compiler.ir import Value
-from sprat.compiler.memory import AllShards, Buffer, External, aligned_zeros, place
+from sprat.compiler.memory import AllShards, Buffer, External, address_of, aligned_zeros, place
 from sprat.compiler.program import HALT, Phase, Program
 from sprat.compiler.tensor import Tensor, round_up
 
+_Stage = Callable[[int, int], bool]  # runs steps, and says whether it halted
+_RUN_SECONDS = 0.04
 _PAGE = 4096  # prefetchers stop at a page's end, so shards a page apart never pull at each other's lines
 
 
@@ -21,7 +25,9 @@ class Executable:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.halted_step = 0
+        self._clock = memoryview(np.zeros(runtime.ENTRIES, np.int64).data)  # the header of the last table run
+        self._pace = 1
+        self._bound: dict[External, NDArray[Any]] = {}
         private = [buffer for buffer in program.buffers if not buffer.shared and buffer.first_use >= 0]
         offsets, span = place(private)
         pitch = round_up(span, _PAGE)
@@ -34,43 +40,44 @@ class Executable:
         self.arena = aligned_zeros((size,), np.uint8)
         self._address: int = self.arena.ctypes.data
         self._uses: defaultdict[External, list[tuple[memoryview, int, int]]] = defaultdict(list)
-        self._sections: dict[int, list[_Native | Callable[[int], None]]] = {}
+        self._sections: dict[int, tuple[list[_Stage], memoryview]] = {}
 
     def bind(self, slot: Tensor, array: NDArray[Any]) -> None:
         """Point a slot at an array, which the caller has checked against what the kernels will touch."""
         external = slot.base
-        if external.keep is not array:
-            external.address, external.keep = array.ctypes.data, array
-            for words, index, offset in self._uses[external]:
-                words[index] = external.address + offset
+        self._bound[external] = array
+        address = external.address = address_of(array)
+        for words, index, offset in self._uses[external]:
+            words[index] = address + offset
 
-    def release(self, slot: Tensor) -> None:
-        """Let go of a slot's array. Bind another before the next run."""
-        slot.base.keep = None
+    def release(self) -> None:
+        """Let go of the slots' arrays. Bind others before the next run."""
+        self._bound.clear()
 
-    def view(self, tensor: Tensor) -> NDArray[Any]:
-        """The memory of a tensor from `Program.all_shards`."""
-        strides = [stride * tensor.dtype.itemsize for stride in tensor.strides]
-        offset = self.locate(tensor, 0) - self._address
-        return np.ndarray(tensor.shape, tensor.dtype, self.arena.data, offset, strides)
+    def run(self, start: int = 0, stop: int = 1, section: int = 0) -> bool:
+        """Run steps. Returns whether a kernel has halted the run."""
+        stages, self._clock = self._sections.get(section) or self._link(section)
+        self._clock[runtime.CURRENT_STEP] = start
+        if len(stages) == 1:
+            return stages[0](start, stop)
+        return any(stage(step, step + 1) for step in range(start, stop) for stage in stages)
 
-    def run(self, start: int = 0, stop: int = 1, section: int = 0) -> int:
-        """Run steps. Returns 0, or what a kernel stored in HALT during `halted_step`."""
-        stages = self._sections.get(section) or self._link(section)
-        if len(stages) > 1 and stop - start > 1:
-            return next(filter(None, (self.run(step, step + 1, section) for step in range(start, stop))), 0)
-        for stage in stages:
-            if not isinstance(stage, _Native):
-                stage(start)
-                continue
-            words = stage.words
-            words[runtime.CURRENT_STEP] = start
-            words[runtime.HALTED] = 0
-            stage.run(stop)
-            if words[runtime.HALTED]:
-                self.halted_step = words[runtime.CURRENT_STEP]
-                return words[runtime.HALTED]
-        return 0
+    @property
+    def reached(self) -> int:
+        """The first step of the last run that was not completed."""
+        return self._clock[runtime.CURRENT_STEP]
+
+    def paced(self, start: int, stop: int, period: int = 1 << 30) -> Iterator[tuple[int, int]]:
+        """Cut steps into runs of some hundredths of a second, between which Python answers Ctrl-C.
+
+        No run crosses a multiple of `period`.
+        """
+        while start < stop:
+            steps, began = min(self._pace, period - start % period, stop - start), time.perf_counter()
+            yield start, start + steps
+            fitting = int(steps * _RUN_SECONDS / max(time.perf_counter() - began, 1e-6))
+            self._pace = max(1, min(fitting, 16 * self._pace))
+            start += steps
 
     def locate(self, tensor: Tensor, shard: int) -> int:
         base, offset = tensor.base, tensor.offset.fixed * tensor.dtype.itemsize
@@ -80,10 +87,21 @@ class Executable:
         start, pitch = self._places[buffer]
         return self._address + start + offset + (pitch * shard if buffer is base else 0)
 
-    def _link(self, section: int) -> list["_Native | Callable[[int], None]"]:
-        stages = self.program.sections[section]
-        self._sections[section] = [_Native(self, s) if isinstance(s, list) else s for s in stages]
+    def _link(self, section: int) -> tuple[list[_Stage], memoryview]:
+        stages: list[_Stage] = []
+        for stage in self.program.sections[section]:
+            if not isinstance(stage, list):
+                stages.append(functools.partial(_run_host, stage))
+            elif any(stage):
+                native = _Native(self, stage)
+                stages.append(native.run)
+        self._sections[section] = stages, native.words
         return self._sections[section]
+
+
+def _run_host(function: Callable[[int], None], start: int, stop: int) -> bool:
+    function(start)
+    return False
 
 
 class _Native:
@@ -122,4 +140,10 @@ class _Native:
                 self.words[index] = self.table[runtime.HALTED :].ctypes.data
             else:
                 executable._uses[tensor.base].append((self.words, index, words[index] - tensor.base.address))
-        self.run = team.runner(self.table)
+        self._run = team.runner(self.table)
+
+    def run(self, start: int, stop: int) -> bool:
+        words = self.words
+        words[runtime.CURRENT_STEP], words[runtime.HALTED] = start, 0
+        self._run(stop)
+        return words[runtime.HALTED] != 0

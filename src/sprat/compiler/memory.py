@@ -1,5 +1,6 @@
 """Buffers, and the planner that places them in one arena."""
 
+import ctypes
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -42,6 +43,13 @@ def aligned_zeros(shape: Sequence[int], dtype: DTypeLike = np.float32) -> NDArra
     block = np.zeros(round_up(size, ALIGNMENT) + ALIGNMENT, np.uint8)
     start = -block.ctypes.data % ALIGNMENT
     return block[start : start + size].view(dtype).reshape(shape)
+
+
+def address_of(array: NDArray[Any]) -> int:
+    try:  # four times as quick, which shows in the time of one small prediction
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
+    except (TypeError, ValueError):  # read-only, strided or empty
+        return array.ctypes.data
 
 
 def place(buffers: Sequence[Buffer]) -> tuple[dict[Buffer, int], int]:

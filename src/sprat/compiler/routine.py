@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from sprat.compiler import jit
 from sprat.compiler.kernel import Call
+from sprat.compiler.memory import address_of
 from sprat.compiler.target import host_target
 
 P = ParamSpec("P")
@@ -29,5 +30,5 @@ class Routine:
 
     def __call__(self, *operands: NDArray[Any] | int) -> None:
         workspace = np.empty(self._code.workspace_bytes, np.uint8) if self._code.workspace_bytes else 0
-        words = [item if isinstance(item, int) else item.ctypes.data for item in (workspace, *operands)]
+        words = [item if isinstance(item, int) else address_of(item) for item in (workspace, *operands)]
         self._function(self._words(*words), 0)

@@ -17,13 +17,11 @@ from sprat.compiler import (
     minimum,
     when,
 )
-from sprat.kernels.copy import Convert, copy, interleave
+from sprat.kernels.copy import Convert, copy, fill, interleave
 from sprat.kernels.reduce import fold
 
-COUNT, SIZE, STEPS_BEFORE, KEY = range(4)  # the words of `Batch.control`
-CONTROL_WORDS = 4
-
-BAD_INPUT, BAD_TARGET, BAD_LOSS = 1, 2, 3  # reasons to halt
+COUNT, SIZE, STEPS_BEFORE, KEY, SEED = range(5)  # the words of `Batch.control`
+CONTROL_WORDS = 5
 
 
 class Batch(NamedTuple):
@@ -70,7 +68,16 @@ def scatter(results: Tensor, y: Tensor, batch: Batch) -> None:
         copy(results.at(batch.position(sample)), y.at(sample.astype() // width, ..., sample.astype() % width))
 
 
-def halt_unless_finite(halt: Tensor, x: Tensor, reason: int) -> None:
+def halt_unless_finite(halt: Tensor, x: Tensor) -> None:
     x = x.reshape(-1)
     with when(fold(x.size, lambda i: (x[i] - x[i]).view(U32), operator.or_, constant(0, U32)).differs(0)):
-        halt.value = reason
+        halt.value = 1
+
+
+def silence_padding(dy: Tensor, batch: Batch) -> None:
+    """Zero the gradient of the places that only repeat the last sample."""
+    groups, width = dy.shape[0], dy.shape[-1]
+    held = maximum(batch.size() - batch.first, 0)
+    for spare in loop(groups * width - held):
+        sample = spare.astype() + held
+        fill(dy.at(sample // width, ..., sample % width))

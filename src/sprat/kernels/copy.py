@@ -92,6 +92,9 @@ def _joined(parts: list[Value]) -> Value:
 
 
 def _in_memory_order(*tensors: Tensor) -> list[Tensor]:
-    strides = tensors[0].strides
-    order = sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
+    """The first tensor's closest axis goes last. The others follow the last tensor's order."""
+    first, last = tensors[0], tensors[-1]
+    axes = range(len(first.shape))
+    closest = min(axes, key=lambda k: (first.shape[k] == 1, abs(first.strides[k])), default=None)
+    order = sorted(axes, key=lambda k: (k == closest, -abs(last.strides[k])))
     return [tensor.transpose(*order) for tensor in tensors]

@@ -1,0 +1,14 @@
+"""Importing the libraries that only some features need."""
+
+import importlib
+from typing import Any
+
+
+def require(module: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f'This needs {error.name}. In Sprat\'s source folder, run: pip install ".[{extra}]"',
+            name=error.name,
+        ) from None

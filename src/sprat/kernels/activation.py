@@ -1,0 +1,113 @@
+"""Elementwise activation functions and their slopes."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+from sprat.compiler import Tensor, Value, each, fma, maximum, merged, where
+from sprat.kernels import maths
+
+
+@dataclass(frozen=True)
+class Activation(ABC):
+    @property
+    def fuses(self) -> bool:
+        """Whether it is cheap, never falls, and finds its slope from y, so that x need not be stored."""
+        return False
+
+    @abstractmethod
+    def apply(self, x: Value) -> Value: ...
+
+    @abstractmethod
+    def chain(self, dy: Value, x: Value, y: Value) -> Value:
+        """dL/dx. Loads of x or y that it leaves unused cost nothing."""
+
+
+@dataclass(frozen=True)
+class Identity(Activation):
+    def apply(self, x: Value) -> Value:
+        return x
+
+    def chain(self, dy: Value, x: Value, y: Value) -> Value:
+        return dy
+
+
+@dataclass(frozen=True)
+class Rectifier(Activation):
+    slope: float = 0.0
+
+    @property
+    def fuses(self) -> bool:
+        return self.slope >= 0
+
+    def apply(self, x: Value) -> Value:
+        return where(x > 0.0, x, x * self.slope) if self.slope else maximum(x, 0)
+
+    def chain(self, dy: Value, x: Value, y: Value) -> Value:
+        return where(x > 0.0, dy, dy * self.slope if self.slope else 0.0)
+
+
+@dataclass(frozen=True)
+class Logistic(Activation):
+    def apply(self, x: Value) -> Value:
+        return maths.sigmoid(x)
+
+    def chain(self, dy: Value, x: Value, y: Value) -> Value:
+        return dy * (y * (1.0 - y))
+
+
+@dataclass(frozen=True)
+class HyperbolicTangent(Activation):
+    def apply(self, x: Value) -> Value:
+        return maths.tanh(x)
+
+    def chain(self, dy: Value, x: Value, y: Value) -> Value:
+        return dy * (1.0 - y * y)
+
+
+@dataclass(frozen=True)
+class Swish(Activation):
+    def apply(self, x: Value) -> Value:
+        return x * maths.sigmoid(x)
+
+    def chain(self, dy: Value, x: Value, y: Value) -> Value:
+        gate = maths.sigmoid(x)
+        return dy * fma(y, 1.0 - gate, gate)
+
+
+@dataclass(frozen=True)
+class Gaussian(Activation):
+    """GELU's tanh form, written with a sigmoid: (1 + tanh(u)) / 2 = sigmoid(2 u)."""
+
+    linear: ClassVar[float] = 2 * math.sqrt(2 / math.pi)
+    cubic: ClassVar[float] = linear * 0.044715
+
+    def _gate(self, x: Value) -> Value:
+        return maths.sigmoid(x * fma(x * x, self.cubic, self.linear))
+
+    def apply(self, x: Value) -> Value:
+        return x * self._gate(x)
+
+    def chain(self, dy: Value, x: Value, y: Value) -> Value:
+        gate = self._gate(x)
+        return dy * fma(x * gate * (1.0 - gate), fma(x * x, 3 * self.cubic, self.linear), gate)
+
+
+def activate(y: Tensor, x: Tensor, activation: Activation) -> None:
+    y, x = merged(y, x)
+    for at in each(y.shape):
+        y[at] = activation.apply(x[at])
+
+
+def activate_backward(dy: Tensor, x: Tensor, y: Tensor, activation: Activation) -> None:
+    """Turns dy into dx in place."""
+    dy, x, y = merged(dy, x, y)
+    for at in each(dy.shape):
+        dy[at] = activation.chain(dy[at], x[at], y[at])
+
+
+def add(y: Tensor, a: Tensor, b: Tensor, activation: Activation) -> None:
+    y, a, b = merged(y, a, b.broadcast(y.shape))
+    for at in each(y.shape):
+        y[at] = activation.apply(a[at] + b[at])

@@ -1,0 +1,44 @@
+"""Scaled dot-product attention, one head of one group of samples at a time.
+
+Scores are kept as `[key, query, lane]`. The softmax then runs down the keys with the queries in
+the lanes, and needs no sums across a register in any layout.
+"""
+
+from sprat.compiler import Tensor, grid, scratch
+from sprat.kernels.matmul import matmul
+from sprat.kernels.softmax import softmax, softmax_backward
+
+
+def _heads(x: Tensor, parts: int, heads: int) -> Tensor:
+    """x as [group, head, part, token, feature, lane]."""
+    return x.reshape(*x.shape[:2], parts, heads, -1, x.shape[-1]).transpose(0, 3, 2, 1, 4, 5)
+
+
+def _flat(scores: Tensor) -> Tensor:
+    return scores.reshape(1, scores.shape[0], -1)
+
+
+def attention(y: Tensor, weights: Tensor | None, qkv: Tensor, heads: int) -> None:
+    """`weights`, as [group, head, key, query, lane], keeps the softmax for the backward pass."""
+    y, qkv = _heads(y, 1, heads), _heads(qkv, 3, heads)
+    groups, _, _, tokens, features, width = y.shape
+    for g, head in grid(groups, heads):
+        q, k, v = (qkv.at(g, head, part) for part in range(3))
+        p = weights.at(g, head) if weights else scratch(tokens, tokens, width)
+        matmul("kdl,qdl->kql", p, k, q)
+        softmax(_flat(p), _flat(p), features**-0.5)
+        matmul("kql,kdl->qdl", y.at(g, head, 0), p, v)
+
+
+def attention_backward(dqkv: Tensor, dy: Tensor, weights: Tensor, qkv: Tensor, heads: int) -> None:
+    dqkv, dy, qkv = _heads(dqkv, 3, heads), _heads(dy, 1, heads), _heads(qkv, 3, heads)
+    for g, head in grid(dy.shape[0], heads):
+        q, k, v = (qkv.at(g, head, part) for part in range(3))
+        dq, dk, dv = (dqkv.at(g, head, part) for part in range(3))
+        p, d = weights.at(g, head), dy.at(g, head, 0)
+        dp = scratch(*p.shape)
+        matmul("kql,qdl->kdl", dv, p, d)
+        matmul("kdl,qdl->kql", dp, v, d)
+        softmax_backward(_flat(dp), _flat(p), d.shape[1] ** -0.5)
+        matmul("kql,kdl->qdl", dq, dp, k)
+        matmul("kql,qdl->kdl", dk, dp, q)

@@ -1,0 +1,85 @@
+"""Work on each channel of activations seen as `[group, position, channel, lane]`."""
+
+from collections.abc import Callable, Sequence
+
+from sprat.compiler import Index, Shape, Tensor, Value, each, grid, lanes, loop, scratch, where
+from sprat.kernels.activation import Activation, Identity
+from sprat.kernels.batch import Batch
+from sprat.kernels.copy import fill
+from sprat.kernels.reduce import total
+
+At = tuple[Index, ...]
+
+
+def by_channel(x: Tensor) -> Tensor:
+    return x.reshape(x.shape[0], -1, *x.shape[-2:])
+
+
+def channel_sums(
+    sums: Sequence[Tensor], shape: Shape, terms: Callable[[At], Sequence[Value]], batch: Batch | None = None
+) -> None:
+    """sums[k][c] = terms(at)[k] added over all of channel c; given a batch, over its real samples only."""
+    groups, positions, channels, width = shape
+    partial = scratch(len(sums), channels, width)
+    fill(partial)
+    for g in loop(groups):
+        # Adding up each sample first keeps the rounding error of long sums small.
+        own = scratch(*partial.shape)
+        if positions > 1:
+            fill(own)
+            for p in loop(positions):
+                for c, lane in each((channels, width)):
+                    for k, term in enumerate(terms((g, p, c, lane))):
+                        own[k, c, lane] += term
+        for c, lane in each((channels, width)):
+            found = (
+                [own[k, c, lane] for k in range(len(sums))] if positions > 1 else terms((g, Index(), c, lane))
+            )
+            for k, term in enumerate(found):
+                partial[k, c, lane] += where(batch.holds(g * width + lane), term, 0.0) if batch else term
+    for k, result in enumerate(sums):
+        for c in lanes(channels) if width == 1 else loop(channels):
+            row = partial.at(k, c)
+            result[c] = row[0] if width == 1 else total(width, row.__getitem__)
+
+
+def epilogue_backward(dy: Tensor, db: Tensor | None, y: Tensor, activation: Activation) -> None:
+    """For y = activation(z + b) with a fused activation: turns dy into dz in place, and sums db."""
+    dy, y = by_channel(dy), by_channel(y)
+
+    def through(at: At) -> list[Value]:
+        dz = activation.chain(dy[at], y[at], y[at])
+        if activation != Identity():
+            dy[at] = dz
+        return [dz]
+
+    if db:
+        channel_sums([db], dy.shape, through)
+    else:
+        for at in each(dy.shape):
+            through(at)
+
+
+def standardize(y: Tensor, x: Tensor, mean: Tensor | None, std: Tensor) -> None:
+    channels = std.shape[0]
+    y, x = (t.reshape(-1, channels, t.shape[-1]) for t in (y, x))
+    if channels == 1:
+        y, x = y.reshape(1, 1, -1), x.reshape(1, 1, -1)
+    for p, c, lane in each(y.shape):
+        y[p, c, lane] = (x[p, c, lane] - mean[c] if mean else x[p, c, lane]) / std[c]
+
+
+def global_average(y: Tensor, x: Tensor) -> None:
+    x = x.reshape(x.shape[0], -1, y.size // y.shape[0])
+    y = y.reshape(y.shape[0], -1)
+    fill(y)
+    for g, p in grid(*x.shape[:2]):
+        for c in lanes(y.shape[1]):
+            y[g, c] += x[g, p, c] * (1 / x.shape[1])
+
+
+def global_average_backward(dx: Tensor, dy: Tensor) -> None:
+    dx = dx.reshape(dx.shape[0], -1, dy.size // dy.shape[0])
+    dy = dy.reshape(dy.shape[0], -1)
+    for g, p, c in each(dx.shape):
+        dx[g, p, c] = dy[g, c] * (1 / dx.shape[1])

@@ -1,0 +1,218 @@
+"""Convolution with bias, max-pool and activation fused in.
+
+Activations are `[group, row, column, channel, lane]`, already padded, and weights are
+`[i, j, input, output]`. A signal is an image with one column.
+"""
+
+import math
+from collections.abc import Iterator
+
+from sprat.compiler import Index, Span, Tensor, Value, current, loop, minimum, round_up, scratch
+from sprat.kernels import winograd
+from sprat.kernels.activation import Activation
+from sprat.kernels.conv_plan import ConvPlan
+from sprat.kernels.copy import copy, fill
+from sprat.kernels.dense import epilogue, with_bias
+from sprat.kernels.matmul import Finish, accumulate, assign, matmul
+from sprat.kernels.pool import Window, max_pool, pool_backward
+
+
+def conv(
+    y: Tensor,
+    winner: Tensor | None,
+    x: Tensor,
+    w: Tensor,
+    b: Tensor | None,
+    plan: ConvPlan,
+    activation: Activation,
+) -> None:
+    method = _method(w, plan)
+    for groups, pooled, source, _ in _strips(y, plan):
+        if plan.pool == (1, 1):
+            method.forward(with_bias(y.at(groups, pooled), b), x.at(groups, *source), epilogue(activation))
+        else:
+            strip = _strip(y, plan)
+            method.forward([strip], x.at(groups, *source), assign)
+            places = winner and winner.at(groups, pooled)
+            max_pool(y.at(groups, pooled), places, strip, Window(plan.pool, plan.pool), b, activation)
+
+
+def conv_backward(
+    dx: Tensor | None,
+    dw: Tensor | None,
+    dz: Tensor,
+    winner: Tensor | None,
+    x: Tensor,
+    w: Tensor,
+    plan: ConvPlan,
+) -> None:
+    """`dz` is the gradient before the activation, and after the pool."""
+    method = _method(w, plan)
+    if dx and x.shape[-1] == 1 and current().target.lanes > 1 and w.shape[2] > 1:
+        method.w = _inputs_last(method.w, -3 if plan.tile == 1 else -2)
+    sums = dw and method.weight_sums(dw)
+    for gradient in filter(None, (dx, sums)):
+        fill(gradient)
+    for groups, pooled, source, repeated in _strips(dz, plan):
+        strip = own = dz.at(groups, pooled)
+        if winner:
+            strip = _strip(dz, plan)
+            pool_backward(strip, own, winner.at(groups, pooled), Window(plan.pool, plan.pool))
+        elif repeated is not None:
+            strip = _strip(dz, plan)
+            copy(strip, own)
+        for row in () if repeated is None else loop(repeated):
+            fill(strip.at(slice(None), row))
+        method.backward(dx and dx.at(groups, *source), sums, strip, x.at(groups, *source))
+    if dw and sums:
+        method.collect(dw, sums)
+
+
+def pad(y: Tensor, x: Tensor, top: int, left: int) -> None:
+    """Put x into y, with zeros around it."""
+    bottom, right = top + x.shape[1], left + x.shape[2]
+    for g in loop(x.shape[0]):
+        middle = y.at(g, slice(top, bottom))
+        borders = y.at(g, slice(top)), y.at(g, slice(bottom, None))
+        for border in (
+            *borders,
+            middle.at(slice(None), slice(left)),
+            middle.at(slice(None), slice(right, None)),
+        ):
+            if border.size:
+                fill(border)
+        copy(middle.at(slice(None), slice(left, right)), x.at(g))
+
+
+def _inputs_last(w: Tensor, axis: int) -> Tensor:
+    """With channels in the lanes, dx needs the weights transposed: once here, not for every strip."""
+    order = list(range(len(w.shape)))
+    order = [*order[: axis - 1], *order[axis + 1 :], order[axis - 1], order[axis]]
+    moved = scratch(*[w.shape[k] for k in order]).transpose(*sorted(range(len(order)), key=order.__getitem__))
+    copy(moved, w)
+    return moved
+
+
+def _strip(y: Tensor, plan: ConvPlan) -> Tensor:
+    return scratch(plan.strip_groups, plan.strip_rows, y.shape[2] * plan.pool[1], *y.shape[3:])
+
+
+def _strips(y: Tensor, plan: ConvPlan) -> Iterator[tuple[Span, Span, tuple[Span, Span], Value | None]]:
+    """Each strip's groups, its rows of y, its rows and columns of x, and how many rows it repeats.
+
+    Where strips do not divide the rows, the last one moves up, so that one piece of code serves all.
+    """
+    window, rows = plan.window, plan.strip_rows // plan.pool[0]
+    height = (plan.strip_rows - 1) * window.stride[0] + window.reach(0)
+    width = (y.shape[2] * plan.pool[1] - 1) * window.stride[1] + window.reach(1)
+    for block in loop(y.shape[0] // plan.strip_groups):
+        for number in loop(-(-y.shape[1] // rows)):
+            start, repeated = number * rows, None
+            if y.shape[1] % rows:
+                moved = minimum(start.astype(), y.shape[1] - rows)
+                moved.bounds = 0, y.shape[1] - rows
+                start, repeated = Index.of(moved), (start.astype() - moved) * plan.pool[0]
+            source = Span(start * (plan.pool[0] * window.stride[0]), height), Span(0, width)
+            yield Span(block * plan.strip_groups, plan.strip_groups), Span(start, rows), source, repeated
+
+
+class _Direct:
+    """Products over windows. q counts the groups of channels."""
+
+    def __init__(self, w: Tensor, window: Window, groups: int) -> None:
+        self.window, self.groups, self.w = window, groups, self._grouped(w, -1, groups)
+
+    @staticmethod
+    def _grouped(tensor: Tensor, axis: int, groups: int) -> Tensor:
+        size = tensor.shape[axis] // groups
+        return tensor.windows(axis % len(tensor.shape), size, size)
+
+    def _windows(self, x: Tensor) -> Tensor:
+        return self._grouped(self.window.over(x), -2, self.groups)
+
+    def forward(self, outs: list[Tensor], x: Tensor, finish: Finish) -> None:
+        outs = [self._grouped(out, -2, self.groups) for out in outs]
+        matmul("ghiwjqcl,ijcqo->ghwqol", outs, self._windows(x), self.w, finish)
+
+    def weight_sums(self, dw: Tensor) -> Tensor:
+        return dw
+
+    def backward(self, dx: Tensor | None, sums: Tensor | None, dy: Tensor, x: Tensor) -> None:
+        dy = self._grouped(dy, -2, self.groups)
+        if sums:
+            matmul(
+                "ghiwjqcl,ghwqol->ijcqo",
+                self._grouped(sums, -1, self.groups),
+                self._windows(x),
+                dy,
+                accumulate,
+            )
+        if dx:
+            matmul("ghwqol,ijcqo->ghiwjqcl", self._windows(dx), dy, self.w, accumulate)
+
+    def collect(self, dw: Tensor, sums: Tensor) -> None:
+        pass
+
+
+class _Winograd:
+    """Winograd's form along the rows, and products over windows along the columns. t counts its points."""
+
+    def __init__(self, w: Tensor, window: Window, tile: int) -> None:
+        self.window, self.tile = window, tile
+        self.matrices = winograd.transforms(tile, w.shape[0])
+        self.points = len(self.matrices.inputs)
+        self.w = self._transformed(w, self.matrices.weights)
+
+    def _buffer(self, *shape: int) -> Tensor:
+        # A cache line between the points keeps their rows out of the same cache sets.
+        size = math.prod(shape)
+        return scratch(self.points, round_up(size, 32) + 16).at(..., slice(size)).reshape(self.points, *shape)
+
+    def _transformed(self, x: Tensor, matrix: winograd.Matrix) -> Tensor:
+        result = self._buffer(*x.shape[1:])
+        winograd.transform([result], x, matrix)
+        return result
+
+    def _tiles(self, x: Tensor, rows: int) -> Tensor:
+        """x as [row in the tile, group, tile, column, channel, lane]."""
+        return x.windows(1, rows, self.tile).move(2, 0)
+
+    def _windows(self, v: Tensor) -> Tensor:
+        return v.windows(3, self.window.size[1], self.window.stride[1], self.window.dilation[1])
+
+    def forward(self, outs: list[Tensor], x: Tensor, finish: Finish) -> None:
+        y = self._tiles(outs[0], self.tile)
+        v = self._transformed(self._tiles(x, self.points), self.matrices.inputs)
+        products = self._buffer(*y.shape[1:])
+        matmul("tghwjcl,tjco->tghwol", products, self._windows(v), self.w)
+        winograd.transform([y, *outs[1:]], products, self.matrices.outputs, finish)
+
+    def weight_sums(self, dw: Tensor) -> Tensor:
+        return self._buffer(*dw.shape[1:])
+
+    def backward(self, dx: Tensor | None, sums: Tensor | None, dy: Tensor, x: Tensor) -> None:
+        products = self._transformed(self._tiles(dy, self.tile), self.matrices.outputs.T)
+        tiles = self._tiles(x, self.points)
+        v = self._buffer(*tiles.shape[1:])
+        if sums:
+            winograd.transform([v], tiles, self.matrices.inputs)
+            matmul("tghwjcl,tghwol->tjco", sums, self._windows(v), products, accumulate)
+        if dx:
+            overlapping = self._windows(v).size != v.size or self.window.size[1] > 1
+            if overlapping:
+                fill(v)
+            matmul(
+                "tghwol,tjco->tghwjcl",
+                self._windows(v),
+                products,
+                self.w,
+                accumulate if overlapping else assign,
+            )
+            winograd.transform([self._tiles(dx, self.points)], v, self.matrices.inputs.T, accumulate)
+
+    def collect(self, dw: Tensor, sums: Tensor) -> None:
+        winograd.transform([dw], sums, self.matrices.weights.T)
+
+
+def _method(w: Tensor, plan: ConvPlan) -> _Direct | _Winograd:
+    return _Direct(w, plan.window, plan.groups) if plan.tile == 1 else _Winograd(w, plan.window, plan.tile)

@@ -1,0 +1,66 @@
+"""Choosing how a convolution is computed: in which strips, and whether in Winograd's form."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from sprat.compiler import Shape, Target
+from sprat.kernels import winograd
+from sprat.kernels.pool import Pair, Window
+
+import os
+
+STRIP = float(os.environ.get("STRIP", 8))
+GAIN = float(os.environ.get("GAIN", 0.85))
+
+
+@dataclass(frozen=True)
+class ConvPlan:
+    """A strip is some rows of some groups of samples. All that is made from one stays in the cache."""
+
+    window: Window
+    groups: int  # of channels
+    pool: Pair  # the max-pool that is fused, or (1, 1)
+    strip_groups: int
+    strip_rows: int
+    tile: int  # rows that Winograd's form yields at once; 1 for the direct form
+
+
+def plan_conv(y: Shape, w: Shape, window: Window, groups: int, pool: Pair, target: Target) -> ConvPlan:
+    """`y` is the shape after pooling."""
+    count, rows, columns = y[0], y[1] * pool[0], y[2] * pool[1]
+    row_bytes = 4 * columns * y[3] * y[4]
+    budget = target.cache_bytes / STRIP
+    options = []
+    for tile, cost in _row_costs(w, window, groups, count * rows * columns * y[4], target).items():
+        unit = math.lcm(tile, pool[0])
+        most = min(rows, max(unit, int(budget / row_bytes)))
+        for strip_rows in range(unit, most + 1, unit):
+            fitting = max(1, int(budget / (strip_rows * row_bytes)))
+            strip_groups = max(n for n in range(1, min(count, fitting) + 1) if count % n == 0)
+            computed = -(-rows // strip_rows) * strip_rows  # the last strip overlaps the one before
+            overhead = (
+                1 + 4 / (strip_groups * strip_rows * columns * y[4] / tile) + 0.02 / (strip_rows / tile)
+            )
+            plan = ConvPlan(window, groups, pool, strip_groups, strip_rows, tile)
+            options.append((cost * computed * overhead, plan))
+    return min(options, key=lambda option: option[0])[1]
+
+
+def _row_costs(w: Shape, window: Window, groups: int, positions: int, target: Target) -> dict[int, float]:
+    """The multiply-adds for one output position, with other work counted as such, by tile."""
+    size, width, inputs, outputs = w
+    products = width * inputs * outputs
+    costs = {1: GAIN * size * products}  # a near tie goes to the direct form, which is exact and small
+    if target.lanes == 1 or groups > 1 or size == 1 or window.stride[0] > 1 or window.dilation[0] > 1:
+        return costs
+    for points in winograd.POINTS:
+        if (tile := points - size + 1) > 1:
+            matrices = winograd.transforms(tile, size)
+            moves = sum(
+                channels * (np.count_nonzero(matrix) + 3 * points)
+                for channels, matrix in ((inputs, matrices.inputs), (outputs, matrices.outputs))
+            )
+            costs[tile] = (points * products + int(moves)) / tile + 8 * points * products / positions
+    return costs

@@ -1,0 +1,35 @@
+"""Dense layers, on activations seen as `[row, feature, lane]`."""
+
+from sprat.compiler import Tensor, Value
+from sprat.kernels.activation import Activation
+from sprat.kernels.matmul import Finish, matmul
+
+
+def by_row(x: Tensor) -> Tensor:
+    return x.reshape(-1, *x.shape[-2:])
+
+
+def epilogue(activation: Activation) -> Finish:
+    """Stores activation(total + bias), with or without a bias."""
+
+    def finish(total: Value, y: Tensor, bias: Tensor | None = None) -> None:
+        y.value = activation.apply(total + bias.value if bias else total)
+
+    return finish
+
+
+def with_bias(y: Tensor, bias: Tensor | None) -> list[Tensor]:
+    """The outputs that `epilogue` takes, for a `y` whose last axis is the lanes."""
+    return [y, bias.at(..., None)] if bias else [y]
+
+
+def dense(y: Tensor, x: Tensor, w: Tensor, b: Tensor | None, activation: Activation) -> None:
+    matmul("ril,io->rol", with_bias(by_row(y), b), by_row(x), w, epilogue(activation))
+
+
+def dense_input_gradient(dx: Tensor, dy: Tensor, w: Tensor) -> None:
+    matmul("rol,io->ril", by_row(dx), by_row(dy), w)
+
+
+def dense_weight_gradient(dw: Tensor, x: Tensor, dy: Tensor) -> None:
+    matmul("ril,rol->io", dw, by_row(x), by_row(dy))

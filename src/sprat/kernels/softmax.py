@@ -1,0 +1,60 @@
+"""Softmax and argmax over the middle axis of `[row, class, lane]`."""
+
+from collections.abc import Iterator
+
+from sprat.compiler import I32, Tensor, Var, constant, lanes, loop, maximum, where
+from sprat.kernels.dense import by_row
+from sprat.kernels.maths import exp
+from sprat.kernels.reduce import greatest, total
+
+
+def vectors(*tensors: Tensor) -> Iterator[list[Tensor]]:
+    """The tensors' last-axis vectors of each sample, a register of samples at a time where there are lanes."""
+    rows = [by_row(tensor) for tensor in tensors]
+    for r in loop(rows[0].shape[0]):
+        for lane in lanes(rows[0].shape[2]):
+            yield [tensor.at(r, slice(None), lane) for tensor in rows]
+
+
+def softmax(y: Tensor, x: Tensor, scale: float = 1.0) -> None:
+    """y = softmax(scale * x). It may work in place."""
+    for out, z in vectors(y, x):
+        _softmax(out, z, scale)
+
+
+def _softmax(y: Tensor, x: Tensor, scale: float) -> None:
+    top = greatest(x.size, x.__getitem__)
+    for c in lanes(x.size):
+        y[c] = exp(x[c] - top if scale == 1 else (x[c] - top) * scale)
+    share = 1.0 / total(x.size, y.__getitem__)
+    for c in lanes(x.size):
+        y[c] *= share
+
+
+def softmax_backward(dy: Tensor, y: Tensor, scale: float = 1.0) -> None:
+    """Turns dy into dx in place."""
+    for d, p in vectors(dy, y):
+        _softmax_backward(d, p, scale)
+
+
+def _softmax_backward(dy: Tensor, y: Tensor, scale: float) -> None:
+    mean = total(y.size, lambda c: dy[c] * y[c])
+    for c in lanes(y.size):
+        dy[c] = (dy[c] - mean) * y[c] * scale
+
+
+def argmax(labels: Tensor, x: Tensor) -> None:
+    """The first greatest class. `labels` has one class's place."""
+    for label, z in vectors(labels, x):
+        first = z[0]
+        best, place = Var(first), Var(constant(0, I32, first.width))
+        for c in loop(z.size):
+            place.value = where(z[c] > best.value, c.astype(I32), place.value)
+            best.value = maximum(best.value, z[c])
+        label[0] = place.value
+
+
+def threshold(labels: Tensor, logits: Tensor) -> None:
+    labels, logits = labels.reshape(-1), logits.reshape(-1)
+    for at in lanes(labels.size):
+        labels[at] = (logits[at] > 0.0).astype(I32)

@@ -1,0 +1,154 @@
+"""Convolution layers."""
+
+import math
+from typing import ClassVar, Literal
+
+from sprat.arrays import whole_number
+from sprat.compiler import I32, Shape, Tensor
+from sprat.kernels.activation import Identity
+from sprat.kernels.conv import conv, conv_backward, pad
+from sprat.kernels.conv_plan import plan_conv
+from sprat.kernels.copy import copy
+from sprat.kernels.pool import Pair, Window
+from sprat.nn.activations import absorb_activation
+from sprat.nn.dense import lower_epilogue_backward
+from sprat.nn.graph import Backward, Graph
+from sprat.nn.layer import Layer, ShapeError
+from sprat.nn.parameter import Parameter, Weight, he, zeros
+from sprat.nn.pooling import MaxPool
+from sprat.nn.spatial import AXES, Size, as_image, checked_size, image_shape, pair
+
+
+class Conv(Layer):
+    """`weight` is `(*kernel, in_channels / groups, out_channels)`, He-normal at first.
+
+    `padding="same"` gives ceil(size / stride) outputs, with an odd zero at the end, as Keras does.
+    """
+
+    axes: ClassVar[int]
+    weight = Weight()
+    bias = Weight()
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        *,
+        stride: Size = 1,
+        padding: Size | Literal["same", "valid"] = 0,
+        dilation: Size = 1,
+        groups: int = 1,
+        bias: bool = True,
+    ) -> None:
+        self.in_channels = whole_number(in_channels, "in_channels")
+        self.out_channels = whole_number(out_channels, "out_channels")
+        self.kernel_size = checked_size(kernel_size, self.axes, "kernel_size")
+        self.stride = checked_size(stride, self.axes, "stride")
+        self.dilation = checked_size(dilation, self.axes, "dilation")
+        self.groups = whole_number(groups, "groups")
+        if isinstance(padding, str) and padding not in ("same", "valid"):
+            raise ValueError(f'padding must be a number, "same" or "valid", not {padding!r}.')
+        self.padding = padding if isinstance(padding, str) else checked_size(padding, self.axes, "padding", 0)
+        if in_channels % groups or out_channels % groups:
+            raise ValueError(f"groups ({groups}) must divide both {in_channels} and {out_channels} channels.")
+        shape = *self.window.size[: self.axes], self.in_channels // self.groups, self.out_channels
+        self._declared = {"weight": Parameter(shape, he)} | (
+            {"bias": Parameter(shape[-1:], zeros)} if bias else {}
+        )
+
+    @property
+    def window(self) -> Window:
+        return Window(*[pair(size, self.axes) for size in (self.kernel_size, self.stride, self.dilation)])
+
+    def margins(self, extent: int, axis: int) -> Pair:
+        """The zeros before and after the input along rows (0) or columns (1)."""
+        if not isinstance(self.padding, str):
+            return (pair(self.padding, self.axes, 0)[axis],) * 2
+        stride = self.window.stride[axis]
+        zeros = max(0, (extent - 1) // stride * stride + self.window.reach(axis) - extent) * (
+            self.padding == "same"
+        )
+        return zeros // 2, zeros - zeros // 2
+
+    def output_shape(self, shape: Shape) -> Shape:
+        *extents, channels = image_shape(shape, self.axes, one_channel=self.in_channels == 1)
+        if channels != self.in_channels:
+            remedy = f"Use {type(self).__name__}({channels}, {self.out_channels}, ...)."
+            if shape[0] == self.in_channels:
+                remedy = f"Channels come last, as in {AXES[self.axes]}: try np.moveaxis(x, 1, -1)."
+            raise ShapeError(f"takes {self.in_channels} channels but receives {channels}. {remedy}")
+        window = self.window
+        counts = [
+            (extent + sum(self.margins(extent, axis)) - window.reach(axis)) // window.stride[axis] + 1
+            for axis, extent in enumerate(extents)
+        ]
+        if min(counts) < 1:
+            raise ShapeError(
+                f'has a kernel of {self.kernel_size} but receives only {shape}. Use padding="same" or a smaller one.'
+            )
+        return *counts[: self.axes], self.out_channels
+
+    def multiply_adds(self, output_shape: Shape) -> int:
+        return math.prod(output_shape[:-1]) * math.prod(self._declared["weight"].shape)
+
+    def lower(self, graph: Graph, x: Tensor) -> tuple[Tensor, Backward]:
+        # A fused activation never falls, so it may come after the pool whichever the model has first.
+        activation = absorb_activation(graph)
+        pool = graph.absorb(MaxPool, lambda pool: pool.window.size == pool.window.stride)
+        activation = absorb_activation(graph) if activation == Identity() else activation
+        shape = self.output_shape(x.shape[1:-1])
+        y = graph.empty(pool.output_shape(shape) if pool else shape)
+        pooled, pool_size = as_image(y, self.axes), pool.window.size if pool else (1, 1)
+        winner = graph.empty(pooled.shape[1:-1], I32) if graph.taped and pool_size != (1, 1) else None
+        padded, unpad = self._lower_padding(graph, as_image(x, self.axes))
+        weight, bias = self._declared["weight"], self._declared.get("bias")
+        w = graph.weight(weight).reshape(*self.window.size, *weight.shape[-2:])
+        plan = plan_conv(pooled.shape, w.shape, self.window, self.groups, pool_size, graph.program.target)
+        graph.call(conv, pooled, winner, padded, w, graph.optional(bias), plan, activation)
+
+        def backward(dy: Tensor, wants_dx: bool) -> Tensor | None:
+            lower_epilogue_backward(graph, dy, y, bias, activation)
+            dw, dx = graph.gradient(weight), graph.like(padded) if wants_dx else None
+            if dw or dx:
+                graph.call(
+                    conv_backward,
+                    dx,
+                    dw and dw.reshape(*w.shape),
+                    as_image(dy, self.axes),
+                    winner,
+                    padded,
+                    w,
+                    plan,
+                )
+            dx = dx and unpad(dx, True)
+            return dx and dx.reshape(*x.shape)
+
+        return y, backward
+
+    def _lower_padding(self, graph: Graph, x: Tensor) -> tuple[Tensor, Backward]:
+        _, rows, columns, channels, _ = x.shape
+        (top, bottom), (left, right) = self.margins(rows, 0), self.margins(columns, 1)
+        if not top + bottom + left + right:
+            return x, lambda dy, _: dy
+        padded = graph.empty((top + rows + bottom, left + columns + right, channels))
+        graph.call(pad, padded, x, top, left)
+
+        def backward(dy: Tensor, wants_dx: bool) -> Tensor:
+            dx = graph.like(x)
+            graph.call(copy, dx, dy.at(slice(None), slice(top, top + rows), slice(left, left + columns)))
+            return dx
+
+        return padded, backward
+
+
+class Conv1D(Conv):
+    """A convolution along time, on `(batch, time, channels)`. See `Conv` for weights and padding."""
+
+    axes = 1
+
+
+class Conv2D(Conv):
+    """A convolution on `(batch, height, width, channels)`. See `Conv` for weights and padding."""
+
+    axes = 2

@@ -1,0 +1,38 @@
+"""The phase that sums each parameter's gradient over the shards and hands it to an update rule."""
+
+from sprat.compiler import Program, Tensor, wrap
+from sprat.compiler.memory import Buffer
+from sprat.kernels.update import Rule, update_from_product, update_from_sums
+from sprat.nn.graph import Graph, Product
+
+_LINE = 16  # floats in a cache line, which two shards must not both write
+
+
+def reduce_gradient(
+    program: Program,
+    slots: tuple[Tensor, ...],
+    gradient: Tensor | Product,
+    factors: Tensor | None = None,
+    rule: Rule | None = None,
+    scale: Tensor | None = None,
+) -> None:
+    """`slots` are a weight and its moments or, without a rule, the place for the summed gradient."""
+    if isinstance(gradient, Product):
+        x, dy = program.all_shards(gradient.x), program.all_shards(gradient.dy)
+        for rows in program.parts(x.shape[2]):
+            own = tuple(slot.at(rows) for slot in slots)
+            program.call(update_from_product, own, x.at(..., rows, slice(None)), dy, factors, rule)
+        return
+    shares = program.all_shards(gradient) if isinstance(gradient.base, Buffer) else gradient.at(None)
+    shares = shares.reshape(shares.shape[0], -1)
+    for part in program.parts(shares.shape[1], _LINE):
+        own = tuple(slot.reshape(-1).at(part) for slot in slots)
+        program.call(update_from_sums, own, shares.at(..., part), scale, factors, rule)
+
+
+def store_gradients(graph: Graph) -> None:
+    """Sum every gradient into its parameter's `grad`."""
+    graph.program.barrier()
+    for parameter, gradient in graph.gradients.items():
+        if isinstance(gradient, Product) or isinstance(gradient.base, Buffer):
+            reduce_gradient(graph.program, (wrap(parameter.grad),), gradient)

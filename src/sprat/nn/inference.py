@@ -1,0 +1,83 @@
+"""Running a model over any number of samples, a chunk at a time, in bounded memory."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, NoReturn
+
+import numpy as np
+
+from sprat.arrays import Array, Field, Storage
+from sprat.compiler import ANY, F32, I32, I64, Executable, Shape, Tensor, slot
+from sprat.kernels.activation import Logistic, activate
+from sprat.kernels.batch import COUNT, SIZE
+from sprat.kernels.softmax import argmax, softmax, threshold
+from sprat.nn.graph import Graph
+from sprat.nn.layer import Layer
+from sprat.nn.shapes import all_shapes
+from sprat.samples import refuse_bad_samples
+
+Ending = Literal["values", "softmax", "sigmoid", "argmax", "threshold"]
+LABEL_ENDINGS: dict[str, Ending] = {"classes": "argmax", "binary": "threshold", "values": "values"}
+_CHUNKS = (256, 64, 16, 4, 1)
+_CHUNK_VALUES = 1 << 21  # in the widest activation of a chunk
+
+
+def chunk_size(layers: Sequence[Layer], shape: Shape, count: int) -> int:
+    """The largest of a few sizes that wastes little on `count` samples and keeps memory small."""
+    widest = max(map(math.prod, [shape, *[output for _, output in all_shapes(layers, shape)]]))
+    fitting = (size for size in _CHUNKS if size * widest <= _CHUNK_VALUES * (8 if size <= 16 else 1))
+    return next((size for size in fitting if -count % size <= count / 4), 1)
+
+
+def lower_ending(graph: Graph, z: Tensor, ending: Ending) -> Tensor:
+    if ending == "values":
+        return z
+    y = graph.empty(
+        (*z.shape[1:-2], 1) if ending == "argmax" else z.shape[1:-1],
+        F32 if ending in ("softmax", "sigmoid") else I32,
+    )
+    if ending == "sigmoid":
+        graph.call(activate, y, z, Logistic())
+    else:
+        graph.call({"softmax": softmax, "argmax": argmax, "threshold": threshold}[ending], y, z)
+    # One label a sample needs no axis of its own.
+    return y.at(..., 0, slice(None)) if y.dtype == I32 and y.shape[-2] == 1 else y
+
+
+def refuse_input(storage: Storage, samples: Array, first: int = 0) -> NoReturn:
+    refuse_bad_samples(storage, samples, first + samples)
+    raise ValueError("The input has a value that is not finite.")  # it has changed since the kernel saw it
+
+
+class Inference:
+    def __init__(
+        self, layers: Sequence[Layer], field: Field, ordered: bool, ending: Ending, chunk: int
+    ) -> None:
+        graph = Graph(layers, field.array.shape[1:], chunk)
+        self.order = slot((ANY,), I64) if ordered else None
+        self.source, x = graph.read(field, self.order)
+        y = lower_ending(graph, graph.chain(layers, x)[0], ending)
+        self.results = graph.write(y, I64 if y.dtype == I32 else F32)
+        self.chunk, self.control = chunk, graph.control
+        self.control[SIZE] = chunk
+        self.shape, self.dtype = self.results.shape[1:], self.results.dtype
+        self.executable = Executable(graph.program)
+
+    def run(self, array: Array, rows: Array | None = None, first: int = 0) -> Array:
+        executable = self.executable
+        count = self.control[COUNT] = len(array if rows is None else rows)
+        results = np.empty((count, *self.shape), self.dtype)
+        executable.bind(self.source, array)
+        executable.bind(self.results, results)
+        if self.order and rows is not None:
+            executable.bind(self.order, np.ascontiguousarray(rows))
+        try:
+            for start, stop in (
+                ((0, 1),) if 0 < count <= self.chunk else executable.paced(0, -(-count // self.chunk))
+            ):
+                if executable.run(start, stop):
+                    samples = np.arange(executable.reached * self.chunk, count)[: self.chunk]
+                    refuse_input(Storage((Field(array),), rows), samples, first)
+        finally:
+            executable.release()
+        return results

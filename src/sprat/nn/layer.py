@@ -1,0 +1,148 @@
+"""What all layers share."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+from sprat.arrays import Array
+from sprat.compiler import Shape, Tensor
+from sprat.nn.parameter import Parameter, Weight
+
+if TYPE_CHECKING:
+    from sprat.nn.graph import Backward, Graph
+    from sprat.nn.runner import Runner
+
+
+class ShapeError(ValueError):
+    """A layer cannot take its input. The message follows the layer's name: "takes 4 features..."."""
+
+
+class Edits:
+    """Counts changes to any layer, so that a model sees at a glance that its programs still hold."""
+
+    count = 0
+
+
+class Layer:
+    """A step of a model.
+
+    Subclass it with NumPy `forward`, `backward` and `collect_params` for a layer of your own:
+
+    >>> class Square(Layer):
+    ...     def forward(self, x, training=False):
+    ...         self.x = x
+    ...         return x * x
+    ...     def backward(self, grad_out):
+    ...         return 2 * self.x * grad_out
+
+    Built-in layers have `output_shape` and `lower` in their place.
+    """
+
+    trainable: bool = True
+    """Set it to False to freeze the layer and all layers inside it."""
+
+    _declared: Mapping[str, Parameter] = MappingProxyType({})
+    _owned = False
+    _revision = 0
+
+    def forward(self, x: Any, training: bool = False) -> Array:
+        """The output for a batch of any size."""
+        return self._runner.forward(x, training)
+
+    def backward(self, grad_out: Any) -> Array:
+        """For the last `forward`: returns dL/dx and sets, not adds to, every parameter's gradient."""
+        return self._runner.backward(grad_out)
+
+    def collect_params(self) -> list[tuple[Array, Array]]:
+        """Live `(weight, gradient)` pairs in layer order, without those of frozen layers."""
+        if not self.trainable:
+            return []
+        own = [(p.value, p.grad) for p in self._declared.values() if p.learned]
+        return own + [pair for child in self.children() if child.trainable for pair in child.collect_params()]
+
+    def __call__(self, x: Any, training: bool = False) -> Array:
+        return self.forward(x, True) if training else self.forward(x)
+
+    def output_shape(self, shape: Shape) -> Shape:
+        """The shape of one sample's output, or a ShapeError."""
+        return shape
+
+    def multiply_adds(self, output_shape: Shape) -> int:
+        """For one sample's forward pass, without those of the layers inside."""
+        return 0
+
+    def lower(self, graph: Graph, x: Tensor) -> tuple[Tensor, Backward]:
+        """Add the forward kernels to a graph. Returns y, and a function that adds the backward ones."""
+        raise TypeError(f"{type(self).__name__} needs a forward method of its own to be a layer.")
+
+    def branches(self) -> Mapping[str, Sequence[Layer]]:
+        """The chains of layers inside this one, each of which receives this layer's input."""
+        return {}
+
+    def children(self) -> list[Layer]:
+        return [layer for branch in self.branches().values() for layer in branch]
+
+    def walk(self, path: str = "") -> Iterator[tuple[str, Layer]]:
+        """This layer and all inside it, with paths such as "3.shortcut.0."."""
+        yield path, self
+        for prefix, branch in self.branches().items():
+            for index, layer in enumerate(branch):
+                yield from layer.walk(f"{path}{prefix}{index}.")
+
+    def settings(self) -> dict[str, Any]:
+        """The arguments that make an equal layer, as plain JSON."""
+        names = list(inspect.signature(type(self)).parameters)
+        return {name: name in self._declared if name == "bias" else getattr(self, name) for name in names}
+
+    @property
+    def is_users(self) -> bool:
+        """Whether the layer runs in Python."""
+        return type(self).forward is not Layer.forward or type(self).backward is not Layer.backward
+
+    def adopt(self, layers: Sequence[Layer]) -> None:
+        """Take layers in, which then belong to no other model."""
+        for index, layer in enumerate(layers):
+            if not isinstance(layer, Layer):
+                hint = f" Call it: {layer.__name__}()." if isinstance(layer, type) else ""
+                raise TypeError(f"Expected a layer, not {layer!r}.{hint}")
+            if layer._owned or any(layer is other for other in (self, *layers[:index])):
+                raise ValueError(f"This {type(layer).__name__} already belongs to a model. Make a new one.")
+        for layer in layers:
+            layer._owned = True
+        self._revision += 1
+        Edits.count += 1
+
+    @cached_property
+    def _runner(self) -> Runner:
+        from sprat.nn.runner import Runner  # which builds on layers
+
+        return Runner(self)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Settings are compiled in. A user's layer has none, and sets attributes at every step.
+        if name == "trainable" or not (name.startswith("_") or self.is_users or name in _DESCRIPTIVE):
+            if vars(self).get(name) is not value and not isinstance(getattr(type(self), name, None), Weight):
+                self._revision += 1
+                Edits.count += 1
+        super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_runner"}
+
+    def __repr__(self) -> str:
+        if self.is_users:
+            return f"{type(self).__name__}()"
+        defaults = {name: p.default for name, p in inspect.signature(type(self)).parameters.items()}
+        shown = [
+            repr(value) if defaults[name] is inspect.Parameter.empty else f"{name}={value!r}"
+            for name, value in self.settings().items()
+            if value != defaults[name]
+        ]
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+_DESCRIPTIVE = ("task", "input_shape", "classes", "metadata")

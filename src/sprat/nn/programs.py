@@ -1,0 +1,51 @@
+"""Keeping compiled programs for as long as their model stays the same."""
+
+from collections.abc import Hashable
+from typing import Any, Generic, TypeVar
+
+from sprat.arrays import Field
+from sprat.nn.layer import Edits, Layer
+
+Compiled = TypeVar("Compiled")
+MOST_PROGRAMS = 24
+
+
+class Programs(Generic[Compiled]):
+    def __init__(self, root: Layer) -> None:
+        self._root = root
+        self._kept: dict[Hashable, Compiled] = {}
+        self._edits = -1
+        self._revisions: list[int] = []
+
+    def find(self, key: Hashable) -> Compiled | None:
+        if self._edits != Edits.count:
+            self._edits = Edits.count
+            revisions = [layer._revision for _, layer in self._root.walk()]
+            if revisions != self._revisions:
+                self._kept.clear()
+                self._revisions = revisions
+        return self._kept.get(key)
+
+    def keep(self, key: Hashable, compiled: Compiled) -> Compiled:
+        self._kept[key] = compiled
+        if len(self._kept) > MOST_PROGRAMS:
+            del self._kept[next(iter(self._kept))]
+        return compiled
+
+    def clear(self) -> None:
+        self._kept.clear()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_kept": {}, "_edits": -1}
+
+
+def form_of(field: Field) -> tuple[Any, ...]:
+    """All that a compiled program assumes of an array."""
+    array = field.array
+    return array.dtype, array.shape[1:], array.strides, field.divisor
+
+
+def rounded_batch(count: int) -> int:
+    """A batch size to compile for. Eight an octave waste little, and serve all sizes with few programs."""
+    step = 1 << max(0, count.bit_length() - 4)
+    return -(-count // step) * step

@@ -1,0 +1,122 @@
+"""`forward`, `backward` and prediction for a layer or model, compiled on first use."""
+
+import threading
+from collections.abc import Callable, Sequence
+
+from sprat.arrays import Array, Field, Storage, as_numbers
+from sprat.compiler import Shape, Tensor
+from sprat.nn.graph import Backward, Graph
+from sprat.nn.inference import Ending, Inference, chunk_size
+from sprat.nn.layer import Layer, ShapeError
+from sprat.nn.programs import Programs, form_of, rounded_batch
+from sprat.nn.shapes import check_batch
+from sprat.nn.tape import Tape
+from sprat.randomness import Stream, derive
+from sprat.samples import native, readable
+
+import numpy as np
+
+
+class Runner:
+    """Threads take turns, because a program's memory is its own."""
+
+    def __init__(self, root: Layer) -> None:
+        self.root = root
+        self.lock = threading.RLock()
+        self._inferences: Programs[Inference] = Programs(root)
+        self._shortcuts: Programs[Inference] = Programs(root)  # by the whole shape, which skips all checks
+        self._tapes: Programs[Tape] = Programs(root)
+        self._last: Tape | Array | None = None
+        self._passes = 0
+        self._key = derive(getattr(root, "seed", 0), Stream.DROPOUT, 0)
+        self._native = [_Native(root) if root.is_users else root]
+
+    def infer(self, x: object, ending: Ending, layers: Callable[[], Sequence[Layer]]) -> Array:
+        array = x if type(x) is np.ndarray else as_numbers(x)
+        key = ending, layers, array.shape, array.strides, array.dtype
+        with self.lock:
+            if inference := self._shortcuts.find(key):
+                return inference.run(array)
+            field = Field(as_numbers(array))
+            if field.array is not array or not field.is_native:
+                return self.infer_stored(Storage((field,)), ending, layers())
+            return self._shortcuts.keep(key, self._inference(Storage((field,)), ending, layers())).run(array)
+
+    def infer_stored(
+        self, storage: Storage, ending: Ending, layers: Sequence[Layer], first: int = 0
+    ) -> Array:
+        results = []
+        check_batch(storage.fields[0].array.shape)
+        with self.lock:
+            for piece in native(Storage(storage.fields[:1], storage.rows)):
+                results.append(
+                    self._inference(piece, ending, layers).run(piece.fields[0].array, piece.rows, first)
+                )
+                first += piece.n_samples
+        return results[0] if len(results) == 1 else np.concatenate(results)
+
+    def _inference(self, storage: Storage, ending: Ending, layers: Sequence[Layer]) -> Inference:
+        field, ordered = storage.fields[0], storage.rows is not None
+        self._check(field.array.shape)
+        chunk = chunk_size(layers, field.array.shape[1:], storage.n_samples)
+        key = ending, tuple(layers), form_of(field), ordered, chunk
+        return self._inferences.find(key) or self._inferences.keep(
+            key, Inference(layers, field, ordered, ending, chunk)
+        )
+
+    def forward(self, x: object, training: bool) -> Array:
+        with self.lock:
+            self._last = None
+            array = as_numbers(x)
+            if training:
+                return self._record(array, True)
+            # Most such calls have no backward pass, so only the input is kept, to be run again.
+            y = self.infer(array, "values", self.whole)
+            self._last = array.copy()
+            return y
+
+    def backward(self, grad_out: object) -> Array:
+        with self.lock:
+            if isinstance(self._last, np.ndarray):
+                self._record(self._last, False)
+            if not isinstance(self._last, Tape):
+                raise ValueError("backward needs a forward pass before it.")
+            return self._last.backward(as_numbers(grad_out, "grad_out"))
+
+    def whole(self) -> Sequence[Layer]:
+        return self._native
+
+    def _record(self, x: Array, training: bool) -> Array:
+        field = Field(readable(x))
+        if not x.size:
+            raise ValueError(f"The batch is empty: it has the shape {x.shape}.")
+        capacity = rounded_batch(len(x) if x.ndim else 0)
+        key = form_of(field), capacity, training
+        if not (tape := self._tapes.find(key)):
+            self._check(x.shape)
+            tape = self._tapes.keep(key, Tape(self._native, field, capacity, training))
+        self._passes += 1
+        y = tape.forward(field.array, self._key, self._passes)
+        self._last = tape
+        return y
+
+    def _check(self, shape: tuple[int, ...]) -> None:
+        check_batch(shape)
+        try:
+            self.root.output_shape(shape[1:])
+        except ShapeError as error:
+            named = str(error).startswith(("Layer ", "The "))
+            raise ShapeError(str(error) if named else f"{type(self.root).__name__} {error}") from None
+
+
+class _Native(Layer):
+    """The built-in side of a user's subclass, for its calls of `super().forward`."""
+
+    def __init__(self, layer: Layer) -> None:
+        self._layer = layer
+
+    def output_shape(self, shape: Shape) -> Shape:
+        return self._layer.output_shape(shape)
+
+    def lower(self, graph: Graph, x: Tensor) -> tuple[Tensor, Backward]:
+        return self._layer.lower(graph, x)

@@ -1,0 +1,161 @@
+"""A model: layers one after the other, with what it knows of its data."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, overload
+
+import numpy as np
+
+from sprat.arrays import Array, whole_number
+from sprat.compiler import Shape, Tensor
+from sprat.files import PathLike
+from sprat.nn.activations import Sigmoid, Softmax
+from sprat.nn.graph import Backward, Graph
+from sprat.nn.inference import LABEL_ENDINGS, Ending
+from sprat.nn.layer import Layer, ShapeError
+from sprat.nn.shapes import chain_shapes
+from sprat.nn.summary import summarise
+from sprat.nn.targets import TASKS, check_targets, true_labels
+from sprat.randomness import Stream, check_seed, derive
+from sprat.samples import is_array, pieces
+
+
+class Sequential(Layer):
+    """Layers applied in order. Their first weights follow from `seed` and their position.
+
+    >>> from sprat.nn import Dense, ReLU
+    >>> Sequential(Dense(4, 16), ReLU(), Dense(16, 3)).predict_proba([[5.1, 3.5, 1.4, 0.2]]).shape
+    (1, 3)
+    """
+
+    def __init__(self, *layers: Layer, seed: int = 0, input_shape: Sequence[int] | int | None = None) -> None:
+        self.seed = check_seed(seed)
+        self.task = "classes"
+        self.classes: list[Any] | None = None
+        self.metadata: dict[str, Any] = {}
+        self.input_shape = None if input_shape is None else checked_shape(input_shape)
+        self._layers: list[Layer] = []
+        self._extend(layers)
+
+    def add(self, layer: Layer) -> "Sequential":
+        self._extend([layer])
+        return self
+
+    def _extend(self, layers: Sequence[Layer]) -> None:
+        if self.input_shape and all(isinstance(layer, Layer) for layer in layers):
+            chain_shapes([*self._layers, *layers], checked_shape(self.input_shape))
+        self.adopt(layers)
+        for position, layer in enumerate(layers, len(self._layers)):
+            parameters = (parameter for _, inner in layer.walk() for parameter in inner._declared.values())
+            for number, parameter in enumerate(parameters):
+                parameter.reseed(derive(self.seed, Stream.WEIGHTS, position, number))
+        self._layers += layers
+
+    @property
+    def num_layers(self) -> int:
+        return len(self._layers)
+
+    def __len__(self) -> int:
+        return len(self._layers)
+
+    def __iter__(self) -> Iterator[Layer]:
+        return iter(self._layers)
+
+    @overload
+    def __getitem__(self, index: int) -> Any: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Layer]: ...
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, int) and not -len(self) <= index < len(self):
+            raise IndexError(f"There is no layer {index} in a model of {len(self)} layers.")
+        return self._layers[index]
+
+    def branches(self) -> Mapping[str, Sequence[Layer]]:
+        return {"": self._layers}
+
+    def settings(self) -> dict[str, Any]:
+        return {"seed": self.seed}
+
+    def output_shape(self, shape: Shape) -> Shape:
+        given, known = ([n for n in lengths if n > 1] for lengths in (shape, self.input_shape or shape))
+        # Flatten would take the same values in another order without a word.
+        if given != known and sorted(given) == sorted(known):
+            raise ShapeError(
+                f"The model takes samples of shape {self.input_shape}, with channels last, not {shape}."
+            )
+        return chain_shapes(self._layers, shape)[-1]
+
+    def lower(self, graph: Graph, x: Tensor) -> tuple[Tensor, Backward]:
+        return graph.chain(self._layers, x)
+
+    def logit_layers(self, task: str | None = None) -> Sequence[Layer]:
+        """The layers without a final Softmax or Sigmoid that the task's loss applies itself."""
+        task = task or self.task
+        if task not in TASKS:
+            raise ValueError(f"task must be one of {TASKS}, not {task!r}.")
+        if self.is_users:
+            return [self]
+        *layers, last = self._layers or [Sequential()]
+        if isinstance(last, Sequential) and len(last) and last.trainable and not last.is_users:
+            return [*layers, *last.logit_layers(task)]
+        folded = {"classes": Softmax, "binary": Sigmoid}.get(task)
+        return layers if type(last) is folded else self._layers
+
+    def predict(self, x: Any) -> Array:
+        """Class indices; for a binary task, 1 where p > 0.5; for regression, the values."""
+        return self._infer(x, LABEL_ENDINGS.get(self.task, "values"))
+
+    def predict_proba(self, x: Any) -> Array:
+        """Probabilities. Softmax or sigmoid is applied once, whether or not the model ends in it."""
+        if self.task == "values":
+            raise ValueError("This model does regression, so it has no probabilities. Use predict.")
+        return self._infer(x, "sigmoid" if self.task == "binary" else "softmax")
+
+    def _infer(self, x: Any, ending: Ending) -> Array:
+        if type(x) is np.ndarray or is_array(x):
+            return self._runner.infer(x, ending, self.logit_layers)
+        results: list[Array] = []
+        for piece in pieces(x):
+            results.append(
+                self._runner.infer_stored(piece, ending, self.logit_layers(), sum(map(len, results)))
+            )
+        if not results:
+            raise ValueError("The data is empty, so there is nothing to predict.")
+        return np.concatenate(results)
+
+    def accuracy(self, x: Any, labels: Any = None) -> float:
+        """The fraction of right predictions, on inputs with their labels or on a data set."""
+        if self.task == "values":
+            raise ValueError("This model does regression, so it has no accuracy. Use Trainer.evaluate.")
+        layers, right, total, seen = self.logit_layers(), 0, 0, 0
+        for piece in pieces(x if labels is None else (x, labels)):
+            if not piece.n_samples:
+                continue
+            predicted = self._runner.infer_stored(piece, LABEL_ENDINGS[self.task], layers, seen)
+            output = chain_shapes(layers, piece.fields[0].array.shape[1:])[-1]
+            check_targets(piece, output, self.task, seen)
+            right += int(np.count_nonzero(predicted == true_labels(piece, output, self.task)))
+            total, seen = total + predicted.size, seen + len(predicted)
+        if not total:
+            raise ValueError("The data is empty, so there is no accuracy.")
+        return right / total
+
+    def summary(self, input_shape: Sequence[int] | None = None) -> None:
+        """Print each layer's index, name, output shape, parameters and bytes."""
+        shape = self.input_shape if input_shape is None else input_shape
+        print(summarise(self._layers, None if shape is None else checked_shape(shape)))
+
+    def save(self, path: PathLike) -> None:
+        """Write one safetensors file that `sprat.load` opens."""
+        from sprat.nn.model_file import save  # which builds on every layer
+
+        save(self, path)
+
+    def __repr__(self) -> str:
+        return f"Sequential({', '.join(map(repr, self._layers))})"
+
+
+def checked_shape(shape: Sequence[int] | int) -> Shape:
+    lengths = [shape] if isinstance(shape, int | np.integer) else shape
+    if not len(lengths):
+        raise ValueError("input_shape needs at least one axis.")
+    return tuple(whole_number(length, "Each length of input_shape") for length in lengths)

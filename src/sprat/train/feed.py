@@ -1,0 +1,120 @@
+"""What `fit` takes as data, cut into stretches that one compiled program runs."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sprat.arrays import Array, Field, Storage, whole_number
+from sprat.data import Normalize
+from sprat.data.dataset import Dataset, storage_of
+from sprat.data.epoch import Epoch
+from sprat.data.loader import DataLoader
+from sprat.kernels.augment import Transform
+from sprat.randomness import Stream, derive, permutation
+from sprat.samples import is_pair, labelled, paired, readable
+
+
+class Stretch(NamedTuple):
+    """Consecutive batches of `size` from `samples`: a whole epoch where the data lies in arrays."""
+
+    storage: Storage
+    samples: Array
+    size: int
+    first_step: int = 0
+    transforms: tuple[Transform, ...] = ()
+    key: int = 0
+    names: Array | None = None  # the samples' numbers in the data set, if `storage` is only a batch of it
+
+
+def single_batch(x: object, y: object, size: int | None = None, names: Array | None = None) -> Stretch:
+    storage = Storage(tuple([Field(readable(field.array)) for field in paired(x, y).fields]))
+    count = storage.n_samples
+    if not count:
+        raise ValueError("The batch is empty, so there is nothing to train on.")
+    return Stretch(storage, np.arange(count, dtype=np.int64), max(size or 0, count), names=names)
+
+
+class Feed:
+    def __init__(self, data: Any, batch_size: int | None, shuffle: bool | None, seed: int) -> None:
+        self.loader = data if isinstance(data, DataLoader) else None
+        if self.loader is not None and (batch_size is not None or shuffle is not None):
+            raise ValueError("A DataLoader has its own batch_size and shuffle. Leave them out of fit.")
+        self.shuffle, self.seed = shuffle is None or bool(shuffle), seed
+        self.dataset = data if self.loader is None else data.dataset
+        if is_pair(data):
+            self.storage: Storage | None = paired(*data)
+        elif hasattr(data, "__array__") or isinstance(data, str) or not hasattr(self.dataset, "__getitem__"):
+            raise TypeError(
+                f"fit takes (X, y), a data set or a sprat.data.DataLoader, not {type(data).__name__}."
+            )
+        else:
+            self.storage = storage_of(self.dataset)
+        self.n_samples = len(self.dataset) if self.storage is None else self.storage.n_samples
+        if not self.n_samples:
+            raise ValueError("The data is empty, so there is nothing to train on.")
+        if self.loader is None:
+            self.size = min(
+                32 if batch_size is None else whole_number(batch_size, "batch_size"), self.n_samples
+            )
+            self.n_batches = -(-self.n_samples // self.size)
+            self.native = self.storage is not None and all(field.is_native for field in self.storage.fields)
+        else:
+            self.size, self.n_batches = min(self.loader.batch_size, self.n_samples), len(self.loader)
+            self.native = self.loader.native
+            _refuse_normalize(self.loader)
+        self.transforms: tuple[Transform, ...] = ()
+        if self.native and self.storage:
+            labelled(self.storage.fields)
+            self.transforms = tuple(getattr(self.loader, "transforms", ()))
+        classes = getattr(self.dataset, "classes", None)
+        self.classes = None if classes is None else list(classes)
+
+    def epoch(self, number: int) -> Iterator[Stretch]:
+        """`number` counts the trainer's epochs. A loader counts its own."""
+        if self.loader is not None:
+            yield from self._loaded(self.loader, self.loader.begin_epoch())
+        elif self.storage and self.native:
+            yield Stretch(self.storage, self._order(number), self.size)
+        elif self.storage:
+            order = self._order(number)
+            for samples in np.split(order, range(self.size, len(order), self.size)):
+                batch = [field.take(self.storage.locate(samples)) for field in self.storage.fields]
+                yield single_batch(*labelled(batch), self.size, samples)
+        else:
+            bounds = np.minimum(np.arange(self.n_batches + 1) * self.size, self.n_samples)
+            yield from self._fetched(
+                DataLoader(self.dataset, self.size), Epoch(number, self._order(number), bounds, 0, 0, 0)
+            )
+
+    def _order(self, number: int) -> Array:
+        own = self.dataset.epoch_order(number, self.shuffle) if isinstance(self.dataset, Dataset) else None
+        if own is not None:
+            if own.shape != (self.n_samples,) or own.min() < 0 or own.max() >= self.n_samples:
+                raise IndexError(
+                    f"epoch_order must return {self.n_samples} indices of the data set's samples."
+                )
+            return own.astype(np.int64)
+        if self.shuffle:
+            return permutation(self.n_samples, derive(self.seed, Stream.SHUFFLE, number))
+        return np.arange(self.n_samples, dtype=np.int64)
+
+    def _loaded(self, loader: DataLoader, epoch: Epoch) -> Iterator[Stretch]:
+        if not (self.storage and self.native):
+            yield from self._fetched(loader, epoch)
+            return
+        yield Stretch(self.storage, epoch.order, self.size, epoch.first_batch, self.transforms, epoch.key)
+        epoch.consumed = epoch.n_batches
+
+    def _fetched(self, loader: DataLoader, epoch: Epoch) -> Iterator[Stretch]:
+        for number, batch in enumerate(loader.batches(epoch), epoch.first_batch):
+            names = epoch.order[epoch.bounds[number] : epoch.bounds[number + 1]]
+            yield single_batch(*labelled(batch), self.size, names)
+
+
+def _refuse_normalize(loader: DataLoader) -> None:
+    if any(isinstance(transform, Normalize) for transform in loader.transforms):
+        raise ValueError(
+            "Normalize would leave the scaling out of the model, and so out of predictions and exports. "
+            "Take it out of the loader and start the model with nn.Standardize(mean, std)."
+        )

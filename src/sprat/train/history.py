@@ -1,0 +1,28 @@
+"""What `fit` records."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from sprat.train.plots import plot_curves
+
+
+@dataclass
+class History:
+    """One number an epoch. The `val_` lists are empty without validation data. `history["loss"]` works too."""
+
+    loss: list[float] = field(default_factory=list)
+    val_loss: list[float] = field(default_factory=list)
+    val_accuracy: list[float] = field(default_factory=list)
+
+    @property
+    def best_epoch(self) -> int | None:
+        """The first epoch, counted from 0, with the lowest validation loss."""
+        return self.val_loss.index(min(self.val_loss)) if self.val_loss else None
+
+    def plot(self, path: Any = None) -> Any:
+        """Draw the curves. Returns the matplotlib figure, and saves it if given a path."""
+        return plot_curves(vars(self), path)
+
+    def __getitem__(self, name: str) -> list[float]:
+        curves: dict[str, list[float]] = vars(self)
+        return curves[name]

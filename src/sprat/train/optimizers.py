@@ -1,0 +1,92 @@
+"""Optimizers hold settings only. Their state belongs to the Trainer, so one can serve many models."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Literal
+
+from sprat.arrays import real_number
+from sprat.kernels.update import AdamRule, Rule, SgdRule
+from sprat.train.schedules import Rate
+
+_LIMITS = {"lr": math.inf, "weight_decay": math.inf, "momentum": 1.0, "eps": math.inf}
+
+
+class Optimizer(ABC):
+    """Settings may be changed between steps."""
+
+    lr: Rate
+    weight_decay: float
+
+    @property
+    @abstractmethod
+    def rule(self) -> Rule: ...
+
+    @abstractmethod
+    def settings(self) -> list[float]:
+        """The numbers that the rule takes at run time."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "betas":
+            value = tuple(real_number(beta, "Each of betas", 0, 1 - 1e-9) for beta in value)
+            if len(value) != 2:
+                raise ValueError(f"betas must be two numbers, not {value}.")
+        elif name in _LIMITS and not (name == "lr" and callable(value)):
+            value = real_number(value, name, 0, _LIMITS[name])
+        super().__setattr__(name, value)
+
+    def __repr__(self) -> str:
+        return (
+            f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+        )
+
+
+class SGD(Optimizer):
+    """v = momentum * v + g + weight_decay * w, then w -= lr * v."""
+
+    def __init__(self, lr: Rate = 0.01, momentum: float = 0, weight_decay: float = 0) -> None:
+        self.lr, self.momentum, self.weight_decay = lr, momentum, weight_decay
+
+    @property
+    def rule(self) -> Rule:
+        return SgdRule(self.momentum > 0)
+
+    def settings(self) -> list[float]:
+        return [self.momentum, self.weight_decay]
+
+
+class Adam(Optimizer):
+    """Adam, with `weight_decay * w` added to the gradient."""
+
+    _decays: ClassVar[Literal["gradient", "weight"]] = "gradient"
+
+    def __init__(
+        self,
+        lr: Rate = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+    ) -> None:
+        self.lr, self.betas, self.eps, self.weight_decay = lr, betas, eps, weight_decay
+
+    @property
+    def rule(self) -> Rule:
+        return AdamRule(self._decays if self.weight_decay else "none")
+
+    def settings(self) -> list[float]:
+        logs = [math.log(max(beta, 1e-30)) for beta in self.betas]
+        return [1 - self.betas[0], 1 - self.betas[1], *logs, self.eps, self.weight_decay]
+
+
+class AdamW(Adam):
+    """Adam, with each weight first multiplied by `1 - lr * weight_decay`."""
+
+    _decays = "weight"
+
+    def __init__(
+        self,
+        lr: Rate = 1e-3,
+        weight_decay: float = 0.01,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+    ) -> None:
+        super().__init__(lr, betas, eps, weight_decay)

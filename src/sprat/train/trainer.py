@@ -1,0 +1,232 @@
+"""The trainer: a model, an optimizer and a loss, with the state that carries on between calls."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sprat.arrays import Storage, real_number, whole_number
+from sprat.compiler import Shape
+from sprat.files import PathLike
+from sprat.kernels.augment import output_shape
+from sprat.nn import Sequential, Softmax
+from sprat.nn.inference import chunk_size
+from sprat.nn.programs import Programs, form_of, rounded_batch
+from sprat.nn.shapes import check_batch, shape_after
+from sprat.nn.targets import check_targets, true_labels
+from sprat.randomness import check_seed
+from sprat.samples import pieces
+from sprat.train.checkpoint import Checkpoint, Fit, named_weights
+from sprat.train.evaluation import Evaluation, Scoring
+from sprat.train.feed import Feed, Stretch, single_batch
+from sprat.train.history import History
+from sprat.train.objective import Objective
+from sprat.train.optimizers import Optimizer
+from sprat.train.progress import Progress
+from sprat.train.stepper import Stepper
+
+
+class _Default(int):
+    """A default that can be told from the same value given on purpose."""
+
+
+_BATCH_SIZE, _SHUFFLE = _Default(32), _Default(True)
+
+
+class Trainer:
+    """Trains a model in place.
+
+    `loss` is "cross_entropy", "binary_cross_entropy", "mse" or "mae". A final Softmax or Sigmoid is
+    folded into it. `threads` is an upper limit: a step that is too small to share uses fewer.
+    `clip_norm` limits the norm of all gradients together.
+    """
+
+    def __init__(
+        self,
+        model: Sequential,
+        optimizer: Optimizer,
+        loss: str = "cross_entropy",
+        *,
+        threads: int | None = None,
+        seed: int = 0,
+        label_smoothing: float = 0.0,
+        class_weights: object = None,
+        clip_norm: float | None = None,
+    ) -> None:
+        if not isinstance(model, Sequential):
+            raise TypeError(f"The model must be an nn.Sequential, not {type(model).__name__}.")
+        if not isinstance(optimizer, Optimizer):
+            raise TypeError(f"The optimizer must be one such as sprat.Adam(1e-3), not {optimizer!r}.")
+        self.model, self.optimizer, self.seed = model, optimizer, check_seed(seed)
+        self.epochs = 0
+        self._objective = Objective.checked(loss, label_smoothing, class_weights)
+        threads = None if threads is None else whole_number(threads, "threads")
+        clip_norm = None if clip_norm is None else real_number(clip_norm, "clip_norm", 1e-30)
+        self._stepper = Stepper(model, self._objective, threads, self.seed, clip_norm)
+        self._scorings: Programs[Scoring] = Programs(model)
+        self._outputs: Programs[Shape] = Programs(model)
+
+    @property
+    def steps(self) -> int:
+        """The updates made so far."""
+        return self._stepper.state.steps
+
+    def fit(
+        self,
+        data: Any,
+        epochs: int,
+        batch_size: int = _BATCH_SIZE,
+        *,
+        val: Any = None,
+        shuffle: bool | int = _SHUFFLE,
+        patience: int | None = None,
+        checkpoint: PathLike | None = None,
+        progress: bool = True,
+        callback: Callable[[History], object] | None = None,
+    ) -> History:
+        """Train on a data set, `(X, y)` or a DataLoader.
+
+        `patience` stops after that many epochs without a lower loss on `val`, and the model ends
+        with the best epoch's weights. With `checkpoint`, the same call after a crash carries on.
+        `callback` gets the history after each epoch, and stops the fit by returning True.
+        """
+        feed = Feed(
+            data,
+            None if batch_size is _BATCH_SIZE else batch_size,
+            None if shuffle is _SHUFFLE else shuffle,
+            self.seed,
+        )
+        patience = None if patience is None else whole_number(patience, "patience", 0)
+        fit = Fit(whole_number(epochs, "epochs", 0), patience, self.epochs, self.steps)
+        self._check_before_fit(feed, val, patience)
+        saver = (
+            None
+            if checkpoint is None
+            else Checkpoint(checkpoint, self._stepper, self.optimizer, feed, val, fit)
+        )
+        if saver and saver.resume():
+            self.epochs = fit.first_epoch + len(fit.history.loss)
+            self._describe_data(tuple(self.model.input_shape or ()), feed.classes)
+        bar = Progress(fit.history, fit.epochs, feed.n_batches) if progress else None
+        try:
+            while not fit.finished:
+                self._train_epoch(fit, feed, bar)
+                if val is not None:
+                    self._validate(fit, val)
+                if callback and (verdict := callback(fit.history)) is not None:
+                    fit.stopped |= isinstance(verdict, bool | np.bool_) and bool(verdict)
+                if saver:
+                    saver.save_if_due()
+                if bar:
+                    bar.end_epoch()
+        finally:
+            if bar:
+                bar.close()
+        self._stepper.check_weights()
+        for name, (weight, _) in named_weights(self.model).items() if fit.best else ():
+            weight[...] = fit.best[name]
+        return fit.history
+
+    def step(self, x: Any, y: Any) -> float:
+        """One update on one batch. Returns its loss before the update."""
+        batch = single_batch(x, y)
+        self._check_stretch(batch, None)
+        return _mean(*self._stepper.run(batch._replace(size=rounded_batch(batch.size)), self.optimizer))
+
+    def evaluate(self, data: Any) -> Evaluation:
+        """Loss, accuracy, per-class figures and the confusion matrix; for regression, loss and R²."""
+        task = self._objective.task
+        layers = self.model.logit_layers(task)
+        targets, predictions, summed, weight, seen = [], [], 0.0, 0.0, 0
+        for piece in filter(lambda piece: piece.n_samples, pieces(data)):
+            shape = piece.fields[0].array.shape[1:]
+            output = self._check(piece, shape, seen)
+            chunk = chunk_size(layers, shape, piece.n_samples)
+            key = chunk, *map(form_of, piece.fields)
+            scoring = self._scorings.find(key) or self._scorings.keep(
+                key, Scoring(layers, piece.fields, chunk, self._objective, self._stepper.threads)
+            )
+            predicted, loss, mass = scoring.run(piece, seen)
+            predictions.append(predicted)
+            targets.append(true_labels(piece, output, task))
+            summed, weight, seen = summed + loss, weight + mass, seen + len(predicted)
+        if not seen:
+            raise ValueError("The data is empty, so there is nothing to evaluate.")
+        classes = self._class_names(self.model.classes or getattr(data, "classes", None), output)
+        return Evaluation(
+            _mean(summed, weight), np.concatenate(targets), np.concatenate(predictions), classes
+        )
+
+    def _train_epoch(self, fit: Fit, feed: Feed, bar: Progress | None) -> None:
+        span = range(fit.first_step, fit.first_step + fit.epochs * feed.n_batches)
+        summed = weight = 0.0
+        for stretch in feed.epoch(self.epochs):
+            if not feed.native:
+                self._check_stretch(stretch, feed.classes)
+            loss, mass = self._stepper.run(stretch, self.optimizer, span, bar and bar.advance)
+            summed, weight = summed + loss, weight + mass
+        self.epochs += 1
+        fit.history.loss.append(_mean(summed, weight))
+
+    def _validate(self, fit: Fit, val: Any) -> None:
+        result, history = self.evaluate(val), fit.history
+        history.val_loss.append(result.loss)
+        history.val_accuracy += [] if result.accuracy is None else [result.accuracy]
+        if fit.patience is not None:
+            waited = len(history.val_loss) - 1 - (history.best_epoch or 0)
+            if not waited:
+                fit.best = {name: weight.copy() for name, (weight, _) in named_weights(self.model).items()}
+            fit.stopped = waited >= max(fit.patience, 1)
+
+    def _check_before_fit(self, feed: Feed, val: Any, patience: int | None) -> None:
+        """Find what is wrong before any time is spent or any weight is changed."""
+        if val is not None:
+            piece = next(pieces(val), None)
+            if piece is None or not piece.n_samples:
+                raise ValueError("The validation data is empty.")
+            self._check(piece, piece.fields[0].array.shape[1:])
+        elif patience is not None:
+            raise ValueError("patience needs validation data to watch. Give val= too.")
+        if feed.native and feed.storage:
+            shape = output_shape(feed.transforms, feed.storage.fields[0].array.shape[1:])
+            self._check(feed.storage, shape)
+            self._describe_data(shape, feed.classes)
+
+    def _check_stretch(self, batch: Stretch, classes: list[Any] | None) -> None:
+        shape = batch.storage.fields[0].array.shape[1:]
+        self._check(batch.storage, shape, batch.names)
+        self._describe_data(shape, classes)
+
+    def _check(self, storage: Storage, shape: Shape, numbers: Any = 0) -> Shape:
+        """The shape of the model's output, once inputs and targets are known to fit it."""
+        output = self._output_shape(shape)
+        check_targets(storage, output, self._objective.task, numbers)
+        return output
+
+    def _output_shape(self, shape: Shape) -> Shape:
+        if output := self._outputs.find(shape):
+            return output
+        check_batch((1, *shape))
+        if self._objective.task == "binary" and len(self.model) and isinstance(self.model[-1], Softmax):
+            raise ValueError(
+                'A model that ends in Softmax needs loss="cross_entropy". A binary loss goes with Sigmoid.'
+            )
+        return self._outputs.keep(shape, shape_after(self.model, shape))
+
+    def _describe_data(self, shape: Shape, classes: list[Any] | None) -> None:
+        model = self.model
+        if model.input_shape != shape or model.task != self._objective.task or not model.classes or classes:
+            numbered = classes is None or classes == list(range(len(classes)))
+            names = self._class_names(model.classes if numbered else classes, self._output_shape(shape))
+            vars(model).update(task=self._objective.task, input_shape=shape, classes=names)
+
+    def _class_names(self, known: list[Any] | None, output: Shape) -> list[Any] | None:
+        """One name for each output. Those without a name keep their number."""
+        if self._objective.task == "values":
+            return None
+        count = 2 if self._objective.task == "binary" else output[-1]
+        return [*(known or [])[:count], *range(len(known or []), count)]
+
+
+def _mean(summed: float, weight: float) -> float:
+    return summed / weight if weight else 0.0

@@ -1,0 +1,140 @@
+"""Sprat's models written again with PyTorch's operations, in float64: the independent answer."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from sprat import nn
+
+torch.set_num_threads(1)
+
+
+class Twin:
+    """Starts from a copy of the model's weights. `weights` is in the order of `collect_params`."""
+
+    def __init__(self, model):
+        self.model, self.copies = model, {}
+        self.weights = [self.copy(weight).requires_grad_() for weight, _ in model.collect_params()]
+
+    def copy(self, array):
+        if array is not None and id(array) not in self.copies:
+            self.copies[id(array)] = torch.tensor(array, dtype=torch.float64)
+        return None if array is None else self.copies[id(array)]
+
+    def __call__(self, x, training=True):
+        return self.apply(self.model, torch.as_tensor(x, dtype=torch.float64), training)
+
+    def chain(self, layers, x, training):
+        for layer in layers:
+            x = self.apply(layer, x, training)
+        return x
+
+    def apply(self, layer, x, training):
+        w, b = (self.copy(getattr(layer, name, None)) for name in ("weight", "bias"))
+        if hasattr(layer, "in_torch"):
+            return layer.in_torch(x, w)
+        match layer:
+            case nn.Sequential():
+                return self.chain(layer, x, training)
+            case nn.Residual():
+                return self.chain(layer.layers, x, training) + self.chain(layer.shortcut, x, training)
+            case nn.Dense():
+                return F.linear(x, w.T, b)
+            case nn.Conv1D() | nn.Conv2D():
+                return convolve(layer, x, w, b)
+            case nn.MaxPool1D() | nn.MaxPool2D() | nn.AvgPool1D() | nn.AvgPool2D():
+                name = type(layer).__name__.lower().replace("pool", "_pool")
+                return getattr(F, name)(x.movedim(-1, 1), layer.size, layer.stride).movedim(1, -1)
+            case nn.GlobalAvgPool():
+                return x.flatten(1, -2).mean(1)
+            case nn.Flatten():
+                return x.flatten(1)
+            case nn.Reshape():
+                return x.reshape(len(x), *layer.shape)
+            case nn.Standardize():
+                return (x - self.copy(layer.mean)) / self.copy(layer.std)
+            case nn.BatchNorm():
+                running = self.copy(layer.running_mean), self.copy(layer.running_var)
+                learning = training and layer.trainable and x[..., 0].numel() > 1
+                return F.batch_norm(x.movedim(-1, 1), *running, w, b, learning).movedim(1, -1)
+            case nn.RMSNorm():
+                return F.rms_norm(x, w.shape, w, torch.finfo(torch.float32).eps)
+            case nn.LayerNorm():
+                return F.layer_norm(x, w.shape, w, b)
+            case nn.Attention():
+                return self.attend(layer, x.transpose(0, 1)).transpose(0, 1)
+            case nn.Dropout() if not training:
+                return x
+            case nn.Patches():
+                squares = (
+                    x.reshape(*x.shape[:3], -1).unfold(1, *[layer.size] * 2).unfold(2, *[layer.size] * 2)
+                )
+                return squares.movedim(3, -1).flatten(3).flatten(1, 2)
+            case nn.Positions():
+                return x + w
+            case nn.ClassToken():
+                return torch.cat([w.expand(len(x), 1, -1), x], 1)
+            case nn.FirstToken():
+                return x[:, 0]
+            case nn.LeakyReLU():
+                return F.leaky_relu(x, layer.slope)
+            case nn.GELU():
+                return F.gelu(x, approximate="tanh")
+            case nn.Softmax():
+                return x.softmax(-1)
+        return {nn.ReLU: F.relu, nn.Sigmoid: F.sigmoid, nn.Tanh: F.tanh, nn.SiLU: F.silu}[type(layer)](x)
+
+    def attend(self, layer, x):
+        qkv, qkv_bias, out, out_bias = map(
+            self.copy, (layer.qkv_weight, layer.qkv_bias, layer.out_weight, layer.out_bias)
+        )
+        sizes = layer.embed_dim, layer.num_heads
+        return F.multi_head_attention_forward(
+            x, x, x, *sizes, qkv.T, qkv_bias, None, None, False, 0, out.T, out_bias
+        )[0]
+
+
+def convolve(layer, x, w, b):
+    axes = w.ndim - 2
+    x = (x if x.ndim == w.ndim else x[..., None]).movedim(-1, 1)
+    padding = 0 if isinstance(layer.padding, str) else layer.padding
+    if layer.padding == "same":  # TensorFlow's rule, which PyTorch shares but allows for stride 1 only
+        sizes, strides = np.array(x.shape[2:]), np.array(layer.stride)
+        reach = (np.array(w.shape[:axes]) - 1) * layer.dilation + 1
+        zeros = np.maximum((-(-sizes // strides) - 1) * strides + reach - sizes, 0)
+        x = F.pad(x, [int(n) for z in zeros[::-1] for n in (z // 2, z - z // 2)])
+    function = F.conv1d if axes == 1 else F.conv2d
+    weight = w.permute(-1, -2, *range(axes)).clone(memory_format=torch.contiguous_format)
+    return function(x, weight, b, layer.stride, padding, layer.dilation, layer.groups).movedim(1, -1)
+
+
+def assert_close(found, wanted, tolerance=2e-5):
+    """Within a fraction of the largest wanted value, or of 1 if all are smaller."""
+    wanted = wanted.detach().numpy() if isinstance(wanted, torch.Tensor) else np.asarray(wanted)
+    assert np.shape(found) == wanted.shape
+    np.testing.assert_allclose(found, wanted, rtol=0, atol=tolerance * max(1, np.abs(wanted).max()))
+
+
+def randomise(model, rng):
+    """Biases of zero and weights of one would hide mistakes."""
+    for weight, _ in model.collect_params():
+        weight += rng.normal(0, 0.1 if weight.ndim == 1 else 0.01, weight.shape).astype(np.float32)
+    for _, layer in model.walk():
+        if isinstance(layer, nn.BatchNorm):
+            layer.running_mean, layer.running_var = rng.uniform(0.5, 1.5, (2, layer.channels))
+    return model
+
+
+def assert_passes_agree(model, x, rng, training=True):
+    twin, inputs = Twin(model), torch.tensor(x, dtype=torch.float64, requires_grad=True)
+    wanted = twin(inputs, training)
+    assert_close(model.forward(x, training), wanted)
+    dy = rng.standard_normal(wanted.shape, np.float32)
+    wanted.backward(torch.tensor(dy, dtype=torch.float64))
+    assert_close(model.backward(dy), inputs.grad)
+    for (_, gradient), weight in zip(model.collect_params(), twin.weights, strict=True):
+        assert_close(gradient, weight.grad, 1e-4)
+    for _, layer in model.walk():
+        if isinstance(layer, nn.BatchNorm):
+            assert_close(layer.running_mean, twin.copy(layer.running_mean))
+            assert_close(layer.running_var, twin.copy(layer.running_var))
