@@ -40,6 +40,7 @@ for first in range(0, len(train), 4096):
 """
 LARGE = {
     "log": "data.read_recordings(path, window=128, label='activity', group='subject')",
+    "narrow": "data.read_table(path, 'activity')",
     "table": "data.read_table(path, 'kind')",
 }
 
@@ -77,8 +78,8 @@ def real(folder):
 def write_large(path, shape, size):
     """A block of random rows, repeated with other subjects."""
     random = np.random.default_rng(0)
-    if shape == "log":
-        header = "subject,activity,acc_x,acc_y,acc_z,gyro_x,gyro_y,gyro_z"
+    if shape != "table":
+        header = f"{'subject' if shape == 'log' else 'gain'},activity,acc_x,acc_y,acc_z,gyro_x,gyro_y,gyro_z"
         values = random.normal(size=(20_000, 6))
         rows = [f"@,class{k // 4000}," + ",".join(f"{v:.3f}" for v in row) for k, row in enumerate(values)]
     else:

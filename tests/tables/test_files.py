@@ -218,6 +218,14 @@ def test_many_pieces_keep_every_cell_and_its_line(write, small_pieces):
         read_table(write("\n".join([*lines, "x,plain,1,a"])), "kind")
 
 
+def test_a_wide_table_with_missing_values(write):
+    values = np.random.default_rng(0).integers(0, 99, (3, 150)).astype(object)
+    values[0, 5], values[1, 140] = "", "null"
+    x = inputs(read_table(write(table(None, [[*row, "a"] for row in values])), -1))
+    values[0, 5], values[1, 140] = values[1:, 5].mean(), values[::2, 140].mean()
+    assert x.tolist() == values.tolist()
+
+
 def test_importing_the_readers_leaves_duckdb_out():
     code = "import sys; from sprat.data import read_table, read_recordings; sys.exit('duckdb' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

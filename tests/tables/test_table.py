@@ -34,7 +34,7 @@ def test_columns_categories_and_missing_options(write):
     assert inputs(dataset).tolist() == [[5, 1, 0, 1], [4, 0, 1, 2], [6, 1, 0, 1.5]]
     with pytest.raises(ValueError, match="also the label"):
         read_table(path, "y", columns=["a", "y"])
-    with pytest.raises(ValueError, match="no column 'z' for the label. Its columns are 'a', 'zip'"):
+    with pytest.raises(ValueError, match=r"no column 'z' for the label. Its columns are 'a', 'zip'"):
         read_table(path, "z")
 
 
@@ -93,6 +93,16 @@ def test_groups_stay_on_one_side(write, name, group):
     assert f"({name}): 2 of 10" in test.rule
 
 
+@pytest.mark.parametrize("group", [None, "farm"])
+def test_huge_tables_split_alike(write, monkeypatch, group):
+    monkeypatch.setattr("sprat.data.tables.splits.SAMPLES_AT_ONCE", 101)
+    rows = [(v, k % 100 // 10, "ab"[k // 200]) for k, v in enumerate(noise(400))]
+    train, test = read_table(write(table("x,farm,y", rows)), "y", group=group).split()
+    assert np.bincount(test.class_labels()).tolist() == [40, 40]
+    assert sorted([*train.indices, *test.indices]) == list(range(400))
+    assert len(set(test.indices % 100 // 10)) == (2 if group else 10)
+
+
 def test_a_series_is_split_by_time(write):
     rows = [(k * 60, np.sin(k / 40), k / 7) for k in range(400)]
     train, test = read_table(write(table("time,x,y", rows)), "y").split()
@@ -125,7 +135,7 @@ def test_reading_again_matches_columns_and_classes_by_name(write):
     assert "'curly'" in other.notes[0]
     assert other.schema == schema
     unknown = write(PETS.replace("dog", "fox"))
-    with pytest.raises(ValueError, match="Unknown classes 'fox', first in .*line 3.*'cat', 'dog'"):
+    with pytest.raises(ValueError, match=r"Unknown classes 'fox', first in .*line 3.*'cat', 'dog'"):
         read_like(schema, unknown)
     assert len(read_like(schema, unknown, labels=False)) == 4
     with pytest.raises(ValueError, match="lacks the columns 'age'"):

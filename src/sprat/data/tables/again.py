@@ -37,5 +37,5 @@ def read_like(
     ):  # among words alone, a first row looks like names
         options.setdefault("header", False)
     expected = [*schema["columns"], schema["label"]]
-    with scanning(source, ReadOptions(**schema["options"] | options), expected) as scanner:
+    with scanning(source, ReadOptions.of(schema["options"] | options), expected) as scanner:
         return READERS[schema["kind"]](scanner, schema, labels)

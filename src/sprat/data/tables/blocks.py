@@ -8,18 +8,13 @@ import numpy as np
 from sprat.arrays import Array
 from sprat.data.tables import cells
 from sprat.data.tables.clock import Clock
-from sprat.data.tables.engine import Connection, Engine, literal
-from sprat.data.tables.layout import SPREADSHEET_ERROR
+from sprat.data.tables.engine import Connection, Engine
 from sprat.data.tables.options import ReadOptions
 from sprat.data.tables.paths import Source
 from sprat.data.tables.pieces import Piece, TextPiece, TypedPiece
+from sprat.data.tables.row_states import COMMENT, DATA, EMPTY, HEADER, SHORT, TOTAL, state_sql
 
-DATA, EMPTY, HEADER, TOTAL, SHORT, LONG = range(6)
-TOTALS = ", ".join(
-    literal(form)
-    for word in ("total", "totals", "sum", "grand total")
-    for form in (word.upper(), word.title())
-)
+MANY_COLUMNS = 100
 
 
 class Plan(NamedTuple):
@@ -77,14 +72,27 @@ class _Reading:
         plan = self.parser.plan
         numeric = plan.numbers + ([] if plan.target is None else [plan.target])
         texts = [self._text(name) for name in plan.texts]
-        clock = [plan.clock.sql(self._text, self._number)] if plan.clock else []
+        clock = [plan.clock.sql(self._text, self._cast)] if plan.clock else []
+        # With many columns, planning a query costs more than running it, so it is kept plain.
+        is_wide = len(numeric) > MANY_COLUMNS
+        if is_wide and isinstance(self.piece, TextPiece):
+            self.connection.execute("PRAGMA disable_optimizer")
+        state = state_sql(self.piece.layout) if isinstance(self.piece, TextPiece) else f"{DATA}::TINYINT"
         states, *found = self._fetch(
-            [self._state(), *map(self._number, numeric), *(f"hash({text})" for text in texts), *clock]
+            [
+                state,
+                *map(self._cast if is_wide else self._number, numeric),
+                *(f"hash({text})" for text in texts),
+                *clock,
+            ]
         )
         if len(states) != len(self.lines):
             self._count_lines()
         notes = self._check(states)
         kept = states == DATA
+        if is_wide and (gappy := [k for k in range(len(numeric)) if np.ma.is_masked(found[k][kept])]):
+            for k, column in zip(gappy, self._fetch([self._number(numeric[k]) for k in gappy]), strict=True):
+                found[k] = column
         rows = slice(None) if kept.all() else np.flatnonzero(kept)
         values = self._numbers(numeric, found[: len(numeric)], kept)[:, rows]
         hashes = [column[rows] for column in found[len(numeric) :][: len(texts)]]
@@ -118,42 +126,20 @@ class _Reading:
     def _text(self, name: str) -> str:
         return f"coalesce(c{self._position(name)}::VARCHAR, '')"
 
-    def _number(self, name: str, kind: str = "FLOAT") -> str:
+    def _cast(self, name: str, kind: str = "FLOAT") -> str:
         position = self._position(name)
-        if isinstance(self.piece, TypedPiece) and self.piece.numeric[position]:
-            return f"coalesce(try_cast(c{position} AS {kind}), 'nan')"
-        text = cell = f"c{position}::VARCHAR"
+        cell = f"c{position}"
+        if isinstance(self.piece, TypedPiece) and not self.piece.numeric[position]:
+            cell += "::VARCHAR"
         if self.piece.layout.decimal == ",":
-            text = f"CASE WHEN NOT contains({cell}, '.') THEN replace({cell}, ',', '.') END"
-        # The commonest missing values are settled here, which saves reading the piece again for them.
-        return f"coalesce(try_cast({text} AS {kind}), CASE WHEN {cell} IN ('', 'NA', '?') THEN 'nan'::{kind} END)"
+            cell = f"CASE WHEN NOT contains({cell}, '.') THEN replace({cell}, ',', '.') END"
+        return f"try_cast({cell} AS {kind})"
 
-    def _state(self) -> str:
-        """SQL for what each row is. Plain rows are known by the first and cheapest test."""
-        if not isinstance(self.piece, TextPiece):
-            return f"{DATA}::TINYINT"
-        layout = self.piece.layout
-        named, width = len(layout.names), layout.width + 2
-
-        def is_void(first: int) -> str:
-            return f"trim(concat({', '.join(f'c{k}' for k in range(first, width))}), ' ,;\t') = ''"
-
-        header = [f"trim(c{k}, ' \ufeff') = {literal(name)}" for k, name in enumerate(layout.header[:4])]
-        first_name = literal(layout.header[0] if layout.header else "")
-        return f"""CASE
-            WHEN c{named - 1} > '*' AND coalesce(c{named}, '') = '' AND c{named + 1} IS NULL
-                AND ((c0 > '*' AND c0 < ':' AND c0 <> {first_name} AND c0[:2] <> '//')
-                    OR (c0 > '@' AND c0 < '{{' AND c0 NOT IN ({TOTALS}, {first_name}, '```', '```csv')))
-                THEN {DATA}
-            WHEN {is_void(0)} THEN {EMPTY}
-            WHEN {" AND ".join(header) or "false"} THEN {HEADER}
-            WHEN regexp_matches(c0, '^ *(# |// |```)')
-                OR regexp_matches(c0, '^ *(#|//)') AND {is_void(1)}
-                    AND NOT regexp_full_match(c0, '{SPREADSHEET_ERROR}') THEN {EMPTY}
-            WHEN c{named - 1} IS NULL THEN {SHORT}
-            WHEN NOT {is_void(named)} THEN {LONG}
-            WHEN trim(c0) IN ({TOTALS}) THEN {TOTAL}
-            ELSE {DATA} END::TINYINT"""
+    def _number(self, name: str) -> str:
+        """NaN for the commonest missing values, which saves reading the piece again for them."""
+        cell = f"c{self._position(name)}"
+        missing = f"{cell} IS NULL" if isinstance(self.piece, TypedPiece) else f"{cell} IN ('', 'NA', '?')"
+        return f"coalesce({self._cast(name)}, CASE WHEN {missing} THEN 'nan'::FLOAT END)"
 
     def _count_lines(self) -> None:
         """Quoted cells hold line breaks, or a quote is never closed."""
@@ -172,9 +158,11 @@ class _Reading:
         """Refuse rows of another length, and keep 'Total' as data unless it ends its file."""
         for row in np.flatnonzero(states >= SHORT)[:1]:
             raise self._uneven(row, "fewer" if states[row] == SHORT else "more")
-        notes = []
+        notes = [
+            f"Left out comments, as in {self._place(row)}." for row in np.flatnonzero(states == COMMENT)[:1]
+        ]
         if TOTAL in states:
-            filled = np.flatnonzero(states != EMPTY)
+            filled = np.flatnonzero((states != EMPTY) & (states != COMMENT))
             last = filled[np.diff(self.sources[filled], append=-1) != 0]
             totals = np.flatnonzero(states == TOTAL)
             if np.isin(totals, last).all():

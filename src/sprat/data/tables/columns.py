@@ -20,6 +20,7 @@ RECORDINGS = {"recording", "session", "trial", "run", "take", "experiment", "fil
 COUNTERS = {"index", "idx", "row", "counter", "seq", "sequence", "sample", "packet", "frame", "unnamed"}
 ID_WORDS = {"id", "uuid", "guid"}
 NUMBER_WORDS = {"no", "nr", "num", "number", "name", "index", "idx", "code", "counter", "0", *ID_WORDS}
+MEASURES = {"value", "signal", "channel", "ch", "feature", "f", "a", "v"}
 LABELS = {"label", "labels", "class", "activity", "gesture", "target"}
 
 # As in $5, 12 kg, or what a serial monitor shows: x:1.5 and 10:15:02.123 -> 1.5.
@@ -129,7 +130,9 @@ class Columns:
         # Under any other name only the first column counts rows, and not if measurements rise likewise.
         return (
             name == self.names[0]
+            and len(self.names) > 1
             and not any(form.fullmatch(name) for form in _AXIS_FORMS[:2])
+            and not MEASURES.intersection(cells.words(name))
             and _counts_up(values)
             and not any(
                 _counts_up(self._numbers[other]) and self.kind(other) is Kind.NUMBER

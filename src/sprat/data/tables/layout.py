@@ -142,7 +142,7 @@ def _usual(counts: list[int]) -> int:
 def _body(rows: list[Row]) -> list[Row]:
     """Rows far enough down to be data."""
     rows = [row for row in rows if not row.is_comment] or rows
-    return rows[len(rows) // 2 :][-ROWS_COMPARED:]
+    return rows[len(rows) // 2 :][-min(max(len(rows) // 8, 6), ROWS_COMPARED) :]
 
 
 def _separator(lines: Sequence[str]) -> str:
@@ -210,6 +210,7 @@ def _is_units(row: Row, numeric: list[int]) -> bool:
     cells = [row.cells[k] for k in numeric if k < len(row.cells)]
     return all(cell and not cell.strip("-=") for cell in row.cells[: row.used]) or (
         _count_words(row, numeric) > 0
+        and not _is_spoilt(row)
         and not any(number(cell) is not None and cell != "1" for cell in cells)
         and 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) > len(cells)
     )

@@ -1,8 +1,7 @@
 """What a user can say about how a file is written."""
 
-import codecs
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
 from typing import Any, TypedDict
 
 from sprat.arrays import whole_number
@@ -58,9 +57,16 @@ class ReadOptions:
         if self.missing is not None:
             self.missing = [str(marker) for marker in as_list(self.missing)]
         try:
-            codecs.lookup(self.encoding or "utf-8")
+            "a".encode(self.encoding or "utf-8")
         except LookupError:
             raise ValueError(f"{self.encoding!r} is no encoding. Try 'cp1252' or 'utf-16'.") from None
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "ReadOptions":
+        known = [field.name for field in fields(cls)]
+        for name in options.keys() - known:
+            raise TypeError(f"There is no option {name}=. Those about the file are {', '.join(known)}.")
+        return cls(**options)
 
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}

@@ -21,7 +21,7 @@ HEAD_ROWS = 2000
 PIECE_CHARACTERS = 1 << 21
 PIECE_CELLS = 1 << 21
 LONGEST_LINE = 1 << 21
-MOST_COLUMNS = 50_000
+MOST_COLUMNS = 25_000
 
 
 class Span(NamedTuple):
@@ -258,7 +258,7 @@ def _column(series: Any) -> Array:
 def _plain(cells: Array) -> Array:
     """Numbers as they are, and all else as text."""
     if cells.dtype.kind in "fiu":
-        return np.ascontiguousarray(cells)
+        return np.ascontiguousarray(cells, cells.dtype.newbyteorder("="))
     if cells.dtype.kind == "m":
         return np.asarray(cells / np.timedelta64(1, "s"))
     return np.array(["" if cell is None else str(cell) for cell in cells], object)

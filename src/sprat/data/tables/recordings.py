@@ -104,7 +104,7 @@ def read_recordings(
         None if max_gap is None else real_number(max_gap, "max_gap", 0),
         real_number(rate_tolerance, "rate_tolerance", 0),
     )
-    with scanning(path, ReadOptions(**options), [label, group]) as scanner:
+    with scanning(path, ReadOptions.of(options), [label, group]) as scanner:
         found = Columns(scanner.full_head())
         notes = []
         if label is None and columns is None and (label := next(filter(is_label_name, found.names), None)):

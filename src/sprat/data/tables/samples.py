@@ -15,7 +15,7 @@ from sprat.data.tables.columns import Kind
 from sprat.data.tables.labels import Labels
 from sprat.data.tables.scan import Rows
 from sprat.data.tables.splits import Division
-from sprat.data.tables.spool import release
+from sprat.data.tables.spool import release, sweep
 
 
 class Origin(NamedTuple):
@@ -70,9 +70,7 @@ class Samples(Dataset):
     def divide(self, samples: Array, test_ratio: float, seed: int) -> Division:
         """By the user's folders, else by group, else as suits the data. `samples` are in order."""
         splits.check_split(len(samples), test_ratio, seed)
-        labels = (
-            None if self._labels is None or self.classes is None else self._labels.y[self.rows_of(samples)]
-        )
+        labels = self._classes_of(samples)
         parts = np.array([source.part for source in self._data.origins.sources], np.int8)
         if parts.any() and (division := splits.by_folder(samples, parts[self._files(samples)])):
             return division
@@ -99,9 +97,21 @@ class Samples(Dataset):
         return np.asarray(self._data.origins.locate(self.rows_of(samples))[0])
 
     def _has_all(self, side: Array, labels: Array | None) -> bool:
-        if labels is None or self._labels is None:
-            return True
-        return len(np.unique(self._labels.y[self.rows_of(side)])) == len(np.unique(labels))
+        own = self._classes_of(side)
+        return (
+            labels is None
+            or own is None
+            or np.count_nonzero(np.bincount(own)) == np.count_nonzero(np.bincount(labels))
+        )
+
+    def _classes_of(self, samples: Array) -> Array | None:
+        if self._labels is None or self.classes is None:
+            return None
+        labels = np.empty(len(samples), np.min_scalar_type(len(self.classes)))
+        for part in sweep(samples):
+            labels[part] = self._labels.y[self.rows_of(samples[part])]
+            release(self._labels.y)
+        return labels
 
     def fitted(self, samples: Array, *, keep_shape: bool = False) -> "Samples":
         """The same samples, with all that is learnt from data learnt from `samples` alone."""
@@ -156,7 +166,7 @@ class Samples(Dataset):
 
 
 class Part(Subset):
-    """One side of a split. It splits again by the same rules, and keeps its encoding when it does."""
+    """One side of a split, in the order of the files. It splits again by the same rules and encoding."""
 
     dataset: Samples
 
@@ -171,6 +181,9 @@ class Part(Subset):
     def origins(self, samples: Any = None) -> Iterator[Origin]:
         return self.dataset.origins(self.indices if samples is None else self.indices[samples])
 
+    def __repr__(self) -> str:
+        return f"{len(self):,} of {len(self.dataset):,} samples, split {self.rule}"
+
     def split(self, *, test_ratio: float = 0.2, seed: int = 0) -> tuple["Part", "Part"]:
-        train, test, rule = self.dataset.divide(np.sort(self.indices), test_ratio, seed)
+        train, test, rule = self.dataset.divide(self.indices, test_ratio, seed)
         return Part(self.dataset, train, rule), Part(self.dataset, test, rule)

@@ -182,7 +182,7 @@ class Scanner:
             {column.name: Text(column.codes.finish(), column.values) for column in texts},
             Origins(sources, *runs.finish().T.copy()),
             restarts.finish(),
-            notes[:3],
+            list({note.split(" in ")[0]: note for note in reversed(notes)}.values()),
         )
 
 

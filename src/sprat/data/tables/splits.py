@@ -8,7 +8,9 @@ import numpy as np
 from sprat.arrays import Array, real_number
 from sprat.data.split import split_indices
 from sprat.data.tables.paths import PART_NAMES
-from sprat.randomness import check_seed
+from sprat.randomness import Stream, check_seed, derive
+
+SAMPLES_AT_ONCE = 1 << 20
 
 
 class Division(NamedTuple):
@@ -41,9 +43,31 @@ def by_unit(
     """Whole units on each side, if there are several."""
     if (units == units[0]).all():
         return None
-    train, test = split_indices(len(samples), ratio, seed, labels, units)
-    rule = f"by {noun}: {len(np.unique(units[test])):,} of {len(np.unique(units)):,} are held out"
-    return Division(samples[train], samples[test], rule)
+    # Of very many samples, some are enough to choose the units by.
+    some = np.arange(0, len(samples), len(samples) // SAMPLES_AT_ONCE + 1)
+    if (units[some] == units[0]).all():
+        some = np.append(some, np.argmax(units != units[0]))
+    test = split_indices(len(some), ratio, seed, None if labels is None else labels[some], units[some])[1]
+    present, held = np.zeros((2, units.max() + 1), bool)
+    present[units] = held[units[some[test]]] = True
+    tested = held[units]
+    return Division(
+        samples[~tested], samples[tested], f"by {noun}: {held.sum():,} of {present.sum():,} are held out"
+    )
+
+
+def at_random(samples: Array, labels: Array | None, ratio: float, seed: int) -> Division:
+    """Very many samples are split a part at a time, since a split needs several arrays of their length."""
+    parts = len(samples) // SAMPLES_AT_ONCE + 1
+    tested = np.zeros(len(samples), bool)
+    for part in range(parts):
+        own = slice(part, None, parts)
+        key = seed if parts == 1 else derive(seed, Stream.SPLIT, part)
+        tested[own][
+            split_indices(len(tested[own]), ratio, key, None if labels is None else labels[own])[1]
+        ] = True
+    rule = "at random by row" + ("" if labels is None else ", stratified by class")
+    return Division(samples[~tested], samples[tested], rule)
 
 
 def by_time(samples: Array, starts: Array, length: int, gap: int, ratio: float) -> tuple[Array, Array]:
@@ -69,7 +93,7 @@ def each_class(labels: Array | None, count: int) -> Iterator[Array]:
 
 
 def joined(sides: list[tuple[Array, Array]], rule: str) -> Division:
-    train, test = (np.concatenate(side) for side in zip(*sides, strict=True))
+    train, test = (np.sort(np.concatenate(side)) for side in zip(*sides, strict=True))
     if not len(test):
         raise ValueError(
             "There is too little data to test on samples that share nothing with training. Record more, or "

@@ -8,7 +8,6 @@ from typing import Any, Unpack
 import numpy as np
 
 from sprat.arrays import Array
-from sprat.data.split import split_indices
 from sprat.data.tables import encoding, splits
 from sprat.data.tables.cells import listing
 from sprat.data.tables.choice import Choice, Schema, choose, choose_like
@@ -64,9 +63,7 @@ class Table(Samples):
             ]
             of = "" if labels is None else " of each class"
             return splits.joined(sides, f"by time: the last rows{of} are held out, after a gap")
-        train, test = split_indices(len(samples), ratio, seed, labels)
-        rule = "at random by row" + ("" if labels is None else ", stratified by class")
-        return Division(samples[train], samples[test], rule)
+        return splits.at_random(samples, labels, ratio, seed)
 
     def _is_a_series(self) -> bool:
         """Whether rows have times and resemble their neighbours far more than the rest of their class."""
@@ -101,7 +98,7 @@ def read_table(
     check_task(task)
     if label is None:
         raise ValueError("A table needs label=, the column to predict.")
-    with scanning(path, ReadOptions(**options), [label]) as scanner:
+    with scanning(path, ReadOptions.of(options), [label]) as scanner:
         found = Columns(scanner.full_head())
         choice = choose(found, label, group, columns, categories, task, {Kind.NUMBER, Kind.CATEGORY})
         data = scanner.read(choice.plan([]))

@@ -70,10 +70,14 @@ def _workbook(path: Path, name: str | None) -> IO[str]:
     except ImportError:
         raise ValueError(f"Reading {path.name} needs the xlsx extra: pip install 'sprat[xlsx]'") from None
     try:
-        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
+        with CalamineWorkbook.from_path(path) as book:
             if name is not None and name not in book.sheet_names:
                 raise ValueError(f"{path} has no sheet {name!r}, only {listing(book.sheet_names)}.")
-            sheets = [book.get_sheet_by_name(each) for each in book.sheet_names if name in (None, each)]
+            sheets = [
+                book.get_sheet_by_name(each, load_merged_cells=False)
+                for each in book.sheet_names
+                if name in (None, each)
+            ]
     except CalamineError as error:
         raise ValueError(f"{path} cannot be read as a workbook: {error}") from None
     sheets = [sheet for sheet in sheets if sheet.height]

@@ -42,7 +42,7 @@ def measure(times: Array, starts: Array, max_gap: float | None) -> Timing:
             # Twice the usual step is no gap, because a clock that rounds its times shows such steps.
             # Nor is a long step that is common, as where samples arrive in packets.
             limit = 2.5 * usual + 3 * (high - low)
-            broken = (jumps < 0) | (each > limit if max_gap is None else jumps > max_gap)
+            broken = (jumps < 0) | (each > limit) if max_gap is None else np.abs(jumps) > max_gap
             gaps.append(first + timed[ticks[broken]])
             pauses.append(first + timed[ticks[broken & ((jumps < 0) | (each > 50 * usual))]])
             even = (jumps > 0) & (each <= limit)
