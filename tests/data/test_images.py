@@ -129,6 +129,9 @@ def test_a_folder_on_the_wrong_level_is_refused(root, tmp_path):
     shutil.copytree(root, tmp_path / "parts/train")
     with pytest.raises(ValueError, match="not classes"):
         data.ImageFolder(tmp_path / "parts", 4)
+    shutil.copytree(root, tmp_path / "unpacked/photos")
+    with pytest.raises(ValueError, match="only class"):
+        data.ImageFolder(tmp_path / "unpacked", 4)
 
 
 @pytest.mark.parametrize("use_cache", [True, False])

@@ -1,5 +1,6 @@
 import collections
 import copy
+import mmap
 import pickle
 import subprocess
 import sys
@@ -79,6 +80,18 @@ def test_threads_share_a_memory_map_and_copy_only_batches(tmp_path):
     tracemalloc.stop()
     assert count == 6000
     assert peak < x.nbytes / 4
+
+
+def test_exactly_the_pages_of_a_batch_are_read_ahead():
+    class Recording(mmap.mmap):
+        def madvise(self, advice, start, length):
+            super().madvise(advice, start, length)
+            asked.append((start, start + length))
+
+    asked, page = [], mmap.PAGESIZE
+    x = np.ndarray((5, 20_000), np.uint8, Recording(-1, 100_100), offset=100)
+    next(iter(data.DataLoader(data.Subset(data.TensorDataset(x[1:]), [3, 0]), 2)))
+    assert asked == [(80_100 // page * page, 100_100), (20_100 // page * page, 40_100)]
 
 
 Point = collections.namedtuple("Point", "x name")

@@ -14,6 +14,7 @@ from sprat.compiler.cpus import usable_cpus
 from sprat.compiler.tensor import ALIGNMENT
 from sprat.data.pool import Pool
 from sprat.data.prefetch import prefetched
+from sprat.data.readahead import reader_ahead
 from sprat.data.split import Indices
 from sprat.kernels.augment import Transform, output_shape, take_rows
 
@@ -37,7 +38,7 @@ class Gather:
         keeps_dtype = field.divisor == 1 and all(transform.keeps_dtype for transform in transforms)
         self.dtype: DType = array.dtype if keeps_dtype else F32
         self.row_bytes = math.prod(self.shape) * self.dtype.itemsize
-        self._routine = None
+        self._routine, self._read_ahead = None, reader_ahead(array)
         if transforms and (array.dtype.kind not in "fiub" or not self.row_bytes):
             raise TypeError(
                 f"{transforms[0]} needs numbers, not {array.dtype} samples of shape {self.shape}."
@@ -52,6 +53,8 @@ class Gather:
             )
 
     def __call__(self, rows: Indices, counters: Indices, key: int) -> Array:
+        if self._read_ahead:
+            self._read_ahead(rows)
         if not (self._routine or self._uses_memcpy):
             values: Array = self.field.take(rows)
             return transformed(values, self.transforms, counters, key) if self.transforms else values

@@ -54,6 +54,8 @@ class ImageFolder(Dataset):
         self._cache_bytes = whole_number(cache_bytes, "cache_bytes", 0) if cache else 0
         self._cached: Array | None = None
         found = _class_folders(self.root)
+        if classes is None:
+            _refuse_a_wrapper(self.root, found)
         self.classes = list(found if classes is None else classes)
         labels = {str(name): label for label, name in enumerate(self.classes)}
         if isinstance(classes, str) or len(labels) < len(self.classes):
@@ -100,6 +102,15 @@ def _class_folders(root: Path) -> dict[str, list[str]]:
     if all(name.lower() in _PARTS and Path(found[name][0]).parent != root / name for name in used):
         raise ValueError(f"{root} holds the parts {used}, not classes. Open one of them: {root / used[0]}")
     return found
+
+
+def _refuse_a_wrapper(root: Path, found: dict[str, list[str]]) -> None:
+    """Unpacking an archive often puts one more folder around the classes."""
+    name, *others = [name for name, paths in found.items() if paths]
+    if not others and len({Path(path).parent for path in found[name]} - {root / name}) > 1:
+        raise ValueError(
+            f"All images lie in folders inside {name}, so it would be the only class. Open {root / name}"
+        )
 
 
 def _images(folder: str, ancestors: set[str]) -> Iterator[str]:
