@@ -175,6 +175,9 @@ def test_workbook(tmp_path, monkeypatch):
     assert [origin.line for origin in dataset.origins()] == [4, 5, 6, 7]
     book.create_sheet("Notes").append(["by", "me"])
     book.save(path)
+    assert_is_clean(read_table(path, "kind"))
+    book.copy_worksheet(book.active)
+    book.save(path)
     with pytest.raises(ValueError, match="sheet="):
         read_table(path, "kind")
     assert_is_clean(read_table(path, "kind", sheet="Sheet"))

@@ -23,8 +23,8 @@ NUMBER_WORDS = {"no", "nr", "num", "number", "name", "index", "idx", "code", "co
 MEASURES = {"value", "signal", "channel", "ch", "feature", "f", "a", "v"}
 LABELS = {"label", "labels", "class", "activity", "gesture", "target"}
 
-# As in $5, 12 kg, or what a serial monitor shows: x:1.5 and 10:15:02.123 -> 1.5.
-_WITH_UNIT = re.compile(r"(?:[\d:.]+ -> )?([$€£¥]|[^\W\d]\w* ?[:=]|) ?(-?\d[\d.,]*)\s?([^\d]{0,8})")
+# As in $5, (5), 12 kg, or what a serial monitor shows: x:1.5 and 10:15:02.123 -> 1.5.
+_WITH_UNIT = re.compile(r"(?:[\d:.]+ -> )?([$€£¥(]|[^\W\d]\w* ?[:=]|) ?(-?\d[\d.,]*)\s?([^\d]{0,8})")
 _AXIS_FORMS = [
     re.compile(form, re.I)
     for form in (

@@ -81,6 +81,8 @@ def _workbook(path: Path, name: str | None) -> IO[str]:
     except CalamineError as error:
         raise ValueError(f"{path} cannot be read as a workbook: {error}") from None
     sheets = [sheet for sheet in sheets if sheet.height]
+    # A sheet without numbers beside one with them holds notes.
+    sheets = [sheet for sheet in sheets if _has_numbers(sheet.to_python(nrows=50))] or sheets
     if len(sheets) > 1:
         raise ValueError(f"{path} has the sheets {listing(s.name for s in sheets)}. Choose one with sheet=.")
     text = io.StringIO()
@@ -93,3 +95,7 @@ def _workbook(path: Path, name: str | None) -> IO[str]:
         )
     text.seek(0)
     return text
+
+
+def _has_numbers(rows: list[list[Any]]) -> bool:
+    return sum(any(isinstance(cell, int | float) for cell in row) for row in rows) > 1
