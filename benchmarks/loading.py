@@ -14,8 +14,8 @@ import numpy as np
 
 from sprat import data
 
-SECONDS = 0.6  # for each contender
-WINDOWS = 3
+SECONDS = 1.0  # for each contender
+WINDOWS = 5
 MOST_PRIVATE_MB = 200
 
 

@@ -6,8 +6,8 @@ one contender at a time, so that no other's threads or processes run while that 
 
 import itertools
 import os
-import shutil
 import tarfile
+import tempfile
 from pathlib import Path
 
 import grain
@@ -178,7 +178,7 @@ def photos_first(folder):
     photos = flower_photos(folder)
 
     def from_nothing():
-        shutil.rmtree(Path(os.environ["SPRAT_CACHE"], "images"), ignore_errors=True)
+        os.environ["SPRAT_CACHE"] = tempfile.mkdtemp(dir=folder)
         return data.DataLoader(data.ImageFolder(photos.root, 96), 32, shuffle=True)
 
     yield "Sprat", len(photos), from_nothing

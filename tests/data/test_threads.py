@@ -1,3 +1,4 @@
+import contextlib
 import threading
 import time
 
@@ -38,8 +39,16 @@ def test_slow_samples_load_on_threads_and_arrive_in_order(threads):
 
 def test_a_data_set_with_an_open_file_stays_on_the_calling_thread(tmp_path):
     (tmp_path / "bytes").write_bytes(bytes(range(64)))
-    source = Source(lambda index: slowly(source.file.seek(index)) * 0 + source.file.read(1)[0])
-    with (tmp_path / "bytes").open("rb") as source.file:
+
+    def read(index):
+        if not source.files:
+            source.files["bytes"] = stack.enter_context((tmp_path / "bytes").open("rb"))
+        slowly(source.files["bytes"].seek(index))
+        return source.files["bytes"].read(1)[0]
+
+    source = Source(read)
+    source.files = {}
+    with contextlib.ExitStack() as stack:
         batches = list(data.DataLoader(data.Subset(source, range(32)), 2))
     assert np.concatenate(batches).tolist() == list(range(32))
     assert source.callers == {threading.current_thread()}

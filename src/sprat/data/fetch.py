@@ -1,7 +1,8 @@
 """Batches from any object with a length and indexing."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 from sprat.compiler.cpus import usable_cpus
@@ -10,6 +11,7 @@ from sprat.data.prefetch import prefetched
 Collate = Callable[[list[Any]], Any]
 
 MOST_THREADS = 16
+_MOST_PARTS = 64  # of one object, that are searched for open files
 SLOW_SAMPLE_SECONDS = 50e-6
 """On quicker samples, threads lose more by passing the interpreter's lock around than they gain."""
 
@@ -24,12 +26,14 @@ class Fetcher:
         def load(indices: list[int]) -> Any:
             return self.collate(_samples(dataset, indices))
 
-        if self.threads is None and not _holds_open_resource(dataset):
-            yield from self._until_slow(load, jobs)
+        if self.threads is None:
+            yield from self._until_slow(dataset, load, jobs)
         threads = self.threads or 1
         yield from map(load, jobs) if threads == 1 else prefetched(load, jobs, threads)
 
-    def _until_slow(self, load: Callable[[list[int]], Any], jobs: Iterator[list[int]]) -> Iterator[Any]:
+    def _until_slow(
+        self, dataset: Any, load: Callable[[list[int]], Any], jobs: Iterator[list[int]]
+    ) -> Iterator[Any]:
         was_slow = False
         for indices in jobs:
             start, cpu_start = time.perf_counter(), time.thread_time() if was_slow else 0.0
@@ -38,19 +42,23 @@ class Fetcher:
             is_slow = seconds > SLOW_SAMPLE_SECONDS * (len(indices) + 2)
             if is_slow and was_slow:  # samples that wait for a disk or a network leave room for more threads
                 busy = max(time.thread_time() - cpu_start, 1e-9) / seconds
-                self.threads = max(1, min(round(usable_cpus() / busy), MOST_THREADS))
+                wanted = max(1, min(round(usable_cpus() / busy), MOST_THREADS))
+                self.threads = (
+                    1 if _holds_open_resource(dataset) else wanted
+                )  # now, as files may open on first use
             was_slow = is_slow
             yield batch
             if self.threads:
                 return
 
 
-def _holds_open_resource(dataset: object) -> bool:
+def _holds_open_resource(holder: object, depth: int = 3) -> bool:
     """Threads that share a file's position or a database connection would read each other's samples."""
-    parts = getattr(dataset, "__dict__", {})
-    inner = parts.get("dataset")
-    return any(hasattr(type(part), "close") for part in parts.values()) or (
-        inner is not None and _holds_open_resource(inner)
+    members = holder if isinstance(holder, dict | list | tuple) else getattr(holder, "__dict__", {})
+    parts = islice(members.values() if isinstance(members, Mapping) else members, _MOST_PARTS)
+    return any(
+        hasattr(type(part), "close") or (depth > 1 and _holds_open_resource(part, depth - 1))
+        for part in parts
     )
 
 

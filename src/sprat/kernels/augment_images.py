@@ -122,7 +122,7 @@ def _mirror(y: Tensor, x: Tensor, convert: Convert) -> None:
         move(y, x.at(slice(None, None, -1)), convert)
         return
     y, x = y.reshape(-1), x.reshape(-1)
-    for span in blocks(width, vector_width()):
+    for span in blocks(width, max(1, min(4 * vector_width() // x.dtype.itemsize, 32))):
         start, count = Index.of(span.start), span.length * channels
         pixels = x[((Index(width - span.length) - start) * channels).spread(count)]
         picks = [pixel * channels + c for pixel in reversed(range(span.length)) for c in range(channels)]
