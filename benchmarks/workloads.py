@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -97,7 +98,7 @@ def mobilenet(shape, classes):
         (8, 16, 32, 32, 64, 64, *[128] * 6, 256, 256),
         normed(nn.Conv2D, shape[-1], 8, 3, stride=2),
     )
-    for inputs, outputs in zip(widths, widths[1:], strict=False):
+    for inputs, outputs in pairwise(widths):
         layers += separable(inputs, outputs, 2 if 8 < inputs < outputs else 1)
     return nn.Sequential(*layers, nn.GlobalAvgPool(), nn.Dense(256, classes))
 
@@ -105,7 +106,7 @@ def mobilenet(shape, classes):
 def autoencoder(shape, outputs):
     """MLPerf Tiny's anomaly detector."""
     widths = (*shape, *[128] * 4, 8, *[128] * 4)
-    blocks = [(nn.Dense(a, b), nn.BatchNorm(b), nn.ReLU()) for a, b in zip(widths, widths[1:], strict=False)]
+    blocks = [(nn.Dense(a, b), nn.BatchNorm(b), nn.ReLU()) for a, b in pairwise(widths)]
     return nn.Sequential(*[layer for block in blocks for layer in block], nn.Dense(128, outputs))
 
 

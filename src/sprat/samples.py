@@ -1,14 +1,55 @@
 """Reading whatever users pass as data: arrays, pairs of arrays, data sets and loaders."""
 
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from sprat.arrays import Array, Field, Storage, as_numbers
-from sprat.data.dataset import storage_of
 
 _CHUNK_BYTES = 16 << 20
+
+
+class Stored:
+    """What models need to know of `data.Dataset`."""
+
+    def storage(self) -> Storage | None:
+        """The arrays behind the samples, if there are any. Whole batches are then gathered at once."""
+        return None
+
+
+def storage_of(dataset: Any) -> Storage | None:
+    """A data set's arrays, unless a subclass has changed what indexing makes of them."""
+    if not issubclass(type(dataset), Stored):
+        return None
+    for kind in type(dataset).__mro__:
+        if "storage" in vars(kind):
+            storage: Storage | None = kind.storage(dataset)  # type: ignore[attr-defined]
+            return storage if storage and _checked_length(storage) == len(dataset) else None
+        if "__getitem__" in vars(kind):
+            break
+    return None
+
+
+def _checked_length(storage: Storage) -> int:
+    """Kernels follow a storage's rows blindly, and any subclass can supply one."""
+    rows = storage.rows
+    if rows is None:
+        return min(len(field.array) for field in storage.fields)
+    if rows.dtype != np.int64 or rows.ndim != 1:
+        raise TypeError(
+            f"A storage's rows must be int64 on one axis, not {rows.dtype} of shape {rows.shape}."
+        )
+    for extreme in (rows.min(), rows.max()) if rows.size else ():
+        checked_index(extreme, min(len(field.array) for field in storage.fields))
+    return len(rows)
+
+
+def checked_index(index: int, length: int) -> int:
+    if not 0 <= operator.index(index) < length:
+        raise IndexError(f"Sample {index} is outside a data set of {length} samples, numbered from 0.")
+    return operator.index(index)
 
 
 def is_pair(data: object) -> bool:
@@ -46,8 +87,63 @@ def readable(array: Array) -> Array:
     return array if Field(array).is_native else array.astype(np.float32)
 
 
-def pieces(data: Any) -> Iterator[Storage]:
-    """Labelled data, in order, as arrays that kernels can read. The first two fields are x and y."""
+def classes_of(data: Any) -> list[Any] | None:
+    """Those of a data set, or of a loader's."""
+    classes = getattr(
+        data if hasattr(data, "__getitem__") else getattr(data, "dataset", None), "classes", None
+    )
+    return None if classes is None else list(classes)
+
+
+def class_lookup(data: Any, known: list[Any] | None) -> Array | None:
+    """For each of the data's classes, its number among a model's. None if the numbers already agree."""
+    names = classes_of(data)
+    if (
+        names is None
+        or known is None
+        or is_numbered(names)
+        or is_numbered(known)
+        or names == known[: len(names)]
+    ):
+        return None
+    numbers = {name: number for number, name in enumerate(known)}
+    if unknown := [name for name in names if name not in numbers]:
+        raise UnknownClasses(
+            f"The data has the classes {unknown[:10]}, which are not among the model's: {known}."
+        )
+    return np.array([numbers[name] for name in names], np.int64)
+
+
+class UnknownClasses(ValueError):
+    pass
+
+
+def is_numbered(classes: Any) -> bool:
+    """Whether classes go without names of their own."""
+    return classes is None or list(classes) == list(range(len(classes)))
+
+
+def renumbered(storage: Storage, lookup: Array | None) -> Storage:
+    inputs, (labels, _) = storage.fields
+    if lookup is None or labels.dtype.kind not in "iu":
+        return storage
+    inside = (labels >= 0) & (labels < len(lookup))  # the others are left for the check of labels
+    return Storage((inputs, Field(np.where(inside, lookup[labels * inside], labels))), storage.rows)
+
+
+def pieces(data: Any, classes: list[Any] | None = None) -> Iterator[Storage]:
+    """Labelled data, in order, as arrays that kernels can read, with labels numbered as in `classes`."""
+    lookup = class_lookup(data, classes)
+    return (renumbered(piece, lookup) for piece in _pieces(data))
+
+
+def input_pieces(data: Any) -> Iterator[Storage]:
+    """As `pieces`, for data whose labels are not needed and may be missing."""
+    storage = storage_of(data)
+    return native(Storage(storage.fields[:1], storage.rows)) if storage else _pieces(data)
+
+
+def _pieces(data: Any) -> Iterator[Storage]:
     if is_pair(data):
         yield from native(paired(*data))
     elif storage := storage_of(data):

@@ -6,9 +6,9 @@ import pytest
 from sprat import data
 from sprat.arrays import Field
 from sprat.compiler import I64, Routine, integer, slot, wrap
-from sprat.data.dataset import storage_of
 from sprat.kernels.augment import augment, output_shape
 from sprat.kernels.batch import CONTROL_WORDS, COUNT, KEY, SIZE, Batch
+from sprat.samples import storage_of
 
 
 def pixels(*shape):

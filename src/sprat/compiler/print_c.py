@@ -32,8 +32,8 @@ def c_type(dtype: DType) -> str:
 def c_literal(number: float, dtype: DType) -> str:
     if dtype.kind != "f":
         return f"{int(number)}{'u' if dtype.kind == 'u' else ''}"
-    if math.isinf(number):
-        return "INFINITY" if number > 0 else "-INFINITY"
+    if not math.isfinite(number):
+        return "INFINITY" if number > 0 else "-INFINITY" if number < 0 else "NAN"
     return f"{np.float32(number)!s}f" if dtype == F32 else repr(float(number))
 
 

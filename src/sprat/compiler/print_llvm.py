@@ -167,7 +167,9 @@ class _Printer:
         base, index = node.detail
         value = self.typed(*node.args)
         if node.width == 1 or index.stride == 1:
-            self.lines.append(f"store {value}, ptr {self.address(node.dtype, base, index)}, align 1")
+            # LLVM would turn a `where` in place into a masked store, which takes AMD's cores ten times as long.
+            store = "store volatile" if node.args[0].op == "where" else "store"
+            self.lines.append(f"{store} {value}, ptr {self.address(node.dtype, base, index)}, align 1")
             return
         for lane in range(node.width):
             item = f"{_type(node.dtype)} {self.add(f'extractelement {value}, i32 {lane}')}"

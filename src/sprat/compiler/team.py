@@ -5,6 +5,7 @@ import functools
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,9 @@ from sprat.compiler.memory import aligned_zeros
 from sprat.compiler.program import slot
 from sprat.compiler.target import runnable_targets
 from sprat.compiler.tensor import ANY
+
+_TRIAL_SECONDS = 3e-4
+_SECONDS_BETWEEN_TRIALS = 0.05
 
 
 @functools.cache
@@ -71,19 +75,49 @@ if hasattr(os, "register_at_fork"):
 
 
 def runner(table: NDArray[np.int64]) -> Callable[[int], None]:
-    """A function that runs a table up to a step, on a thread for each shard if the team is free."""
+    """A function that runs a table up to a step."""
     alone = _entry(runtime.run_alone, table)
-    helpers = int(table[runtime.SHARDS]) - 1
-    if not helpers:
-        return alone
-    lead = _entry(runtime.lead, _team.state, table)
+    return alone if table[runtime.SHARDS] == 1 else _SharedRun(table, alone).run
 
-    def run(stop: int) -> None:
+
+class _SharedRun:
+    """Runs a table on a thread for each shard, unless the team is busy or one thread is faster.
+
+    Cores that share no cache can take longer to pass a short step's data than to compute it. The
+    result is the same either way, so long runs of short steps try both now and then.
+    """
+
+    def __init__(self, table: NDArray[np.int64], alone: Callable[[int], None]) -> None:
+        self.words, self.helpers = table.data, int(table[runtime.SHARDS]) - 1
+        self.alone, self.lead = alone, _entry(runtime.lead, _team.state, table)
+        self.prefers_alone = False
+        self.step_seconds = 1.0
+        self.tried_at = 0.0
+
+    def run(self, stop: int) -> None:
+        if stop - self.words[runtime.CURRENT_STEP] == 1:
+            self._together(stop)
+            return
+        trial = int(_TRIAL_SECONDS / self.step_seconds)
+        due = trial >= 4 and time.perf_counter() - self.tried_at > _SECONDS_BETWEEN_TRIALS
+        if due and stop - self.words[runtime.CURRENT_STEP] > 4 * trial:
+            ways = self.alone, self._together
+            # The first stretch of each way wakes the threads and fills their caches.
+            seconds = [[self._timed(way, trial) for _ in range(2)][1] for way in ways]
+            self.prefers_alone, self.tried_at = seconds[0] < seconds[1], time.perf_counter()
+        steps = stop - self.words[runtime.CURRENT_STEP]
+        self.step_seconds = self._timed(self.alone if self.prefers_alone else self._together, steps)
+
+    def _timed(self, way: Callable[[int], None], steps: int) -> float:
+        began = time.perf_counter()
+        if not self.words[runtime.HALTED]:
+            way(self.words[runtime.CURRENT_STEP] + steps)
+        return (time.perf_counter() - began) / steps + 1e-9
+
+    def _together(self, stop: int) -> None:
         if _team.busy.locked():
-            alone(stop)
+            self.alone(stop)
             return
         with _team.busy:
-            _team.wake(helpers)
-            lead(stop)
-
-    return run
+            _team.wake(self.helpers)
+            self.lead(stop)

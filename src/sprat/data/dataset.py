@@ -1,6 +1,5 @@
 """Data sets: anything with a length and indexing."""
 
-import operator
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -10,11 +9,12 @@ from numpy.typing import NDArray
 
 from sprat.arrays import Array, Field, Storage, as_array
 from sprat.data.split import split_indices
+from sprat.samples import Stored, checked_index, storage_of
 
 MOST_CLASSES = 100_000
 
 
-class Dataset(ABC):
+class Dataset(Stored, ABC):
     """A subclass needs `__len__` and `__getitem__`. Its samples are usually `(x, label)` pairs."""
 
     classes: list[Any] | None = None
@@ -28,10 +28,6 @@ class Dataset(ABC):
 
     @abstractmethod
     def __getitem__(self, index: int) -> Any: ...
-
-    def storage(self) -> Storage | None:
-        """The arrays behind the samples, if there are any. Whole batches are then gathered at once."""
-        return None
 
     def epoch_order(self, epoch: int, shuffle: bool) -> NDArray[np.int64] | None:
         """The samples of `fit`'s epoch (from 0) in an order of this data set's own, or None for the usual."""
@@ -51,45 +47,12 @@ class Dataset(ABC):
         return Subset(self, train), Subset(self, test)
 
 
-def storage_of(dataset: object) -> Storage | None:
-    """A data set's arrays, unless a subclass has changed what indexing makes of them."""
-    if not isinstance(dataset, Dataset):
-        return None
-    for kind in type(dataset).__mro__:
-        if "storage" in vars(kind):
-            storage: Storage | None = kind.storage(dataset)  # type: ignore[attr-defined]
-            return storage if storage and _checked_length(storage) == len(dataset) else None
-        if "__getitem__" in vars(kind):
-            break
-    return None
-
-
-def _checked_length(storage: Storage) -> int:
-    """Kernels follow a storage's rows blindly, and any subclass can supply one."""
-    rows = storage.rows
-    if rows is None:
-        return min(len(field.array) for field in storage.fields)
-    if rows.dtype != np.int64 or rows.ndim != 1:
-        raise TypeError(
-            f"A storage's rows must be int64 on one axis, not {rows.dtype} of shape {rows.shape}."
-        )
-    for extreme in (rows.min(), rows.max()) if rows.size else ():
-        checked_index(extreme, min(len(field.array) for field in storage.fields))
-    return len(rows)
-
-
 def root_of(dataset: Any) -> tuple[Any, NDArray[np.int64] | None]:
     """The data set under any number of subsets, and which of its samples they leave (None for all)."""
     rows = None
     while type(dataset) is Subset:
         dataset, rows = dataset.dataset, dataset.indices if rows is None else dataset.indices[rows]
     return dataset, rows
-
-
-def checked_index(index: int, length: int) -> int:
-    if not 0 <= operator.index(index) < length:
-        raise IndexError(f"Sample {index} is outside a data set of {length} samples, numbered from 0.")
-    return operator.index(index)
 
 
 class TensorDataset(Dataset):

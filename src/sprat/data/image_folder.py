@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from sprat.arrays import Array, Field, Storage, whole_number
-from sprat.data.dataset import Dataset, checked_index
+from sprat.data.dataset import Dataset
 from sprat.data.image_cache import cached_images
 from sprat.data.image_files import decode_image
 from sprat.files import PathLike
+from sprat.samples import checked_index
 
 MOST_SIZE = 8192
 CACHE_BYTES = 8 << 30

@@ -11,7 +11,7 @@ import numpy as np
 
 from sprat.arrays import Field, Storage, whole_number
 from sprat.data import collate as default
-from sprat.data.dataset import root_of, storage_of
+from sprat.data.dataset import root_of
 from sprat.data.epoch import Epoch, Sampler, cumulative
 from sprat.data.fetch import Collate, Fetcher
 from sprat.data.gather import Gather, gathered_batches
@@ -20,6 +20,7 @@ from sprat.data.split import Indices
 from sprat.data.transforms import AnyTransform, Stage, apply_stages, checked_transforms, split_stages
 from sprat.kernels.augment import BY_POSITION, Transform
 from sprat.randomness import check_seed
+from sprat.samples import storage_of
 
 STATE_VERSION = 1
 MOST_THREADS = 1024

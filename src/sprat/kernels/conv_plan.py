@@ -1,6 +1,7 @@
 """Choosing how a convolution is computed: in which strips, and whether in Winograd's form."""
 
 import math
+import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,8 +9,6 @@ import numpy as np
 from sprat.compiler import Shape, Target
 from sprat.kernels import winograd
 from sprat.kernels.pool import Pair, Window
-
-import os
 
 STRIP = float(os.environ.get("STRIP", 8))
 GAIN = float(os.environ.get("GAIN", 0.85))

@@ -1,6 +1,6 @@
 """Dense layers, on activations seen as `[row, feature, lane]`."""
 
-from sprat.compiler import Tensor, Value
+from sprat.compiler import Tensor, Value, each
 from sprat.kernels.activation import Activation
 from sprat.kernels.matmul import Finish, matmul
 
@@ -25,6 +25,22 @@ def with_bias(y: Tensor, bias: Tensor | None) -> list[Tensor]:
 
 def dense(y: Tensor, x: Tensor, w: Tensor, b: Tensor | None, activation: Activation) -> None:
     matmul("ril,io->rol", with_bias(by_row(y), b), by_row(x), w, epilogue(activation))
+
+
+def dense_part(partial: Tensor, x: Tensor, w: Tensor) -> None:
+    """What some of the input features add to the outputs of all shards, s."""
+    matmul("sril,io->srol", partial, x, w)
+
+
+def dense_from_parts(y: Tensor, partials: Tensor, b: Tensor | None, activation: Activation) -> None:
+    outs = with_bias(by_row(y), b)
+    for at in each(outs[0].shape):
+        total = sum((partials[k, *at] for k in range(1, partials.shape[0])), partials[0, *at])
+        epilogue(activation)(total, *[out.broadcast(outs[0].shape).at(*at) for out in outs])
+
+
+def dense_part_gradient(dx: Tensor, dy: Tensor, w: Tensor) -> None:
+    matmul("srol,io->sril", dx, dy, w)
 
 
 def dense_input_gradient(dx: Tensor, dy: Tensor, w: Tensor) -> None:

@@ -4,6 +4,7 @@ Each adds the shard's summed loss and summed weight to `totals`, in float64, and
 gradient of the batch's mean loss if `dz` is given.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -66,12 +67,23 @@ class CrossEntropy(Loss):
         share = mass / norm
         for c in lanes(z.size):
             store(c, powers[c] * share - wanted(c))
-        return mass * log(norm) + total(z.size, lambda c: wanted(c) * (top - z[c]))
+        loss = mass * log(norm) + total(z.size, lambda c: wanted(c) * (top - z[c]))
+        if self.soft:
+            return total(z.size, lambda c: _nan_outside(target[c], 1.0)) + loss
+        label = target[0]
+        return where(label.equals(label + 2.0**23 - 2.0**23), loss, math.nan) + _nan_outside(
+            label, z.size - 1
+        )
 
     def weight(self, target: Tensor, weights: Tensor | None) -> Value:
         if weights is None or self.soft:
             return constant(1.0)
         return total(weights.size, lambda c: _is_label(target, c) * weights[c])
+
+
+def _nan_outside(target: Value, top: float) -> Value:
+    """A target that is out of range spoils the loss, which halts the step."""
+    return where((target >= 0.0) & (target <= top), 0.0, math.nan)
 
 
 def _is_label(target: Tensor, c: Index) -> Value:
@@ -99,8 +111,9 @@ class BinaryCrossEntropy(Elementwise):
     smoothing: float = 0.0
 
     def of_element(self, z: Value, target: Value) -> tuple[Value, Value]:
-        target = target * (1 - self.smoothing) + self.smoothing / 2 if self.smoothing else target
-        return maximum(z, 0.0) - z * target + log(1.0 + exp(-abs(z))), sigmoid(z) - target
+        wanted = target * (1 - self.smoothing) + self.smoothing / 2 if self.smoothing else target
+        loss = maximum(z, 0.0) - z * wanted + log(1.0 + exp(-abs(z)))
+        return loss + _nan_outside(target, 1.0), sigmoid(z) - wanted
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,14 @@
-"""The one matrix product. Dense layers, convolutions, attention and their gradients all call it."""
+"""The one matrix product. Dense layers, convolutions, attention and their gradients all call it.
 
-import itertools
+This file arranges the loops around a register tile so that their data stays in the cache.
+"""
+
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
 
 from sprat.compiler import (
-    Index,
+    I64,
     Span,
     Tensor,
     Value,
@@ -15,19 +17,19 @@ from sprat.compiler import (
     constant,
     current,
     each,
-    fma,
+    loop,
     merged,
-    round_up,
     scratch,
-    shuffle,
 )
-from sprat.compiler.ir import conform
 from sprat.kernels.copy import copy, fill
-from sprat.kernels.reduce import lane_sums
-from sprat.kernels.tiling import Axis, Tiling, best_tiling
+from sprat.kernels.tile import Finish, nested_blocks, tile
+from sprat.kernels.tiling import Axis, best_tiling
 
-Finish = Callable[..., None]  # takes a sum, then the cell of each output that it belongs to
-_DEPTH = 256  # terms of a sum that are taken at once when `b` does not fit the cache
+__all__ = ["Finish", "accumulate", "assign", "matmul"]
+
+_LINE = 16  # floats in a cache line
+_PASS_BYTES = 32 << 10  # of `b` in one pass over a long sum, where its rows are short
+_PASS_TERMS = 256  # where they are long, and get packed
 
 
 def assign(total: Value, cell: Tensor) -> None:
@@ -54,12 +56,143 @@ def matmul(
     if not any(outs[0].strides):  # a single sum still needs an axis to tile
         a, b, *outs = [replace(t, shape=(1, *t.shape), strides=(1, *t.strides)) for t in (a, b, *outs)]
 
-    deepest = max(range(len(a.shape)), key=lambda k: a.shape[k] * (outs[0].strides[k] == 0))
-    too_big = _span_bytes(b) > current().target.cache_bytes // 2 and current().target.lanes > 1
-    if too_big and outs[0].strides[deepest] == 0 and a.shape[deepest] > _DEPTH and b.strides[deepest] > 1:
-        _in_passes(outs, a, b, finish, deepest)
+    longest = max(range(len(a.shape)), key=lambda k: a.shape[k] * (outs[0].strides[k] == 0))
+    if (
+        _is_large(b)
+        and not outs[0].strides[longest]
+        and a.shape[longest] > _PASS_TERMS
+        and b.strides[longest] > 1
+    ):
+        _in_passes(outs, a, b, finish, longest)
     else:
-        _in_blocks(outs, a, b, finish)
+        _Product(outs, a, b).emit(finish)
+
+
+def _in_passes(outs: list[Tensor], a: Tensor, b: Tensor, finish: Finish, axis: int) -> None:
+    """Add up long sums piece by piece, so that `b` streams through the cache once, in order."""
+    sums = _buffer_like(outs[0], range(len(a.shape)))
+    fill(_own(sums))
+    row_bytes = _bytes(b) // a.shape[axis]
+    terms = _even_size(
+        a.shape[axis], _PASS_TERMS if row_bytes >= 1024 else min(_PASS_TERMS, _PASS_BYTES // row_bytes)
+    )
+    for span in blocks(a.shape[axis], terms):
+        product = _Product([_cut(sums, {axis: span})], _cut(a, {axis: span}), _cut(b, {axis: span}))
+        product.emit(accumulate, upcoming=terms * b.strides[axis])
+    total, *cells = merged(*[_own(tensor, sums) for tensor in (sums, *outs)])
+    for at in each(total.shape):
+        finish(total[at], *[tensor.at(*at) for tensor in cells])
+
+
+class _Product:
+    """From the outside in: blocks of `b`, tiles of `a`, and the block's tiles along its `inner` axis."""
+
+    def __init__(self, outs: list[Tensor], a: Tensor, b: Tensor) -> None:
+        self.outs, self.a, self.b = outs, a, b
+        self.axes = axes = [
+            Axis(*column) for column in zip(a.shape, a.strides, b.strides, outs[0].strides, strict=True)
+        ]
+        self.tiling = best_tiling(axes, current().target)
+        self.sizes = {k: self.tiling.sizes.get(k, 1) for k, axis in enumerate(axes) if not axis.summed}
+        self.inner = max((k for k in self.sizes if not axes[k].a), key=self.sizes.__getitem__, default=None)
+        self.terms = math.prod(axis.extent for axis in axes if axis.summed)
+
+    def emit(self, finish: Finish, upcoming: int = 0) -> None:
+        """`upcoming` says how many elements of `b`, from as many further on, the next product will read."""
+        rows = {
+            k: size for k, size in sorted(self.sizes.items(), key=lambda item: item[1]) if not self.axes[k].b
+        }
+        outer = {k: size for k, size in self.sizes.items() if k not in rows and k != self.inner}
+        if self.inner is not None:
+            outer[self.inner] = self._block_size(self.inner)
+        each_term = self._prefetcher(upcoming)
+        for block in nested_blocks(self.a.shape, outer):
+            a, b, *outs = [_cut(tensor, block) for tensor in (self.a, self.b, *self.outs)]
+            panels = self._panels(b, self._tiles(a, rows))
+            for row in nested_blocks(a.shape, rows):
+                a_tile = _cut(a, row)
+                if self._is_worth_packing(a_tile, self._tiles(b, {self.inner}) // 2):
+                    a_tile = self._packed(a_tile)
+                for column, b_tile in panels():
+                    cells = [_cut(tensor, row | column) for tensor in outs]
+                    self._prefetch_cells(cells)
+                    tile(cells, _cut(a_tile, column), _cut(b_tile, row), finish, self.tiling, each_term)
+
+    def _tiles(self, tensor: Tensor, axes: Container[int | None]) -> int:
+        return math.prod(-(-tensor.shape[k] // size) for k, size in self.sizes.items() if k in axes)
+
+    def _block_size(self, axis: int) -> int:
+        size, extent = self.sizes[axis], self.axes[axis].extent
+        fitting = max(1, current().target.cache_bytes // 2 // (self.terms * size * self.b.dtype.itemsize))
+        return extent if extent // size <= fitting else _even_size(extent // size, fitting) * size
+
+    def _prefetcher(self, upcoming: int) -> Callable[[], None]:
+        """Spreads requests for the next piece of `b` evenly over the work on this one."""
+        turns = self._tiles(self.a, self.sizes) * self.terms
+        if not upcoming or upcoming > min(turns * _LINE, current().target.cache_bytes // 16):
+            return lambda: None
+        cursor = Var(constant(upcoming, I64))
+
+        def prefetch() -> None:
+            replace(self.b, offset=self.b.offset + cursor.value).prefetch()
+            cursor.value += -(-upcoming // turns)
+
+        return prefetch
+
+    def _prefetch_cells(self, cells: list[Tensor]) -> None:
+        """Outputs that have left the cache, such as an optimizer's moments, arrive while a tile is summed."""
+        if (
+            sum(map(_bytes, self.outs)) > current().target.cache_bytes // 2
+            and current().target.lanes > 1
+            and self.terms >= 16
+        ):
+            for tensor in (
+                _own(cell) for cell, whole in zip(cells, self.outs, strict=True) if _bytes(whole) > 4096
+            ):
+                lines = [0]
+                for extent, stride in zip(tensor.shape, tensor.strides, strict=True):
+                    lines = [line + k * stride for line in lines for k in range(extent)]
+                for line in sorted({place // _LINE * _LINE for place in lines}):
+                    replace(tensor, offset=tensor.offset + line).prefetch()
+
+    def _is_worth_packing(self, factor: Tensor, reuse: int) -> bool:
+        """Packing transposes a factor for the lanes, and cures strides that map to few cache sets."""
+        if current().target.lanes == 1:
+            return False
+        if factor.strides[self.tiling.vector] > 1 and factor.shape[self.tiling.vector] > 1:
+            return True
+        strides = [stride for stride, axis in zip(factor.strides, self.axes, strict=True) if axis.summed]
+        pitch = min(strides, default=0) * factor.dtype.itemsize
+        return reuse >= 4 and pitch >= 1024 and pitch * self.terms >= 64 << 10
+
+    def _packed(self, factor: Tensor) -> Tensor:
+        """A copy in the order in which a tile reads it. Axes before those of the product stay outermost."""
+        extra = len(factor.shape) - len(self.axes)
+        order = sorted(
+            range(len(self.axes)), key=lambda k: (k == self.tiling.vector, not self.axes[k].summed)
+        )
+        buffer = _buffer_like(factor, [*range(extra), *[extra + k for k in order]])
+        copy(_own(buffer), _own(factor))
+        return buffer
+
+    def _panels(self, b: Tensor, reuse: int) -> Callable[[], Iterator[tuple[dict[int, Span], Tensor]]]:
+        """Pack a block of `b` if that pays, and return a loop over its tiles."""
+        pack = self._packed if self._is_worth_packing(b, reuse) else lambda factor: factor
+        if (axis := self.inner) is None:
+            whole = pack(b)
+            return lambda: iter([({}, whole)])
+        size = min(self.sizes[axis], b.shape[axis])
+        count, rest = divmod(b.shape[axis], size)
+        body = pack(b.windows(axis, size, size).move(axis, 0))
+        tail = pack(_cut(b, {axis: Span(count * size, rest)})) if rest else None
+
+        def tiles() -> Iterator[tuple[dict[int, Span], Tensor]]:
+            for number in loop(count):
+                yield {axis: Span(number * size, size)}, body.at(number)
+            if tail:
+                yield {axis: Span(count * size, rest)}, tail
+
+        return tiles
 
 
 def _over(extents: dict[str, int], tensor: Tensor, letters: str) -> Tensor:
@@ -75,8 +208,13 @@ def _own(tensor: Tensor, like: Tensor | None = None) -> Tensor:
     return tensor.at(*[slice(None) if stride else 0 for stride in (like or tensor).strides])
 
 
-def _span_bytes(tensor: Tensor) -> int:
+def _bytes(tensor: Tensor) -> int:
     return _own(tensor).size * tensor.dtype.itemsize
+
+
+def _is_large(tensor: Tensor) -> bool:
+    target = current().target
+    return target.lanes > 1 and _bytes(tensor) > target.cache_bytes // 8
 
 
 def _buffer_like(tensor: Tensor, order: Sequence[int]) -> Tensor:
@@ -93,187 +231,8 @@ def _cut(tensor: Tensor, spans: dict[int, Span]) -> Tensor:
     return tensor.at(*[spans.get(k, slice(None)) for k in range(len(tensor.shape))])
 
 
-def _in_passes(outs: list[Tensor], a: Tensor, b: Tensor, finish: Finish, axis: int) -> None:
-    """Add up long sums piece by piece, so that `b` streams through the cache once, in order."""
-    sums = _buffer_like(outs[0], range(len(a.shape)))
-    fill(_own(sums))
-    depth = _even_size(a.shape[axis], max(32, min(_DEPTH, (32 << 10) * a.shape[axis] // _span_bytes(b))))
-    depth = _even_size(a.shape[axis], _DEPTH) if _span_bytes(b) // a.shape[axis] > 1024 else depth
-    for span in blocks(a.shape[axis], depth):
-        _in_blocks([_cut(sums, {axis: span})], _cut(a, {axis: span}), _cut(b, {axis: span}), accumulate)
-    total, *cells = merged(*[_own(tensor, sums) for tensor in (sums, *outs)])
-    for at in each(total.shape):
-        finish(total[at], *[tensor.at(*at) for tensor in cells])
-
-
 def _even_size(count: int, most: int) -> int:
     """A block size near `most`, if possible one that leaves no remainder to compile code for."""
     return next(
         (size for size in range(min(most, count), most // 2, -1) if count % size == 0), min(most, count)
     )
-
-
-def _spans(shape: Sequence[int], sizes: dict[int, int]) -> Iterator[dict[int, Span]]:
-    """Nested loops over blocks along some axes, the first outermost."""
-    if not sizes:
-        yield {}
-        return
-    (axis, size), *rest = sizes.items()
-    for span in blocks(shape[axis], size):
-        for inner in _spans(shape, dict(rest)):
-            yield {axis: span, **inner}
-
-
-def _in_blocks(outs: list[Tensor], a: Tensor, b: Tensor, finish: Finish) -> None:
-    target = current().target
-    axes = [Axis(*column) for column in zip(a.shape, a.strides, b.strides, outs[0].strides, strict=True)]
-    tiling = best_tiling(axes, target)
-    sizes = {k: tiling.sizes.get(k, 1) for k, axis in enumerate(axes) if not axis.summed}
-    of_a = {k: size for k, size in sorted(sizes.items(), key=lambda item: item[1]) if not axes[k].b}
-    of_b = {k: size for k, size in sizes.items() if k not in of_a}
-    inner = max(of_b, key=lambda k: (not axes[k].a) * of_b[k], default=None)
-    inner = None if inner is None or axes[inner].a else inner
-    depth = math.prod(axis.extent for axis in axes if axis.summed)
-    outer = {k: size for k, size in of_b.items() if k != inner}
-    if inner is not None:
-        tiles = max(1, target.cache_bytes // 2 // (depth * sizes[inner] * b.dtype.itemsize))
-        whole = axes[inner].extent // sizes[inner]
-        outer[inner] = axes[inner].extent if whole <= tiles else _even_size(whole, tiles) * sizes[inner]
-
-    reuse_of_b = math.prod(-(-axes[k].extent // size) for k, size in of_a.items())
-    for block in _spans(a.shape, outer):
-        a_block, b_block, *out_blocks = [_cut(tensor, block) for tensor in (a, b, *outs)]
-        panels = _panels(b_block, inner, sizes, axes, tiling, reuse_of_b)
-        reuse_of_a = 1 if inner is None else -(-b_block.shape[inner] // sizes[inner])
-        for rows in _spans(a_block.shape, of_a):
-            a_tile = _cut(a_block, rows)
-            if _worth_packing(a_tile, axes, tiling, reuse_of_a // 2):
-                a_tile = _packed(a_tile, axes, tiling)
-            for columns, b_tile in panels():
-                cells = [_cut(tensor, rows | columns) for tensor in out_blocks]
-                _tile(cells, _cut(a_tile, columns), _cut(b_tile, rows), finish, tiling)
-
-
-def _worth_packing(factor: Tensor, axes: list[Axis], tiling: Tiling, reuse: int) -> bool:
-    """Packing transposes a factor for the lanes, and cures strides that map to few cache sets."""
-    if current().target.lanes == 1:
-        return False
-    if factor.strides[tiling.vector] > 1 and factor.shape[tiling.vector] > 1:
-        return True
-    summed = [k for k, axis in enumerate(axes) if axis.summed]
-    pitch = min((factor.strides[k] * factor.dtype.itemsize for k in summed), default=0)
-    return reuse >= 4 and pitch >= 1024 and pitch * math.prod(factor.shape[k] for k in summed) >= 64 << 10
-
-
-def _packing_order(axes: list[Axis], tiling: Tiling) -> list[int]:
-    return sorted(range(len(axes)), key=lambda k: (k == tiling.vector, not axes[k].summed))
-
-
-def _packed(factor: Tensor, axes: list[Axis], tiling: Tiling) -> Tensor:
-    buffer = _buffer_like(factor, _packing_order(axes, tiling))
-    copy(_own(buffer), _own(factor))
-    return buffer
-
-
-def _panels(
-    b: Tensor, inner: int | None, sizes: dict[int, int], axes: list[Axis], tiling: Tiling, reuse: int
-) -> Callable[[], Iterator[tuple[dict[int, Span], Tensor]]]:
-    """Pack a block of `b` if that pays, and return a loop over its tiles."""
-    packing = _worth_packing(b, axes, tiling, reuse)
-    if inner is None:
-        whole = _packed(b, axes, tiling) if packing else b
-        return lambda: iter([({}, whole)])
-    size = min(sizes[inner], b.shape[inner])
-    count, rest = divmod(b.shape[inner], size)
-    body = b.windows(inner, size, size).move(inner, 0)
-    tail = _cut(b, {inner: Span(count * size, rest)}) if rest else None
-    if packing:
-        source = body
-        body = _buffer_like(source, [0, *[k + 1 for k in _packing_order(axes, tiling)]])
-        copy(_own(body), _own(source))
-        tail = tail and _packed(tail, axes, tiling)
-
-    def tiles() -> Iterator[tuple[dict[int, Span], Tensor]]:
-        for span in blocks(count, 1):
-            yield {inner: Span(Index.of(span.start) * size, size)}, body.at(span.start)
-        if tail:
-            yield {inner: Span(count * size, rest)}, tail
-
-    return tiles
-
-
-def _tile(outs: list[Tensor], a: Tensor, b: Tensor, finish: Finish, tiling: Tiling) -> None:
-    """Sums that fill the registers, over all their terms."""
-    lanes, vector = current().target.lanes, tiling.vector
-    summed = [k for k, stride in enumerate(outs[0].strides) if stride == 0]
-    dot = vector in summed
-
-    def places(axis: int) -> list[Index]:
-        extent, step = a.shape[axis], lanes if axis == vector else 1
-        starts = [0] if axis in summed else range(0, extent, step)
-        return [Index(start).spread(1 if axis in summed else min(step, extent - start)) for start in starts]
-
-    # The factor that needs fewer registers is held, and the other is loaded as it is used.
-    held = min(a, b, key=lambda factor: math.prod(len(places(k)) for k, s in enumerate(factor.strides) if s))
-    passing = b if held is a else a
-    cells = list(itertools.product(*map(places, range(len(a.shape)))))
-    widths = [lanes if dot else _register_width(cell[vector].width) for cell in cells]
-    sums = [Var(constant(0, a.dtype, width)) for width in widths]
-    order = sorted(range(len(cells)), key=lambda k: _offset(passing, cells[k]).fixed)
-
-    for terms in _spans(a.shape, {k: lanes if k == vector else 1 for k in summed}):
-        term = [
-            Index.of(terms[k].start).spread(terms[k].length) if k in terms else 0 for k in range(len(a.shape))
-        ]
-        loaded: dict[tuple[bool, int, int], Value] = {}
-        starts = {factor: _offset(factor, term) + factor.offset for factor in (held, passing)}
-        for k in order:
-            factors = []
-            for factor in (held, passing):
-                offset = _offset(factor, cells[k])
-                key = factor is held, offset.fixed, offset.width
-                if key not in loaded:
-                    loaded[key] = _widened(
-                        Tensor(factor.base, factor.dtype, (), (), starts[factor] + offset).value,
-                        widths[k],
-                        dot,
-                    )
-                factors.append(loaded[key])
-            sums[k].value = fma(factors[0], factors[1], sums[k].value)
-
-    totals = [var.value for var in sums]
-    if dot:
-        last = list(tiling.sizes)[-1]
-        for k in (k for k, cell in enumerate(cells) if cell[last].fixed == 0):
-            row = [
-                j
-                for j, cell in enumerate(cells)
-                if cell[:last] + cell[last + 1 :] == cells[k][:last] + cells[k][last + 1 :]
-            ]
-            at = [*cells[k][:last], Index().spread(len(row)), *cells[k][last + 1 :]]
-            finish(lane_sums([totals[j] for j in row]), *[out.at(*at) for out in outs])
-        return
-    for cell, total in zip(cells, totals, strict=True):
-        width = cell[vector].width
-        finish(
-            total if width == total.width else shuffle(total, total, range(width)),
-            *[out.at(*cell) for out in outs],
-        )
-
-
-def _offset(tensor: Tensor, at: Sequence[Index | int]) -> Index:
-    return sum((place * stride for place, stride in zip(at, tensor.strides, strict=True) if stride), Index())
-
-
-def _register_width(width: int) -> int:
-    return 1 if width == 1 else round_up(1 << (width - 1).bit_length(), 4)
-
-
-def _widened(value: Value, width: int, zeros: bool) -> Value:
-    """Fill a register up with zeros. A single number stays one, to be spread, unless `zeros` is set."""
-    if value.width == width or (value.width == 1 and not zeros):
-        return value
-    if value.width == 1:
-        value = conform(value, value.dtype, 2)
-        return shuffle(value, constant(0, value.dtype, 2), [0] + [2] * (width - 1))
-    return shuffle(value, constant(0, value.dtype, value.width), [min(k, value.width) for k in range(width)])

@@ -10,8 +10,8 @@ from typing import ClassVar, Literal
 
 from sprat.compiler import F32, Tensor, Value, fma, lanes, merged, minimum, sqrt
 from sprat.kernels.batch import STEPS_BEFORE, Batch
-from sprat.kernels.matmul import Finish, assign, matmul
 from sprat.kernels.maths import expm1
+from sprat.kernels.matmul import Finish, assign, matmul
 from sprat.kernels.reduce import total
 
 MOST_FACTORS = 8
@@ -78,9 +78,8 @@ class AdamRule(Rule):
             g = fma(weight, decay, g) if self.decay == "gradient" else g
             mean = m.value = fma(g - mean, first, mean)
             square = v.value = fma(fma(g, g, -square), second, square)
-            w.value = fma(
-                mean / (sqrt(square) + eps), rate, weight * decay if self.decay == "weight" else weight
-            )
+            root = sqrt(square) + eps
+            w.value = fma(mean / root, rate, weight * decay if self.decay == "weight" else weight)
 
         return update
 

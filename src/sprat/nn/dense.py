@@ -1,16 +1,27 @@
 """The dense layer."""
 
 import math
+import os
 
 from sprat.arrays import whole_number
 from sprat.compiler import Shape, Tensor
 from sprat.kernels.activation import Activation, Identity
 from sprat.kernels.channels import epilogue_backward
-from sprat.kernels.dense import by_row, dense, dense_input_gradient, dense_weight_gradient
+from sprat.kernels.dense import (
+    by_row,
+    dense,
+    dense_from_parts,
+    dense_input_gradient,
+    dense_part,
+    dense_part_gradient,
+    dense_weight_gradient,
+)
 from sprat.nn.activations import absorb_activation
 from sprat.nn.graph import Backward, Graph, Product
 from sprat.nn.layer import Layer, ShapeError
 from sprat.nn.parameter import Parameter, Weight, glorot, zeros
+
+OWNED_SIZE, OWNED_RATIO = int(os.environ.get("OS", 1 << 14)), int(os.environ.get("OR", 3))
 
 
 class Dense(Layer):
@@ -57,23 +68,62 @@ class Dense(Layer):
 def lower_dense(
     graph: Graph, x: Tensor, weight: Parameter, bias: Parameter | None, activation: Activation
 ) -> tuple[Tensor, Backward]:
-    w, y = graph.weight(weight), graph.empty((*x.shape[1:-2], weight.shape[1]))
-    graph.call(dense, y, x, w, graph.optional(bias), activation)
+    program, (inputs, outputs) = graph.program, weight.shape
+    w, b, y = graph.weight(weight), graph.optional(bias), graph.empty((*x.shape[1:-2], outputs))
+    # With few rows, less memory moves if each shard sums a part of the weight's gradient over all rows.
+    by_parts = x.size + y.size <= 2 * w.size and not graph.frozen
+    # With fewer still, it uses that part for all rows too, and the weight never leaves its core.
+    owned = (
+        by_parts
+        and graph.taped
+        and program.shards > 1
+        and w.size >= max(OWNED_SIZE, OWNED_RATIO * y.size * program.shards)
+    )
+    if owned:
+        _lower_owned_forward(graph, y, x, w, b, activation)
+    else:
+        graph.call(dense, y, x, w, b, activation)
 
     def backward(dy: Tensor, wants_dx: bool) -> Tensor | None:
         lower_epilogue_backward(graph, dy, y, bias, activation)
-        # With few rows, it moves less memory to let each shard sum part of the weight over all of them.
-        if x.size + dy.size <= 2 * w.size and not graph.frozen:
+        if by_parts:
             graph.gradients[weight] = Product(by_row(x), by_row(dy))
         elif dw := graph.gradient(weight):
             graph.call(dense_weight_gradient, dw, x, dy)
-        if not wants_dx:
-            return None
-        dx = graph.like(x)
-        graph.call(dense_input_gradient, dx, dy, w)
+        dx = graph.like(x) if wants_dx else None
+        if dx and owned:
+            program.barrier()
+            for part in program.parts(inputs):
+                graph.call(
+                    dense_part_gradient, _part(graph, dx, part), program.all_shards(by_row(dy)), w.at(part)
+                )
+            program.barrier()
+        elif dx:
+            graph.call(dense_input_gradient, dx, dy, w)
         return dx
 
     return y, backward
+
+
+def _lower_owned_forward(
+    graph: Graph, y: Tensor, x: Tensor, w: Tensor, b: Tensor | None, activation: Activation
+) -> None:
+    program, owners = graph.program, 0
+    partial = program.empty((program.shards, *by_row(y).shape))
+    program.barrier()
+    for part in program.parts(w.shape[0]):
+        graph.call(dense_part, partial, _part(graph, x, part), w.at(part))
+        owners += 1
+    program.barrier()
+    for shard in range(program.shards):
+        with program.only(shard):
+            graph.call(
+                dense_from_parts, y, program.all_shards(partial).at(slice(owners), shard), b, activation
+            )
+
+
+def _part(graph: Graph, x: Tensor, features: slice) -> Tensor:
+    return graph.program.all_shards(by_row(x)).at(..., features, slice(None))
 
 
 def lower_epilogue_backward(

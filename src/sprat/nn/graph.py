@@ -121,7 +121,7 @@ class Graph:
         return wrap(parameter.value)
 
     def optional(self, parameter: Parameter | None) -> Tensor | None:
-        return parameter and self.weight(parameter)
+        return self.weight(parameter) if parameter else None
 
     def gradient(self, parameter: Parameter | None) -> Tensor | None:
         """Where a shard puts its share of a gradient. None if that is not wanted."""
@@ -154,7 +154,7 @@ class Graph:
 
         def backward_chain(dy: Tensor, wants_dx: bool) -> Tensor | None:
             gradient: Tensor | None = dy
-            for backward, self.frozen, learns_before in reversed(steps):  # noqa: B020
+            for backward, self.frozen, learns_before in reversed(steps):
                 if gradient:
                     gradient = backward(gradient, wants_dx or learns_before)
                     gradient = gradient if wants_dx or learns_before else None

@@ -32,14 +32,14 @@ def chunk_size(layers: Sequence[Layer], shape: Shape, count: int) -> int:
 def lower_ending(graph: Graph, z: Tensor, ending: Ending) -> Tensor:
     if ending == "values":
         return z
-    y = graph.empty(
-        (*z.shape[1:-2], 1) if ending == "argmax" else z.shape[1:-1],
-        F32 if ending in ("softmax", "sigmoid") else I32,
-    )
+    shape = (*z.shape[1:-2], 1) if ending == "argmax" else z.shape[1:-1]
+    y = graph.empty(shape, F32 if ending in ("softmax", "sigmoid") else I32)
     if ending == "sigmoid":
         graph.call(activate, y, z, Logistic())
+    elif ending == "softmax":
+        graph.call(softmax, y, z)
     else:
-        graph.call({"softmax": softmax, "argmax": argmax, "threshold": threshold}[ending], y, z)
+        graph.call(argmax if ending == "argmax" else threshold, y, z)
     # One label a sample needs no axis of its own.
     return y.at(..., 0, slice(None)) if y.dtype == I32 and y.shape[-2] == 1 else y
 

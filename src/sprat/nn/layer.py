@@ -124,10 +124,11 @@ class Layer:
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Settings are compiled in. A user's layer has none, and sets attributes at every step.
-        if name == "trainable" or not (name.startswith("_") or self.is_users or name in _DESCRIPTIVE):
-            if vars(self).get(name) is not value and not isinstance(getattr(type(self), name, None), Weight):
-                self._revision += 1
-                Edits.count += 1
+        is_setting = not (name.startswith("_") or name in _DESCRIPTIVE or self.is_users)
+        is_weight = isinstance(getattr(type(self), name, None), Weight)
+        if (name == "trainable" or is_setting) and not is_weight and vars(self).get(name) is not value:
+            self._revision += 1
+            Edits.count += 1
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from sprat.arrays import Array, Field, Storage, as_numbers
 from sprat.compiler import Shape, Tensor
 from sprat.nn.graph import Backward, Graph
@@ -13,8 +15,6 @@ from sprat.nn.shapes import check_batch
 from sprat.nn.tape import Tape
 from sprat.randomness import Stream, derive
 from sprat.samples import native, readable
-
-import numpy as np
 
 
 class Runner:

@@ -16,7 +16,7 @@ from sprat.nn.shapes import chain_shapes
 from sprat.nn.summary import summarise
 from sprat.nn.targets import TASKS, check_targets, true_labels
 from sprat.randomness import Stream, check_seed, derive
-from sprat.samples import is_array, pieces
+from sprat.samples import input_pieces, is_array, pieces
 
 
 class Sequential(Layer):
@@ -114,7 +114,7 @@ class Sequential(Layer):
         if type(x) is np.ndarray or is_array(x):
             return self._runner.infer(x, ending, self.logit_layers)
         results: list[Array] = []
-        for piece in pieces(x):
+        for piece in input_pieces(x):
             results.append(
                 self._runner.infer_stored(piece, ending, self.logit_layers(), sum(map(len, results)))
             )
@@ -127,7 +127,7 @@ class Sequential(Layer):
         if self.task == "values":
             raise ValueError("This model does regression, so it has no accuracy. Use Trainer.evaluate.")
         layers, right, total, seen = self.logit_layers(), 0, 0, 0
-        for piece in pieces(x if labels is None else (x, labels)):
+        for piece in pieces(x if labels is None else (x, labels), self.classes):
             if not piece.n_samples:
                 continue
             predicted = self._runner.infer_stored(piece, LABEL_ENDINGS[self.task], layers, seen)

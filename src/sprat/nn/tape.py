@@ -48,7 +48,7 @@ class Tape:
         if dy.shape != (expected := (count, *self.results.shape[1:])):
             raise ValueError(f"grad_out must have the shape of the last output, {expected}, not {dy.shape}.")
         dx = np.empty((count, *self.dx_results.shape[1:]), np.float32)
-        executable.bind(self.dy_source, np.require(dy, np.float32, "CA"))
+        executable.bind(self.dy_source, np.require(dy, np.float32, ["C", "A"]))
         executable.bind(self.dx_results, dx)
         executable.run(section=1)
         executable.release()

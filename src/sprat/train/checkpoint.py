@@ -41,7 +41,7 @@ class Fit:
 
 def named_weights(model: Layer) -> dict[str, tuple[Array, Parameter]]:
     """Every array that training changes, with the parameter that the optimizer knows it by."""
-    found = {}
+    found: dict[str, tuple[Array, Parameter]] = {}
     for path, layer in model.walk():
         found |= {path + name: (parameter.value, parameter) for name, parameter in layer._declared.items()}
         if layer.is_users:

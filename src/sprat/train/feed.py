@@ -1,5 +1,6 @@
 """What `fit` takes as data, cut into stretches that one compiled program runs."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -7,12 +8,22 @@ import numpy as np
 
 from sprat.arrays import Array, Field, Storage, whole_number
 from sprat.data import Normalize
-from sprat.data.dataset import Dataset, storage_of
+from sprat.data.dataset import Dataset
 from sprat.data.epoch import Epoch
 from sprat.data.loader import DataLoader
 from sprat.kernels.augment import Transform
 from sprat.randomness import Stream, derive, permutation
-from sprat.samples import is_pair, labelled, paired, readable
+from sprat.samples import (
+    UnknownClasses,
+    class_lookup,
+    classes_of,
+    is_pair,
+    labelled,
+    paired,
+    readable,
+    renumbered,
+    storage_of,
+)
 
 
 class Stretch(NamedTuple):
@@ -36,7 +47,7 @@ def single_batch(x: object, y: object, size: int | None = None, names: Array | N
 
 
 class Feed:
-    def __init__(self, data: Any, batch_size: int | None, shuffle: bool | None, seed: int) -> None:
+    def __init__(self, data: Any, batch_size: int | None, shuffle: int | None, seed: int) -> None:
         self.loader = data if isinstance(data, DataLoader) else None
         if self.loader is not None and (batch_size is not None or shuffle is not None):
             raise ValueError("A DataLoader has its own batch_size and shuffle. Leave them out of fit.")
@@ -67,11 +78,27 @@ class Feed:
         if self.native and self.storage:
             labelled(self.storage.fields)
             self.transforms = tuple(getattr(self.loader, "transforms", ()))
-        classes = getattr(self.dataset, "classes", None)
-        self.classes = None if classes is None else list(classes)
+        self.classes = classes_of(data)
+        self._lookup: Array | None = None
+
+    def match_classes(self, known: list[Any] | None) -> None:
+        """Data with some of a trained model's classes takes its numbers. Other classes replace the model's."""
+        with contextlib.suppress(UnknownClasses):
+            self._lookup = class_lookup(self.dataset, known)
+            if (
+                known
+                and self.classes
+                and (self._lookup is not None or self.classes == known[: len(self.classes)])
+            ):
+                self.classes = known
 
     def epoch(self, number: int) -> Iterator[Stretch]:
         """`number` counts the trainer's epochs. A loader counts its own."""
+        if self._lookup is None:
+            return self._stretches(number)
+        return (s._replace(storage=renumbered(s.storage, self._lookup)) for s in self._stretches(number))
+
+    def _stretches(self, number: int) -> Iterator[Stretch]:
         if self.loader is not None:
             yield from self._loaded(self.loader, self.loader.begin_epoch())
         elif self.storage and self.native:

@@ -42,7 +42,7 @@ def run_identity(
         "loss": [*dataclasses.astuple(stepper.objective), stepper.clip_norm],
         "optimizer": [
             type(optimizer).__name__,
-            {**vars(optimizer), "lr": _settings(lr) if callable(lr) else lr},
+            {**optimizer.settings(), "lr": _settings(lr) if callable(lr) else lr},
         ],
         # More epochs simply carry on, unless the schedule is stretched over them.
         "epochs": epochs if isinstance(lr, Cosine) and lr.steps is None else None,

@@ -78,7 +78,7 @@ class LoweredLoss:
         self._totals: Array = aligned_zeros(
             (program.shards, 16), np.float64
         )  # a row keeps to its cache lines
-        self._words = self._totals.reshape(-1).data
+        self._losses, self._weights = self._totals[:, 0].data, self._totals[:, 1].data
         for shard in range(program.shards):
             with program.only(shard):
                 totals = wrap(self._totals).at(shard)
@@ -88,7 +88,6 @@ class LoweredLoss:
 
     def take(self) -> tuple[float, float]:
         """The summed loss and its summed weight since the last call."""
-        words = self._words
-        summed, weight = sum(words[::16]), words[1]
+        sums = sum(self._losses), self._weights[0]
         self._totals.fill(0)
-        return summed, weight
+        return sums

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 from sprat.arrays import real_number
@@ -17,13 +18,16 @@ class Optimizer(ABC):
     lr: Rate
     weight_decay: float
 
-    @property
     @abstractmethod
-    def rule(self) -> Rule: ...
+    def lower(self) -> tuple[Rule, list[float]]:
+        """The update rule, and the numbers that it takes at run time."""
 
-    @abstractmethod
-    def settings(self) -> list[float]:
-        """The numbers that the rule takes at run time."""
+    @cached_property
+    def lowered(self) -> tuple[Rule, list[float]]:
+        return self.lower()
+
+    def settings(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "lowered"}
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "betas":
@@ -32,12 +36,12 @@ class Optimizer(ABC):
                 raise ValueError(f"betas must be two numbers, not {value}.")
         elif name in _LIMITS and not (name == "lr" and callable(value)):
             value = real_number(value, name, 0, _LIMITS[name])
+        if name != "lr":
+            vars(self).pop("lowered", None)
         super().__setattr__(name, value)
 
     def __repr__(self) -> str:
-        return (
-            f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
-        )
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self.settings().items())})"
 
 
 class SGD(Optimizer):
@@ -46,12 +50,8 @@ class SGD(Optimizer):
     def __init__(self, lr: Rate = 0.01, momentum: float = 0, weight_decay: float = 0) -> None:
         self.lr, self.momentum, self.weight_decay = lr, momentum, weight_decay
 
-    @property
-    def rule(self) -> Rule:
-        return SgdRule(self.momentum > 0)
-
-    def settings(self) -> list[float]:
-        return [self.momentum, self.weight_decay]
+    def lower(self) -> tuple[Rule, list[float]]:
+        return SgdRule(self.momentum > 0), [self.momentum, self.weight_decay]
 
 
 class Adam(Optimizer):
@@ -68,13 +68,10 @@ class Adam(Optimizer):
     ) -> None:
         self.lr, self.betas, self.eps, self.weight_decay = lr, betas, eps, weight_decay
 
-    @property
-    def rule(self) -> Rule:
-        return AdamRule(self._decays if self.weight_decay else "none")
-
-    def settings(self) -> list[float]:
+    def lower(self) -> tuple[Rule, list[float]]:
         logs = [math.log(max(beta, 1e-30)) for beta in self.betas]
-        return [1 - self.betas[0], 1 - self.betas[1], *logs, self.eps, self.weight_decay]
+        numbers = [1 - self.betas[0], 1 - self.betas[1], *logs, self.eps, self.weight_decay]
+        return AdamRule(self._decays if self.weight_decay else "none"), numbers
 
 
 class AdamW(Adam):

@@ -66,11 +66,14 @@ class TrainingStep:
         self.order = slot((ANY,), I64)
         self.source, x = graph.read(fields[0], self.order, transforms)
         z, backward = graph.chain(layers, x)
+        self.output_shape = z.shape[1:-1]
+        self.in_turn = np.arange(stretch.size, dtype=np.int64)  # the order of a single batch
         self.loss = LoweredLoss(objective, graph, z, fields[1], self.order)
         assert self.loss.dz
         backward(self.loss.dz, False)
         self.rates = np.zeros(RATES, np.float32)
         self.settings = np.zeros(MOST_FACTORS, np.float32)
+        self.rule = rule
         self.written: list[float] = []
         graph.program.barrier()
         scale = self._lower_clipping(graph, clip_norm) if clip_norm else None

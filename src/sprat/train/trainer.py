@@ -15,7 +15,7 @@ from sprat.nn.programs import Programs, form_of, rounded_batch
 from sprat.nn.shapes import check_batch, shape_after
 from sprat.nn.targets import check_targets, true_labels
 from sprat.randomness import check_seed
-from sprat.samples import pieces
+from sprat.samples import classes_of, is_numbered, pieces
 from sprat.train.checkpoint import Checkpoint, Fit, named_weights
 from sprat.train.evaluation import Evaluation, Scoring
 from sprat.train.feed import Feed, Stretch, single_batch
@@ -96,6 +96,7 @@ class Trainer:
             None if shuffle is _SHUFFLE else shuffle,
             self.seed,
         )
+        feed.match_classes(self.model.classes)
         patience = None if patience is None else whole_number(patience, "patience", 0)
         fit = Fit(whole_number(epochs, "epochs", 0), patience, self.epochs, self.steps)
         self._check_before_fit(feed, val, patience)
@@ -129,16 +130,25 @@ class Trainer:
 
     def step(self, x: Any, y: Any) -> float:
         """One update on one batch. Returns its loss before the update."""
+        if type(x) is np.ndarray and type(y) is np.ndarray:
+            key = x.shape, x.strides, x.dtype, y.shape, y.strides, y.dtype
+            step = self._stepper.programs.find(key)
+            if step and step.rule == self.optimizer.lowered[0]:
+                return _mean(*self._stepper.run_one(step, self.optimizer, x, y))
         batch = single_batch(x, y)
         self._check_stretch(batch, None)
-        return _mean(*self._stepper.run(batch._replace(size=rounded_batch(batch.size)), self.optimizer))
+        step = self._stepper.compiled(batch._replace(size=rounded_batch(batch.size)), self.optimizer)
+        inputs, targets = (field.array for field in batch.storage.fields)
+        if inputs is x and targets is y:  # arrays like these can skip the checks from now on
+            self._stepper.programs.keep(key, step)
+        return _mean(*self._stepper.run_one(step, self.optimizer, inputs, targets))
 
     def evaluate(self, data: Any) -> Evaluation:
         """Loss, accuracy, per-class figures and the confusion matrix; for regression, loss and R²."""
         task = self._objective.task
         layers = self.model.logit_layers(task)
         targets, predictions, summed, weight, seen = [], [], 0.0, 0.0, 0
-        for piece in filter(lambda piece: piece.n_samples, pieces(data)):
+        for piece in filter(lambda piece: piece.n_samples, pieces(data, self.model.classes)):
             shape = piece.fields[0].array.shape[1:]
             output = self._check(piece, shape, seen)
             chunk = chunk_size(layers, shape, piece.n_samples)
@@ -152,7 +162,7 @@ class Trainer:
             summed, weight, seen = summed + loss, weight + mass, seen + len(predicted)
         if not seen:
             raise ValueError("The data is empty, so there is nothing to evaluate.")
-        classes = self._class_names(self.model.classes or getattr(data, "classes", None), output)
+        classes = self._class_names(self.model.classes or classes_of(data), output)
         return Evaluation(
             _mean(summed, weight), np.concatenate(targets), np.concatenate(predictions), classes
         )
@@ -163,7 +173,7 @@ class Trainer:
         for stretch in feed.epoch(self.epochs):
             if not feed.native:
                 self._check_stretch(stretch, feed.classes)
-            loss, mass = self._stepper.run(stretch, self.optimizer, span, bar and bar.advance)
+            loss, mass = self._stepper.run(stretch, self.optimizer, span, bar.advance if bar else None)
             summed, weight = summed + loss, weight + mass
         self.epochs += 1
         fit.history.loss.append(_mean(summed, weight))
@@ -181,7 +191,7 @@ class Trainer:
     def _check_before_fit(self, feed: Feed, val: Any, patience: int | None) -> None:
         """Find what is wrong before any time is spent or any weight is changed."""
         if val is not None:
-            piece = next(pieces(val), None)
+            piece = next(pieces(val, feed.classes), None)
             if piece is None or not piece.n_samples:
                 raise ValueError("The validation data is empty.")
             self._check(piece, piece.fields[0].array.shape[1:])
@@ -216,8 +226,9 @@ class Trainer:
     def _describe_data(self, shape: Shape, classes: list[Any] | None) -> None:
         model = self.model
         if model.input_shape != shape or model.task != self._objective.task or not model.classes or classes:
-            numbered = classes is None or classes == list(range(len(classes)))
-            names = self._class_names(model.classes if numbered else classes, self._output_shape(shape))
+            names = self._class_names(
+                model.classes if is_numbered(classes) else classes, self._output_shape(shape)
+            )
             vars(model).update(task=self._objective.task, input_shape=shape, classes=names)
 
     def _class_names(self, known: list[Any] | None, output: Shape) -> list[Any] | None:

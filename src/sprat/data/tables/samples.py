@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sprat.arrays import Array, Field, Storage
-from sprat.data.dataset import Dataset, Subset, checked_index
+from sprat.data.dataset import Dataset, Subset
 from sprat.data.tables import splits
 from sprat.data.tables.choice import Choice, Schema
 from sprat.data.tables.columns import Kind
@@ -16,6 +16,7 @@ from sprat.data.tables.labels import Labels
 from sprat.data.tables.scan import Rows
 from sprat.data.tables.splits import Division
 from sprat.data.tables.spool import release, sweep
+from sprat.samples import checked_index
 
 
 class Origin(NamedTuple):
