@@ -4,10 +4,18 @@ import sys
 
 import typer
 
+from sprat.cli.options import as_flags
 from sprat.cli.pack import pack
+from sprat.cli.printing import plain
 from sprat.cli.profile import profile
+from sprat.cli.train import inspect, train
+from sprat.cli.use import evaluate, predict
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(train)
+app.command("eval")(evaluate)
+app.command()(predict)
+app.command()(inspect)
 app.command()(pack)
 app.command()(profile)
 
@@ -21,4 +29,4 @@ def main() -> None:
     try:
         app(prog_name="sprat")
     except (ValueError, TypeError, IndexError, OSError, MemoryError) as error:
-        sys.exit(f"sprat: {error}")
+        sys.exit(f"sprat: {plain(as_flags(str(error)))}")

@@ -95,6 +95,13 @@ class ImageFolder(Dataset):
         return decode_image(self.paths[index], self.size, self.scaled_decode)
 
 
+def image_paths(path: Path) -> Iterator[str]:
+    """The images anywhere in a folder, in order, or the one that the path names."""
+    if path.is_dir():
+        return _images(str(path), set())
+    return iter([str(path)] if path.name.lower().endswith(_SUFFIXES) else [])
+
+
 def _class_folders(root: Path) -> dict[str, list[str]]:
     found = {entry.name: list(_images(entry.path, {str(root)})) for entry in _entries(root) if entry.is_dir()}
     used = [name for name, paths in found.items() if paths]

@@ -46,14 +46,19 @@ class Spool:
         return array
 
 
+def mapping_of(array: Array) -> mmap.mmap | None:
+    """The mapped file that an array is a view of."""
+    owner: Any = array
+    while hasattr(owner, "base"):
+        owner = owner.base
+    return owner if isinstance(owner, mmap.mmap) else None
+
+
 def release(*arrays: Array) -> None:
     """Give back the pages of spooled arrays. They return when they are next read."""
     for array in arrays:
-        owner: Any = array
-        while isinstance(owner, np.ndarray):
-            owner = owner.base
-        if isinstance(owner, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-            owner.madvise(mmap.MADV_DONTNEED)
+        if (mapping := mapping_of(array)) is not None and hasattr(mmap, "MADV_DONTNEED"):
+            mapping.madvise(mmap.MADV_DONTNEED)
 
 
 def sweep(*arrays: Array, row_bytes: int = 0) -> Iterator[slice]:

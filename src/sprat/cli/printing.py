@@ -1,0 +1,68 @@
+"""Results as text for a terminal."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from sprat.cli.options import as_flags
+from sprat.tasks.training import class_rows
+
+_MOST_LISTED = 40
+_NOUNS = {"table": "rows", "recordings": "windows", "images": "images"}
+
+
+def plain(text: object) -> str:
+    """Users' names can hold control characters, which a terminal would obey."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
+
+
+def say(text: str) -> None:
+    print(plain(text), file=sys.stderr)
+
+
+def note_lines(notes: Iterable[str]) -> list[str]:
+    return [f"Note: {as_flags(note)}" for note in dict.fromkeys(notes)]
+
+
+def _listed(items: Sequence[object]) -> str:
+    more = f" and {len(items) - _MOST_LISTED:,} more" if len(items) > _MOST_LISTED else ""
+    return ", ".join(map(str, items[:_MOST_LISTED])) + more
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
+    cells = [[plain(cell) for cell in row] for row in (header, *rows[:_MOST_LISTED])]
+    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+    lines = ["  ".join(["", row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in cells]
+    return lines + [f"  and {len(rows) - _MOST_LISTED:,} more"] * (len(rows) > _MOST_LISTED)
+
+
+def data_text(facts: dict[str, Any]) -> str:
+    noun = _NOUNS.get(facts["kind"], "samples")
+    rate = f" at {facts['sample_rate']:g} Hz" if facts["sample_rate"] else ""
+    lines = [f"Data      {facts['n_samples']:,} {noun} of shape {tuple(facts['sample_shape'])}{rate}"]
+    left_out = [f"{name} ({reason})" for name, reason in facts["left_out"].items()]
+    label = facts["label"] and f"{facts['label']}, as {facts['task']}"
+    split = (
+        facts["split"] and f"{facts['split']} ({_listed([f'{n:,} {p}' for p, n in facts['parts'].items()])})"
+    )
+    entries = {
+        "Columns": _listed(facts["columns"]),
+        "Left out": _listed(left_out),
+        "Label": label,
+        "Split": split,
+    }
+    lines += [f"{title:<10}{text}" for title, text in entries.items() if text]
+    if counts := facts["class_counts"]:
+        columns = [[f"{count:,}" for count in column] for column in counts.values()]
+        lines += _table(["Class", *counts], list(zip(facts["classes"], *columns, strict=True)))
+    return plain("\n".join(lines + note_lines(facts["notes"])))
+
+
+def score_text(facts: dict[str, Any]) -> str:
+    samples = f"on {facts['n_test']:,} test samples"
+    if "r2" in facts:
+        return f"R2 {facts['r2']:.3f} {samples} (RMSE {facts['rmse']:.4g}, mean error {facts['mae']:.4g})"
+    rows = class_rows(facts["per_class"])
+    commonest = max(figures["support"] for figures in facts["per_class"].values()) / facts["n_test"]
+    verdict = f"Accuracy {facts['accuracy']:.2%} {samples} (the commonest class alone: {commonest:.1%})"
+    return "\n".join([*_table(["Class", "precision", "recall", "F1", "samples"], rows), verdict])

@@ -1,0 +1,55 @@
+"""`sprat train` and `sprat inspect`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from sprat.cli.options import DATA_HELP, AsJson, Data, Seed, Test, with_data_options
+from sprat.cli.printing import data_text, plain, say, score_text
+from sprat.tasks import describing, training
+from sprat.tasks.options import DataOptions
+from sprat.tasks.outputs import check_outputs, write_outputs
+from sprat.tasks.parts import read_and_split
+from sprat.tasks.sources import SAMPLE
+
+
+@with_data_options
+def train(
+    data: Annotated[Path | None, Argument(help=f"{DATA_HELP} Without it, a sample of watch data.")] = None,
+    *,
+    test: Test = None,
+    model: Annotated[
+        str | None, Option(help="cnn, mlp, linear or vit. By default what suits the data.")
+    ] = None,
+    epochs: Annotated[int | None, Option(min=1, help="By default what suits the number of samples.")] = None,
+    seed: Seed = 0,
+    out: Annotated[
+        Path | None, Option(help="The model's file. By default model.safetensors, or the next free name.")
+    ] = None,
+    report: Annotated[Path | None, Option(help="Also write this HTML page.")] = None,
+    as_json: AsJson = False,
+    options: DataOptions,
+) -> None:
+    """Train a model, and score it on data that it has not seen."""
+    check_outputs(out, report, [data, test])
+    if data is None:
+        say("Using the bundled sample: BasicMotions, from a smart watch. Give DATA to train on your own.")
+    parts = read_and_split(data or SAMPLE, options, test, seed)
+    say(data_text(describing.describe(parts.schema, parts.named(), parts.rule, parts.notes)))
+    result = training.train(parts, model=model, epochs=epochs, seed=seed, say=say)
+    out = write_outputs(result, out, report, data.resolve().name if data else "BasicMotions")
+    facts = result.facts() | {"model": str(out)}
+    print(json.dumps(facts) if as_json else score_text(facts))
+    saved = f"Saved {out} ({facts['parameters']:,} parameters, {facts['bytes'] / 1000:,.0f} kB as float32)"
+    (say if as_json else print)(plain(saved + (f" and {report}" if report else "")))
+
+
+@with_data_options
+def inspect(
+    data: Data, *, test: Test = None, seed: Seed = 0, as_json: AsJson = False, options: DataOptions
+) -> None:
+    """Show how data is understood, and how it would be split."""
+    facts = describing.inspect(data, options, test, seed)
+    print(json.dumps(facts) if as_json else data_text(facts))

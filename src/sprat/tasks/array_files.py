@@ -1,0 +1,131 @@
+"""Samples that are stored as arrays: IDX files, npy and npz."""
+
+import re
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sprat.arrays import Array, Field, as_numbers
+from sprat.data.dataset import MOST_CLASSES, TensorDataset
+from sprat.data.idx import read_idx, read_idx_pair
+from sprat.data.tables.labels import MOST_NUMBERED_CLASSES, check_task
+from sprat.data.tables.paths import PART_NAMES, PARTS
+
+_IDX = re.compile(r"(.*)images(.idx)\d(-ubyte(?:\.gz)?)", re.I)
+_ROLES = {
+    "x": {"x", "data", "images", "image", "inputs", "features", "samples", "signals", "arr0"},
+    "y": {"y", "labels", "label", "targets", "target", "arr1"},
+    "groups": {"groups", "group", "subjects", "subject"},
+    "classes": {"classes", "classnames", "targetnames"},
+}
+
+
+def _part_of(words: list[str]) -> str:
+    named = [PART_NAMES[PARTS[word]] for word in words if word in PARTS]
+    return named[0] if named else "test" if "t10k" in words else "train"
+
+
+def idx_files(path: Path) -> list[Path]:
+    """The files of samples, named as MNIST's are, in a folder or as one file."""
+    files = sorted(path.iterdir()) if path.is_dir() else [path]
+    return [file for file in files if _IDX.fullmatch(file.name) and file.is_file() and file.name[0] != "."]
+
+
+def read_idx_parts(path: Path) -> dict[str, TensorDataset]:
+    parts, stems = {}, dict[str, str]()
+    for file in idx_files(path):
+        stem = _IDX.sub(r"\1", file.name)
+        part = _part_of(re.findall(r"[a-z0-9]+", stem.lower()))
+        if stems.setdefault(part, stem) != stem:
+            raise ValueError(f"{path} holds several sets, {stems[part]}* and {stem}*. Give each a folder.")
+        if part not in parts:  # else it is the same file again, compressed
+            name = _IDX.sub(r"\1labels\g<2>1\3", file.name).removesuffix(".gz")
+            labels = [found for end in ("", ".gz") if (found := file.with_name(name + end)).is_file()]
+            parts[part] = read_idx_pair(file, labels[0]) if labels else _unlabelled(read_idx(file))
+    return parts
+
+
+def _unlabelled(samples: Array) -> TensorDataset:
+    return TensorDataset(Field(samples, 255.0 if samples.dtype == np.uint8 else 1.0))
+
+
+def read_numpy_parts(path: Path, task: str | None) -> dict[str, TensorDataset]:
+    """Arrays are known by names such as x, y, x_train, test_labels, groups and classes."""
+    check_task(task)
+    arrays, found = _load(path), dict[str, dict[str, Array]]()
+    for name, array in arrays.items():
+        words = re.findall(r"[a-z0-9]+", name.lower())
+        core = "".join(word for word in words if word not in PARTS)
+        for role in [role for role, names in _ROLES.items() if core in names]:
+            if found.setdefault(_part_of(words), {}).setdefault(role, array) is not array:
+                raise ValueError(f"{path} has several arrays that could be {role}, among them {name!r}.")
+    names = found.get("train", {}).pop("classes", None)
+    found = {part: roles for part, roles in found.items() if roles}
+    if not found or not all("x" in roles for roles in found.values()):
+        raise ValueError(
+            f"{path} has the arrays {list(arrays)}. Name them x and y, or x_train, y_train, x_test, y_test."
+        )
+    labels = {part: _flat(roles["y"], task) for part, roles in found.items() if "y" in roles}
+    classes = _classes(np.concatenate(list(labels.values())), task, names) if labels else None
+    parts = {}
+    for part, roles in found.items():
+        x = as_numbers(roles["x"], f"The samples of {path}")
+        y = [_encoded(labels[part], classes, names is not None)] if part in labels else []
+        x = x[:, None] if x.ndim == 1 else x
+        parts[part] = TensorDataset(x, *y, classes=classes if y else None, groups=roles.get("groups"))
+    return parts
+
+
+def _load(path: Path) -> dict[str, Array]:
+    try:
+        stored = np.load(path, mmap_mode="r")
+        if isinstance(stored, np.ndarray):
+            return {"x": stored}
+        with stored:
+            return dict(stored)
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        cause = "it is damaged or holds Python objects" if "pickle" in str(error) else error
+        raise ValueError(f"{path} cannot be read as arrays of samples: {cause}.") from None
+
+
+def _flat(y: Array, task: str | None) -> Array:
+    """One label a sample, if it came as a column or one-hot."""
+    y = np.atleast_1d(y.astype(str) if y.dtype.kind == "S" else y)
+    if y.ndim == 2 and y.shape[1] == 1:
+        return y[:, 0]
+    is_one_hot = y.ndim == 2 and task != "values" and np.isin(y, (0, 1)).all() and (y.sum(1) == 1).all()
+    return np.asarray(y.argmax(1)) if is_one_hot else y
+
+
+def _classes(y: Array, task: str | None, names: Array | None) -> list[Any] | None:
+    if task == "values" or (y.ndim > 1 and task is None):
+        return None
+    if y.ndim > 1:
+        raise ValueError(f"Classes need one label a sample, not an array of shape {y.shape}.")
+    if names is not None:
+        return list((names.astype(str) if names.dtype.kind == "S" else names).tolist())
+    distinct = np.unique(y)
+    if y.dtype.kind == "U":
+        return list(distinct.tolist())
+    if not np.isfinite(distinct).all():
+        raise ValueError("The labels hold NaN or an infinite value. Drop those samples first.")
+    is_whole = bool((distinct.astype(np.float64) % 1 == 0).all())
+    counts_up = len(y) > 0 and distinct[0] in (0, 1) and distinct[-1] <= len(distinct) <= len(y) // 4
+    if task == "classes" or (is_whole and (len(distinct) <= MOST_NUMBERED_CLASSES or counts_up)):
+        if len(distinct) > MOST_CLASSES:
+            raise ValueError(f"The labels have {len(distinct):,} different values, too many for classes.")
+        return list((distinct.astype(np.int64) if is_whole else distinct).tolist())
+    return None
+
+
+def _encoded(y: Array, classes: list[Any] | None, are_named: bool) -> Array:
+    if classes is None:
+        return as_numbers(y, "The targets").astype(np.float32)
+    if are_named and y.dtype.kind != "U":
+        return y.astype(np.int64)
+    distinct, codes = np.unique(y, return_inverse=True)
+    places = {name: place for place, name in enumerate(classes)}
+    return np.array([places.get(name, -1) for name in distinct.tolist()], np.int64)[codes]

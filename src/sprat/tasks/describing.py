@@ -1,0 +1,45 @@
+"""How data was understood, as plain JSON: the job behind `sprat inspect`."""
+
+from pathlib import Path
+from typing import Any
+
+from sprat.data import Dataset
+from sprat.data.tables import Samples, Schema
+from sprat.tasks.options import DataOptions
+from sprat.tasks.parts import split_reading
+from sprat.tasks.shards import class_counts
+from sprat.tasks.sources import read_data
+
+
+def describe(schema: Schema, parts: dict[str, Dataset], rule: str | None, notes: list[str]) -> dict[str, Any]:
+    counted = {name: part for name, part in parts.items() if schema["classes"] and part.classes}
+    return {
+        "kind": schema["kind"],
+        "n_samples": sum(map(len, parts.values())),
+        "sample_shape": schema["sample_shape"],
+        "columns": schema.get("columns", []),
+        "left_out": schema.get("left_out", {}),
+        "label": schema.get("label"),
+        "task": schema["task"],
+        "classes": schema["classes"],
+        "sample_rate": schema.get("sample_rate"),
+        "split": rule,
+        "parts": {name: len(part) for name, part in parts.items()},
+        "class_counts": {name: class_counts(part).tolist() for name, part in counted.items()},
+        "notes": notes,
+    }
+
+
+def inspect(path: Path, options: DataOptions, test: Path | None = None, seed: int = 0) -> dict[str, Any]:
+    """What `sprat train` would make of the data. What would stop it from splitting is only a note."""
+    reading = read_data(path, options)
+    whole = reading.parts["train"]
+    schema = whole.schema if isinstance(whole, Samples) else reading.schema
+    try:
+        parts = split_reading(reading, path, options, test, seed)
+    except ValueError as error:
+        if test is not None:
+            raise
+        return describe(schema, {"all": whole}, None, [*reading.notes, str(error)])
+    count = sum(map(len, reading.parts.values()))  # with the windows in the gaps of a split by time
+    return describe(schema, parts.named(), parts.rule, parts.notes) | {"n_samples": count}

@@ -1,0 +1,118 @@
+"""Training one recipe, and scoring the result."""
+
+from dataclasses import asdict, replace
+
+import numpy as np
+
+from sprat.arrays import Array, Storage
+from sprat.data import DataLoader, Dataset, Subset, TensorDataset
+from sprat.data.tables import Schema
+from sprat.nn import Sequential
+from sprat.randomness import Stream, derive
+from sprat.samples import storage_of
+from sprat.tasks.nets import build, fit_scaling
+from sprat.tasks.recipes import Recipe
+from sprat.tasks.shards import runs, shard, shard_count
+from sprat.train.evaluation import Evaluation
+from sprat.train.history import History
+from sprat.train.optimizers import Adam, AdamW
+from sprat.train.progress import Progress
+from sprat.train.schedules import Cosine
+from sprat.train.trainer import Trainer
+
+LOSSES = {"classes": "cross_entropy", "binary": "binary_cross_entropy", "values": "mse"}
+WARMUP = 0.15
+
+
+def fit(
+    recipe: Recipe,
+    train: Dataset,
+    schema: Schema,
+    *,
+    val: Dataset | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: bool = False,
+) -> tuple[Sequential, History]:
+    """A model that holds all it needs to read raw data. `val` only adds to the history."""
+    shape, classes, count = tuple(schema["sample_shape"]), schema["classes"], shard_count(train)
+    scale = None if classes else _target_scale(shard(train, 0, count))
+    model = build(recipe, fit_scaling(train, schema), shape, len(scale[0] if scale else classes), seed)
+    sizes = [len(range(number, len(train), count)) for number in range(count)]
+    batch_size = min(recipe.batch_size, sizes[-1])
+    batches = sum(-(-size // batch_size) for size in sizes)
+    trainer = Trainer(
+        model,
+        AdamW(Cosine(recipe.lr, WARMUP, steps=recipe.epochs * batches), weight_decay=recipe.weight_decay),
+        LOSSES[schema["task"]],
+        threads=threads,
+        seed=seed,
+        label_smoothing=recipe.label_smoothing if classes else 0.0,
+    )
+    val = None if val is None else _scaled(val, scale)
+
+    def loader(part: Dataset, key: int) -> DataLoader:
+        return DataLoader(
+            _scaled(part, scale), batch_size, True, seed=key, transform=recipe.transforms(shape)
+        )
+
+    if count == 1:
+        history = trainer.fit(loader(train, seed), recipe.epochs, val=val, progress=progress)
+    else:
+        history = History()
+        bar = Progress(history, recipe.epochs, batches) if progress else None
+        for epoch in range(recipe.epochs):
+            losses = []
+            for number in range(count):
+                key, before = derive(seed, Stream.SHUFFLE, epoch, number) >> 1, trainer.steps
+                losses += trainer.fit(loader(shard(train, number, count), key), 1, progress=False).loss
+                if bar:
+                    bar.advance(trainer.steps - before)
+            history.loss.append(float(np.mean(losses)))
+        if bar:
+            bar.close()
+    if scale:
+        mean, std = scale
+        last = model[-1]
+        last.weight[...], last.bias[...] = last.weight * std, last.bias * std + mean
+    model.classes = classes
+    model.metadata |= {
+        "data": schema,
+        "recipe": asdict(recipe) | {"widths": list(recipe.widths), "seed": seed},
+    }
+    return model, history
+
+
+def _target_scale(train: Dataset) -> tuple[Array, Array]:
+    storage = _stored(train)
+    y = storage.fields[1].take(storage.locate(slice(None))).reshape(len(train), -1).astype(np.float64)
+    if not np.isfinite(y).all():
+        raise ValueError("The targets hold NaN or an infinite value. Drop those samples first.")
+    return y.mean(0), np.where(y.std(0) > 0, y.std(0), 1)
+
+
+def _scaled(dataset: Dataset, scale: tuple[Array, Array] | None) -> Dataset:
+    if scale is None:
+        return dataset
+    storage = _stored(dataset)
+    x, (y, _) = storage.fields
+    scaled = (y.reshape(len(y), -1) - scale[0].astype(np.float32)) / scale[1].astype(np.float32)
+    whole = TensorDataset(x, scaled)
+    return whole if storage.rows is None else Subset(whole, storage.rows)
+
+
+def _stored(dataset: Dataset) -> Storage:
+    storage = storage_of(dataset)
+    assert storage is not None  # only images can be without, and they have classes
+    return storage
+
+
+def score(model: Sequential, dataset: Dataset, threads: int | None = None) -> Evaluation:
+    """The plain loss, without label smoothing, and for regression in the target's own unit."""
+    trainer = Trainer(model, Adam(), LOSSES[model.task], threads=threads)
+    results = [trainer.evaluate(run) for run in runs(dataset)]
+    targets, predictions = (
+        np.concatenate([vars(r)[name] for r in results]) for name in ("targets", "predictions")
+    )
+    loss = sum(result.loss * len(result.targets) for result in results) / len(targets)
+    return replace(results[0], loss=loss, targets=targets, predictions=predictions)

@@ -1,0 +1,46 @@
+"""What a user can say about their data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """How tables and logs are written. The fields are the readers' keywords, and None leaves it to Sprat."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    header: bool | list[str] | None = None
+    skip: int | None = None
+    encoding: str | None = None
+    missing: list[str] | None = None
+    sheet: str | None = None
+    rate_tolerance: float | None = None
+
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+    def of_files(self) -> dict[str, Any]:
+        return {name: value for name, value in self.given().items() if name in FileOptions.__annotations__}
+
+
+@dataclass(frozen=True)
+class DataOptions(FileOptions):
+    """Also what the data means. A trained model remembers these."""
+
+    label: str | None = None
+    group: str | None = None
+    columns: list[str] | None = None
+    categories: list[str] | None = None
+    task: str | None = None
+    window: int | None = None
+    step: int | None = None
+    max_gap: float | None = None
+    size: int | None = None
+
+    def only(self, what: str, *names: str) -> dict[str, Any]:
+        """Those given, which must be among `names`: an option is never ignored in silence."""
+        for name in self.given():
+            if name not in names:
+                raise ValueError(f"The data is read as {what}, to which {name}= does not apply.")
+        return self.given()

@@ -1,0 +1,197 @@
+"""A training's result as one HTML page. All of a user's text passes through `_text`."""
+
+import html
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from sprat.arrays import Array
+from sprat.data import Subset
+from sprat.data.tables import Schema
+from sprat.nn.summary import summarise
+from sprat.tasks import drawing
+from sprat.tasks.predicting import places
+from sprat.tasks.training import Result, class_rows
+from sprat.train.evaluation import Evaluation
+
+_MISTAKES_SHOWN, _MISTAKES_RANKED = 12, 2000
+_MOST_IN_MATRIX, _MOST_CELLS_SHOWN = 30, 16
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+
+
+def _text(value: object) -> str:
+    return html.escape(str(value))
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]], style: str = "") -> str:
+    head = "".join(f"<th>{_text(title)}</th>" for title in header)
+    body = "".join(
+        f"<tr><th>{_text(first)}</th>{''.join(f'<td>{_text(cell)}</td>' for cell in rest)}</tr>"
+        for first, *rest in rows
+    )
+    head = head and f"<thead><tr>{head}</tr></thead>"
+    return f'<div class="scroll"><table class="{style}">{head}<tbody>{body}</tbody></table></div>'
+
+
+def render(result: Result, title: str) -> str:
+    evaluation, model = result.evaluation, result.model
+    sections = {"Data": _data(result), "Training": _curves(result)}
+    if evaluation.classes is None:
+        sections["Predicted against true"] = drawing.scatter(evaluation.targets, evaluation.predictions)
+    else:
+        sections |= {"Confusion matrix": _confusion(evaluation), "Classes": _per_class(evaluation)}
+    sections["Worst mistakes"] = _mistakes(result)
+    sections["Model"] = f"<pre>{_text(summarise(list(model), model.input_shape))}</pre>"
+    body = "\n".join(f"<h2>{heading}</h2>\n{content}" for heading, content in sections.items())
+    return f"""<!doctype html>
+<html lang="en"><head><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
+<title>{_text(title)}: a Sprat model</title>
+<style>{Path(__file__).with_suffix(".css").read_text()}</style></head>
+<body><h1>{_text(title)}</h1>
+{_headline(result)}
+{body}
+</body></html>
+"""
+
+
+def _headline(result: Result) -> str:
+    facts = result.facts()
+    if "r2" in facts:
+        tiles = {"R² on the test part": f"{facts['r2']:.3f}", "RMSE": f"{facts['rmse']:.4g}"}
+    else:
+        tiles = {"accuracy on the test part": f"{facts['accuracy']:.1%}"}
+    tiles |= {"test samples": f"{facts['n_test']:,}", "parameters": f"{facts['parameters']:,}"}
+    tiles["as float32"] = f"{facts['bytes'] / 1000:,.1f} kB"
+    return f'<div class="tiles">{"".join(f"<div><b>{v}</b>{name}</div>" for name, v in tiles.items())}</div>'
+
+
+def _data(result: Result) -> str:
+    parts, schema = result.parts, result.parts.schema
+    sizes = ", ".join(f"{len(part):,} {name}" for name, part in parts.named().items())
+    rows = [
+        ("Samples", f"{sizes}, of shape {tuple(schema['sample_shape'])}"),
+        ("Split", parts.rule),
+        ("Label", schema.get("label")),
+        ("Columns", ", ".join(schema.get("columns", []))),
+        ("Left out", ", ".join(f"{name} ({why})" for name, why in schema.get("left_out", {}).items())),
+        ("Recipe", result.recipe),
+        *(("Note", note) for note in parts.notes),
+    ]
+    return _table([], [row for row in rows if row[1]], "facts")
+
+
+def _curves(result: Result) -> str:
+    history, trial = result.history, result.trial
+    figures = [drawing.curves("Loss", {"training": history.loss, "validation": history.val_loss})]
+    watched, suffix = (
+        (history, "") if history.val_loss or trial is None else (trial, " in the recipe's trial")
+    )
+    if watched is trial:
+        figures.append(
+            drawing.curves(f"Loss{suffix}", {"training": trial.loss, "validation": trial.val_loss})
+        )
+    if watched.val_accuracy:
+        percent = [100 * value for value in watched.val_accuracy]
+        figures.append(drawing.curves(f"Accuracy{suffix}, %", {"validation": percent}))
+    return f'<div class="figures">{"".join(figures)}</div>'
+
+
+def _confusion(evaluation: Evaluation) -> str:
+    counts, classes = evaluation.confusion, evaluation.classes
+    assert counts is not None and classes is not None
+    if len(classes) > _MOST_IN_MATRIX:
+        wrong = np.argwhere(counts * ~np.eye(len(classes), dtype=bool))
+        worst = sorted(wrong.tolist(), key=lambda pair: -counts[tuple(pair)])[:_MOST_IN_MATRIX]
+        rows = [(classes[true], classes[said], counts[true, said]) for true, said in worst]
+        return "<p>The commonest confusions.</p>" + _table(["True", "Predicted", "Samples"], rows)
+    lines = []
+    for name, row in zip(classes, counts, strict=True):
+        cells = (
+            f'<td style="background:rgb(40 130 220/{(0.08 + 0.62 * n / row.sum()):.2f})">{n:,}</td>'
+            if n
+            else "<td></td>"
+            for n in row.tolist()
+        )
+        lines.append(f"<tr><th>{_text(name)}</th>{''.join(cells)}</tr>")
+    head = "".join(f"<th>{_text(name)}</th>" for name in ["true ↓ predicted →", *classes])
+    table = f"<thead><tr>{head}</tr></thead><tbody>{''.join(lines)}</tbody>"
+    return f'<div class="scroll"><table class="confusion">{table}</table></div>'
+
+
+def _per_class(evaluation: Evaluation) -> str:
+    return _table(["Class", "Precision", "Recall", "F1", "Test samples"], class_rows(evaluation.per_class))
+
+
+def _worst(result: Result) -> tuple[Array, list[str]]:
+    """The test samples with the largest or the most confident errors, and a caption for each."""
+    evaluation, classes = result.evaluation, result.evaluation.classes
+    true, said = evaluation.targets, evaluation.predictions
+    if classes is None:
+        worst = np.argsort(-np.abs(said - true).reshape(len(true), -1).max(1))[:_MISTAKES_SHOWN]
+        values = [
+            [", ".join(f"{v:.4g}" for v in side[k].ravel()[:4]) for side in (true, said)] for k in worst
+        ]
+        return worst, [f"<b>{a}</b> predicted as <b>{b}</b>" for a, b in values]
+    wrong = np.flatnonzero(true != said)
+    wrong = wrong[:: len(wrong) // _MISTAKES_RANKED + 1]
+    if not len(wrong):
+        return wrong, []
+    chances = result.model.predict_proba(Subset(result.parts.test, wrong)).max(1)
+    ranks = np.argsort(-chances, kind="stable")[:_MISTAKES_SHOWN]
+    return wrong[ranks], [
+        f"<b>{_text(classes[true[k]])}</b> taken for <b>{_text(classes[said[k]])}</b> ({chance:.0%})"
+        for k, chance in zip(wrong[ranks], chances[ranks], strict=True)
+    ]
+
+
+def _mistakes(result: Result) -> str:
+    worst, captions = _worst(result)
+    if not len(worst):
+        return "<p>The model made no mistake on the test part.</p>"
+    test, schema, cards = result.parts.test, result.parts.schema, []
+    titles, origins = places(test, worst)
+    for sample, caption, origin in zip(worst.tolist(), captions, origins, strict=True):
+        where = ", ".join(
+            "/".join(Path(value).parts[-2:]) if title == "file" else f"{title} {value}"
+            for title, value in zip(titles, origin, strict=True)
+        )
+        drawn = _sample(result, test[sample][0])
+        cards.append(
+            f"<figure>{drawn}<figcaption>{caption}<br><small>{_text(where)}</small></figcaption></figure>"
+        )
+    key = drawing.legend(schema["columns"][: len(drawing.COLOURS)]) if schema["kind"] == "recordings" else ""
+    return f'{key}<div class="cards">{"".join(cards)}</div>'
+
+
+def _sample(result: Result, x: Array) -> str:
+    schema, scaling = result.parts.schema, result.model[0]
+    if schema["kind"] == "patches" and (image := _unpatched(x)) is not None:
+        return drawing.picture(image)
+    if schema["kind"] in ("images", "patches"):
+        return drawing.picture(x)
+    if schema["kind"] == "table":
+        return f"<p>{_text(_cells(schema, x))}</p>"
+    return drawing.signal(((x - scaling.mean) / scaling.std).reshape(len(x), -1))
+
+
+def _unpatched(x: Array) -> Array | None:
+    grid = math.isqrt(len(x))
+    for channels in 3, 1:
+        patch = math.isqrt(x.shape[1] // channels)
+        if grid**2 * patch**2 * channels == x.size:
+            rows = x.reshape(grid, grid, patch, patch, channels).swapaxes(1, 2)
+            return (rows.reshape(grid * patch, grid * patch, channels) + 1) / 2
+    return None
+
+
+def _cells(schema: Schema, x: Array) -> str:
+    cells = [
+        f"{name}={value:.5g}" if name in schema["fill"] else name
+        for name, value in zip(schema["features"], x.tolist(), strict=True)
+        if value or name in schema["fill"]
+    ]
+    return ", ".join(cells[:_MOST_CELLS_SHOWN] + ["…"] * (len(cells) > _MOST_CELLS_SHOWN))

@@ -1,0 +1,151 @@
+"""Reading data the way a model's training data was read."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sprat.arrays import Array, Field
+from sprat.compiler.cpus import usable_cpus
+from sprat.data import Dataset, TensorDataset
+from sprat.data.image_files import decode_image
+from sprat.data.image_folder import ImageFolder, image_paths
+from sprat.data.tables import Schema, read_like
+from sprat.data.tables.cells import key, listing
+from sprat.nn import Sequential
+from sprat.samples import storage_of
+from sprat.tasks.sources import SCHEMA_VERSION, format_of, part_folders, read_parts
+
+ROW_KINDS = "table", "recordings"
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+class Files(TensorDataset):
+    """Samples that are one file each."""
+
+    paths: list[str]
+
+
+def schema_of(model: Sequential) -> Schema:
+    """What a model remembers of its data. For one that was trained on bare arrays, what its shape tells."""
+    if not isinstance(model, Sequential):
+        raise TypeError(f"The model must be an nn.Sequential, not {type(model).__name__}. Use sprat.load.")
+    if schema := model.metadata.get("data"):
+        if not isinstance(schema, dict) or not {"version", "kind", "sample_shape"} <= schema.keys():
+            raise ValueError('The model\'s metadata["data"] is not a description of data by Sprat.')
+        return schema
+    if model.input_shape is None:
+        raise ValueError("The model has no input_shape, so its data is unknown. Train it first.")
+    return {
+        "version": SCHEMA_VERSION,
+        "kind": "arrays",
+        "sample_shape": list(model.input_shape),
+        "classes": model.classes,
+        "task": "values" if model.task == "values" else "classes",
+        "byte_divisor": None,
+    }
+
+
+def read_for(
+    model: Sequential, source: Any, *, labels: bool | None = None, part: str | None = None, **options: Any
+) -> Dataset:
+    """A file, folder or data frame as the model's inputs, with labels numbered as its classes.
+
+    `labels=True` demands labels, False ignores them, and None uses those that are there.
+    Of data that comes in train, val and test parts, `part` picks "train" or the "test" that was held out.
+    `options` are those about how a table or a log is written.
+    """
+    return read_as(schema_of(model), source, labels=labels, part=part, **options)
+
+
+def read_as(
+    schema: Schema, source: Any, *, labels: bool | None = None, part: str | None = None, **options: Any
+) -> Dataset:
+    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    form = "rows" if path is None else format_of(path)
+    if path and (folders := part_folders(path)) and form in ("rows", "images") and part:
+        source = path = _pick(folders, part)
+    if (form == "rows") != (schema["kind"] in ROW_KINDS):
+        if form != "rows":
+            raise ValueError(f"The model reads the columns {listing(schema['columns'])}, unlike {path}.")
+        raise ValueError(
+            f"The model was trained on {schema['kind']} of shape {tuple(schema['sample_shape'])}, so it has "
+            "no columns to read from a table. Give such data, or pass an array to model.predict."
+        )
+    if path is None or form == "rows":
+        return read_like(schema, source, labels=labels, **options)
+    if schema["version"] > SCHEMA_VERSION:
+        raise ValueError(f"The data is described in format {schema['version']}, which needs a newer Sprat.")
+    for name in options:
+        raise ValueError(f"{path} is no table, so {name}= does not apply.")
+    if form == "images":
+        dataset = _read_images(schema, path, labels)
+    else:
+        dataset = _pick(read_parts(path, form, task=schema["task"]), part or "train")
+    return conformed(schema, dataset, labels, path)
+
+
+def _pick(parts: dict[str, Any], wanted: str) -> Any:
+    order = ("train", "val", "test") if wanted == "train" else ("test", "val", "train")
+    return next(parts[name] for name in order if name in parts)
+
+
+def _read_images(schema: Schema, path: Path, labels: bool | None) -> Dataset:
+    shape = schema["sample_shape"]
+    if len(shape) < 2 or shape[0] != shape[1] or shape[2:] not in ([], [1], [3]):
+        raise ValueError(f"The model takes samples of shape {tuple(shape)}, which are no square images.")
+    paths, names = list(image_paths(path)), set(map(key, schema["classes"] or ()))
+    if labels is None and path.is_dir():
+        labels = all(key(Path(file).relative_to(path).parts[0]) in names for file in paths)
+    if labels:
+        if not path.is_dir():
+            raise ValueError(f"{path} has no label. Give a folder that has one folder of images a class.")
+        return ImageFolder(path, shape[0], classes=[f.name for f in sorted(path.iterdir()) if f.is_dir()])
+    pixels = np.empty((len(paths), shape[0], shape[0], 3), np.uint8)
+    with ThreadPoolExecutor(usable_cpus()) as pool:
+        for number, image in enumerate(pool.map(lambda file: decode_image(file, shape[0], True), paths)):
+            pixels[number] = image
+    files = Files(Field(pixels, 255.0))
+    files.paths = paths
+    return files
+
+
+def conformed(schema: Schema, dataset: Dataset, labels: bool | None, where: object) -> Dataset:
+    """The samples in the schema's shape and scale, and with its class numbers."""
+    storage, shape = storage_of(dataset), tuple(schema["sample_shape"])
+    if storage is None:  # too many images for the cache
+        assert isinstance(dataset, ImageFolder)
+        return ImageFolder(dataset.root, dataset.size, classes=schema["classes"], cache=False)
+    (x, divisor), *targets = storage.fields
+    if x.dtype == np.uint8:
+        divisor = schema["byte_divisor"] or divisor
+        if x.shape[1:] == (*shape[:2], 3) and shape[2:] in ((), (1,)):
+            x = np.rint(x @ _LUMA).astype(np.uint8)
+    if [n for n in x.shape[1:] if n != 1] != [n for n in shape if n != 1]:
+        raise ValueError(f"{where} has samples of shape {x.shape[1:]}, but the model takes {shape}.")
+    inputs = Field(x.reshape(len(x), *shape), divisor)
+    if not targets and labels:
+        raise ValueError(f"{where} has no labels.")
+    if not targets or labels is False:
+        result = Files(inputs)
+    elif schema["classes"] is None:
+        result = Files(inputs, targets[0].array.astype(np.float32))
+    else:
+        y = _renumbered(targets[0].array, dataset.classes or [], schema["classes"], where)
+        result = Files(inputs, y, classes=schema["classes"], groups=dataset.groups)
+    result.paths = getattr(dataset, "paths", [])
+    return result
+
+
+def _renumbered(y: Array, own: list[Any], known: list[Any], where: object) -> Array:
+    places = {key(name): place for place, name in enumerate(known)}
+    if own == list(range(len(own))) and len(own) <= len(known) and not places.keys() & set(map(key, own)):
+        return y  # classes without names go by their numbers
+    if unknown := [own[k] for k in np.unique(y) if key(own[k]) not in places]:
+        raise ValueError(
+            f"Unknown classes {listing(unknown)} in {where}. The model knows {listing(known)}. "
+            "Name the classes as they were named in training."
+        )
+    return np.array([places.get(key(name), 0) for name in own], np.int64)[y]

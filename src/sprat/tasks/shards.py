@@ -1,0 +1,75 @@
+"""Passes over data that is mapped from a disk, with little of it in memory at a time."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from sprat.arrays import Array, Field
+from sprat.data import Dataset, Subset, TensorDataset
+from sprat.data.dataset import root_of
+from sprat.data.image_folder import ImageFolder
+from sprat.data.tables.spool import mapping_of, release
+from sprat.samples import storage_of
+
+MOST_WHOLE_BYTES = 1 << 29
+SHARD_BYTES = 1 << 27
+_BLOCK_BYTES = 1 << 24
+_LABELS_AT_ONCE = 1 << 21
+
+
+def shard_count(dataset: Dataset) -> int:
+    storage = storage_of(dataset)
+    if storage is None or mapping_of(storage.fields[0].array) is None:
+        return 1
+    size = len(dataset) * (storage.fields[0].array[0].nbytes + 32)
+    return 1 if size <= MOST_WHOLE_BYTES else -(-size // SHARD_BYTES)
+
+
+def shard(dataset: Dataset, number: int, count: int) -> Dataset:
+    """Every `count`th sample, so that a shard is a fair sample even of a file that is sorted by class."""
+    return dataset if count == 1 else _copied(dataset, np.arange(number, len(dataset), count))
+
+
+def _copied(dataset: Dataset, samples: Array) -> Dataset:
+    storage = storage_of(dataset)
+    if storage is None:
+        return Subset(dataset, samples)
+    rows = storage.locate(samples)
+    fields = [Field(_gathered(field.array, rows), field.divisor) for field in storage.fields]
+    return TensorDataset(*fields, classes=dataset.classes if len(fields) == 2 else None)
+
+
+def _gathered(array: Array, rows: Array) -> Array:
+    result = np.empty((len(rows), *array.shape[1:]), array.dtype)
+    blocks = len(array) * abs(array.strides[0]) // _BLOCK_BYTES + 1
+    step = len(rows) // blocks + 1
+    for start in range(0, len(rows), step):
+        result[start : start + step] = array[rows[start : start + step]]
+        release(array)
+    return result
+
+
+def runs(dataset: Dataset) -> Iterator[Dataset]:
+    """The samples in order, a shard's worth at a time."""
+    count = shard_count(dataset)
+    if count == 1:
+        yield dataset
+        return
+    step = -(-len(dataset) // count)
+    for start in range(0, len(dataset), step):
+        yield _copied(dataset, np.arange(start, min(start + step, len(dataset))))
+
+
+def class_counts(dataset: Dataset) -> Array:
+    counts, storage = np.zeros(len(dataset.classes or ()), np.int64), None
+    if not isinstance(root_of(dataset)[0], ImageFolder):  # whose storage would decode every image
+        storage = storage_of(dataset)
+    if storage is None:
+        return np.bincount(np.asarray(dataset.class_labels()), minlength=len(counts))
+    for start in range(0, len(dataset), _LABELS_AT_ONCE):
+        labels = storage.fields[1].array
+        counts += np.bincount(
+            labels[storage.locate(slice(start, start + _LABELS_AT_ONCE))], minlength=len(counts)
+        )
+        release(labels)
+    return counts

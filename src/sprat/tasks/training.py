@@ -1,0 +1,94 @@
+"""The job behind `sprat train`: parts of data in, a scored model out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sprat.nn import Sequential
+from sprat.nn.summary import count_parameters
+from sprat.tasks.fitting import fit, score
+from sprat.tasks.parts import Parts
+from sprat.tasks.recipes import Recipe, candidates
+from sprat.train.evaluation import Evaluation
+from sprat.train.history import History
+
+_LEAST_TO_COMPARE_ON = 20
+_TRIAL_SHARE = 4  # augmentations are compared in a quarter of the epochs
+_AUGMENTATION_MARGIN = 0.8  # short trials understate what an augmentation gains, so it has to do clear harm
+
+
+@dataclass
+class Result:
+    model: Sequential
+    recipe: Recipe
+    parts: Parts
+    history: History
+    evaluation: Evaluation
+    trial: History | None
+    """The curves of the chosen recipe on validation data, if there was a choice."""
+
+    def facts(self) -> dict[str, Any]:
+        parameters, size = count_parameters(self.model)
+        return scores(self.evaluation) | {
+            "n_train": len(self.parts.train),
+            "split": self.parts.rule,
+            "columns": self.parts.schema.get("columns", []),
+            "left_out": self.parts.schema.get("left_out", {}),
+            "recipe": self.model.metadata["recipe"],
+            "parameters": parameters,
+            "bytes": size,
+            "notes": self.parts.notes,
+        }
+
+
+def scores(evaluation: Evaluation) -> dict[str, Any]:
+    """As plain JSON."""
+    facts = {"classes": evaluation.classes, "n_test": len(evaluation.targets), "loss": evaluation.loss}
+    if evaluation.confusion is None:
+        mae = float(abs(evaluation.predictions - evaluation.targets).mean())
+        return {"r2": evaluation.r2, "rmse": evaluation.loss**0.5, "mae": mae} | facts
+    details = {"per_class": evaluation.per_class, "confusion": evaluation.confusion.tolist()}
+    return {"accuracy": evaluation.accuracy} | facts | details
+
+
+def class_rows(per_class: dict[Any, dict[str, float]]) -> list[tuple[Any, ...]]:
+    """Name, precision, recall, F1 and count, for printing."""
+    return [
+        (name, *(f"{figures[key]:.1%}" for key in ("precision", "recall", "f1")), f"{figures['support']:,}")
+        for name, figures in per_class.items()
+    ]
+
+
+def train(
+    parts: Parts,
+    *,
+    model: str | None = None,
+    epochs: int | None = None,
+    seed: int = 0,
+    say: Callable[[str], None] | None = None,
+) -> Result:
+    """The test part is used once, on the finished model. With `say`, progress is shown."""
+    recipe, trial = _choose(candidates(parts.schema, len(parts.train), model, epochs), parts, seed, say)
+    if say:
+        say(f"Training {recipe}")
+    trained, history = fit(recipe, parts.train, parts.schema, val=parts.val, seed=seed, progress=bool(say))
+    return Result(trained, recipe, parts, history, score(trained, parts.test), trial)
+
+
+def _choose(
+    recipes: list[Recipe], parts: Parts, seed: int, say: Callable[[str], None] | None
+) -> tuple[Recipe, History | None]:
+    halves = parts.for_choosing(seed) if len(recipes) > 1 else None
+    if halves is None or len(halves[1]) < _LEAST_TO_COMPARE_ON:
+        return recipes[0], None
+    train, val = halves
+    if say:
+        say(f"Comparing {len(recipes)} recipes on {len(val):,} validation samples")
+    is_augmented = recipes[0].flip or recipes[0].rotation > 0
+    trials = []
+    for recipe in recipes:
+        short = replace(recipe, epochs=-(-recipe.epochs // _TRIAL_SHARE)) if is_augmented else recipe
+        model, history = fit(short, train, parts.schema, val=val, seed=seed)
+        margin = _AUGMENTATION_MARGIN if is_augmented and not trials else 1
+        trials.append((margin * score(model, val).loss, recipe, history))
+    return min(trials, key=lambda trial: trial[0])[1:]
