@@ -24,7 +24,7 @@ def _rate(run, multiply_adds):
 
 
 def matmul_peak():
-    """Multiply-adds a second: the better of NumPy's BLAS on large matrices and Sprat's kernel in the cache."""
+    """Multiply-adds a second: the better of NumPy on large matrices and Sprat's kernel in the cache."""
     program = Program(usable_cpus())
     y, a, b = program.empty((192, 64)), program.empty((192, 256)), program.empty((256, 64))
     for tensor in a, b:

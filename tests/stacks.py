@@ -9,12 +9,12 @@ AWKWARD = 1, 7, 17
 ACTIVATIONS = nn.ReLU, nn.ReLU, nn.LeakyReLU, nn.Sigmoid, nn.Tanh, nn.GELU, nn.SiLU
 
 
-def force(monkeypatch, target, sample_lanes, shards):
+def force(monkeypatch, target, sample_lanes, shards, helpers=0):
     """Compile for this target and layout, whatever the estimates say."""
 
     def layout(layers, shape, batch, passes, threads, target):
         width = target.lanes if sample_lanes else 1
-        return Layout(shards, -(-batch // (width * shards)), width)
+        return Layout(shards, -(-batch // (width * shards)), width, helpers)
 
     monkeypatch.setattr(graph, "host_target", lambda: target)
     monkeypatch.setattr(graph, "choose_layout", layout)

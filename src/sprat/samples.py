@@ -67,7 +67,7 @@ def paired(x: object, y: object) -> Storage:
     inputs, targets = as_numbers(x), as_numbers(y, "The labels")
     if inputs.ndim == 0 or targets.ndim == 0 or len(inputs) != len(targets):
         raise ValueError(
-            f"Inputs and labels need one entry a sample, but have the shapes {inputs.shape} and {targets.shape}."
+            f"Inputs and labels need equal lengths, but have the shapes {inputs.shape} and {targets.shape}."
         )
     return Storage((Field(inputs), Field(targets)))
 

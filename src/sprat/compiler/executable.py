@@ -31,11 +31,11 @@ class Executable:
         private = [buffer for buffer in program.buffers if not buffer.shared and buffer.first_use >= 0]
         offsets, span = place(private)
         pitch = round_up(span, _PAGE)
-        self._places = {buffer: (offset, pitch) for buffer, offset in offsets.items()}
+        self._places = {buffer: (offset, pitch * (not program.helpers)) for buffer, offset in offsets.items()}
         size = pitch * program.shards
         for buffer in program.buffers:
             if buffer.shared:
-                self._places[buffer] = size, buffer.size
+                self._places[buffer] = size, buffer.size * (not program.helpers)
                 size += buffer.size * program.shards
         self.arena = aligned_zeros((size,), np.uint8)
         self._address: int = self.arena.ctypes.data
@@ -108,7 +108,8 @@ class _Native:
     """Phases as a table for the runtime."""
 
     def __init__(self, executable: Executable, phases: list[Phase]) -> None:
-        shards, phases = executable.program.shards, [phase for phase in phases if phase]
+        shards = executable.program.shards + executable.program.helpers
+        phases = [phase for phase in phases if phase]
         calls = [call for phase in phases for call, _ in phase]
         self.codes = dict(zip(calls, jit.load(calls, executable.program.target), strict=True))
         pitch = round_up(max(code.workspace_bytes for code in self.codes.values()), _PAGE)

@@ -167,7 +167,7 @@ class _Printer:
         base, index = node.detail
         value = self.typed(*node.args)
         if node.width == 1 or index.stride == 1:
-            # LLVM would turn a `where` in place into a masked store, which takes AMD's cores ten times as long.
+            # LLVM would turn a `where` in place into a masked store, which is ten times as slow on AMD.
             store = "store volatile" if node.args[0].op == "where" else "store"
             self.lines.append(f"{store} {value}, ptr {self.address(node.dtype, base, index)}, align 1")
             return
@@ -182,7 +182,8 @@ class _Printer:
         self.names[node.detail] = self.add(f"load ptr, ptr {self.name(node.args[0])}")
 
     def _prefetch(self, node: Value) -> None:
-        self.lines.append(f"call void @llvm.prefetch(ptr {self._address(node)}, i32 0, i32 3, i32 1)")
+        address, write = self._address(node), self.typed(*node.args)
+        self.lines.append(f"call void @llvm.prefetch(ptr {address}, {write}, i32 3, i32 1)")
 
     def _var(self, node: Value) -> str:
         slot = f"%v{next(self.numbers)}"

@@ -38,8 +38,10 @@ def slot(shape: Shape, dtype: DType = F32, strides: Shape | None = None) -> Tens
 
 
 class Program:
-    def __init__(self, shards: int = 1, target: Target | None = None) -> None:
-        self.shards = shards
+    """A program of one shard may have `helpers`. They share its memory, and run only calls for `parts`."""
+
+    def __init__(self, shards: int = 1, target: Target | None = None, helpers: int = 0) -> None:
+        self.shards, self.helpers = shards, helpers
         self.target = target or host_target()
         self.sections: list[list[Stage]] = [[]]
         self.buffers: list[Buffer] = []
@@ -68,7 +70,7 @@ class Program:
                 # A later section may run twice, so what it inherits must outlive it.
                 buffer.last_use = self._calls if buffer.first_use >= self._last_pause else 1 << 62
         self._calls += 1
-        self._phases()[-1].append((call, self._shard))
+        self._phases()[-1].append((call, self._shard or 0 if self.helpers else self._shard))
 
     @contextmanager
     def only(self, shard: int) -> Iterator[None]:
@@ -79,10 +81,18 @@ class Program:
 
     def parts(self, count: int, multiple: int = 1) -> Iterator[slice]:
         """Share `count` items out. Calls made for a part are run by its shard alone."""
-        size = round_up(-(-count // self.shards), multiple)
+        size = round_up(-(-count // (self.shards + self.helpers)), multiple)
+        if self.helpers:
+            self.barrier()
         for shard, start in enumerate(range(0, count, size)):
             with self.only(shard):
                 yield slice(start, min(start + size, count))
+        if self.helpers:
+            self.barrier()
+
+    def helped(self, count: int, multiple: int = 1) -> Iterator[slice]:
+        """Share one shard's items out among its helpers. Without any, this is all of them."""
+        return self.parts(count, multiple) if self.helpers else iter([slice(0, count)])
 
     def barrier(self) -> None:
         if self._phases()[-1]:

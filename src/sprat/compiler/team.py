@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -20,8 +21,9 @@ from sprat.compiler.program import slot
 from sprat.compiler.target import runnable_targets
 from sprat.compiler.tensor import ANY
 
-_TRIAL_SECONDS = 3e-4
-_SECONDS_BETWEEN_TRIALS = 0.05
+_SHORT_STEP_SECONDS = 5e-4
+_STRETCHES, _STRETCH_SECONDS = 3, 1.5e-4  # of a trial
+_SECONDS_BETWEEN_TRIALS = 0.03
 
 
 @functools.cache
@@ -84,35 +86,43 @@ class _SharedRun:
     """Runs a table on a thread for each shard, unless the team is busy or one thread is faster.
 
     Cores that share no cache can take longer to pass a short step's data than to compute it. The
-    result is the same either way, so long runs of short steps try both now and then.
+    result is the same either way, so short steps try the other way now and then.
     """
 
     def __init__(self, table: NDArray[np.int64], alone: Callable[[int], None]) -> None:
         self.words, self.helpers = table.data, int(table[runtime.SHARDS]) - 1
         self.alone, self.lead = alone, _entry(runtime.lead, _team.state, table)
         self.prefers_alone = False
-        self.step_seconds = 1.0
-        self.tried_at = 0.0
+        self.usual: deque[float] = deque(maxlen=_STRETCHES)  # seconds a step, of late
+        self.trial: list[float] | None = None
+        self.next_trial = 0.0
 
     def run(self, stop: int) -> None:
-        if stop - self.words[runtime.CURRENT_STEP] == 1:
-            self._together(stop)
-            return
-        trial = int(_TRIAL_SECONDS / self.step_seconds)
-        due = trial >= 4 and time.perf_counter() - self.tried_at > _SECONDS_BETWEEN_TRIALS
-        if due and stop - self.words[runtime.CURRENT_STEP] > 4 * trial:
-            ways = self.alone, self._together
-            # The first stretch of each way wakes the threads and fills their caches.
-            seconds = [[self._timed(way, trial) for _ in range(2)][1] for way in ways]
-            self.prefers_alone, self.tried_at = seconds[0] < seconds[1], time.perf_counter()
-        steps = stop - self.words[runtime.CURRENT_STEP]
-        self.step_seconds = self._timed(self.alone if self.prefers_alone else self._together, steps)
+        words = self.words
+        while (steps := stop - words[runtime.CURRENT_STEP]) and not words[runtime.HALTED]:
+            if trying := self.trial is not None:
+                steps = min(steps, 1 + int(_STRETCH_SECONDS / self.usual[-1]))
+            began = time.perf_counter()
+            (self._together if self.prefers_alone == trying else self.alone)(
+                words[runtime.CURRENT_STEP] + steps
+            )
+            now = time.perf_counter()
+            (self.usual if self.trial is None else self.trial).append((now - began) / steps + 1e-9)
+            if trying or now > self.next_trial:
+                self._review(now)
 
-    def _timed(self, way: Callable[[int], None], steps: int) -> float:
-        began = time.perf_counter()
-        if not self.words[runtime.HALTED]:
-            way(self.words[runtime.CURRENT_STEP] + steps)
-        return (time.perf_counter() - began) / steps + 1e-9
+    def _review(self, now: float) -> None:
+        if self.trial is None:
+            if len(self.usual) == _STRETCHES and (
+                self.prefers_alone or min(self.usual) < _SHORT_STEP_SECONDS
+            ):
+                self.trial = []
+        elif len(self.trial) == _STRETCHES:  # the first ones wake the threads and fill their caches
+            self.next_trial = now + max(_SECONDS_BETWEEN_TRIALS, 200 * min(self.trial))
+            if min(self.trial) < min(self.usual):
+                self.prefers_alone = not self.prefers_alone
+                self.usual.extend(self.trial)
+            self.trial = None
 
     def _together(self, stop: int) -> None:
         if _team.busy.locked():

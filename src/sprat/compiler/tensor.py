@@ -9,7 +9,7 @@ from types import EllipsisType
 from typing import Any, TypeAlias
 
 from sprat.compiler.index import Index, Position, Span
-from sprat.compiler.ir import BOOL, F32, DType, Operand, Value, conform, current, emit
+from sprat.compiler.ir import BOOL, F32, I32, DType, Operand, Value, conform, constant, current, emit
 
 Shape: TypeAlias = tuple[int, ...]
 Key: TypeAlias = "Position | tuple[Position, ...]"
@@ -60,9 +60,9 @@ class Tensor:
         width = self.offset.width
         emit("store", self.dtype, width, conform(new, self.dtype, width), detail=self._cell())
 
-    def prefetch(self) -> None:
+    def prefetch(self, write: bool = False) -> None:
         """Ask for the cache line of the first element. This is safe at any address."""
-        emit("prefetch", self.dtype, 1, detail=(self.base, self.offset))
+        emit("prefetch", self.dtype, 1, constant(write, I32), detail=(self.base, self.offset))
 
     def address(self) -> Value:
         """Where the first element lies, for `native` instructions."""

@@ -9,7 +9,7 @@ from sprat.kernels.matmul import matmul
 from sprat.kernels.softmax import softmax, softmax_backward
 
 
-def _heads(x: Tensor, parts: int, heads: int) -> Tensor:
+def by_head(x: Tensor, parts: int, heads: int) -> Tensor:
     """x as [group, head, part, token, feature, lane]."""
     return x.reshape(*x.shape[:2], parts, heads, -1, x.shape[-1]).transpose(0, 3, 2, 1, 4, 5)
 
@@ -18,10 +18,9 @@ def _flat(scores: Tensor) -> Tensor:
     return scores.reshape(1, scores.shape[0], -1)
 
 
-def attention(y: Tensor, weights: Tensor | None, qkv: Tensor, heads: int) -> None:
-    """`weights`, as [group, head, key, query, lane], keeps the softmax for the backward pass."""
-    y, qkv = _heads(y, 1, heads), _heads(qkv, 3, heads)
-    groups, _, _, tokens, features, width = y.shape
+def attention(y: Tensor, weights: Tensor | None, qkv: Tensor) -> None:
+    """On views from `by_head`. `weights`, as [group, head, key, query, lane], keeps the softmax."""
+    groups, heads, _, tokens, features, width = y.shape
     for g, head in grid(groups, heads):
         q, k, v = (qkv.at(g, head, part) for part in range(3))
         p = weights.at(g, head) if weights else scratch(tokens, tokens, width)
@@ -30,9 +29,8 @@ def attention(y: Tensor, weights: Tensor | None, qkv: Tensor, heads: int) -> Non
         matmul("kql,kdl->qdl", y.at(g, head, 0), p, v)
 
 
-def attention_backward(dqkv: Tensor, dy: Tensor, weights: Tensor, qkv: Tensor, heads: int) -> None:
-    dqkv, dy, qkv = _heads(dqkv, 3, heads), _heads(dy, 1, heads), _heads(qkv, 3, heads)
-    for g, head in grid(dy.shape[0], heads):
+def attention_backward(dqkv: Tensor, dy: Tensor, weights: Tensor, qkv: Tensor) -> None:
+    for g, head in grid(*dy.shape[:2]):
         q, k, v = (qkv.at(g, head, part) for part in range(3))
         dq, dk, dv = (dqkv.at(g, head, part) for part in range(3))
         p, d = weights.at(g, head), dy.at(g, head, 0)

@@ -26,12 +26,12 @@ from sprat.compiler import (
 )
 from sprat.kernels.batch import KEY, Batch, to_float
 from sprat.kernels.copy import Convert, copy
+from sprat.kernels.prefetch import prefetch
 from sprat.kernels.random import mix
 
 BY_POSITION = 1
 """The bit of an epoch's key that is set when rows repeat, so that each repeat gets draws of its own."""
 
-_LINE = 64
 _PREFETCHED_BYTES = 512  # more would stall the core; the hardware takes over inside longer rows
 _UNROLLED = 4
 
@@ -74,7 +74,7 @@ def augment(
         return order[position] if order else position
 
     for sample in loop(x.shape[0]):
-        _prefetch(source.at(row_at(batch.position(sample + 1))))
+        prefetch(source.at(row_at(batch.position(sample + 1))), most_bytes=_PREFETCHED_BYTES)
         position = batch.position(sample)
         row = row_at(position)
         counter = where((key & BY_POSITION).differs(0), position, row)
@@ -94,7 +94,7 @@ def take_rows(
     """y[i] = transforms(source[rows[i]] / divisor), with the draws that `counters[i]` names."""
     ahead = min(-(-4 * _PREFETCHED_BYTES // (source.at(0).size * source.dtype.itemsize)), 16)
     for i in loop(count):
-        _prefetch(source.at(rows[minimum(i.astype() + ahead, count - 1)]))
+        prefetch(source.at(rows[minimum(i.astype() + ahead, count - 1)]), most_bytes=_PREFETCHED_BYTES)
         _transform(y.at(i), source.at(rows[i]), divisor, transforms, key, counters[i])
 
 
@@ -152,10 +152,3 @@ def move(y: Tensor, x: Tensor, convert: Convert) -> None:
 
 def _is_dense(x: Tensor) -> bool:
     return merged(x)[0].strides == (1,)
-
-
-def _prefetch(row: Tensor) -> None:
-    if _is_dense(row):
-        step = _LINE // row.dtype.itemsize
-        for line in loop(-(-min(row.size * row.dtype.itemsize, _PREFETCHED_BYTES) // _LINE)):
-            row.reshape(-1).at(line * step).prefetch()

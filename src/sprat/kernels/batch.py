@@ -18,10 +18,12 @@ from sprat.compiler import (
     when,
 )
 from sprat.kernels.copy import Convert, copy, fill, interleave
+from sprat.kernels.prefetch import prefetch
 from sprat.kernels.reduce import fold
 
 COUNT, SIZE, STEPS_BEFORE, KEY, SEED = range(5)  # the words of `Batch.control`
 CONTROL_WORDS = 5
+_ROWS_AHEAD, _BYTES_AHEAD = 3, 1024
 
 
 class Batch(NamedTuple):
@@ -57,6 +59,9 @@ def gather(x: Tensor, source: Tensor, order: Tensor | None, batch: Batch, diviso
     for g in loop(groups):
         positions = [batch.position(g * width + lane) for lane in range(width)]
         rows = [source.at(order[position] if order else position) for position in positions]
+        for lane in range(width):
+            ahead = batch.position(g * width + lane + max(width, _ROWS_AHEAD))
+            prefetch(source.at(order[ahead] if order else ahead), most_bytes=_BYTES_AHEAD)
         interleave(x.at(g), rows, to_float(divisor))
 
 

@@ -6,7 +6,21 @@ and leaves them as they are.
 
 from typing import NamedTuple
 
-from sprat.compiler import F32, I32, Index, Tensor, Value, each, fma, lanes, maximum, minimum, sqrt, where
+from sprat.compiler import (
+    F32,
+    I32,
+    Index,
+    Tensor,
+    Value,
+    constant,
+    each,
+    fma,
+    lanes,
+    maximum,
+    minimum,
+    sqrt,
+    where,
+)
 from sprat.kernels.activation import Activation
 from sprat.kernels.batch import Batch
 from sprat.kernels.channels import At, by_channel, channel_sums
@@ -90,6 +104,17 @@ def track_statistics(
         for kept, new in ((running.mean, statistics[MEAN, c]), (running.var, unbiased)):
             # Not finite after a single value or a diverged step.
             kept[c] = where((unbiased - unbiased).equals(0.0), fma(new - kept[c], momentum, kept[c]), kept[c])
+
+
+def fold_into(
+    folded_w: Tensor, folded_b: Tensor, w: Tensor, b: Tensor | None, statistics: Tensor, shift: Tensor
+) -> None:
+    """The weight and bias of a layer that also does the batch norm after it."""
+    folded_w, w = folded_w.reshape(-1, shift.size), w.reshape(-1, shift.size)
+    for row, c in each(w.shape):
+        folded_w[row, c] = w[row, c] * statistics[GAIN, c]
+    for c in lanes(shift.size):
+        folded_b[c] = _output(b[c] if b else constant(0.0), c, statistics, shift)
 
 
 def _output(x: Value, c: Index, statistics: Tensor, b: Tensor) -> Value:

@@ -1,30 +1,15 @@
 """Work on each channel of activations seen as `[group, position, channel, lane]`."""
 
 from collections.abc import Callable, Sequence
-from itertools import chain
 
-from sprat.compiler import (
-    Index,
-    Shape,
-    Tensor,
-    Value,
-    Var,
-    blocks,
-    constant,
-    current,
-    each,
-    grid,
-    lanes,
-    loop,
-    where,
-)
+from sprat.compiler import Index, Shape, Tensor, Value, blocks, each, grid, lanes, loop, scratch, where
 from sprat.kernels.activation import Activation, Identity
 from sprat.kernels.batch import Batch
 from sprat.kernels.copy import fill
-from sprat.kernels.reduce import across_lanes
+from sprat.kernels.reduce import total
 
 At = tuple[Index, ...]
-_ACCUMULATORS = 4  # enough to hide the latency of an addition
+_ROWS = 4  # added up in registers, so that few channels do not wait for their sums to pass through memory
 
 
 def by_channel(x: Tensor) -> Tensor:
@@ -36,24 +21,25 @@ def channel_sums(
 ) -> None:
     """sums[k][c] = terms(at)[k] added over all of channel c; given a batch, over its real samples only."""
     groups, positions, channels, width = shape
-    per_register = current().target.lanes if width == 1 else 1
-    for block in blocks(channels, per_register * max(1, _ACCUMULATORS // len(sums))):
-        starts = range(0, block.length, per_register)
-        columns = [(Index.of(block.start) + c).spread(min(per_register, block.length - c)) for c in starts]
-        lane = Index().spread(width)
-        totals = [[Var(constant(0.0, width=max(width, c.width))) for _ in sums] for c in columns]
-        for g in loop(groups):
-            # Adding up each sample first keeps the rounding error of long sums small.
-            own = [[Var(constant(0.0, width=max(width, c.width))) for _ in sums] for c in columns]
-            for p in loop(positions):
-                for c, row in zip(columns, own, strict=True):
-                    for part, term in zip(row, terms((g, p, c, lane)), strict=True):
-                        part.value = part.value + term if positions > 1 else term
-            for whole, part in zip(chain(*totals), chain(*own), strict=True):
-                whole.value += where(batch.holds(g * width + lane), part.value, 0.0) if batch else part.value
-        for c, row in zip(columns, totals, strict=True):
-            for result, whole in zip(sums, row, strict=True):
-                result[c] = whole.value if width == 1 else across_lanes(whole.value)
+    partial = scratch(len(sums), channels, width)
+    fill(partial)
+    for g in loop(groups):
+        # Adding up each sample first keeps the rounding error of long sums small.
+        own = scratch(*partial.shape) if positions > 1 else None
+        if own:
+            fill(own)
+            for span in blocks(positions, _ROWS):
+                for c, lane in each((channels, width)):
+                    rows = [terms((g, Index.of(span.start) + p, c, lane)) for p in range(span.length)]
+                    for k, (first, *rest) in enumerate(zip(*rows, strict=True)):
+                        own[k, c, lane] += sum(rest, first)
+        for c, lane in each((channels, width)):
+            found = [own[k, c, lane] for k in range(len(sums))] if own else terms((g, Index(), c, lane))
+            for k, term in enumerate(found):
+                partial[k, c, lane] += where(batch.holds(g * width + lane), term, 0.0) if batch else term
+    for k, result in enumerate(sums):
+        for c in lanes(channels) if width == 1 else loop(channels):
+            result[c] = partial[k, c, 0] if width == 1 else total(width, partial.at(k, c).__getitem__)
 
 
 def epilogue_backward(dy: Tensor, db: Tensor | None, y: Tensor, activation: Activation) -> None:

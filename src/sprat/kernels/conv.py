@@ -68,6 +68,12 @@ def conv_backward(
         method.collect(dw, sums)
 
 
+def mirror(mirrored: Tensor, w: Tensor, groups: int) -> None:
+    """Weights turned by half a circle, with inputs and outputs swapped within each group."""
+    backwards = w.at(slice(None, None, -1), slice(None, None, -1)).reshape(*w.shape[:3], groups, -1)
+    copy(mirrored.reshape(*mirrored.shape[:3], groups, -1), backwards.transpose(0, 1, 4, 3, 2))
+
+
 def pad(y: Tensor, x: Tensor, top: int, left: int) -> None:
     """Put x into y, with zeros around it."""
     bottom, right = top + x.shape[1], left + x.shape[2]
@@ -155,63 +161,80 @@ class _Direct:
 
 
 class _Winograd:
-    """Winograd's form along the rows, and products over windows along the columns. t counts its points."""
+    """Winograd's form along the rows, and products over windows along the columns.
+
+    t counts its points. With a stride, rows and taps fall into that many phases, p, each of which
+    is a convolution of stride one with a shorter kernel.
+    """
 
     def __init__(self, w: Tensor, window: Window, tile: int) -> None:
-        self.window, self.tile = window, tile
-        self.matrices = winograd.transforms(tile, w.shape[0])
+        self.window, self.tile, self.phases = window, tile, window.stride[0]
+        self.matrices = winograd.transforms(tile, -(-w.shape[0] // self.phases))
         self.points = len(self.matrices.inputs)
-        self.w = self._transformed(w, self.matrices.weights)
+        self.w = self._buffer(self.phases, *w.shape[1:])
+        for phase, taps, matrix in self._taps(w):
+            winograd.transform([self.w.at(slice(None), phase)], taps, matrix)
 
     def _buffer(self, *shape: int) -> Tensor:
         # A cache line between the points keeps their rows out of the same cache sets.
         size = math.prod(shape)
         return scratch(self.points, round_up(size, 32) + 16).at(..., slice(size)).reshape(self.points, *shape)
 
-    def _transformed(self, x: Tensor, matrix: winograd.Matrix) -> Tensor:
-        result = self._buffer(*x.shape[1:])
-        winograd.transform([result], x, matrix)
-        return result
+    def _taps(self, w: Tensor) -> Iterator[tuple[int, Tensor, winograd.Matrix]]:
+        for phase in range(self.phases):
+            taps = w.at(slice(phase, None, self.phases))
+            yield phase, taps, self.matrices.weights[:, : taps.shape[0]]
 
     def _tiles(self, x: Tensor, rows: int) -> Tensor:
         """x as [row in the tile, group, tile, column, channel, lane]."""
         return x.windows(1, rows, self.tile).move(2, 0)
 
+    def _input_buffer(self, x: Tensor, products: Tensor) -> Tensor:
+        return self._buffer(*products.shape[1:3], self.phases, *x.shape[2:])
+
+    def _input_phases(self, v: Tensor, x: Tensor) -> Iterator[tuple[Tensor, Tensor, winograd.Matrix]]:
+        """A phase with a tap less does without the last row of each tile, which may lie past the end."""
+        for phase in range(self.phases):
+            rows = self.tile - 1 + len(range(phase, self.window.size[0], self.phases))
+            tiles = self._tiles(x.at(slice(None), slice(phase, None, self.phases)), rows)
+            yield v.move(3, 0).at(phase), tiles, self.matrices.inputs[:, :rows]
+
+    def _transformed(self, v: Tensor, x: Tensor) -> Tensor:
+        for points, tiles, matrix in self._input_phases(v, x):
+            winograd.transform([points], tiles, matrix)
+        return self._windows(v)
+
     def _windows(self, v: Tensor) -> Tensor:
-        return v.windows(3, self.window.size[1], self.window.stride[1], self.window.dilation[1])
+        return v.windows(4, self.window.size[1], self.window.stride[1], self.window.dilation[1])
 
     def forward(self, outs: list[Tensor], x: Tensor, finish: Finish) -> None:
         y = self._tiles(outs[0], self.tile)
-        v = self._transformed(self._tiles(x, self.points), self.matrices.inputs)
         products = self._buffer(*y.shape[1:])
-        matmul("tghwjcl,tjco->tghwol", products, self._windows(v), self.w)
+        matmul("tghpwjcl,tpjco->tghwol", products, self._transformed(self._input_buffer(x, y), x), self.w)
         winograd.transform([y, *outs[1:]], products, self.matrices.outputs, finish)
 
     def weight_sums(self, dw: Tensor) -> Tensor:
-        return self._buffer(*dw.shape[1:])
+        return self._buffer(self.phases, *dw.shape[1:])
 
     def backward(self, dx: Tensor | None, sums: Tensor | None, dy: Tensor, x: Tensor) -> None:
-        products = self._transformed(self._tiles(dy, self.tile), self.matrices.outputs.T)
-        tiles = self._tiles(x, self.points)
-        v = self._buffer(*tiles.shape[1:])
+        dy = self._tiles(dy, self.tile)
+        products, v = self._buffer(*dy.shape[1:]), self._input_buffer(x, dy)
+        winograd.transform([products], dy, self.matrices.outputs.T)
         if sums:
-            winograd.transform([v], tiles, self.matrices.inputs)
-            matmul("tghwjcl,tghwol->tjco", sums, self._windows(v), products, accumulate)
+            matmul("tghpwjcl,tghwol->tpjco", sums, self._transformed(v, x), products, accumulate)
         if dx:
-            overlapping = self._windows(v).size != v.size or self.window.size[1] > 1
-            if overlapping:
+            once = self.window.size[1] == 1 and self._windows(v).size == v.size
+            if not once:
                 fill(v)
             matmul(
-                "tghwol,tjco->tghwjcl",
-                self._windows(v),
-                products,
-                self.w,
-                accumulate if overlapping else assign,
+                "tghwol,tpjco->tghpwjcl", self._windows(v), products, self.w, assign if once else accumulate
             )
-            winograd.transform([self._tiles(dx, self.points)], v, self.matrices.inputs.T, accumulate)
+            for points, tiles, matrix in self._input_phases(v, dx):
+                winograd.transform([tiles], points, matrix.T, accumulate)
 
     def collect(self, dw: Tensor, sums: Tensor) -> None:
-        winograd.transform([dw], sums, self.matrices.weights.T)
+        for phase, taps, matrix in self._taps(dw):
+            winograd.transform([taps], sums.at(slice(None), phase), matrix.T)
 
 
 def _method(w: Tensor, plan: ConvPlan) -> _Direct | _Winograd:

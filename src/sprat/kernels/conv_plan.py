@@ -1,7 +1,6 @@
 """Choosing how a convolution is computed: in which strips, and whether in Winograd's form."""
 
 import math
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +9,9 @@ from sprat.compiler import Shape, Target
 from sprat.kernels import winograd
 from sprat.kernels.pool import Pair, Window
 
-STRIP = float(os.environ.get("STRIP", 8))
-GAIN = float(os.environ.get("GAIN", 0.85))
+_STRIP_SHARE = 1 / 8  # of the cache; its transforms and its input need several times as much
+_DIRECT_BONUS = 0.85  # a near tie goes to the direct form, which is exact and less code
+_MOVE = 3  # what storing and loading a transformed value costs, in multiply-adds
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ def plan_conv(y: Shape, w: Shape, window: Window, groups: int, pool: Pair, targe
     """`y` is the shape after pooling."""
     count, rows, columns = y[0], y[1] * pool[0], y[2] * pool[1]
     row_bytes = 4 * columns * y[3] * y[4]
-    budget = target.cache_bytes / STRIP
+    budget = target.cache_bytes * _STRIP_SHARE
     options = []
     for tile, cost in _row_costs(w, window, groups, count * rows * columns * y[4], target).items():
         unit = math.lcm(tile, pool[0])
@@ -51,15 +51,18 @@ def _row_costs(w: Shape, window: Window, groups: int, positions: int, target: Ta
     """The multiply-adds for one output position, with other work counted as such, by tile."""
     size, width, inputs, outputs = w
     products = width * inputs * outputs
-    costs = {1: GAIN * size * products}  # a near tie goes to the direct form, which is exact and small
-    if target.lanes == 1 or groups > 1 or size == 1 or window.stride[0] > 1 or window.dilation[0] > 1:
+    costs = {1: _DIRECT_BONUS * size * products}
+    phases = window.stride[0]
+    taps = -(-size // phases)
+    if target.lanes == 1 or groups > 1 or taps == 1 or window.dilation[0] > 1:
         return costs
+    products *= phases
     for points in winograd.POINTS:
-        if (tile := points - size + 1) > 1:
-            matrices = winograd.transforms(tile, size)
+        if (tile := points - taps + 1) > 1:
+            matrices = winograd.transforms(tile, taps)
+            moved = (inputs * phases * window.stride[1], matrices.inputs), (outputs, matrices.outputs)
             moves = sum(
-                channels * (np.count_nonzero(matrix) + 3 * points)
-                for channels, matrix in ((inputs, matrices.inputs), (outputs, matrices.outputs))
+                channels * (int(np.count_nonzero(matrix)) + _MOVE * points) for channels, matrix in moved
             )
-            costs[tile] = (points * products + int(moves)) / tile + 8 * points * products / positions
+            costs[tile] = (points * products + moves) / tile + 8 * points * products / positions
     return costs

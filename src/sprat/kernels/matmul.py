@@ -19,6 +19,7 @@ from sprat.compiler import (
     each,
     loop,
     merged,
+    round_up,
     scratch,
 )
 from sprat.kernels.copy import copy, fill
@@ -28,6 +29,7 @@ from sprat.kernels.tiling import Axis, best_tiling
 __all__ = ["Finish", "accumulate", "assign", "matmul"]
 
 _LINE = 16  # floats in a cache line
+_TERMS_OF_A_MISS = 32  # take as long as a line takes to come from beyond the cache
 _PASS_BYTES = 32 << 10  # of `b` in one pass over a long sum, where its rows are short
 _PASS_TERMS = 256  # where they are long, and get packed
 
@@ -115,7 +117,7 @@ class _Product:
                     a_tile = self._packed(a_tile)
                 for column, b_tile in panels():
                     cells = [_cut(tensor, row | column) for tensor in outs]
-                    self._prefetch_cells(cells)
+                    self._prefetch_cells(cells, rows)
                     tile(cells, _cut(a_tile, column), _cut(b_tile, row), finish, self.tiling, each_term)
 
     def _tiles(self, tensor: Tensor, axes: Container[int | None]) -> int:
@@ -139,40 +141,51 @@ class _Product:
 
         return prefetch
 
-    def _prefetch_cells(self, cells: list[Tensor]) -> None:
-        """Outputs that have left the cache, such as an optimizer's moments, arrive while a tile is summed."""
-        if (
-            sum(map(_bytes, self.outs)) > current().target.cache_bytes // 2
-            and current().target.lanes > 1
-            and self.terms >= 16
-        ):
-            for tensor in (
-                _own(cell) for cell, whole in zip(cells, self.outs, strict=True) if _bytes(whole) > 4096
-            ):
-                lines = [0]
-                for extent, stride in zip(tensor.shape, tensor.strides, strict=True):
-                    lines = [line + k * stride for line in lines for k in range(extent)]
-                for line in sorted({place // _LINE * _LINE for place in lines}):
-                    replace(tensor, offset=tensor.offset + line).prefetch()
+    def _prefetch_cells(self, cells: list[Tensor], rows: dict[int, int]) -> None:
+        """Fetch outputs ahead of their tile. They may have left the cache, or lie in another core's."""
+        function = current()
+        evicted = sum(map(_bytes, self.outs)) > function.target.cache_bytes // 2
+        if function.target.lanes == 1 or self.terms < (2 if evicted else 16):
+            return
+        axis = list(rows)[-1] if rows else 0
+        for cell, whole in list(zip(cells, self.outs, strict=True))[: None if evicted else 1]:
+            if _bytes(whole) > 2048 and cell.base is not function.workspace:
+                places = [cell.shape[axis] * cell.strides[axis] * (self.terms < _TERMS_OF_A_MISS)]
+                for extent, stride in zip(_own(cell).shape, _own(cell).strides, strict=True):
+                    places = [place + k * stride for place in places for k in range(extent)]
+                for line in sorted({place // _LINE * _LINE for place in places}):
+                    replace(cell, offset=cell.offset + line).prefetch(write=True)
 
     def _is_worth_packing(self, factor: Tensor, reuse: int) -> bool:
-        """Packing transposes a factor for the lanes, and cures strides that map to few cache sets."""
+        """Packing transposes a factor for the lanes, aligns ragged rows, and cures clashes in the cache."""
         if current().target.lanes == 1:
             return False
         if factor.strides[self.tiling.vector] > 1 and factor.shape[self.tiling.vector] > 1:
             return True
         strides = [stride for stride, axis in zip(factor.strides, self.axes, strict=True) if axis.summed]
         pitch = min(strides, default=0) * factor.dtype.itemsize
-        return reuse >= 4 and pitch >= 1024 and pitch * self.terms >= 64 << 10
+        ragged = self._has_lanes(factor) and factor.shape[self.tiling.vector] % current().target.lanes > 0
+        return reuse >= 4 and (ragged or (pitch >= 1024 and pitch * self.terms >= 64 << 10))
+
+    def _has_lanes(self, factor: Tensor) -> bool:
+        """Whether the factor alone varies along the result's vectors."""
+        vector = self.tiling.vector
+        return vector == self.inner and factor.strides[vector - len(self.axes)] != 0
 
     def _packed(self, factor: Tensor) -> Tensor:
         """A copy in the order in which a tile reads it. Axes before those of the product stay outermost."""
-        extra = len(factor.shape) - len(self.axes)
+        extra, shape = len(factor.shape) - len(self.axes), list(factor.shape)
         order = sorted(
             range(len(self.axes)), key=lambda k: (k == self.tiling.vector, not self.axes[k].summed)
         )
-        buffer = _buffer_like(factor, [*range(extra), *[extra + k for k in order]])
-        copy(_own(buffer), _own(factor))
+        if self._has_lanes(factor):  # whole registers load faster, and their spare lanes are never stored
+            shape[extra + self.tiling.vector] = round_up(
+                shape[extra + self.tiling.vector], current().target.lanes
+            )
+        buffer = _buffer_like(
+            replace(factor, shape=tuple(shape)), [*range(extra), *[extra + k for k in order]]
+        )
+        copy(_own(replace(buffer, shape=factor.shape)), _own(factor))
         return buffer
 
     def _panels(self, b: Tensor, reuse: int) -> Callable[[], Iterator[tuple[dict[int, Span], Tensor]]]:

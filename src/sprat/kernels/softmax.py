@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from sprat.compiler import I32, Tensor, Var, constant, lanes, loop, maximum, where
+from sprat.compiler import I32, Index, Tensor, Value, Var, constant, lanes, loop, maximum, where
 from sprat.kernels.dense import by_row
 from sprat.kernels.maths import exp
 from sprat.kernels.reduce import greatest, total
 
 
 def vectors(*tensors: Tensor) -> Iterator[list[Tensor]]:
-    """The tensors' last-axis vectors of each sample, a register of samples at a time where there are lanes."""
+    """Each sample's last-axis vectors, a register of samples at a time where there are lanes."""
     rows = [by_row(tensor) for tensor in tensors]
     for r in loop(rows[0].shape[0]):
         for lane in lanes(rows[0].shape[2]):
@@ -24,9 +24,12 @@ def softmax(y: Tensor, x: Tensor, scale: float = 1.0) -> None:
 
 def _softmax(y: Tensor, x: Tensor, scale: float) -> None:
     top = greatest(x.size, x.__getitem__)
-    for c in lanes(x.size):
-        y[c] = exp(x[c] - top if scale == 1 else (x[c] - top) * scale)
-    share = 1.0 / total(x.size, y.__getitem__)
+
+    def power(c: Index) -> Value:
+        value = y[c] = exp(x[c] - top if scale == 1 else (x[c] - top) * scale)
+        return value
+
+    share = 1.0 / total(x.size, power)
     for c in lanes(x.size):
         y[c] *= share
 

@@ -36,15 +36,15 @@ def tile(
     dot = vector in summed
 
     def places(axis: int) -> list[Index]:
-        extent, step = 1 if axis in summed else a.shape[axis], lanes if axis == vector else 1
+        extent, step = 1 if axis in summed else outs[0].shape[axis], lanes if axis == vector else 1
         return [Index(start).spread(min(step, extent - start)) for start in range(0, extent, step)]
 
     def registers(factor: Tensor) -> int:
         return math.prod(len(places(axis)) for axis, stride in enumerate(factor.strides) if stride)
 
     cells = list(itertools.product(*map(places, range(len(a.shape)))))
-    widths = [lanes if dot else _register_width(cell[vector].width) for cell in cells]
-    sums = [Var(constant(0, a.dtype, width)) for width in widths]
+    width = lanes if dot else _register_width(cells[0][vector].width)
+    sums = [Var(constant(0, a.dtype, width)) for _ in cells]
     # The factor that needs fewer registers is held, and the other is loaded as it is used.
     held, passing = sorted((a, b), key=registers)
     order = sorted(range(len(cells)), key=lambda k: _offset(passing, cells[k]).fixed)
@@ -54,33 +54,33 @@ def tile(
             Index.of(spans[k].start).spread(spans[k].length) if k in spans else Index()
             for k in range(len(a.shape))
         ]
-        load_held, load_passing = _loader(held, term, dot), _loader(passing, term, dot)
+        load_held, load_passing = (_loader(factor, term, vector, width) for factor in (held, passing))
         each_term()
         for k in order:
-            sums[k].value = fma(
-                load_held(cells[k], widths[k]), load_passing(cells[k], widths[k]), sums[k].value
-            )
+            sums[k].value = fma(load_held(cells[k]), load_passing(cells[k]), sums[k].value)
 
     totals = [(cell, var.value) for cell, var in zip(cells, sums, strict=True)]
     for cell, total in _summed_lanes(totals, list(tiling.sizes)[-1]) if dot else totals:
-        width = max(index.width for index in cell)
+        used = max(index.width for index in cell)
         finish(
-            total if width == total.width else shuffle(total, total, range(width)),
+            total if used == total.width else shuffle(total, total, range(used)),
             *[out.at(*cell) for out in outs],
         )
 
 
-def _loader(factor: Tensor, term: Sequence[Index], dot: bool) -> Callable[[Cell, int], Value]:
-    """Loads each of a factor's values for one term once."""
+def _loader(factor: Tensor, term: Sequence[Index], vector: int, width: int) -> Callable[[Cell], Value]:
+    """Loads each of a factor's values for one term once, as a whole register."""
     start = factor.offset + _offset(factor, term)
-    loaded: dict[tuple[int, int], Value] = {}
+    loaded: dict[int, Value] = {}
 
-    def load(cell: Cell, width: int) -> Value:
+    def load(cell: Cell) -> Value:
         offset = _offset(factor, cell)
-        if (key := (offset.fixed, offset.width)) not in loaded:
+        if offset.fixed not in loaded:
+            if offset.width > 1 and cell[vector].fixed + width <= factor.shape[vector]:  # padded by packing
+                offset = offset.spread(width)
             value = Tensor(factor.base, factor.dtype, (), (), start + offset).value
-            loaded[key] = value if value.width == 1 and not dot else _zero_filled(value, width)
-        return loaded[key]
+            loaded[offset.fixed] = _zero_filled(value, width) if factor.strides[vector] else value
+        return loaded[offset.fixed]
 
     return load
 

@@ -3,7 +3,7 @@
 from sprat.arrays import whole_number
 from sprat.compiler import Shape, Tensor
 from sprat.kernels.activation import Identity
-from sprat.kernels.attention import attention, attention_backward
+from sprat.kernels.attention import attention, attention_backward, by_head
 from sprat.nn.dense import lower_dense
 from sprat.nn.graph import Backward, Graph
 from sprat.nn.layer import Layer, ShapeError
@@ -47,13 +47,22 @@ class Attention(Layer):
         params, heads, tokens = self._declared, self.num_heads, x.shape[1]
         qkv, projection_backward = lower_dense(graph, x, params["qkv_weight"], params["qkv_bias"], Identity())
         mixed, weights = graph.like(x), graph.empty((heads, tokens, tokens)) if graph.taped else None
-        graph.call(attention, mixed, weights, qkv, heads)
+        for part in graph.program.helped(heads):
+            own = slice(None), part
+            views = (
+                by_head(mixed, 1, heads).at(*own),
+                weights and weights.at(*own),
+                by_head(qkv, 3, heads).at(*own),
+            )
+            graph.call(attention, *views)
         y, output_backward = lower_dense(graph, mixed, params["out_weight"], params["out_bias"], Identity())
 
         def backward(dy: Tensor, wants_dx: bool) -> Tensor | None:
             dmixed, dqkv = output_backward(dy, True), graph.like(qkv)
             assert dmixed and weights
-            graph.call(attention_backward, dqkv, dmixed, weights, qkv, heads)
+            tensors = by_head(dqkv, 3, heads), by_head(dmixed, 1, heads), weights, by_head(qkv, 3, heads)
+            for part in graph.program.helped(heads):
+                graph.call(attention_backward, *[tensor.at(slice(None), part) for tensor in tensors])
             return projection_backward(dqkv, wants_dx)
 
         return y, backward

@@ -5,8 +5,8 @@ from typing import ClassVar, Literal
 
 from sprat.arrays import whole_number
 from sprat.compiler import I32, Shape, Tensor
-from sprat.kernels.activation import Identity
-from sprat.kernels.conv import conv, conv_backward, pad
+from sprat.kernels.activation import Activation, Identity
+from sprat.kernels.conv import conv, conv_backward, mirror, pad
 from sprat.kernels.conv_plan import plan_conv
 from sprat.kernels.copy import copy
 from sprat.kernels.pool import Pair, Window
@@ -14,6 +14,7 @@ from sprat.nn.activations import absorb_activation
 from sprat.nn.dense import lower_epilogue_backward
 from sprat.nn.graph import Backward, Graph
 from sprat.nn.layer import Layer, ShapeError
+from sprat.nn.norms import absorb_batch_norm
 from sprat.nn.parameter import Parameter, Weight, he, zeros
 from sprat.nn.pooling import MaxPool
 from sprat.nn.spatial import AXES, Size, as_image, checked_size, image_shape, pair
@@ -85,7 +86,8 @@ class Conv(Layer):
         ]
         if min(counts) < 1:
             raise ShapeError(
-                f'has a kernel of {self.kernel_size} but receives only {shape}. Use padding="same" or a smaller one.'
+                f'has a kernel of {self.kernel_size} but receives only {shape}. '
+                'Use padding="same" or a smaller kernel.'
             )
         return *counts[: self.axes], self.out_channels
 
@@ -93,42 +95,77 @@ class Conv(Layer):
         return math.prod(output_shape[:-1]) * math.prod(self._declared["weight"].shape)
 
     def lower(self, graph: Graph, x: Tensor) -> tuple[Tensor, Backward]:
+        weight, bias = self._declared["weight"], self._declared.get("bias")
+        w, b = graph.weight(weight).reshape(*self.window.size, *weight.shape[-2:]), graph.optional(bias)
+        shape = self.output_shape(x.shape[1:-1])
+        if w.size <= math.prod(shape) * graph.layout.shard_size:  # folding is a pass over the weights
+            w, b = absorb_batch_norm(graph, w, b)
         # A fused activation never falls, so it may come after the pool whichever the model has first.
         activation = absorb_activation(graph)
         pool = graph.absorb(MaxPool, lambda pool: pool.window.size == pool.window.stride)
         activation = absorb_activation(graph) if activation == Identity() else activation
-        shape = self.output_shape(x.shape[1:-1])
         y = graph.empty(pool.output_shape(shape) if pool else shape)
         pooled, pool_size = as_image(y, self.axes), pool.window.size if pool else (1, 1)
         winner = graph.empty(pooled.shape[1:-1], I32) if graph.taped and pool_size != (1, 1) else None
         padded, unpad = self._lower_padding(graph, as_image(x, self.axes))
-        weight, bias = self._declared["weight"], self._declared.get("bias")
-        w = graph.weight(weight).reshape(*self.window.size, *weight.shape[-2:])
-        plan = plan_conv(pooled.shape, w.shape, self.window, self.groups, pool_size, graph.program.target)
-        graph.call(conv, pooled, winner, padded, w, graph.optional(bias), plan, activation)
+        self._lower_conv(graph, pooled, winner, padded, w, b, pool_size, activation)
 
         def backward(dy: Tensor, wants_dx: bool) -> Tensor | None:
             lower_epilogue_backward(graph, dy, y, bias, activation)
-            dw, dx = graph.gradient(weight), graph.like(padded) if wants_dx else None
+            dz, dw = as_image(dy, self.axes), graph.gradient(weight)
+            plan = plan_conv(pooled.shape, w.shape, self.window, self.groups, pool_size, graph.program.target)
+            mirrored = wants_dx and pool_size == (1, 1) and self._keeps_size(x.shape[1:-1], shape)
+            dx = graph.like(padded) if wants_dx and not mirrored else None
             if dw or dx:
-                graph.call(
-                    conv_backward,
-                    dx,
-                    dw and dw.reshape(*w.shape),
-                    as_image(dy, self.axes),
-                    winner,
-                    padded,
-                    w,
-                    plan,
-                )
-            dx = dx and unpad(dx, True)
+                graph.call(conv_backward, dx, dw and dw.reshape(*w.shape), dz, winner, padded, w, plan)
+            dx = self._lower_mirrored(graph, dz, w) if mirrored else dx and unpad(dx, True)
             return dx and dx.reshape(*x.shape)
 
         return y, backward
 
-    def _lower_padding(self, graph: Graph, x: Tensor) -> tuple[Tensor, Backward]:
+    def _lower_conv(
+        self,
+        graph: Graph,
+        y: Tensor,
+        winner: Tensor | None,
+        x: Tensor,
+        w: Tensor,
+        b: Tensor | None,
+        pool: Pair,
+        activation: Activation,
+    ) -> None:
+        """Helpers share the rows or, where the weights outweigh the output, its channels."""
+        program, whole = graph.program, slice(None)
+        by_rows = self.groups > 1 or w.size <= 2 * y.size
+        for part in program.helped(y.shape[1]) if by_rows else program.helped(y.shape[3], 16):
+            rows, channels = (part, whole) if by_rows else (whole, part)
+            own, places = (
+                y.at(whole, rows, whole, channels),
+                winner and winner.at(whole, rows, whole, channels),
+            )
+            source = x.at(whole, slice((rows.start or 0) * pool[0] * self.window.stride[0], None))
+            weights = w.at(..., channels)
+            plan = plan_conv(own.shape, weights.shape, self.window, self.groups, pool, program.target)
+            graph.call(conv, own, places, source, weights, b and b.at(channels), plan, activation)
+
+    def _keeps_size(self, before: Shape, after: Shape) -> bool:
+        return self.window.stride == (1, 1) and before[: self.axes] == after[: self.axes]
+
+    def _lower_mirrored(self, graph: Graph, dz: Tensor, w: Tensor) -> Tensor:
+        """dx as a convolution of dz with mirrored weights, which stores each value once."""
+        mirrored = graph.program.empty((*w.shape[:2], self.out_channels // self.groups, self.in_channels))
+        graph.call(mirror, mirrored, w, self.groups)
+        padded, _ = self._lower_padding(graph, dz, -1)
+        dx = graph.empty((*dz.shape[1:3], self.in_channels))
+        self._lower_conv(graph, dx, None, padded, mirrored, None, (1, 1), Identity())
+        return dx
+
+    def _lower_padding(self, graph: Graph, x: Tensor, direction: int = 1) -> tuple[Tensor, Backward]:
         _, rows, columns, channels, _ = x.shape
-        (top, bottom), (left, right) = self.margins(rows, 0), self.margins(columns, 1)
+        (top, bottom), (left, right) = (
+            self.margins(rows, 0)[::direction],
+            self.margins(columns, 1)[::direction],
+        )
         if not top + bottom + left + right:
             return x, lambda dy, _: dy
         padded = graph.empty((top + rows + bottom, left + columns + right, channels))

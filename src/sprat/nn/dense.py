@@ -1,7 +1,7 @@
 """The dense layer."""
 
 import math
-import os
+from collections.abc import Iterator
 
 from sprat.arrays import whole_number
 from sprat.compiler import Shape, Tensor
@@ -21,7 +21,7 @@ from sprat.nn.graph import Backward, Graph, Product
 from sprat.nn.layer import Layer, ShapeError
 from sprat.nn.parameter import Parameter, Weight, glorot, zeros
 
-OWNED_SIZE, OWNED_RATIO = int(os.environ.get("OS", 1 << 14)), int(os.environ.get("OR", 3))
+OWNED_SIZE = 1 << 16  # a smaller weight crosses between cores in less time than two more barriers take
 
 
 class Dense(Layer):
@@ -77,19 +77,22 @@ def lower_dense(
         by_parts
         and graph.taped
         and program.shards > 1
-        and w.size >= max(OWNED_SIZE, OWNED_RATIO * y.size * program.shards)
+        and w.size >= max(OWNED_SIZE, 3 * y.size * program.shards)
     )
     if owned:
         _lower_owned_forward(graph, y, x, w, b, activation)
     else:
-        graph.call(dense, y, x, w, b, activation)
+        for rows, columns in _helped(graph, y):
+            own = by_row(y).at(rows, columns)
+            graph.call(dense, own, by_row(x).at(rows), w.at(..., columns), b and b.at(columns), activation)
 
     def backward(dy: Tensor, wants_dx: bool) -> Tensor | None:
         lower_epilogue_backward(graph, dy, y, bias, activation)
         if by_parts:
             graph.gradients[weight] = Product(by_row(x), by_row(dy))
         elif dw := graph.gradient(weight):
-            graph.call(dense_weight_gradient, dw, x, dy)
+            for part in program.helped(inputs):
+                graph.call(dense_weight_gradient, dw.at(part), x.at(..., part, slice(None)), dy)
         dx = graph.like(x) if wants_dx else None
         if dx and owned:
             program.barrier()
@@ -99,7 +102,10 @@ def lower_dense(
                 )
             program.barrier()
         elif dx:
-            graph.call(dense_input_gradient, dx, dy, w)
+            for rows, columns in _helped(graph, dx):
+                graph.call(
+                    dense_input_gradient, by_row(dx).at(rows, columns), by_row(dy).at(rows), w.at(columns)
+                )
         return dx
 
     return y, backward
@@ -120,6 +126,14 @@ def _lower_owned_forward(
             graph.call(
                 dense_from_parts, y, program.all_shards(partial).at(slice(owners), shard), b, activation
             )
+
+
+def _helped(graph: Graph, result: Tensor) -> Iterator[tuple[slice, slice]]:
+    """The rows and features of a result for each thread that works on it."""
+    rows, features, _ = by_row(result).shape
+    if rows > graph.program.helpers:
+        return ((part, slice(None)) for part in graph.program.helped(rows))
+    return ((slice(None), part) for part in graph.program.helped(features, 32))
 
 
 def _part(graph: Graph, x: Tensor, features: slice) -> Tensor:

@@ -60,7 +60,7 @@ class Graph:
         self.training = training
         self.taped = taped  # whether a backward pass follows
         self.layout = choose_layout(layers, shape, batch_size, 3 if taped else 1, threads, target)
-        self.program = Program(self.layout.shards, target)
+        self.program = Program(self.layout.shards, target, self.layout.helpers)
         self.call = self.program.call
         control = aligned_zeros((batches.CONTROL_WORDS,), np.int64)
         self.control = control.data

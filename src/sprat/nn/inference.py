@@ -8,6 +8,7 @@ import numpy as np
 
 from sprat.arrays import Array, Field, Storage
 from sprat.compiler import ANY, F32, I32, I64, Executable, Shape, Tensor, slot
+from sprat.compiler.cpus import usable_cpus
 from sprat.kernels.activation import Logistic, activate
 from sprat.kernels.batch import COUNT, SIZE
 from sprat.kernels.softmax import argmax, softmax, threshold
@@ -19,14 +20,19 @@ from sprat.samples import refuse_bad_samples
 Ending = Literal["values", "softmax", "sigmoid", "argmax", "threshold"]
 LABEL_ENDINGS: dict[str, Ending] = {"classes": "argmax", "binary": "threshold", "values": "values"}
 _CHUNKS = (256, 64, 16, 4, 1)
-_CHUNK_VALUES = 1 << 21  # in the widest activation of a chunk
+_CACHED_VALUES = 1 << 17  # in the widest activation of a chunk that stays in the cores' own caches
+_MOST_VALUES = 1 << 24
 
 
 def chunk_size(layers: Sequence[Layer], shape: Shape, count: int) -> int:
     """The largest of a few sizes that wastes little on `count` samples and keeps memory small."""
-    widest = max(map(math.prod, [shape, *[output for _, output in all_shapes(layers, shape)]]))
-    fitting = (size for size in _CHUNKS if size * widest <= _CHUNK_VALUES * (8 if size <= 16 else 1))
-    return next((size for size in fitting if -count % size <= count / 4), 1)
+    leaves = list(all_shapes(layers, shape))
+    widest = max(map(math.prod, [shape, *[output for _, output in leaves]]))
+    weights = sum(math.prod(p.shape) for layer, _ in leaves for p in layer._declared.values())
+    # Each chunk reads all weights, so large ones call for large chunks. So do Python layers and many cores.
+    room = _MOST_VALUES if any(layer.is_users for layer, _ in leaves) else max(_CACHED_VALUES, 4 * weights)
+    most = min(max(room // widest, 4 * usable_cpus() - 4), _MOST_VALUES // widest)
+    return next((size for size in _CHUNKS if size <= most and -count % size <= count / 4), 1)
 
 
 def lower_ending(graph: Graph, z: Tensor, ending: Ending) -> Tensor:

@@ -56,8 +56,8 @@ def save(model: Sequential, path: PathLike) -> None:
     for place, layer in model.walk():
         if layer.is_users or not (isinstance(layer, Sequential) or type(layer) in kinds.values()):
             raise TypeError(
-                f"Layer {place.rstrip('.')} ({type(layer).__name__}) is your own code, which a model file never "
-                "holds. Store the arrays of collect_params() yourself, or pickle the model."
+                f"Layer {place.rstrip('.')} ({type(layer).__name__}) is your own code, which a model "
+                "file never holds. Store the arrays of collect_params() yourself, or pickle the model."
             )
     facts = {name: getattr(model, name) for name in ("task", "input_shape", "classes", "metadata")}
     weights = {name: parameter.value for name, parameter in named_parameters(model).items()}

@@ -120,3 +120,15 @@ class BatchNorm(Norm):
             return dy
 
         return y, backward
+
+
+def absorb_batch_norm(graph: Graph, w: Tensor, b: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    """A layer's weight and bias, with the next layer folded in if that is a batch norm in inference."""
+    norm = None if graph.taped or graph.training else graph.absorb(BatchNorm, lambda _: True)
+    if norm is None:
+        return w, b
+    gain, shift, *tracked = map(graph.weight, norm._declared.values())
+    statistics, folded_w, folded_b = map(graph.program.empty, ((4, norm.channels), w.shape, shift.shape))
+    graph.call(bn.running_statistics, statistics, bn.Running(*tracked), gain, norm.eps)
+    graph.call(bn.fold_into, folded_w, folded_b, w, b, statistics, shift)
+    return folded_w, folded_b

@@ -16,8 +16,8 @@ def has_class_labels(targets: Shape, output: Shape) -> bool:
         return True
     if targets != output:
         raise ValueError(
-            f"Each label has the shape {targets}, but the model's output {output} needs {output[:-1]} for class "
-            f'indices or {output} for probabilities. For regression, use loss="mse".'
+            f"Each label has the shape {targets}, but the model's output {output} needs {output[:-1]} "
+            f'for class indices or {output} for probabilities. For regression, use loss="mse".'
         )
     return False
 

@@ -53,7 +53,7 @@ def _sum_over_samples(graph: Graph, parameter: Parameter, dy: Tensor) -> None:
 
 
 class Positions(Layer):
-    """Adds a learned vector to each token. `weight` is `(tokens, features)`, normal with std 0.02 at first."""
+    """Adds a learned vector to each token. `weight` is `(tokens, features)`, with std 0.02 at first."""
 
     weight = Weight()
 

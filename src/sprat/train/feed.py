@@ -82,7 +82,7 @@ class Feed:
         self._lookup: Array | None = None
 
     def match_classes(self, known: list[Any] | None) -> None:
-        """Data with some of a trained model's classes takes its numbers. Other classes replace the model's."""
+        """Data with some of a model's classes takes its numbers. Other classes replace the model's."""
         with contextlib.suppress(UnknownClasses):
             self._lookup = class_lookup(self.dataset, known)
             if (

@@ -8,7 +8,7 @@ from sprat.train.plots import plot_curves
 
 @dataclass
 class History:
-    """One number an epoch. The `val_` lists are empty without validation data. `history["loss"]` works too."""
+    """One number an epoch, also as `history["loss"]`. The `val_` lists need validation data."""
 
     loss: list[float] = field(default_factory=list)
     val_loss: list[float] = field(default_factory=list)

@@ -90,13 +90,19 @@ class TrainingStep:
         store_gradients(graph)
         graph.gradients = {parameter: wrap(parameter.grad) for parameter in graph.gradients}
         program.barrier()
-        squares, scale = program.empty(()), program.empty(())
+        squares, scale = program.empty((program.helpers + 1,)), program.empty(())
         program.call(fill, squares)
         for parameter in graph.gradients:
-            for part in program.parts(parameter.grad.size):
-                program.call(add_squares, squares, wrap(parameter.grad).reshape(-1).at(part))
+            for thread, part in enumerate(program.parts(parameter.grad.size)):
+                program.call(
+                    add_squares,
+                    squares.at(thread if program.helpers else 0),
+                    wrap(parameter.grad).reshape(-1).at(part),
+                )
         program.barrier()
-        program.call(clipping_scale, scale, program.all_shards(squares), wrap(np.array(limit, np.float32)))
+        program.call(
+            clipping_scale, scale, program.all_shards(squares).reshape(-1), wrap(np.array(limit, np.float32))
+        )
         return scale
 
     def _lower_update(self, graph: Graph, rule: Rule, state: OptimizerState, scale: Tensor | None) -> None:
