@@ -100,6 +100,8 @@ class Trainer:
         patience = None if patience is None else whole_number(patience, "patience", 0)
         fit = Fit(whole_number(epochs, "epochs", 0), patience, self.epochs, self.steps)
         self._check_before_fit(feed, val, patience)
+        if isinstance(schema := getattr(feed.dataset, "schema", None), dict) and "sample_shape" in schema:
+            self.model.metadata["data"] = schema  # by which sprat.predict reads other files
         saver = (
             None
             if checkpoint is None
