@@ -9,6 +9,7 @@ from PIL import Image
 
 from sprat import data
 from sprat.tasks.loading import open_dataset
+from sprat.tasks.options import DataOptions
 
 
 class Slow(data.Dataset):
@@ -52,14 +53,14 @@ def test_each_kind_of_data_opens(tmp_path):
     np.savez(tmp_path / "xy.npz", x_train=np.zeros((4, 2)), y_train=np.arange(4), x_test=np.zeros((1, 2)))
     (tmp_path / "train-images-idx3-ubyte").write_bytes(b"\0\0\x08\x02\0\0\0\x02\0\0\0\x01ab")
     (tmp_path / "train-labels-idx1-ubyte").write_bytes(b"\0\0\x08\x01\0\0\0\x02\0\1")
-    assert [len(open_dataset(tmp_path / name, 8, None, None)) for name in ("x.npy", "xy.npz", "")] == [
+    assert [len(open_dataset(tmp_path / name, DataOptions())) for name in ("x.npy", "xy.npz", "")] == [
         3,
         4,
         2,
     ]
     (tmp_path / "xy.npz").write_bytes(b"PK\x03\x04")
     with pytest.raises(ValueError, match=r"xy\.npz cannot be read"):
-        open_dataset(tmp_path / "xy.npz", 8, None, None)
+        open_dataset(tmp_path / "xy.npz", DataOptions())
 
 
 def sprat(*words):

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from sprat.cli.export import export
 from sprat.cli.options import as_flags
 from sprat.cli.pack import pack
 from sprat.cli.printing import plain
@@ -16,6 +17,7 @@ app.command()(train)
 app.command("eval")(evaluate)
 app.command()(predict)
 app.command()(inspect)
+app.command()(export)
 app.command()(pack)
 app.command()(profile)
 
@@ -28,5 +30,5 @@ def sprat() -> None:
 def main() -> None:
     try:
         app(prog_name="sprat")
-    except (ValueError, TypeError, IndexError, OSError, MemoryError) as error:
+    except (ValueError, TypeError, IndexError, OSError, MemoryError, ModuleNotFoundError) as error:
         sys.exit(f"sprat: {plain(as_flags(str(error)))}")

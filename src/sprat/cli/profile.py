@@ -5,24 +5,24 @@ import json
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
+from sprat.cli.options import AsJson, Data, with_data_options
 from sprat.tasks.loading import open_dataset, profile_dataset
+from sprat.tasks.options import DataOptions
 
 
+@with_data_options
 def profile(
-    data: Annotated[
-        Path, Argument(help="Patch records, images, IDX, CIFAR, npy, npz, a table or sensor logs.")
-    ],
+    data: Data,
+    *,
     batch_size: Annotated[list[int] | None, Option(help="32 by default. Repeat it to compare sizes.")] = None,
-    size: Annotated[int, Option(help="The side that images are stretched to.")] = 96,
-    label: Annotated[str | None, Option(help="The label column of a table or a log.")] = None,
-    window: Annotated[int | None, Option(help="The rows of a log in one sample.")] = None,
     model: Annotated[
         Path | None, Option(help="Also measure how long training this model waits for data.")
     ] = None,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    as_json: AsJson = False,
+    options: DataOptions,
 ) -> None:
     """Measure how fast a data set loads."""
-    result = profile_dataset(open_dataset(data, size, label, window), batch_size or [32], model)
+    result = profile_dataset(open_dataset(data, options), batch_size or [32], model)
     print(json.dumps(dataclasses.asdict(result)) if as_json else result)

@@ -40,9 +40,9 @@ def train(
     say(data_text(describing.describe(parts.schema, parts.named(), parts.rule, parts.notes)))
     result = training.train(parts, model=model, epochs=epochs, seed=seed, say=say)
     out = write_outputs(result, out, report, data.resolve().name if data else "BasicMotions")
-    facts = result.facts() | {"model": str(out)}
-    print(json.dumps(facts) if as_json else score_text(facts))
-    saved = f"Saved {out} ({facts['parameters']:,} parameters, {facts['bytes'] / 1000:,.0f} kB as float32)"
+    facts = result.facts()
+    print(json.dumps(facts | {"model": str(out)}) if as_json else score_text(facts))
+    saved = f"Saved {out} ({facts['parameters']:,} parameters, {facts['bytes'] / 1000:,.1f} kB as float32)"
     (say if as_json else print)(plain(saved + (f" and {report}" if report else "")))
 
 

@@ -43,10 +43,10 @@ class _Axes:
         self.x_ticks, self.y_ticks = x_ticks, y_ticks
 
     def x(self, values: Array) -> Array:
-        return _LEFT + _fractions(values, *self.x_ticks[[0, -1]]) * (_WIDTH - _LEFT - 2 * _MARGIN)
+        return np.asarray(np.interp(values, self.x_ticks[[0, -1]], [_LEFT, _WIDTH - 2 * _MARGIN]))
 
     def y(self, values: Array) -> Array:
-        return _HEIGHT - _BOTTOM - _fractions(values, *self.y_ticks[[0, -1]]) * (_HEIGHT - _BOTTOM - _MARGIN)
+        return np.asarray(np.interp(values, self.y_ticks[[0, -1]], [_HEIGHT - _BOTTOM, _MARGIN]))
 
     def svg(self, marks: str, x_title: str, title: str) -> str:
         frame = [

@@ -49,18 +49,16 @@ def fit(
         seed=seed,
         label_smoothing=recipe.label_smoothing if classes else 0.0,
     )
-    val = None if val is None else _scaled(val, scale)
+    history, transforms = History(), recipe.transforms(shape)
+    bar = Progress(history, recipe.epochs, batches) if progress and count > 1 else None
 
     def loader(part: Dataset, key: int) -> DataLoader:
-        return DataLoader(
-            _scaled(part, scale), batch_size, True, seed=key, transform=recipe.transforms(shape)
-        )
+        return DataLoader(_scaled(part, scale), batch_size, True, seed=key, transform=transforms)
 
+    val = None if val is None else _scaled(val, scale)
     if count == 1:
         history = trainer.fit(loader(train, seed), recipe.epochs, val=val, progress=progress)
     else:
-        history = History()
-        bar = Progress(history, recipe.epochs, batches) if progress else None
         for epoch in range(recipe.epochs):
             losses = []
             for number in range(count):
@@ -69,8 +67,14 @@ def fit(
                 if bar:
                     bar.advance(trainer.steps - before)
             history.loss.append(float(np.mean(losses)))
-        if bar:
-            bar.close()
+            if val is not None:
+                result = _evaluated(trainer, val)
+                history.val_loss.append(result.loss)
+                history.val_accuracy += [] if result.accuracy is None else [result.accuracy]
+            if bar:
+                bar.end_epoch()
+    if bar:
+        bar.close()
     if scale:
         mean, std = scale
         last = model[-1]
@@ -109,7 +113,10 @@ def _stored(dataset: Dataset) -> Storage:
 
 def score(model: Sequential, dataset: Dataset, threads: int | None = None) -> Evaluation:
     """The plain loss, without label smoothing, and for regression in the target's own unit."""
-    trainer = Trainer(model, Adam(), LOSSES[model.task], threads=threads)
+    return _evaluated(Trainer(model, Adam(), LOSSES[model.task], threads=threads), dataset)
+
+
+def _evaluated(trainer: Trainer, dataset: Dataset) -> Evaluation:
     results = [trainer.evaluate(run) for run in runs(dataset)]
     targets, predictions = (
         np.concatenate([vars(r)[name] for r in results]) for name in ("targets", "predictions")

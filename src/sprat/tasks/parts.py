@@ -45,7 +45,12 @@ def read_and_split(path: Path, options: DataOptions, test: Path | None = None, s
 
 
 def split_reading(reading: Reading, path: Path, options: DataOptions, test: Path | None, seed: int) -> Parts:
-    if test is not None and test.exists() and test.samefile(path):
+    if (
+        test is not None
+        and test.exists()
+        and test.samefile(path)
+        and len(_own_parts(reading, path, seed)[0]) == 1
+    ):
         raise ValueError(f"{test} is also the training data. Leave test= out, and a part of it is held out.")
     _check_labels(reading.parts["train"], path)
     given, schema, rule = _own_parts(reading, path, seed)
@@ -92,7 +97,15 @@ def _own_parts(reading: Reading, path: Path, seed: int) -> tuple[dict[str, Datas
 
 
 def _check_labels(train: Dataset, path: Path) -> None:
-    if not (train.has_labels if isinstance(train, Samples) else len(train[0]) == 2):
+    if isinstance(train, Samples) and not train.has_labels:
+        schema = train.schema
+        which = (
+            f"one of {listing(schema['all_columns'], 20)}"
+            if schema["has_header"]
+            else "its number from 0, or -1 for the last"
+        )
+        raise ValueError(f"Name the column of {path} to predict with label=: {which}.")
+    if not isinstance(train, Samples) and len(train[0]) < 2:
         raise ValueError(f"{path} has samples but no labels, so there is nothing to learn.")
     if train.classes is not None and len(train.classes) < 2:
         raise ValueError(

@@ -8,7 +8,7 @@ import numpy as np
 from sprat.arrays import Array
 from sprat.data import Dataset
 from sprat.data.dataset import root_of
-from sprat.data.tables import Samples
+from sprat.data.tables import Part, Samples
 from sprat.nn import Sequential
 from sprat.tasks.reread import read_for
 from sprat.tasks.shards import runs
@@ -45,7 +45,7 @@ def places(dataset: Dataset, samples: Array) -> tuple[list[str], Iterator[tuple[
     """Where samples came from: the names of some columns, and their values for each sample."""
     root, rows = root_of(dataset)
     samples = samples if rows is None else rows[samples]
-    if isinstance(root, Samples):
+    if isinstance(root, Samples | Part):
         return ["file", "line"], root.origins(samples)
     if paths := getattr(root, "paths", None):
         return ["file"], ((paths[sample],) for sample in samples.tolist())

@@ -43,9 +43,7 @@ class Recipe:
     def __str__(self) -> str:
         words = [f"{self.model} {'-'.join(map(str, self.widths))}".strip(), f"{self.epochs} epochs"]
         words += [f"rotation up to {self.rotation:g} degrees"] * bool(self.rotation)
-        return ", ".join(
-            words + [f"shifts up to {self.shift} pixels"] * bool(self.shift) + ["flips"] * self.flip
-        )
+        return ", ".join(words + [f"shifts up to {self.shift} px"] * bool(self.shift) + ["flips"] * self.flip)
 
 
 def can_rotate(schema: Schema) -> bool:
@@ -72,7 +70,8 @@ def default_recipe(schema: Schema, count: int, model: str | None = None) -> Reci
     elif name == "vit":
         recipe = Recipe(name, (64,) * 4, _epochs(count, 20, 10_000, 500_000), 32, lr=1.5e-3)
     elif kind in _SIGNALS:
-        epochs = _epochs(count, 20, 64_000, 1_000_000)
+        length = max(shape[0] // 128, 1)  # a long window counts as several
+        epochs = _epochs(count * length, 20, 64_000, 1_000_000)
         recipe = Recipe("cnn1d", (24, 32, 48, 48), epochs, 64 if count >= 2000 else 32, kernel=5)
     elif is_colour:
         recipe = Recipe(
@@ -91,7 +90,7 @@ def _epochs(count: int, usual: int, least: int, most: int) -> int:
 
 
 def candidates(schema: Schema, count: int, model: str | None, epochs: int | None) -> list[Recipe]:
-    """The default, and what validation data should get to prefer over it."""
+    """Recipes to try on validation data, in order, until one is worse. The middle one is the default."""
     first = default_recipe(schema, count, model)
     if epochs is not None:
         first = replace(first, epochs=whole_number(epochs, "epochs"))
@@ -101,5 +100,5 @@ def candidates(schema: Schema, count: int, model: str | None, epochs: int | None
         return [first, replace(first, rotation=0.0, flip=False)]
     # How long a table can be trained on depends on how noisy its labels are.
     if first.model == "mlp" and epochs is None and count <= _MOST_ROWS_TO_COMPARE:
-        return [first, *(replace(first, epochs=max(round(first.epochs * k), 1)) for k in (0.25, 4))]
+        return [replace(first, epochs=math.ceil(first.epochs * factor)) for factor in (0.25, 1, 4)]
     return [first]

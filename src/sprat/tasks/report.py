@@ -2,6 +2,7 @@
 
 import html
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -141,7 +142,12 @@ def _worst(result: Result) -> tuple[Array, list[str]]:
     if not len(wrong):
         return wrong, []
     chances = result.model.predict_proba(Subset(result.parts.test, wrong)).max(1)
-    ranks = np.argsort(-chances, kind="stable")[:_MISTAKES_SHOWN]
+    # Each pair of classes gets its turn, or neighbouring windows of one recording would fill the page.
+    turns, seen = np.empty(len(wrong)), Counter[tuple[int, int]]()
+    for k in np.argsort(-chances, kind="stable"):
+        seen[pair := (true[wrong[k]], said[wrong[k]])] += 1
+        turns[k] = (seen[pair] + 1) // 2
+    ranks = np.lexsort((-chances, turns))[:_MISTAKES_SHOWN]
     return wrong[ranks], [
         f"<b>{_text(classes[true[k]])}</b> taken for <b>{_text(classes[said[k]])}</b> ({chance:.0%})"
         for k, chance in zip(wrong[ranks], chances[ranks], strict=True)
@@ -184,7 +190,7 @@ def _unpatched(x: Array) -> Array | None:
         patch = math.isqrt(x.shape[1] // channels)
         if grid**2 * patch**2 * channels == x.size:
             rows = x.reshape(grid, grid, patch, patch, channels).swapaxes(1, 2)
-            return (rows.reshape(grid * patch, grid * patch, channels) + 1) / 2
+            return np.asarray((rows.reshape(grid * patch, grid * patch, channels) + 1) / 2)
     return None
 
 

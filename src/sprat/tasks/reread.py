@@ -14,6 +14,7 @@ from sprat.data.image_files import decode_image
 from sprat.data.image_folder import ImageFolder, image_paths
 from sprat.data.tables import Schema, read_like
 from sprat.data.tables.cells import key, listing
+from sprat.data.tables.paths import PART_NAMES, find_sources
 from sprat.nn import Sequential
 from sprat.samples import storage_of
 from sprat.tasks.sources import SCHEMA_VERSION, format_of, part_folders, read_parts
@@ -65,8 +66,12 @@ def read_as(
 ) -> Dataset:
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     form = "rows" if path is None else format_of(path)
-    if path and (folders := part_folders(path)) and form in ("rows", "images") and part:
-        source = path = _pick(folders, part)
+    if path and part and form == "images" and (folders := part_folders(path)):
+        path = _pick(folders, part)
+    elif path and part and form == "rows" and path.is_dir():
+        sources = find_sources(path)
+        wanted = _pick({PART_NAMES[each.part]: each.part for each in sources}, part)
+        source = [each for each in sources if each.part == wanted]
     if (form == "rows") != (schema["kind"] in ROW_KINDS):
         if form != "rows":
             raise ValueError(f"The model reads the columns {listing(schema['columns'])}, unlike {path}.")

@@ -14,15 +14,17 @@ from sprat.samples import storage_of
 MOST_WHOLE_BYTES = 1 << 29
 SHARD_BYTES = 1 << 27
 _BLOCK_BYTES = 1 << 24
+_BYTES_TO_SHUFFLE = 32  # a sample's label, and its place in several orders
 _LABELS_AT_ONCE = 1 << 21
 
 
 def shard_count(dataset: Dataset) -> int:
+    """1 unless the files behind the samples are large. Even a few scattered samples would map all of them."""
     storage = storage_of(dataset)
-    if storage is None or mapping_of(storage.fields[0].array) is None:
+    if storage is None or sum(len(mapping_of(f.array) or b"") for f in storage.fields) <= MOST_WHOLE_BYTES:
         return 1
-    size = len(dataset) * (storage.fields[0].array[0].nbytes + 32)
-    return 1 if size <= MOST_WHOLE_BYTES else -(-size // SHARD_BYTES)
+    size = len(dataset) * (storage.fields[0].array[0].nbytes + _BYTES_TO_SHUFFLE)
+    return min(max(-(-size // SHARD_BYTES), 2), len(dataset))
 
 
 def shard(dataset: Dataset, number: int, count: int) -> Dataset:

@@ -3,16 +3,18 @@
 import os
 import statistics
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from sprat.data import Dataset
 from sprat.data.cifar import read_cifar, unpacked_cifars
 from sprat.data.image_folder import ImageFolder, image_paths
 from sprat.data.records import IMAGES, PatchRecords
-from sprat.data.tables import Samples, Schema, read_recordings, read_table
-from sprat.data.tables.paths import PART_NAMES, PARTS, TABLES, suffix
+from sprat.data.tables import Samples, Schema, read_recordings
+from sprat.data.tables.columns import find_triads, is_label_name
+from sprat.data.tables.options import ReadOptions
+from sprat.data.tables.paths import PART_NAMES, PARTS, TABLES, class_from_path, suffix
+from sprat.data.tables.scan import scanning
+from sprat.data.tables.table import read_rows
 from sprat.tasks.array_files import idx_files, read_idx_parts, read_numpy_parts
 from sprat.tasks.options import DataOptions, FileOptions
 
@@ -32,8 +34,10 @@ class Reading(NamedTuple):
 
 
 def part_folders(path: Path) -> dict[str, Path]:
-    folders = sorted(path.iterdir()) if path.is_dir() else []
-    return {PART_NAMES[PARTS[f.name.lower()]]: f for f in folders if f.name.lower() in PARTS and f.is_dir()}
+    """train/, val/ and test/. Alone among other folders, "train" is a class, as "bus" is."""
+    folders = [f for f in sorted(path.glob("*/")) if f.is_dir() and not f.name.startswith((".", "__"))]
+    parts = {PART_NAMES[PARTS[f.name.lower()]]: f for f in folders if f.name.lower() in PARTS}
+    return parts if len(parts) > 1 or len(folders) == 1 else {}
 
 
 def format_of(path: Path) -> str:
@@ -128,22 +132,23 @@ def _kind_of_shape(path: Path, shape: tuple[int, ...], form: str) -> str:
 
 
 def _read_rows(path: Path, options: DataOptions) -> Samples:
+    """Recordings if they are to be cut, or come in captures. Else a table, which may lack a label."""
     common = "label", "group", "columns", "task", *_FILE_OPTIONS
     cuts = "window", "step", "max_gap", "rate_tolerance"
-    if options.label is None or options.given().keys() & set(cuts):
+    if options.given().keys() & set(cuts):
         return read_recordings(path, **options.only("recordings", *common, *cuts))
-    given: dict[str, Any] = options.only("a table", *common, "categories")
-    table = read_table(path, **given)
-    if options.categories is None and _are_captures(table):
-        return read_recordings(path, **given)
-    return table
-
-
-def _are_captures(table: Samples) -> bool:
-    """Whether the rows come in files of equal length with one class each, several files to a class."""
-    starts, classes = table.file_starts, table.classes
-    if classes is None or len(starts) < 2 * len(classes):
-        return False
-    lengths, labels = np.diff(starts, append=len(table)), table.class_labels()
-    assert labels is not None
-    return bool(lengths.min() == lengths.max() > 1 and (labels == labels[starts].repeat(lengths)).all())
+    given, notes = options.only("a table", *common, "categories"), []
+    if options.label is None:
+        with scanning(path, ReadOptions.of(options.of_files()), []) as scanner:
+            named = next(filter(is_label_name, scanner.head.layout.names), None)
+            classes = {class_from_path(source).lower() for source in scanner.sources}
+            if named is None and len(classes) > 1 and not classes <= PARTS.keys():
+                return read_recordings(path, **options.only("recordings", *common))
+        if named is not None:
+            given["label"], notes = named, [f"The labels are those in the column {named!r}."]
+    table = read_rows(path, **given)
+    samples = read_recordings(path, **given) if options.categories is None and table.is_captures() else table
+    if samples is table and find_triads(table.schema["columns"]):
+        notes.append("Each row is one sample. If this is a sensor log, give window= to learn from stretches.")
+    samples.notes += notes
+    return samples

@@ -13,7 +13,7 @@ from sprat.train.evaluation import Evaluation
 from sprat.train.history import History
 
 _LEAST_TO_COMPARE_ON = 20
-_TRIAL_SHARE = 4  # augmentations are compared in a quarter of the epochs
+_TRIAL_SHARE = 6  # augmentations are compared in a sixth of the epochs
 _AUGMENTATION_MARGIN = 0.8  # short trials understate what an augmentation gains, so it has to do clear harm
 
 
@@ -80,15 +80,17 @@ def _choose(
 ) -> tuple[Recipe, History | None]:
     halves = parts.for_choosing(seed) if len(recipes) > 1 else None
     if halves is None or len(halves[1]) < _LEAST_TO_COMPARE_ON:
-        return recipes[0], None
+        return recipes[(len(recipes) - 1) // 2], None
     train, val = halves
     if say:
-        say(f"Comparing {len(recipes)} recipes on {len(val):,} validation samples")
+        say(f"Comparing recipes on {len(val):,} validation samples")
     is_augmented = recipes[0].flip or recipes[0].rotation > 0
-    trials = []
+    trials: list[tuple[float, Recipe, History]] = []
     for recipe in recipes:
         short = replace(recipe, epochs=-(-recipe.epochs // _TRIAL_SHARE)) if is_augmented else recipe
         model, history = fit(short, train, parts.schema, val=val, seed=seed)
         margin = _AUGMENTATION_MARGIN if is_augmented and not trials else 1
         trials.append((margin * score(model, val).loss, recipe, history))
+        if trials[-1][0] > trials[0][0]:
+            break
     return min(trials, key=lambda trial: trial[0])[1:]

@@ -20,6 +20,7 @@ RECORDINGS = {"recording", "session", "trial", "run", "take", "experiment", "fil
 COUNTERS = {"index", "idx", "row", "counter", "seq", "sequence", "sample", "packet", "frame", "unnamed"}
 ID_WORDS = {"id", "uuid", "guid"}
 NUMBER_WORDS = {"no", "nr", "num", "number", "name", "index", "idx", "code", "counter", "0", *ID_WORDS}
+SERIAL_WORDS = {"key", "ref", "serial", "record", "entry", *NUMBER_WORDS}
 MEASURES = {"value", "signal", "channel", "ch", "feature", "f", "a", "v"}
 LABELS = {"label", "labels", "class", "activity", "gesture", "target"}
 
@@ -127,18 +128,26 @@ class Columns:
             return _rises(values) and 2 * len(set(values)) > len(values)
         if name == "0" and self.has_header:  # the index of a data frame, in any order
             return len(set(values)) == len(values)
-        # Under any other name only the first column counts rows, and not if measurements rise likewise.
+        # Under any other name it is a first column that counts, or a long rise of serial numbers, and
+        # no measurement may rise likewise.
+        rises = _counts_up if name == self.names[0] and _counts_up(values) else _always_rises
+        if rises is _always_rises and values[0] < 1000 and not SERIAL_WORDS.intersection(cells.words(name)):
+            return False
+        others = [other for other in self.names if other != name]
         return (
-            name == self.names[0]
-            and len(self.names) > 1
+            bool(others)
             and not any(form.fullmatch(name) for form in _AXIS_FORMS[:2])
             and not MEASURES.intersection(cells.words(name))
-            and _counts_up(values)
-            and not any(
-                _counts_up(self._numbers[other]) and self.kind(other) is Kind.NUMBER
-                for other in self.names[1:]
-            )
+            and rises(values)
+            and not any(rises(self._numbers[other]) and self._is_unnamed(other) for other in others)
         )
+
+    def _is_unnamed(self, name: str) -> bool:
+        """Whether nothing in its name says that a column tells when, where or who."""
+        parts = cells.words(name)
+        core = "".join(word for word in parts if word not in NUMBER_WORDS).removesuffix("id")
+        is_named = core in SUBJECTS | RECORDINGS | COUNTERS or ID_WORDS.intersection(parts)
+        return not (is_named or self._is_time(name, parts) or not (core or name.isdigit()))
 
     def sentinel(self, names: list[str]) -> str | None:
         """A note on a value such as -999 that lies far below all others again and again."""
@@ -184,6 +193,10 @@ def _is_even(values: list[float]) -> bool:
 
 def _counts_up(values: list[float] | None) -> bool:
     return values is not None and _is_even(values) and values[1] - values[0] == 1
+
+
+def _always_rises(values: list[float] | None) -> bool:
+    return values is not None and len(values) >= 100 and all(map(operator.lt, values, values[1:]))
 
 
 def is_label_name(name: str) -> bool:

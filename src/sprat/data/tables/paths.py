@@ -39,6 +39,8 @@ def suffix(path: Path) -> str:
 
 def find_sources(given: Any) -> list[Source]:
     """The tables in a file, a folder, a list of files or a data frame."""
+    if isinstance(given, Source):
+        return [given]
     if hasattr(given, "columns"):
         return [Source("the data frame", given)]
     if isinstance(given, list | tuple) and given:
@@ -60,8 +62,9 @@ def find_sources(given: Any) -> list[Source]:
     sources = [Source(str(file), file, file.parts[len(path.parts) : -1]) for file in files]
     if all(source.folders and source.folders[0].lower() in PARTS for source in sources):
         sources = [s._replace(folders=s.folders[1:], part=PARTS[s.folders[0].lower()]) for s in sources]
-        sources.sort(key=lambda source: source.part)  # the first file decides about the columns
-    return sources
+    elif len(sources) > 1 and all(not s.folders and class_from_path(s).lower() in PARTS for s in sources):
+        sources = [s._replace(part=PARTS[class_from_path(s).lower()]) for s in sources]  # train.csv, test.csv
+    return sorted(sources, key=lambda source: source.part)  # the first file decides about the columns
 
 
 def _tables_under(root: Path) -> list[Path]:

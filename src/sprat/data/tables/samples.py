@@ -132,12 +132,6 @@ class Samples(Dataset):
         return {source.part for source in self._data.origins.sources}
 
     @property
-    def file_starts(self) -> Array:
-        """The first sample of each file."""
-        starts = self._data.origins.file_starts
-        return starts if self._rows is None else np.searchsorted(self._rows, starts)
-
-    @property
     def group_names(self) -> list[str]:
         """The values of the column that was given as the group."""
         return [] if self._choice.group is None else self._data.texts[self._choice.group].values

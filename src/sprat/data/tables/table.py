@@ -11,13 +11,16 @@ from sprat.arrays import Array
 from sprat.data.tables import encoding, splits
 from sprat.data.tables.cells import listing
 from sprat.data.tables.choice import Choice, Schema, choose, choose_like
-from sprat.data.tables.columns import Columns, Kind
+from sprat.data.tables.columns import Columns, Kind, find_triads
 from sprat.data.tables.labels import Labels, check_task, spelt_twice
 from sprat.data.tables.options import Overrides, ReadOptions
 from sprat.data.tables.samples import Samples
 from sprat.data.tables.scan import Rows, Scanner, scanning
 from sprat.data.tables.splits import Division
-from sprat.data.tables.spool import sweep
+from sprat.data.tables.spool import changes, sweep
+from sprat.data.tables.windows import cuts
+
+_SHORTEST_CAPTURE = 8
 
 
 class Table(Samples):
@@ -65,9 +68,22 @@ class Table(Samples):
             return splits.joined(sides, f"by time: the last rows{of} are held out, after a gap")
         return splits.at_random(samples, labels, ratio, seed)
 
+    def is_captures(self) -> bool:
+        """Whether the rows come in equally long files or recordings, several to each class."""
+        if self._labels is None or self.classes is None:
+            return False
+        count, origins = len(self._data.numbers), self._data.origins
+        ids = [changes(self._data.texts[name].codes) for name in self._choice.of_kind(Kind.RECORDING)]
+        starts = cuts(count, origins.file_starts, *ids)
+        length = count // len(starts)
+        if len(starts) < 2 * len(self.classes) or length < _SHORTEST_CAPTURE:
+            return False
+        is_even = (np.diff(starts, append=count) == length).all()
+        return bool(is_even and not (changes(self._labels.y) % length).any())
+
     def _is_a_series(self) -> bool:
-        """Whether rows have times and resemble their neighbours far more than the rest of their class."""
-        if not self._choice.of_kind(Kind.TIME) or len(self) < 100:
+        """Whether rows have times or axes, and resemble their neighbours far more than their class."""
+        if not (self._choice.of_kind(Kind.TIME) or find_triads(self._choice.columns)) or len(self) < 100:
             return False
         rows = self.rows_of(np.arange(min(len(self), 20_000)))
         x = self._data.numbers[rows].astype(np.float64)
@@ -95,9 +111,23 @@ def read_table(
     `columns` lists them. `categories` lists columns of numbers that are codes and not quantities, and
     `task` is "classes" or "values" where the label could be either. `split` keeps each `group` whole.
     """
-    check_task(task)
     if label is None:
         raise ValueError("A table needs label=, the column to predict.")
+    return read_rows(path, label, columns=columns, group=group, categories=categories, task=task, **options)
+
+
+def read_rows(
+    path: Any,
+    label: str | int | None = None,
+    *,
+    columns: Sequence[str | int] | None = None,
+    group: str | int | None = None,
+    categories: Sequence[str | int] | None = None,
+    task: str | None = None,
+    **options: Unpack[Overrides],
+) -> Table:
+    """As `read_table`, but the label is optional."""
+    check_task(task)
     with scanning(path, ReadOptions.of(options), [label]) as scanner:
         found = Columns(scanner.full_head())
         choice = choose(found, label, group, columns, categories, task, {Kind.NUMBER, Kind.CATEGORY})
@@ -105,6 +135,10 @@ def read_table(
         labels = choice.labels(data)
         table = Table(data, choice, labels, choice.schema("table", scanner, labels))
     table.notes += filter(None, [found.sentinel(choice.columns)])
+    if task is None and len(table.classes or ()) > 2 and _is_a_scale(table.classes or []):
+        table.notes.append(
+            f"The numbers in {choice.label!r} count as classes. If they are a quantity, give task='values'."
+        )
     for name in choice.categorical:
         if twins := spelt_twice(data.texts[name].values):
             table.notes.append(f"{name!r} has both {twins!r} and {twins + '.'!r}, which count as different.")
@@ -113,6 +147,10 @@ def read_table(
                 f"Of {count:,} values of {name!r}, the {encoding.MOST_CATEGORIES} commonest count."
             )
     return table
+
+
+def _is_a_scale(classes: list[Any]) -> bool:
+    return all(isinstance(name, int) for name in classes) and classes[0] != 0
 
 
 def table_like(scanner: Scanner, schema: Schema, labels: bool | None) -> Table:
