@@ -4,6 +4,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
+import sprat
 from sprat import nn
 
 torch.set_num_threads(1)
@@ -138,3 +139,48 @@ def assert_passes_agree(model, x, rng, training=True):
         if isinstance(layer, nn.BatchNorm):
             assert_close(layer.running_mean, twin.copy(layer.running_mean))
             assert_close(layer.running_var, twin.copy(layer.running_var))
+
+
+OPTIMIZERS = {
+    "SGD": {"lr": 0.01, "momentum": 0.9, "weight_decay": 0.01},
+    "plain SGD": {"lr": 0.01},
+    # A larger eps keeps Adam from blowing up rounding noise where a gradient is zero, as before a norm.
+    "Adam": {"lr": 0.002, "eps": 1e-4, "weight_decay": 0.01},
+    "AdamW": {"lr": 0.002, "eps": 1e-4, "weight_decay": 0.1, "betas": (0.8, 0.99)},
+}
+
+
+def torch_loss(name, z, y, label_smoothing=0.0, class_weights=None):
+    y = torch.as_tensor(y)
+    weights = None if class_weights is None else torch.tensor(class_weights, dtype=torch.float64)
+    if name == "cross_entropy":
+        targets = y.double() if y.shape == z.shape else y
+        return F.cross_entropy(
+            z.flatten(0, -2), targets.flatten(0, z.ndim - 2), weights, label_smoothing=label_smoothing
+        )
+    y = y.double().reshape(z.shape)
+    if name == "binary_cross_entropy":
+        smoothed = y * (1 - label_smoothing) + label_smoothing / 2
+        return F.binary_cross_entropy_with_logits(z, smoothed, None if weights is None else weights[y.long()])
+    return {"mse": F.mse_loss, "mae": F.l1_loss}[name](z, y)
+
+
+def assert_training_agrees(model, x, y, batch, optimizer, loss="cross_entropy", clip_norm=None, **options):
+    """Four epochs of three batches, the last of them short."""
+    twin, kind, settings = Twin(model), optimizer.split()[-1], OPTIMIZERS[optimizer]
+    theirs, losses = getattr(torch.optim, kind)(twin.weights, **settings), []
+    for start in [*range(0, len(x), batch)] * 4:
+        theirs.zero_grad()
+        value = torch_loss(loss, twin(x[start : start + batch]), y[start : start + batch], **options)
+        value.backward()
+        if clip_norm:
+            torch.nn.utils.clip_grad_norm_(twin.weights, clip_norm)
+        theirs.step()
+        losses += [value.item()] * len(x[start : start + batch])
+    trainer = sprat.Trainer(model, getattr(sprat, kind)(**settings), loss, clip_norm=clip_norm, **options)
+    history = trainer.fit((x, y), 4, batch, shuffle=False, progress=False)
+    for (weight, _), wanted in zip(model.collect_params(), twin.weights, strict=True):
+        assert_close(weight, wanted, 1e-4)
+    if "class_weights" not in options:
+        assert_close(history.loss, np.reshape(losses, (4, -1)).mean(1), 1e-4)
+    assert_close(trainer.evaluate((x, y)).loss, torch_loss(loss, twin(x, training=False), y, **options), 1e-4)

@@ -1,5 +1,7 @@
 """Random models at awkward sizes, and a way to force each path through the engine."""
 
+from dataclasses import replace
+
 from sprat import nn
 from sprat.compiler.target import runnable_targets
 from sprat.nn import graph
@@ -22,8 +24,6 @@ def force(monkeypatch, target, sample_lanes, shards, helpers=0):
 
 def targets():
     """Those that this CPU runs, and the other register files, which LLVM maps onto its own."""
-    from dataclasses import replace
-
     found = runnable_targets()
     best = next(iter(found.values()))
     shapes = {"avx512": (16, 32), "avx2": (8, 16), "neon": (4, 32)}

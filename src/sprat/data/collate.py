@@ -14,8 +14,8 @@ _NUMBERS = (int, float, np.number, np.bool_, Number)
 def collate(samples: Sequence[Any]) -> Any:
     """Arrays and numbers gain a first axis, tuples and dicts are stacked by field, the rest stay lists.
 
-    >>> collate([{"x": [1, 2], "name": "a"}, {"x": [3, 4], "name": "b"}])
-    {'x': array([[1, 2], [3, 4]]), 'name': ['a', 'b']}
+    >>> collate([{"x": 1, "name": "a"}, {"x": 2, "name": "b"}])
+    {'x': array([1, 2]), 'name': ['a', 'b']}
     """
     first = samples[0]
     if isinstance(first, str | bytes):

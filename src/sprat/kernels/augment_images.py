@@ -118,7 +118,7 @@ def _random_window(x: Tensor, size: tuple[int, int], key: Value) -> Tensor:
 def _mirror(y: Tensor, x: Tensor, convert: Convert) -> None:
     """y[i, c] = x[-1 - i, c]. Pixels of a few channels are reversed in registers, many at a time."""
     width, channels = x.shape
-    if channels > 4:
+    if channels > 4 or vector_width() == 1:
         move(y, x.at(slice(None, None, -1)), convert)
         return
     y, x = y.reshape(-1), x.reshape(-1)

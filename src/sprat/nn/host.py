@@ -66,11 +66,11 @@ def lower_users_layer(layer: Layer, graph: Graph, x: Tensor) -> tuple[Tensor, Ba
         parameters = [] if graph.frozen else stand_ins(layer)
         if not (wants_dx or parameters):
             return None
-        if type(layer).backward is Layer.backward and type(layer).lower is Layer.lower:
-            raise TypeError(f"{name} needs a backward method of its own for gradients to pass through it.")
         incoming, outgoing = _Handover(graph, after, name), _Handover(graph, before, f"{name}.backward")
 
         def differentiate(step: int) -> None:
+            if type(layer).backward is Layer.backward and type(layer).lower is Layer.lower:
+                raise TypeError(f"{name} needs a backward method for gradients to pass through it.")
             dx = layer.backward(incoming.take(step))
             if wants_dx:
                 outgoing.put(step, dx)

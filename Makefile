@@ -1,0 +1,35 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint bench
+
+demo: $(VENV)/.installed
+	mkdir -p demo
+	$(BIN)/sprat train --out demo/motion.safetensors
+	$(BIN)/sprat export demo/motion.safetensors --format c --out demo --name motion
+
+test: $(VENV)/.installed-test
+	$(BIN)/pytest -q -n auto
+
+lint: $(VENV)/.installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(VENV)/.installed-bench
+	$(BIN)/python -m benchmarks.training
+	$(BIN)/python -m benchmarks.predicting
+	$(BIN)/python -m benchmarks.startup
+	$(BIN)/python -m benchmarks.loading
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+$(VENV)/.installed-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e ".[$*]"
+	touch $@

@@ -1,0 +1,42 @@
+"""One small model for each kind of layer and each fused path, with the shape of its samples."""
+
+from sprat import nn
+
+LAYERS = {
+    "dense": (lambda: [nn.Dense(7, 17)], (7,)),
+    "dense on tokens": (lambda: [nn.Dense(17, 1, bias=False)], (7, 17)),
+    "dense, owned by cores": (lambda: [nn.Dense(7, 700), nn.ReLU(), nn.Dense(700, 100), nn.ReLU()], (7,)),
+    "conv1d": (lambda: [nn.Conv1D(7, 17, 3, padding=2, dilation=2)], (17, 7)),
+    "conv1d, winograd": (lambda: [nn.Conv1D(32, 40, 5), nn.ReLU(), nn.MaxPool1D(2)], (75, 32)),
+    "conv1d, strided winograd": (lambda: [nn.Conv1D(40, 48, 5, stride=2, padding="same")], (50, 40)),
+    "conv2d": (lambda: [nn.Conv2D(1, 7, (3, 2), stride=(2, 1)), nn.MaxPool2D(2), nn.LeakyReLU()], (17, 7)),
+    "conv2d, winograd": (lambda: [nn.Conv2D(17, 24, 3, padding="same")], (11, 7, 17)),
+    "conv2d, grouped": (lambda: [nn.Conv2D(6, 9, 2, groups=3, padding="same")], (7, 7, 6)),
+    "conv2d, depthwise": (lambda: [nn.Conv2D(17, 17, 3, groups=17, stride=2, bias=False)], (7, 8, 17)),
+    "max-pool": (lambda: [nn.MaxPool1D(3, 2), nn.Reshape(4, 2, -1), nn.MaxPool2D(2)], (17, 7)),
+    "average pool": (lambda: [nn.AvgPool2D(4, 3), nn.Reshape(-1, 7), nn.AvgPool1D(2)], (7, 17, 7)),
+    "global pool": (lambda: [nn.GlobalAvgPool()], (7, 3, 17)),
+    "standardize": (
+        lambda: [nn.Standardize([1, 2, 3], [4, 5, 6]), nn.Flatten(), nn.Standardize(1, 2)],
+        (7, 3),
+    ),
+    **{
+        kind.__name__: (lambda kind=kind: [kind()], (3, 17))
+        for kind in (nn.ReLU, nn.LeakyReLU, nn.Sigmoid, nn.Tanh, nn.GELU, nn.SiLU, nn.Softmax)
+    },
+    "batch norm": (lambda: [nn.BatchNorm(17), nn.ReLU()], (17,)),
+    "batch norm after conv": (lambda: [nn.Conv1D(2, 7, 3), nn.BatchNorm(7), nn.ReLU()], (17, 2)),
+    "layer norm": (lambda: [nn.LayerNorm(17)], (7, 17)),
+    "rms norm": (lambda: [nn.RMSNorm(7)], (7,)),
+    "dropout": (lambda: [nn.Dropout(0.25)], (7, 3)),
+    "attention": (lambda: [nn.Attention(14, 2)], (17, 14)),
+    "residual": (
+        lambda: [nn.Residual(nn.Dense(7, 17), nn.Tanh(), shortcut=nn.Dense(7, 17)), nn.ReLU()],
+        (7,),
+    ),
+    "nested": (lambda: [nn.Sequential(nn.Residual(nn.Dense(7, 7))), nn.Dense(7, 1)], (7,)),
+    "tokens": (
+        lambda: [nn.Patches(2), nn.ClassToken(12), nn.Positions(7, 12), nn.Attention(12, 1), nn.FirstToken()],
+        (4, 6, 3),
+    ),
+}

@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+import torch
+from reference import Twin, assert_close, assert_passes_agree, assert_training_agrees
+from stacks import force
+
+import sprat
+from sprat import nn
+from sprat.compiler.target import host_target
+
+
+class Gain(nn.Layer):
+    """With float64 weights, a gradient that is bound anew, and no call of super().__init__."""
+
+    def __init__(self, size):
+        self.weight, self.gradient = np.linspace(0.5, 1.5, size), np.zeros(size)
+
+    def forward(self, x, training=False):
+        self.x = x
+        return x * self.weight
+
+    def backward(self, grad_out):
+        self.gradient = (grad_out * self.x).sum(0)
+        return grad_out * self.weight
+
+    def collect_params(self):
+        return [(self.weight, self.gradient)]
+
+    def in_torch(self, x, weight):
+        return x * weight
+
+
+class Doubled(nn.Layer):
+    def forward(self, x):
+        return np.concatenate([x, -x], -1)
+
+    def backward(self, grad_out):
+        return np.subtract(*np.split(grad_out, 2, -1))
+
+    def in_torch(self, x, _):
+        return torch.cat([x, -x], -1)
+
+
+class HalfDense(nn.Dense):
+    def forward(self, x, training=False):
+        return super().forward(x, training) / 2
+
+    def backward(self, grad_out):
+        return super().backward(grad_out / 2)
+
+    def in_torch(self, x, weight):
+        return x @ weight / 2
+
+
+def model():
+    return nn.Sequential(
+        Gain(7), nn.Dense(7, 5), Doubled(), nn.Residual(Gain(10), nn.Tanh()), HalfDense(10, 3, bias=False)
+    )
+
+
+@pytest.mark.parametrize(("sample_lanes", "shards"), [(False, 1), (True, 2)])
+def test_they_work_like_built_in_layers(sample_lanes, shards, monkeypatch):
+    force(monkeypatch, host_target(), sample_lanes, shards)
+    rng = np.random.default_rng(0)
+    x, y = rng.standard_normal((41, 7), np.float32), rng.integers(0, 3, 41)
+    assert_passes_agree(model(), x, rng)
+    assert_training_agrees(model(), x, y, 17, "AdamW", clip_norm=0.5 if shards > 1 else None)
+    assert_close(model().predict_proba(x), Twin(model())(x).softmax(-1))
+
+
+def test_their_mistakes_are_named(tmp_path):
+    class Total(nn.Layer):
+        def forward(self, x):
+            return x.sum(0)
+
+    class OneWay(nn.Layer):
+        def forward(self, x):
+            return x
+
+    x, y = np.ones((4, 3)), np.zeros(4, int)
+    with pytest.raises(ValueError, match=r"Total\.forward must return one row"):
+        nn.Sequential(Total()).predict(x)
+    with pytest.raises(TypeError, match="OneWay needs a backward"):
+        sprat.Trainer(nn.Sequential(nn.Dense(3, 3), OneWay()), sprat.SGD()).step(x, y)
+    assert nn.Sequential(nn.Dense(3, 3), OneWay()).forward(x, training=True).shape == (4, 3)
+    with pytest.raises(TypeError, match="your own code"):
+        model().save(tmp_path / "model")
+    assert not list(tmp_path.iterdir())
