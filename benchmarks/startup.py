@@ -12,7 +12,7 @@ import sys
 import tempfile
 import time
 
-IMPORT = "import time; began = time.perf_counter(); import sprat; print(time.perf_counter() - began)"
+IMPORT = "import sys, time; began = time.perf_counter(); exec(sys.argv[1]); print(time.perf_counter() - began)"
 SETUP = """
 import sys, time, sprat
 from benchmarks.workloads import WORKLOADS
@@ -74,7 +74,8 @@ def interrupt_seconds(name):
 
 
 def main():
-    print(f"import sprat: {statistics.median(seconds(IMPORT) for _ in range(9)):.3f} s\n")
+    for statement in "import sprat", "from sprat import Trainer":
+        print(f"{statement}: {statistics.median(seconds(IMPORT, statement) for _ in range(9)):.3f} s\n")
     print("| Workload | Compiling, ms | From the cache, ms |\n|---|---|---|")
     for name in "iris", "mnist", "wide", "har", "lenet", "cifar", "photo", "vit":
         cold, warm = map(statistics.median, zip(*[compile_seconds(name) for _ in range(3)], strict=True))

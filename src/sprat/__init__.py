@@ -1,14 +1,50 @@
 """Sprat trains small neural nets fast on a CPU."""
 
-from typing import Any
+import importlib
+from typing import TYPE_CHECKING, Any
 
-from sprat import data, nn
-from sprat.nn.model_file import load
-from sprat.train.evaluation import Evaluation
-from sprat.train.history import History
-from sprat.train.optimizers import SGD, Adam, AdamW
-from sprat.train.schedules import Cosine
-from sprat.train.trainer import Trainer
+if TYPE_CHECKING:
+    from sprat import data, nn
+    from sprat import sklearn as sklearn
+    from sprat.export.c_files import export_c
+    from sprat.export.c_training import load_c_weights
+    from sprat.export.onnx_graph import export_onnx
+    from sprat.export.pytorch import from_torch, to_torch
+    from sprat.nn.model_file import load
+    from sprat.train.evaluation import Evaluation
+    from sprat.train.history import History
+    from sprat.train.optimizers import SGD, Adam, AdamW
+    from sprat.train.schedules import Cosine
+    from sprat.train.trainer import Trainer
+else:
+    _ON_FIRST_USE = {
+        "SGD": "train.optimizers",
+        "Adam": "train.optimizers",
+        "AdamW": "train.optimizers",
+        "Cosine": "train.schedules",
+        "Evaluation": "train.evaluation",
+        "History": "train.history",
+        "Trainer": "train.trainer",
+        "load": "nn.model_file",
+        "export_c": "export.c_files",
+        "export_onnx": "export.onnx_graph",
+        "from_torch": "export.pytorch",
+        "load_c_weights": "export.c_training",
+        "to_torch": "export.pytorch",
+    }
+
+    def __getattr__(name: str) -> object:
+        """Each part loads on first use, so that a program pays only for those it needs."""
+        if name in ("data", "nn", "sklearn"):
+            return importlib.import_module(f"{__name__}.{name}")
+        if name not in _ON_FIRST_USE:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f"{__name__}.{_ON_FIRST_USE[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return __all__
+
 
 __all__ = [
     "SGD",
@@ -19,13 +55,18 @@ __all__ = [
     "History",
     "Trainer",
     "data",
+    "export_c",
+    "export_onnx",
+    "from_torch",
     "load",
+    "load_c_weights",
     "nn",
     "predict",
+    "to_torch",
 ]
 
 
-def predict(model: nn.Sequential, source: Any, **options: Any) -> Any:
+def predict(model: "nn.Sequential", source: Any, **options: Any) -> Any:
     """Class names or values for a file, folder or data frame, read and encoded as the training data was.
 
     There is one for each row of a table, each window of a log and each image, in order.

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
+from numpy.random import default_rng
 
 from sprat.arrays import Array, as_numbers
 from sprat.compiler import Shape, aligned_zeros
@@ -24,11 +25,11 @@ def _constant(number: float, shape: Shape, key: int) -> float:
 
 
 def _normal(std: float, shape: Shape, key: int) -> Array:
-    return np.random.default_rng(key).standard_normal(shape, np.float32) * std
+    return default_rng(key).standard_normal(shape, np.float32) * std
 
 
 def glorot(shape: Shape, key: int) -> Array:
-    return (np.random.default_rng(key).random(shape, np.float32) * 2 - 1) * math.sqrt(6 / sum(shape))
+    return (default_rng(key).random(shape, np.float32) * 2 - 1) * math.sqrt(6 / sum(shape))
 
 
 def he(shape: Shape, key: int) -> Array:
