@@ -28,7 +28,8 @@ def entry(function):
         f"words[{k}]" if isinstance(p, Pointer) else "step" if p.op == "step" else f"(intptr_t)words[{k}]"
         for k, p in enumerate(function.parameters, 1)
     ] + ["words[0]"] * bool(function.workspace_bytes)
-    return f"void run_{function.name}(void **words, int64_t step) {{ (void)step; {function.name}({', '.join(arguments)}); }}\n"
+    call = f"{function.name}({', '.join(arguments)})"
+    return f"void run_{function.name}(void **words, int64_t step) {{ (void)step; {call}; }}\n"
 
 
 @pytest.fixture

@@ -139,7 +139,7 @@ def unchanged(value: Value) -> Value:
 def move(y: Tensor, x: Tensor, convert: Convert) -> None:
     """As `copy`, but with several whole vectors a turn, also of bytes."""
     y, x = merged(y, x)
-    if y.strides[-1] != 1 or x.strides[-1] != 1:
+    if y.strides[-1] != 1 or x.strides[-1] != 1 or vector_width() == 1:
         copy(y, x, convert)
         return
     for outer in grid(*y.shape[:-1]):
