@@ -162,7 +162,7 @@ def minimum(x: Value, ceiling: Operand) -> Value:
 def fma(a: Operand, b: Operand, c: Operand) -> Value:
     """a * b + c, in one instruction where the CPU has it."""
     a, b, c = unify(a, b, c)
-    return emit("fma", a.dtype, a.width, a, b, c) if a.dtype.kind == "f" else a * b + c
+    return emit("fma", a.dtype, a.width, a, b, c) if a.dtype.kind == "f" else c + a * b
 
 
 def sqrt(x: Value) -> Value:

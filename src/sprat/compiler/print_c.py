@@ -1,26 +1,38 @@
 """Prints a kernel that was traced with one lane as a C99 function."""
 
+import itertools
 import math
+import operator
+import textwrap
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from sprat.compiler.index import Index
-from sprat.compiler.ir import BOOL, F32, DType, Function, Pointer, Value
+from sprat.compiler.ir import BOOL, COMPARISONS, F32, I32, I64, DType, Function, Pointer, Value
 
-PRELUDE = """\
-#include <math.h>
-#include <stdint.h>
-#include <string.h>
+INCLUDES = "#include <math.h>\n#include <stdint.h>\n#include <string.h>\n"
+HELPERS = {
+    # In strict C99, GCC fuses no multiply-add unless it is asked to.
+    "MUL_ADD": """\
+#ifdef __FP_FAST_FMAF
+#define MUL_ADD(a, b, c) __builtin_fmaf(a, b, c)
+#else
+#define MUL_ADD(a, b, c) ((a) * (b) + (c))
+#endif
+""",
+    "as_float": "static inline float as_float(uint32_t bits) { float x; memcpy(&x, &bits, 4); return x; }\n",
+    "as_bits": "static inline uint32_t as_bits(float x) { uint32_t u; memcpy(&u, &x, 4); return u; }\n",
+}
+PRELUDE = f"{INCLUDES}\n{''.join(HELPERS.values())}"
 
-static inline float as_float(uint32_t bits) { float x; memcpy(&x, &bits, 4); return x; }
-static inline uint32_t as_bits(float x) { uint32_t bits; memcpy(&bits, &x, 4); return bits; }
-"""
-
-_EFFECTS = ("store", "set", "var", "loop", "when", "repeat", "leave_unless")
 _NESTED = ("loop", "when", "repeat")
+_EFFECTS = ("store", "leave_unless", *_NESTED)
 _COUNTERS = "ijklmnpqrstu"
+_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul}
+_OTHER, _COMPARISON, _SUM, _PRODUCT, _ATOM = range(5)  # how tightly an expression binds
 
 
 def c_type(dtype: DType) -> str:
@@ -37,6 +49,16 @@ def c_literal(number: float, dtype: DType) -> str:
     return f"{np.float32(number)!s}f" if dtype == F32 else repr(float(number))
 
 
+def c_list(head: str, items: Sequence[str], indent: str = "") -> str:
+    """`head(items)`, broken between items where it is long."""
+    joined = ", ".join(item.replace(" ", "\0") for item in items)
+    line = f"{head.replace(' ', chr(0))}({joined})"
+    lines = textwrap.wrap(
+        line, 108, initial_indent=indent, subsequent_indent=indent + 8 * " ", break_long_words=False
+    )
+    return "\n".join(lines).replace("\0", " ")
+
+
 def print_c(function: Function) -> str:
     """The function takes the kernel's parameters, then `workspace` if it needs one."""
     if function.target.lanes != 1:
@@ -49,9 +71,18 @@ def print_c(function: Function) -> str:
         else f"int64_t {p.detail}"
         for p in function.parameters
     ] + ["void *workspace"] * bool(function.workspace_bytes)
-    unused = [f"    (void){printer.names[p]};" for p in function.parameters if not printer.uses[p]]
-    head = f"static void {function.name}({', '.join(parameters)})"
-    return "\n".join([head, "{", *unused, *printer.lines, "}", ""])
+    opening = [f"(void){printer.names[p]};" for p in function.parameters if p not in printer.live]
+    opening += [f"{kind} *{name} = ({kind} *)workspace;" for kind, name in printer.scratch.items()]
+    opening += ["(void)workspace;"] * bool(function.workspace_bytes and not printer.scratch)
+    head = c_list(f"static void {function.name}", parameters)
+    return "\n".join([head, "{", *[f"    {line}" for line in opening], *printer.lines, "}", ""])
+
+
+def instructions(body: list[Value]) -> Iterator[Value]:
+    for node in body:
+        yield node
+        if node.op in _NESTED:
+            yield from instructions(node.detail)
 
 
 def _inputs(node: Value) -> Iterator[Value | Pointer]:
@@ -62,118 +93,189 @@ def _inputs(node: Value) -> Iterator[Value | Pointer]:
         yield from (value for value, _ in index.terms)
 
 
-def _bare(expression: str) -> str:
-    """Drop the parentheses that enclose a whole expression."""
-    depth = 0
-    for character in expression[:-1]:
-        depth += (character == "(") - (character == ")")
-        if depth == 0:
-            return expression
-    return expression[1:-1] if expression.startswith("(") else expression
+def _live(nodes: list[Value]) -> set[Value | Pointer]:
+    """What memory and control flow depend on. A variable's assignments count only if it is read."""
+    assignments: dict[Value, list[Value]] = {node: [] for node in nodes if node.op == "var"}
+    for node in nodes:
+        if node.op == "set":
+            assignments[node.args[0]].append(node)
+    live: set[Value | Pointer] = set()
+    pending: list[Value | Pointer] = [node for node in nodes if node.op in _EFFECTS]
+    while pending:
+        if (item := pending.pop()) not in live:
+            live.add(item)
+            pending += [*_inputs(item), *assignments.get(item, ())] if isinstance(item, Value) else []
+    return live
+
+
+class _Text(NamedTuple):
+    code: str
+    binding: int = _ATOM
+    reads: frozenset[Value | None] = frozenset()  # variables, and None for memory
+
+    def within(self, binding: int) -> str:
+        return self.code if self.binding >= binding else f"({self.code})"
 
 
 class _Printer:
     """Values that are used once fold into the statement that uses them; the others get a name."""
 
     def __init__(self, function: Function) -> None:
+        nodes = list(instructions(function.body))
         self.workspace = function.workspace
+        self.scratch: dict[str, str] = {}  # the workspace's name as each type
         self.lines: list[str] = []
         self.names: dict[Value | Pointer, str] = {
             p: p.name if isinstance(p, Pointer) else p.detail for p in function.parameters
         }
         self.taken = set(self.names.values())
-        self.waiting: dict[Value, str] = {}
-        self.uses: Counter[Value | Pointer] = Counter()
-        self._count_uses(function.body)
+        self.waiting: dict[Value, _Text] = {}
+        self.live = _live(nodes)
+        self.uses = Counter(item for node in nodes if node in self.live for item in _inputs(node))
+        self.ranges: dict[Value, tuple[int, int]] = {}  # of the int64 values that 32 bits can hold
 
-    def _count_uses(self, body: list[Value]) -> None:
-        for node in reversed(body):
-            if node.op in _NESTED:
-                self._count_uses(node.detail)
-            if node.op in _EFFECTS or self.uses[node]:
-                self.uses.update(_inputs(node))
-
-    def _fresh(self, stem: str) -> str:
-        name = f"{stem}{len(self.taken)}"
+    def _fresh(self, stem: str, numbered: bool = True) -> str:
+        numbers = (f"{stem}{number}" for number in itertools.count())
+        name = next(n for n in itertools.chain([stem] * (not numbered), numbers) if n not in self.taken)
         self.taken.add(name)
         return name
 
-    def text(self, value: Value) -> str:
+    def _range(self, value: Value) -> tuple[int, int] | None:
+        if value.op == "const" and value.dtype == I64 and abs(value.detail) < 1 << 31:
+            return value.detail, value.detail
+        return self.ranges.get(value)
+
+    def _narrow(self, node: Value) -> None:
+        """Positions are int64 in the IR, which a 32-bit chip pays for. Most provably need no more than 32."""
+        known = [self._range(arg) for arg in node.args[node.op == "where" :]]
+        if len(known) == 2 and known[0] and known[1] and node.op in ("where", *_ARITHMETIC):
+            combine = _ARITHMETIC.get(node.op)
+            ends = [combine(a, b) for a in known[0] for b in known[1]] if combine else [*known[0], *known[1]]
+            if -(1 << 31) <= min(ends) <= max(ends) < 1 << 31:
+                self.ranges[node] = min(ends), max(ends)
+
+    def text(self, value: Value) -> _Text:
         if value.op == "const":
-            literal = c_literal(value.detail, value.dtype)
-            return f"({literal})" if literal.startswith("-") else literal
-        return self.waiting.pop(value, None) or self.names[value]
+            return _Text(c_literal(value.detail, value.dtype))
+        return self.waiting.pop(value, None) or _Text(self.names[value])
 
-    def element(self, dtype: DType, base: Pointer, index: Index) -> str:
-        terms = [self.text(value) + (f" * {factor}" if factor != 1 else "") for value, factor in index.terms]
+    def element(self, dtype: DType, base: Pointer, index: Index) -> _Text:
+        texts = [(self.text(value), factor) for value, factor in index.terms]
+        terms = [text.within(_PRODUCT) + (f" * {factor}" if factor != 1 else "") for text, factor in texts]
         position = " + ".join(terms + [str(index.fixed)] * bool(index.fixed or not terms))
-        array = f"(({c_type(dtype)} *)workspace)" if base is self.workspace else self.names[base]
-        return f"{array}[{position.replace('+ -', '- ')}]"
+        if base is self.workspace and (kind := c_type(dtype)) not in self.scratch:
+            self.scratch[kind] = "scratch" + f"_{dtype.name}" * bool(self.scratch)
+        array = self.scratch[c_type(dtype)] if base is self.workspace else self.names[base]
+        reads = frozenset([None]).union(*[text.reads for text, _ in texts])
+        return _Text(f"{array}[{position.replace('+ -', '- ')}]", _ATOM, reads)
 
-    def expression(self, node: Value) -> str:
+    def expression(self, node: Value) -> _Text:
+        if node.op == "load":
+            return self.element(node.dtype, *node.detail)
+        if node.op == "get":
+            return _Text(self.names[node.args[0]], _ATOM, frozenset(node.args))
         args = [self.text(arg) for arg in node.args]
+        if node.op == "cast" and node.dtype == I64 and node.args[0].dtype.name in ("int8", "int32"):
+            limits = np.iinfo(node.args[0].dtype)
+            self.ranges[node] = limits.min, limits.max
+            return args[0]
+        if node.dtype == I64:
+            self._narrow(node)
+            if node not in self.ranges and len(args) == 2 and all(map(self._range, node.args)):
+                args[0] = args[0]._replace(code=f"(int64_t){args[0].within(_ATOM)}", binding=_ATOM)
+        return _Text(*self._formula(node, args), frozenset().union(*[arg.reads for arg in args]))
+
+    def _formula(self, node: Value, args: list[_Text]) -> tuple[str, int]:
         suffix = "f" if node.dtype == F32 else ""
         match node.op:
-            case "load":
-                return self.element(node.dtype, *node.detail)
-            case "get":
-                return args[0]
             case "neg":
-                return f"(-{args[0]})"
-            case "abs":
-                return f"fabs{suffix}({_bare(args[0])})"
-            case "sqrt":
-                return f"sqrt{suffix}({_bare(args[0])})"
+                return f"-({args[0].code})" if args[0].code[0] == "-" else f"-{args[0].within(_ATOM)}", _ATOM
+            case "abs" | "sqrt":
+                return f"{'fabs' if node.op == 'abs' else 'sqrt'}{suffix}({args[0].code})", _ATOM
+            case "fma" if node.dtype == F32:
+                return f"MUL_ADD({', '.join(arg.code for arg in args)})", _ATOM
             case "fma":
-                return f"({args[2]} + {args[0]} * {args[1]})"
+                return f"{args[2].within(_SUM)} + {args[0].within(_PRODUCT)} * {args[1].within(_ATOM)}", _SUM
             case "where":
-                return f"({args[0]} ? {args[1]} : {args[2]})"
+                condition, then, otherwise = (arg.within(_COMPARISON) for arg in args)
+                return f"{condition} ? {then} : {otherwise}", _OTHER
             case "cast":
-                return f"({c_type(node.dtype)}){args[0]}"
+                return f"({c_type(node.dtype)}){args[0].within(_ATOM)}", _ATOM
             case "bitcast":
-                return f"{'as_float' if node.dtype == F32 else 'as_bits'}({_bare(args[0])})"
-            case "native" | "address":
-                raise ValueError("Native instructions have no form in C.")
-        return f"({args[0]} {node.op} {args[1]})"
+                return f"{'as_float' if node.dtype == F32 else 'as_bits'}({args[0].code})", _ATOM
+            case "+" if node.args[1].op == "const" and node.args[1].detail < 0:
+                return f"{args[0].within(_SUM)} - {args[1].code[1:]}", _SUM
+            case "+" | "-":
+                binding, left, right = _SUM, _SUM, _PRODUCT
+            case "*" | "/" | "%":
+                binding, left, right = _PRODUCT, _PRODUCT, _ATOM
+            case "&" | "|" | "^" | "<<" | ">>":
+                binding, left, right = _OTHER, _ATOM, _ATOM
+            case op if op in COMPARISONS:
+                binding, left, right = _COMPARISON, _SUM, _SUM
+            case op:
+                raise ValueError(f"The instruction {op!r} has no form in C.")
+        return f"{args[0].within(left)} {node.op} {args[1].within(right)}", binding
 
-    def declare(self, node: Value, expression: str, indent: str) -> None:
-        self.names[node] = self._fresh("v")
-        self.lines.append(f"{indent}const {c_type(node.dtype)} {self.names[node]} = {_bare(expression)};")
+    def declare(self, node: Value, text: _Text, indent: str) -> None:
+        source = node.args[0] if node.op == "cast" else node
+        self.names[node] = self._fresh(self.names.get(source.detail[0], "v") if source.op == "load" else "v")
+        kind = c_type(I32 if node in self.ranges else node.dtype)
+        self.lines.append(f"{indent}const {kind} {self.names[node]} = {text.code};")
 
-    def statement(self, node: Value, depth: int) -> str:
-        args = [_bare(self.text(arg)) for arg in node.args]
+    def _assignment(self, place: str, value: Value) -> str:
+        text = self.text(value)
+        start = f"{place} + "
+        rest = text.code.removeprefix(start)
+        # Only a single term may move: `a += b + c` rounds otherwise than `a = a + b + c`.
+        if value.op == "+" and value.args[0].op in ("get", "load") and rest != text.code:
+            return f"{place} += {rest};"
+        return f"{place} = {text.code};"
+
+    def statement(self, node: Value) -> str:
         match node.op:
             case "store":
-                return f"{self.element(node.dtype, *node.detail)} = {args[0]};"
+                return self._assignment(self.element(node.dtype, *node.detail).code, node.args[0])
             case "set":
-                return f"{args[0]} = {args[1]};"
-            case "var":
-                self.names[node] = self._fresh("acc")
-                return f"{c_type(node.dtype)} {self.names[node]} = {args[0]};"
-            case "loop":
-                free = [letter for letter in _COUNTERS if letter not in self.taken]
-                i = self.names[node] = free[depth - 1] if depth <= len(free) else self._fresh("i")
-                count = args[0] if node.bounds else f"({args[0]})"
-                return f"for ({'int32_t' if node.bounds else 'int64_t'} {i} = 0; {i} < {count}; {i}++) {{"
-            case "when":
-                return f"if ({args[0]}) {{"
+                return self._assignment(self.names[node.args[0]], node.args[1])
             case "repeat":
                 return "for (;;) {"
-        return f"if (!({args[0]})) break;"
+        argument = self.text(node.args[0])
+        match node.op:
+            case "var":
+                self.names[node] = self._fresh("acc")
+                return f"{c_type(node.dtype)} {self.names[node]} = {argument.code};"
+            case "when":
+                return f"if ({argument.code}) {{"
+            case "leave_unless":
+                return f"if (!({argument.code})) break;"
+        if (count := self._range(node.args[0])) is not None:
+            self.ranges[node] = 0, count[1]
+        i = self.names[node] = self._fresh(next((c for c in _COUNTERS if c not in self.taken), "i"), False)
+        return f"for ({c_type(I32 if count else I64)} {i} = 0; {i} < {argument.within(_SUM)}; {i}++) {{"
+
+    def _settle(self, node: Value, indent: str) -> None:
+        """Name what is still waiting, if the statement could change it or would repeat it."""
+        changed = {"store": None, "set": node.args[0] if node.args else None}
+        for earlier, text in list(self.waiting.items()):
+            if node.op in _NESTED or (node.op in changed and changed[node.op] in text.reads):
+                self.declare(earlier, self.waiting.pop(earlier), indent)
 
     def block(self, body: list[Value], depth: int) -> None:
         indent = "    " * depth
-        for node in body:
-            if node.op in _EFFECTS:
-                statement = self.statement(node, depth)
-                # What is still waiting may read memory that this statement changes.
-                for earlier in list(self.waiting):
-                    self.declare(earlier, self.waiting.pop(earlier), indent)
+        for node in filter(self.live.__contains__, body):
+            if node.op in (*_EFFECTS, "var", "set"):
+                if node.op == "loop" and node.args[0] in self.waiting:  # the body may change what it reads
+                    self.declare(node.args[0], self.waiting.pop(node.args[0]), indent)
+                statement = self.statement(node)
+                self._settle(node, indent)
                 self.lines.append(indent + statement)
                 if node.op in _NESTED:
+                    outside = set(self.taken)
                     self.block(node.detail, depth + 1)
                     self.lines.append(indent + "}")
+                    self.taken = outside - {self.names.get(node, "")}
             elif self.uses[node] == 1:
                 self.waiting[node] = self.expression(node)
-            elif self.uses[node]:
+            else:
                 self.declare(node, self.expression(node), indent)

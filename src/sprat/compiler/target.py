@@ -19,11 +19,18 @@ class Target:
     features: str = ""
     cache_bytes: int = 512 << 10  # the cache that a core has to itself
 
+    @property
+    def is_chip(self) -> bool:
+        """A microcontroller has no cache to plan for, runs one instruction at a time, and is short of RAM."""
+        return not self.cache_bytes
+
 
 AVX512 = Target("avx512", 16, 32, "x86_64-unknown-linux-gnu", "x86-64-v4")
 AVX2 = Target("avx2", 8, 16, "x86_64-unknown-linux-gnu", "x86-64-v3")
 NEON = Target("neon", 4, 32, "aarch64-unknown-linux-gnu", features="+neon")
-SCALAR = Target("scalar", 1, 16)  # what the C printer takes
+SCALAR = Target("scalar", 1, 16)  # the C printer takes any target with one lane
+CHIP = Target("chip", 1, 16, cache_bytes=0)
+INTEGER_CHIP = Target("integer-chip", 1, 11, cache_bytes=0)  # a Cortex-M's 14, less pointers and counters
 
 
 @functools.cache

@@ -1,13 +1,13 @@
 """Convolution with bias, max-pool and activation fused in.
 
-Activations are `[group, row, column, channel, lane]`, already padded, and weights are
+Activations are `[group, row, column, channel, lane]`, padded unless the plan says otherwise. Weights are
 `[i, j, input, output]`. A signal is an image with one column.
 """
 
 import math
 from collections.abc import Iterator
 
-from sprat.compiler import Index, Span, Tensor, Value, current, loop, minimum, round_up, scratch
+from sprat.compiler import Index, Span, Tensor, Value, current, loop, minimum, round_up, scratch, when
 from sprat.kernels import winograd
 from sprat.kernels.activation import Activation
 from sprat.kernels.conv_plan import ConvPlan
@@ -27,12 +27,13 @@ def conv(
     activation: Activation,
 ) -> None:
     method = _method(w, plan)
-    for groups, pooled, source, _ in _strips(y, plan):
+    for groups, pooled, source, _ in strips(y, plan):
+        part = cut(x, groups, source, plan)
         if plan.pool == (1, 1):
-            method.forward(with_bias(y.at(groups, pooled), b), x.at(groups, *source), epilogue(activation))
+            method.forward(with_bias(y.at(groups, pooled), b), part, epilogue(activation))
         else:
-            strip = _strip(y, plan)
-            method.forward([strip], x.at(groups, *source), assign)
+            strip = empty_strip(y, plan)
+            method.forward([strip], part, assign)
             places = winner and winner.at(groups, pooled)
             max_pool(y.at(groups, pooled), places, strip, Window(plan.pool, plan.pool), b, activation)
 
@@ -53,13 +54,13 @@ def conv_backward(
     sums = dw and method.weight_sums(dw)
     for gradient in filter(None, (dx, sums)):
         fill(gradient)
-    for groups, pooled, source, repeated in _strips(dz, plan):
+    for groups, pooled, source, repeated in strips(dz, plan):
         strip = own = dz.at(groups, pooled)
         if winner:
-            strip = _strip(dz, plan)
+            strip = empty_strip(dz, plan)
             pool_backward(strip, own, winner.at(groups, pooled), Window(plan.pool, plan.pool))
         elif repeated is not None:
-            strip = _strip(dz, plan)
+            strip = empty_strip(dz, plan)
             copy(strip, own)
         for row in () if repeated is None else loop(repeated):
             fill(strip.at(slice(None), row))
@@ -99,11 +100,26 @@ def _inputs_last(w: Tensor, axis: int) -> Tensor:
     return moved
 
 
-def _strip(y: Tensor, plan: ConvPlan) -> Tensor:
-    return scratch(plan.strip_groups, plan.strip_rows, y.shape[2] * plan.pool[1], *y.shape[3:])
+def empty_strip(y: Tensor, plan: ConvPlan) -> Tensor:
+    return scratch(plan.strip_groups, plan.strip_rows, y.shape[2] * plan.pool[1], *y.shape[3:], dtype=y.dtype)
 
 
-def _strips(y: Tensor, plan: ConvPlan) -> Iterator[tuple[Span, Span, tuple[Span, Span], Value | None]]:
+def cut(x: Tensor, groups: Span, source: tuple[Span, Span], plan: ConvPlan, zero: int = 0) -> Tensor:
+    """What a strip reads of x: a view or, where x is not padded yet, a small padded copy."""
+    if plan.margins is None:
+        return x.at(groups, *source)
+    (rows, columns), (top, left) = source, plan.margins
+    part = scratch(groups.length, rows.length, columns.length, *x.shape[3:], dtype=x.dtype)
+    fill(part, zero)
+    width = min(x.shape[2], columns.length - left)
+    for r in loop(rows.length if width > 0 else 0):
+        row = (r + rows.start).astype() - top
+        with when((row >= 0) & (row < x.shape[1])):
+            copy(part.at(slice(None), r, Span(left, width)), x.at(groups, row, Span(0, width)))
+    return part
+
+
+def strips(y: Tensor, plan: ConvPlan) -> Iterator[tuple[Span, Span, tuple[Span, Span], Value | None]]:
     """Each strip's groups, its rows of y, its rows and columns of x, and how many rows it repeats.
 
     Where strips do not divide the rows, the last one moves up, so that one piece of code serves all.
@@ -122,7 +138,7 @@ def _strips(y: Tensor, plan: ConvPlan) -> Iterator[tuple[Span, Span, tuple[Span,
             yield Span(block * plan.strip_groups, plan.strip_groups), Span(start, rows), source, repeated
 
 
-class _Direct:
+class Direct:
     """Products over windows. q counts the groups of channels."""
 
     def __init__(self, w: Tensor, window: Window, groups: int) -> None:
@@ -237,5 +253,5 @@ class _Winograd:
             winograd.transform([taps], sums.at(slice(None), phase), matrix.T)
 
 
-def _method(w: Tensor, plan: ConvPlan) -> _Direct | _Winograd:
-    return _Direct(w, plan.window, plan.groups) if plan.tile == 1 else _Winograd(w, plan.window, plan.tile)
+def _method(w: Tensor, plan: ConvPlan) -> Direct | _Winograd:
+    return Direct(w, plan.window, plan.groups) if plan.tile == 1 else _Winograd(w, plan.window, plan.tile)

@@ -13,6 +13,8 @@ _STRIP_SHARE = 1 / 8  # of the cache; its transforms and its input need several 
 _DIRECT_BONUS = 0.85  # a near tie goes to the direct form, which is exact and less code
 _MOVE = 3  # what storing and loading a transformed value costs, in multiply-adds
 
+_TILE_POSITIONS = 4
+
 
 @dataclass(frozen=True)
 class ConvPlan:
@@ -24,10 +26,23 @@ class ConvPlan:
     strip_groups: int
     strip_rows: int
     tile: int  # rows that Winograd's form yields at once; 1 for the direct form
+    margins: Pair | None = None  # above and to the left, if each strip pads its own part of the input
+
+
+def plan_chip_conv(y: Shape, window: Window, groups: int, pool: Pair, margins: Pair | None) -> ConvPlan:
+    """Strips cost RAM here, so they are only just large enough for a good register tile."""
+    rows, columns = y[1] * pool[0], y[2] * pool[1]
+    if pool == (1, 1) and margins is None:
+        return ConvPlan(window, groups, pool, 1, rows, 1)
+    heights = range(pool[0], min(rows, max(pool[0], _TILE_POSITIONS // columns)) + 1, pool[0])
+    height = min(heights, key=lambda n: -(-rows // n) * n * (1 + 1 / (n * columns)))
+    return ConvPlan(window, groups, pool, 1, height, 1, margins)
 
 
 def plan_conv(y: Shape, w: Shape, window: Window, groups: int, pool: Pair, target: Target) -> ConvPlan:
     """`y` is the shape after pooling."""
+    if target.is_chip:
+        return plan_chip_conv(y, window, groups, pool, None)
     count, rows, columns = y[0], y[1] * pool[0], y[2] * pool[1]
     row_bytes = 4 * columns * y[3] * y[4]
     budget = target.cache_bytes * _STRIP_SHARE

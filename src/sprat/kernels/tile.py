@@ -8,7 +8,23 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from sprat.compiler import Index, Span, Tensor, Value, Var, blocks, constant, current, fma, round_up, shuffle
+from sprat.compiler import (
+    I32,
+    DType,
+    Index,
+    Span,
+    Tensor,
+    Value,
+    Var,
+    blocks,
+    constant,
+    current,
+    fma,
+    grid,
+    round_up,
+    scratch,
+    shuffle,
+)
 from sprat.compiler.ir import conform
 from sprat.kernels.reduce import lane_sums
 from sprat.kernels.tiling import Tiling
@@ -44,21 +60,20 @@ def tile(
 
     cells = list(itertools.product(*map(places, range(len(a.shape)))))
     width = lanes if dot else _register_width(cells[0][vector].width)
-    sums = [Var(constant(0, a.dtype, width)) for _ in cells]
+    sums = [Var(constant(0, _wide(a.dtype), width)) for _ in cells]
     # The factor that needs fewer registers is held, and the other is loaded as it is used.
     held, passing = sorted((a, b), key=registers)
     order = sorted(range(len(cells)), key=lambda k: _offset(passing, cells[k]).fixed)
 
-    for spans in nested_blocks(a.shape, {axis: lanes if axis == vector else 1 for axis in summed}):
-        term = [
-            Index.of(spans[k].start).spread(spans[k].length) if k in spans else Index()
-            for k in range(len(a.shape))
-        ]
+    for term in _terms(a.shape, {axis: lanes if axis == vector else 1 for axis in summed}, tiling.unroll):
         load_held, load_passing = (_loader(factor, term, vector, width) for factor in (held, passing))
         each_term()
         for k in order:
             sums[k].value = fma(load_held(cells[k]), load_passing(cells[k]), sums[k].value)
 
+    if a.dtype.kind == "i":
+        _finish_in_a_loop(outs, sums, finish)
+        return
     totals = [(cell, var.value) for cell, var in zip(cells, sums, strict=True)]
     for cell, total in _summed_lanes(totals, list(tiling.sizes)[-1]) if dot else totals:
         used = max(index.width for index in cell)
@@ -66,6 +81,24 @@ def tile(
             total if used == total.width else shuffle(total, total, range(used)),
             *[out.at(*cell) for out in outs],
         )
+
+
+def _terms(shape: Sequence[int], sizes: dict[int, int], unroll: int) -> Iterator[list[Index]]:
+    """Each term of the sums. The innermost loop takes `unroll` of them in a turn."""
+    inner = max(sizes, default=None)
+    for spans in nested_blocks(
+        shape, {k: size * unroll if k == inner else size for k, size in sizes.items()}
+    ):
+        places = [
+            [
+                (Index.of(spans[k].start) + start).spread(min(sizes[k], spans[k].length - start))
+                for start in range(0, spans[k].length, sizes[k])
+            ]
+            if k in spans
+            else [Index()]
+            for k in range(len(shape))
+        ]
+        yield from map(list, itertools.product(*places))
 
 
 def _loader(factor: Tensor, term: Sequence[Index], vector: int, width: int) -> Callable[[Cell], Value]:
@@ -78,11 +111,28 @@ def _loader(factor: Tensor, term: Sequence[Index], vector: int, width: int) -> C
         if offset.fixed not in loaded:
             if offset.width > 1 and cell[vector].fixed + width <= factor.shape[vector]:  # padded by packing
                 offset = offset.spread(width)
-            value = Tensor(factor.base, factor.dtype, (), (), start + offset).value
+            value = Tensor(factor.base, factor.dtype, (), (), start + offset).value.astype(
+                _wide(factor.dtype)
+            )
             loaded[offset.fixed] = _zero_filled(value, width) if factor.strides[vector] else value
         return loaded[offset.fixed]
 
     return load
+
+
+def _finish_in_a_loop(outs: list[Tensor], sums: list[Var], finish: Finish) -> None:
+    """Integer sums take long to finish, and with registers that the products need."""
+    shape = [extent if stride else 1 for extent, stride in zip(outs[0].shape, outs[0].strides, strict=True)]
+    totals = scratch(*shape, dtype=I32)
+    for k, var in enumerate(sums):
+        totals.reshape(-1)[k] = var.value
+    for at in grid(*shape):
+        finish(totals[at], *[out.at(*at) for out in outs])
+
+
+def _wide(dtype: DType) -> DType:
+    """What products are added up in."""
+    return I32 if dtype.kind == "i" else dtype
 
 
 def _summed_lanes(totals: list[tuple[Cell, Value]], axis: int) -> Iterator[tuple[Cell, Value]]:

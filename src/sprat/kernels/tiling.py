@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from sprat.compiler import Target
 
+_PRODUCTS_A_TURN = 48  # at most, on a chip: more would cost flash and gain little
+
 
 class Axis(NamedTuple):
     """One loop of a product, with its stride in both factors and in the result."""
@@ -27,6 +29,7 @@ class Tiling:
     vector: int  # the axis in the lanes; if it is summed, the lanes are added up at the end
     sizes: dict[int, int]  # elements of a tile along the result's axes; one along the others
     cycles: float
+    unroll: int = 1  # terms in one turn of the innermost loop
 
 
 def best_tiling(axes: list[Axis], target: Target) -> Tiling:
@@ -61,6 +64,9 @@ def _tilings(axes: list[Axis], vector: int, target: Target) -> Iterator[Tiling]:
         next(k for k, axis in enumerate(axes) if not axis.summed)
     ]
 
+    innermost = next((axis.extent for axis in reversed(axes) if axis.summed), 1)
+    unroll = _unroll(innermost, _PRODUCTS_A_TURN // target.registers) if target.is_chip else 1
+
     def loads(m: int, n: int, rows: int, columns: int) -> tuple[int, int]:
         first, second = axes[m], axes[n]
         return (
@@ -70,6 +76,8 @@ def _tilings(axes: list[Axis], vector: int, target: Target) -> Iterator[Tiling]:
 
     def tile_cycles(m: int, n: int, rows: int, columns: int) -> float:
         products, loaded = rows * columns, sum(loads(m, n, rows, columns))
+        if target.is_chip:  # an instruction each, and four for a turn of the loop
+            return steps * (products + loaded + 4 / unroll) + 12
         # Two multiply-adds and two loads a cycle, and four cycles until a sum can be added to again.
         step = max(products / 2, loaded / 1.8, 4) + 0.05 * loaded + 0.25 + 2 / turns
         finish = rows * (8 if axes[n].out == 1 else 8 + columns) if dot else 0.8 * products
@@ -91,7 +99,12 @@ def _tilings(axes: list[Axis], vector: int, target: Target) -> Iterator[Tiling]:
                 sizes = {m: rows, n: columns}
                 if not dot:
                     sizes[vector] = sizes.get(vector, 1) * target.lanes
-                yield Tiling(vector, sizes, cycles + 3 * transposed)
+                yield Tiling(vector, sizes, cycles + 3 * transposed, unroll)
+
+
+def _unroll(terms: int, most: int) -> int:
+    """If possible a number that leaves no remainder to print code for."""
+    return next((count for count in range(most, 1, -1) if terms % count == 0), min(terms, most))
 
 
 def _cuts(count: int, size: int) -> list[tuple[int, int]]:

@@ -7,7 +7,7 @@ from sprat.arrays import whole_number
 from sprat.compiler import I32, Shape, Tensor
 from sprat.kernels.activation import Activation, Identity
 from sprat.kernels.conv import conv, conv_backward, mirror, pad
-from sprat.kernels.conv_plan import plan_conv
+from sprat.kernels.conv_plan import plan_chip_conv, plan_conv
 from sprat.kernels.copy import copy
 from sprat.kernels.pool import Pair, Window
 from sprat.nn.activations import absorb_activation
@@ -86,7 +86,7 @@ class Conv(Layer):
         ]
         if min(counts) < 1:
             raise ShapeError(
-                f'has a kernel of {self.kernel_size} but receives only {shape}. '
+                f"has a kernel of {self.kernel_size} but receives only {shape}. "
                 'Use padding="same" or a smaller kernel.'
             )
         return *counts[: self.axes], self.out_channels
@@ -98,7 +98,8 @@ class Conv(Layer):
         weight, bias = self._declared["weight"], self._declared.get("bias")
         w, b = graph.weight(weight).reshape(*self.window.size, *weight.shape[-2:]), graph.optional(bias)
         shape = self.output_shape(x.shape[1:-1])
-        if w.size <= math.prod(shape) * graph.layout.shard_size:  # folding is a pass over the weights
+        # Folding is a pass over the weights, which an export makes only once.
+        if graph.program.target.is_chip or w.size <= math.prod(shape) * graph.layout.shard_size:
             w, b = absorb_batch_norm(graph, w, b)
         # A fused activation never falls, so it may come after the pool whichever the model has first.
         activation = absorb_activation(graph)
@@ -107,8 +108,14 @@ class Conv(Layer):
         y = graph.empty(pool.output_shape(shape) if pool else shape)
         pooled, pool_size = as_image(y, self.axes), pool.window.size if pool else (1, 1)
         winner = graph.empty(pooled.shape[1:-1], I32) if graph.taped and pool_size != (1, 1) else None
-        padded, unpad = self._lower_padding(graph, as_image(x, self.axes))
-        self._lower_conv(graph, pooled, winner, padded, w, b, pool_size, activation)
+        image = as_image(x, self.axes)
+        rows, columns = (self.margins(image.shape[1 + axis], axis) for axis in (0, 1))
+        if graph.program.target.is_chip and not graph.taped and any(rows + columns):  # spare the padded copy
+            plan = plan_chip_conv(pooled.shape, self.window, self.groups, pool_size, (rows[0], columns[0]))
+            graph.call(conv, pooled, None, image, w, b, plan, activation)
+        else:
+            padded, unpad = self._lower_padding(graph, image)
+            self._lower_conv(graph, pooled, winner, padded, w, b, pool_size, activation)
 
         def backward(dy: Tensor, wants_dx: bool) -> Tensor | None:
             lower_epilogue_backward(graph, dy, y, bias, activation)

@@ -19,6 +19,7 @@ from sprat.kernels.dense import (
 from sprat.nn.activations import absorb_activation
 from sprat.nn.graph import Backward, Graph, Product
 from sprat.nn.layer import Layer, ShapeError
+from sprat.nn.norms import absorb_batch_norm
 from sprat.nn.parameter import Parameter, Weight, glorot, zeros
 
 OWNED_SIZE = 1 << 16  # a smaller weight crosses between cores in less time than two more barriers take
@@ -60,16 +61,25 @@ class Dense(Layer):
         return math.prod(output_shape) * self.in_features
 
     def lower(self, graph: Graph, x: Tensor) -> tuple[Tensor, Backward]:
-        return lower_dense(
-            graph, x, self._declared["weight"], self._declared.get("bias"), absorb_activation(graph)
-        )
+        weight, bias = self._declared["weight"], self._declared.get("bias")
+        w, b = graph.weight(weight), graph.optional(bias)
+        if graph.program.target.is_chip:  # elsewhere, folding would be a pass over the weights in every call
+            w, b = absorb_batch_norm(graph, w, b)
+        return lower_dense(graph, x, weight, bias, absorb_activation(graph), (w, b))
 
 
 def lower_dense(
-    graph: Graph, x: Tensor, weight: Parameter, bias: Parameter | None, activation: Activation
+    graph: Graph,
+    x: Tensor,
+    weight: Parameter,
+    bias: Parameter | None,
+    activation: Activation,
+    values: tuple[Tensor, Tensor | None] | None = None,
 ) -> tuple[Tensor, Backward]:
+    """`values` stand in for those of the weight and the bias."""
     program, (inputs, outputs) = graph.program, weight.shape
-    w, b, y = graph.weight(weight), graph.optional(bias), graph.empty((*x.shape[1:-2], outputs))
+    w, b = values or (graph.weight(weight), graph.optional(bias))
+    y = graph.empty((*x.shape[1:-2], outputs))
     # With few rows, less memory moves if each shard sums a part of the weight's gradient over all rows.
     by_parts = x.size + y.size <= 2 * w.size and not graph.frozen
     # With fewer still, it uses that part for all rows too, and the weight never leaves its core.

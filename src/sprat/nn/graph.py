@@ -138,6 +138,9 @@ class Graph:
             return following
         return None
 
+    def lower(self, layer: Layer, x: Tensor) -> tuple[Tensor, Backward]:
+        return lower_users_layer(layer, self, x) if layer.is_users else layer.lower(self, x)
+
     def chain(self, layers: Sequence[Layer], x: Tensor) -> tuple[Tensor, Backward]:
         """Lower layers one after the other."""
         outer = self._following, self.frozen
@@ -147,7 +150,7 @@ class Graph:
         while waiting:
             layer = waiting.popleft()
             self.frozen = outer[1] or not layer.trainable
-            x, backward = lower_users_layer(layer, self, x) if layer.is_users else layer.lower(self, x)
+            x, backward = self.lower(layer, x)
             steps.append((backward, self.frozen, learns_before))
             learns_before |= not self.frozen and bool(layer.collect_params())
         self._following, self.frozen = outer

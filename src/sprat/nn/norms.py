@@ -124,7 +124,7 @@ class BatchNorm(Norm):
 
 def absorb_batch_norm(graph: Graph, w: Tensor, b: Tensor | None) -> tuple[Tensor, Tensor | None]:
     """A layer's weight and bias, with the next layer folded in if that is a batch norm in inference."""
-    norm = None if graph.taped or graph.training else graph.absorb(BatchNorm, lambda _: True)
+    norm = None if graph.taped else graph.absorb(BatchNorm, lambda _: True)
     if norm is None:
         return w, b
     gain, shift, *tracked = map(graph.weight, norm._declared.values())

@@ -1,0 +1,120 @@
+"""Exported C on an emulated Cortex-M4: python -m benchmarks.firmware [sizes] [emlearn] [hapt]
+
+The emulator counts instructions, not cycles, so the figures are the same on any machine. `hapt` reads
+imu/hapt_train.csv.xz and imu/hapt_test.csv.xz from the folder that SPRAT_DATA names.
+"""
+
+import os
+import runpy
+import sys
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+
+import sprat
+from benchmarks.workloads import WORKLOADS
+
+board = SimpleNamespace(**runpy.run_path(Path(__file__).parents[1] / "examples/cortex-m4/board.py"))
+
+EMLEARN_SHIM = """\
+#include "net.h"
+#include "peer.h"
+int net_selftest(void *arena) {{ return 0; }}
+int net_predict(const float *input, float *output, void *arena) {{ return peer_predict(input, {inputs}); }}
+"""
+
+
+def row(*cells):
+    print(
+        "|",
+        " | ".join(f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in cells),
+        "|",
+        flush=True,
+    )
+
+
+def workload(name):
+    model = WORKLOADS[name].model()
+    model.input_shape = WORKLOADS[name].shape
+    return model, WORKLOADS[name].data(16)[0]
+
+
+def sizes(folder):
+    row("Model", "Type", "Multiply-adds", "Instructions for each", "Flash", "Of that, code", "Arena")
+    for name in "sensor", "har", "batch-norm", "lenet", "ds-cnn", "resnet-8", "vit":
+        model, x = workload(name)
+        for int8 in (None, x)[: 1 if name == "vit" else 2]:
+            export = sprat.export_c(model, folder, name="net", int8=int8)
+            outputs, _, instructions = board.classify(folder, x[:1])
+            assert abs(outputs - export.outputs(x[:1])).max() <= (1e-4 if int8 is None else 0)
+            flash, work = board.flash_bytes(folder, "-DNET_NO_SELFTEST"), export.multiply_adds
+            kind = "float" if int8 is None else "int8"
+            row(
+                name,
+                kind,
+                work,
+                f"{instructions / work:.2f}",
+                flash,
+                flash - export.weight_bytes,
+                export.arena_bytes,
+            )
+
+
+def emlearn(folder):
+    """The same weights in both. emlearn gets its default form, and the better of -O2 and -O3."""
+    import emlearn
+    from emlearn.net import c_generate_net_loadable
+
+    row("MLP", "Sprat", "emlearn", "Ratio")
+    for name in "iris", "sensor", "mlp-b100", "mnist":
+        model, x = workload(name)
+        sprat.export_c(model, folder, name="net")
+        _, labels, own = board.classify(folder, x)
+        dense = model[::2]
+        network = (
+            ["relu"] * (len(dense) - 1) + ["softmax"],
+            [d.weight for d in dense],
+            [d.bias for d in dense],
+        )
+        (folder / "net.c").write_text(EMLEARN_SHIM.format(inputs=x.shape[1]))
+        (folder / "peer.h").write_text(c_generate_net_loadable(*network, "peer"))
+        runs = [board.classify(folder, x, f"-I{emlearn.includedir}", level) for level in ("-O2", "-O3")]
+        assert all((found == labels).all() for _, found, _ in runs)
+        counts = [instructions for _, _, instructions in runs]
+        (folder / "net.c").unlink()
+        widths = "-".join(str(n) for n in (x.shape[1], *[d.out_features for d in dense]))
+        row(widths, own, min(counts), f"{own / min(counts):.2f}")
+
+
+def hapt(folder):
+    """The model of `sprat train`, over every window of the test subjects."""
+    from sprat.tasks.reread import read_for
+
+    if "SPRAT_DATA" not in os.environ:
+        return print("Skipping HAPT: SPRAT_DATA is not set.")
+    train, test = (
+        Path(os.environ["SPRAT_DATA"], f"imu/hapt_{part}.csv.xz").resolve() for part in ("train", "test")
+    )
+    options = "--label", "activity", "--group", "subject", "--window", "128", "--out", "hapt.safetensors"
+    board.execute([sys.executable, "-m", "sprat", "train", train, "--test", test, *options], folder)
+    model = sprat.load(folder / "hapt.safetensors")
+    x, y = map(np.array, zip(*read_for(model, test, labels=True), strict=True))
+    row("Type", "Windows", "Labels as in Python", "Accuracy", "Instructions", "Flash", "Arena")
+    for kind, int8 in ("float", None), ("int8", read_for(model, train, labels=True)):
+        export = sprat.export_c(model, folder, name="net", int8=int8)
+        outputs, labels, instructions = board.classify(folder, x)
+        wanted, flash = export.outputs(x), board.flash_bytes(folder, "-DNET_NO_SELFTEST")
+        assert abs(outputs - wanted).max() <= (1e-4 if int8 is None else 0)
+        same = int((labels == wanted.argmax(1)).sum())
+        row(kind, len(x), same, f"{(labels == y).mean():.2%}", instructions, flash, export.arena_bytes)
+    return None
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (sizes, emlearn, hapt)}
+    for chosen in sys.argv[1:] or parts:
+        with tempfile.TemporaryDirectory() as temporary:
+            parts[chosen](Path(temporary))
+        print()

@@ -1,0 +1,1 @@
+"""Ways out of Sprat: C for microcontrollers, ONNX and PyTorch."""

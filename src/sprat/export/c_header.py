@@ -1,0 +1,117 @@
+"""The header of an exported model, and what it says of the input."""
+
+import numpy as np
+
+from sprat import nn
+from sprat.arrays import Array
+from sprat.compiler import Shape
+from sprat.export.c_source import comment
+from sprat.export.steps import Prediction
+from sprat.kernels.channels import standardize
+from sprat.kernels.int8 import quantize
+
+BANNER = "Exported by Sprat"
+_AXES = {2: "time or token", 3: "row, then column"}
+
+
+def usual_range(prediction: Prediction) -> tuple[Array, Array] | None:
+    """For each channel, where the model says that its inputs lie."""
+    call = prediction.steps[0].call
+    if call.kernel not in (standardize, quantize):
+        return None
+    first, second = (np.asarray(tensor.base.keep, np.float64) for tensor in call.args[2:])
+    return (
+        (first, first + 256 / second) if call.kernel is quantize else (first - 3 * second, first + 3 * second)
+    )
+
+
+def _describe_input(model: nn.Sequential, prediction: Prediction) -> list[str]:
+    shape = prediction.input.shape[1:-1]
+    order = f"float input{''.join(f'[{length}]' for length in shape)}"
+    if len(shape) > 1:
+        order += (
+            f", with the last axis changing fastest: by {_AXES.get(len(shape), 'position')}, then by channel"
+        )
+    facts = model.metadata.get("input")
+    facts = facts if isinstance(facts, dict) else {}
+    paragraphs = [
+        f"Input: {order}. Give the raw values, in the units and the order of the training data. "
+        "Any scaling that the model has is inside.",
+        str(facts.get("note", "")),
+    ]
+    names, span = list(map(str, facts.get("names", ()))), usual_range(prediction)
+    if span is None:
+        paragraphs.append(
+            "The model does not record its range. Sprat's image sets give 0 to 1, and patch records -1 to 1."
+        )
+    ranges = [f"{low:.4g} to {high:.4g}" for low, high in zip(*span, strict=True)] if span else [""]
+    title = "Channels"
+    if span:
+        clips = prediction.steps[0].call.kernel is quantize
+        title += ", and the range that inputs are clipped to" if clips else ", and their mean +/- 3 std"
+    if len(names) != shape[-1]:
+        names = [""] * len(ranges) * (len(ranges) > 1)
+    rows = [f"  {k}: {name} {ranges[k % len(ranges)]}".rstrip() for k, name in enumerate(names)]
+    if rows or span:
+        paragraphs.append("\n".join([f"{title}:", *(rows or [f"  all: {ranges[0]}"])]))
+    return paragraphs
+
+
+def header(
+    name: str,
+    model: nn.Sequential,
+    prediction: Prediction,
+    facts: str,
+    arena_bytes: int,
+    n_classes: int,
+    more: str,
+) -> str:
+    upper, output = name.upper(), prediction.output.shape[1:-1]
+    return f"""\
+{comment(f"{BANNER}: the model {name}.", facts, *_describe_input(model, prediction))}\
+#ifndef {upper}_MODEL_H
+#define {upper}_MODEL_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+#define {upper}_INPUT_SIZE {prediction.input.size} /* floats in one raw sample */
+#define {upper}_OUTPUT_SIZE {prediction.output.size}
+#define {upper}_CLASS_COUNT {n_classes}
+#define {upper}_ARENA_BYTES {arena_bytes} /* exact; the caller supplies it, aligned to 16 bytes */
+
+/* {"The names of the classes, in UTF-8" if n_classes else "One empty name, as regression has no classes"}. */
+extern const char *const {name}_classes[];
+
+{comment(_describe_output(model.task, output), _MEMORY)}\
+int {name}_predict(const float *input, float *output, void *arena);
+
+/* Returns 0 where this chip agrees with Python. Define {upper}_NO_SELFTEST to leave it out. */
+int {name}_selftest(void *arena);
+{more}
+#ifdef __cplusplus
+}}
+#endif
+
+#endif
+"""
+
+
+_MEMORY = (
+    "The three arrays must not overlap. Nothing is kept between calls, so the arena may serve other "
+    "purposes meanwhile, and calls with arenas of their own may run at the same time."
+)
+
+
+def _describe_output(task: str, shape: Shape) -> str:
+    if task == "values":
+        return "Writes the predicted values to `output`, and returns 0."
+    if task == "binary":
+        return (
+            "Writes the probability of class 1 to `output`. Returns 1 if output[0] is above 0.5, and else 0."
+        )
+    first = " at the first position" * (len(shape) > 1)
+    return f"Writes the probability of each class to `output`, and returns the index of the likeliest{first}."

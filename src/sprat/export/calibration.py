@@ -1,0 +1,160 @@
+"""Fitting an int8 model to real data, and checking that it is still right on it."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sprat import nn
+from sprat.arrays import Array, Field, Storage, as_numbers
+from sprat.compiler import Call, Shape, Tensor, slot
+from sprat.export.lowering import ChipGraph, lower_logits
+from sprat.export.quantize import check_supported, quantized
+from sprat.export.steps import Prediction, Step, executable, with_constants_folded
+from sprat.kernels.channels import standardize
+from sprat.kernels.int8 import observe
+from sprat.nn.targets import check_targets, true_labels
+from sprat.samples import pieces, refuse_bad_samples, storage_of
+
+MOST_WORK = 2e9  # multiply-adds in one pass over the samples that are used
+FEWEST_SAMPLES, MOST_SAMPLES = 200, 20_000
+_KEPT = (1.0, 0.99, 0.9)  # shares of the samples that a range may cover, so that a glitch does not coarsen it
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Float against int8. Without labels, the float model's answers stand in for them."""
+
+    measure: str  # "accuracy" or "R2"
+    float_score: float
+    int8_score: float
+    n_samples: int
+    labelled: bool
+
+    def __str__(self) -> str:
+        form = ".2%" if self.measure == "accuracy" else ".4f"
+        scores = f"{self.float_score:{form}} in float, {self.int8_score:{form}} in int8"
+        against = "" if self.labelled else " against the float model"
+        return f"{self.measure}{against} on {self.n_samples:,} calibration samples: {scores}"
+
+
+class Calibrated(NamedTuple):
+    prediction: Prediction
+    comparison: Comparison
+
+
+def calibrate(
+    model: nn.Sequential, shape: Shape, data: Any, multiply_adds: int, max_drop: float
+) -> Calibrated:
+    steps, source, z = _float_steps(model, shape)
+    check_supported(steps)
+    count = int(np.clip(MOST_WORK / (multiply_adds + 50 * source.size), FEWEST_SAMPLES, MOST_SAMPLES))
+    samples, labels = _spread_samples(model, shape, z.shape[1:-1], data, count)
+    wanted = model.predict(samples) if model.task == "values" else model.predict_proba(samples)
+    extremes = _extremes(steps, source, samples)
+    if not np.isfinite(extremes).all():
+        raise ValueError(
+            "The model's activations overflow on the calibration data, so int8 cannot hold them."
+        )
+    options = []
+    for share in _KEPT:
+        lows, highs = np.quantile(extremes[..., 0], 1 - share, 0), np.quantile(extremes[..., 1], share, 0)
+        ranges = {_result(step).base: (low, high) for step, low, high in zip(steps, lows, highs, strict=True)}
+        prediction = quantized(steps, source, z, ranges, model.task)
+        options.append((prediction, prediction.run(samples)))
+    prediction, found = min(options, key=lambda option: float(abs(option[1] - wanted).mean()))
+    comparison, certain = _compare(model.task, wanted, found, labels)
+    if certain and comparison.float_score - comparison.int8_score > max_drop:
+        raise ValueError(
+            f"Int8 loses too much ({comparison}), so nothing was written. Inputs of very different sizes are "
+            "the usual cause: start the model with nn.Standardize and train again. Or export in float, "
+            "or allow a larger max_drop."
+        )
+    return Calibrated(prediction, comparison)
+
+
+def _float_steps(model: nn.Sequential, shape: Shape) -> tuple[list[Step], Tensor, Tensor]:
+    """The first step alone reads the input, and standardizes it. That is where it becomes int8."""
+    for start in ([], [nn.Standardize(0, 1)]):
+        graph = ChipGraph(model, shape, int8=True)
+        z = lower_logits(graph, [*start, *model.logit_layers()])
+        steps = with_constants_folded(graph.program.steps)
+        if [step.call.kernel for step in steps if graph.input.base in step.bases()] == [standardize]:
+            break
+    return steps, graph.input, z
+
+
+def _result(step: Step) -> Tensor:
+    result: Tensor = step.call.args[0]
+    return result
+
+
+def _extremes(steps: list[Step], source: Tensor, samples: Array) -> Array:
+    """[sample, step, least and greatest]."""
+    extremes, row = np.empty((len(samples), len(steps), 2), np.float32), slot((len(steps), 2))
+    watched: list[Step] = []
+    for number, step in enumerate(steps):
+        watched += step, Step(Call(observe, row.at(number), _result(step)), step.origin, step.target)
+    program = executable(watched)
+    for sample, found in zip(samples, extremes, strict=True):
+        program.bind(source, sample)
+        program.bind(row, found)
+        program.run()
+    return extremes.astype(np.float64)
+
+
+def _spread_samples(
+    model: nn.Sequential, shape: Shape, output: Shape, data: Any, count: int
+) -> tuple[Array, Array | None]:
+    """A fair draw of up to `count` samples, with their labels if there are any, in bounded memory."""
+    if isinstance(data, bool):
+        raise TypeError("int8 takes the data to calibrate on, such as the training set, not True.")
+    bare = Storage((Field(as_numbers(data)),)) if hasattr(data, "__array__") else storage_of(data)
+    labelled = bare is None or len(bare.fields) > 1
+    rng, seen = np.random.default_rng(0), 0
+    kept: list[Array] = []
+    for piece in [bare] if bare and not labelled else pieces(data, model.classes):
+        found = piece.fields[0].array.shape[1:]
+        if [n for n in found if n > 1] != [n for n in shape if n > 1]:
+            raise ValueError(f"The model takes samples of shape {shape}, but those for int8 have {found}.")
+        lots = rng.random(piece.n_samples)
+        drawn = np.sort(np.argsort(lots)[:count])
+        part = Storage(piece.fields, piece.locate(drawn))
+        with np.errstate(over="ignore"):
+            x = np.asarray(part.fields[0].take(part.rows), np.float32).reshape(len(drawn), *shape)
+        if not all(np.isfinite(array).all() for array in (x, *[f.take(part.rows) for f in part.fields[1:]])):
+            refuse_bad_samples(piece, drawn, seen + drawn)
+        columns: list[Array] = [lots[drawn], x]
+        if labelled:
+            check_targets(part, output, model.task, seen + drawn)
+            columns.append(true_labels(part, output, model.task))
+        kept = [np.concatenate(pair) for pair in zip(kept, columns, strict=True)] if kept else columns
+        if len(kept[0]) > 2 * count:
+            kept = [column[np.argsort(kept[0])[:count]] for column in kept]
+        seen += piece.n_samples
+    if not seen:
+        raise ValueError("The data for int8 is empty, so there is nothing to calibrate on.")
+    _, samples, *labels = (column[np.argsort(kept[0])[:count]] for column in kept)
+    return samples, labels[0] if labels else None
+
+
+def _compare(task: str, wanted: Array, found: Array, labels: Array | None) -> tuple[Comparison, bool]:
+    """The scores, and whether their difference is more than chance."""
+    if task == "values":
+        truth = wanted.astype(np.float64) if labels is None else labels
+        spread = ((truth - truth.mean(0)) ** 2).sum() or math.inf
+        scores = [float(1 - ((values - truth) ** 2).sum() / spread) for values in (wanted, found)]
+        # A model that is far from its targets shows large changes of R2 for small ones of its own.
+        certain = scores[0] - scores[1] > 0.05 * -scores[0]
+        return Comparison("R2", scores[0], scores[1], len(wanted), labels is not None), certain
+    if task == "binary":
+        wanted, found = (np.stack([1 - p, p], -1) for p in (wanted, found))
+    before, after = wanted.argmax(-1), found.argmax(-1)
+    truth = before if labels is None else labels.reshape(before.shape)
+    scores = [float(np.mean(answers == truth)) for answers in (before, after)]
+    changes = (before == truth).astype(float) - (after == truth)
+    if labels is None:  # a near tie that goes the other way is no loss
+        changes = wanted.max(-1) - np.take_along_axis(wanted, after[..., None], -1)[..., 0]
+    certain = changes.sum() > 2 * math.sqrt(np.count_nonzero(changes))
+    return Comparison("accuracy", scores[0], scores[1], len(wanted), labels is not None), bool(certain)

@@ -1,0 +1,153 @@
+"""A model as a straight list of kernel calls for one chip, which can be run here or printed as C."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ParamSpec
+
+import numpy as np
+
+from sprat.arrays import Array
+from sprat.compiler import I32, Call, Executable, Program, Target, Tensor, Value, slot, wrap
+from sprat.compiler.ir import Function, Pointer
+from sprat.compiler.memory import Buffer, External, place
+from sprat.compiler.target import host_target
+from sprat.compiler.tensor import round_up
+
+P = ParamSpec("P")
+ARENA_ALIGNMENT = 16
+
+
+@dataclass(eq=False)
+class Origin:
+    """The layer that a call comes from."""
+
+    label: str  # the stem of names in C, such as "conv2"
+    place: str = ""  # how messages name it
+    parts: list[str] = field(default_factory=list)  # the layer, and those that are fused into it
+    shapes: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    call: Call
+    origin: Origin
+    target: Target
+
+    @cached_property
+    def function(self) -> Function:
+        return self.call.trace(self.target)
+
+    def arguments(self) -> list[tuple[Any, Pointer | Value]]:
+        """Each operand, with the parameter that takes it."""
+        return list(zip(self.call.operands, self.function.parameters, strict=True))
+
+    def bases(self, written: bool | None = None) -> list[Any]:
+        """The memory that it touches; or only that which it writes, or only that which it does not."""
+        pointers = [(tensor, p) for tensor, p in self.arguments() if isinstance(p, Pointer)]
+        return [tensor.base for tensor, pointer in pointers if written in (None, pointer.written)]
+
+    def rebased(self, change: Callable[[Any], Any]) -> "Step":
+        """The same call on other memory."""
+
+        def visit(argument: Any) -> Any:
+            if isinstance(argument, Tensor):
+                return replace(argument, base=change(argument.base))
+            if isinstance(argument, tuple):
+                return getattr(argument, "_make", tuple)(map(visit, argument))
+            return argument
+
+        return replace(self, call=Call(self.call.kernel, *visit(self.call.args)))
+
+
+class Recording(Program):
+    """A program of one shard that keeps its calls as steps."""
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(1, target)
+        self.steps: list[Step] = []
+        self.origin = Origin("input")
+
+    def call(self, kernel: Callable[P, None], *args: P.args, **_: P.kwargs) -> None:
+        self.steps.append(Step(Call(kernel, *args), self.origin, self.target))
+
+    def all_shards(self, tensor: Tensor) -> Tensor:
+        return tensor.at(None)
+
+
+def moved(steps: Sequence[Step], places: dict[Any, Any]) -> list[Step]:
+    return [step.rebased(lambda base: places.get(base, base)) for step in steps]
+
+
+def is_constant(base: object) -> bool:
+    return isinstance(base, External) and base.keep is not None
+
+
+def executable(steps: Sequence[Step]) -> Executable:
+    """The steps as machine code for this CPU, tiled as they are for the chip."""
+    program = Program(1, replace(steps[0].target, triple=host_target().triple))
+    buffers = {base: Buffer(base.size) for step in steps for base in step.bases() if isinstance(base, Buffer)}
+    program.buffers += buffers.values()
+    for step in moved(steps, buffers):
+        program.call(step.call.kernel, *step.call.args)
+    return Executable(program)
+
+
+def with_constants_folded(steps: Sequence[Step]) -> list[Step]:
+    """Run now the calls that read constants alone, so that their results lie in flash."""
+    writers = Counter(base for step in steps for base in set(step.bases(written=True)))
+    kept: list[Step] = []
+    results: dict[Buffer, External] = {}
+    for original in steps:
+        (step,) = moved([original], results) if results.keys() & original.bases() else (original,)
+        outputs = [tensor for tensor, p in step.arguments() if isinstance(p, Pointer) and p.written]
+        is_only_writer = all(isinstance(y.base, Buffer) and writers[y.base] == 1 for y in outputs)
+        if is_only_writer and all(map(is_constant, step.bases(written=False))):
+            results |= {y.base: wrap(np.zeros(_extent(y) // y.dtype.itemsize, y.dtype)).base for y in outputs}
+            executable(moved([step], results)).run()
+        else:
+            kept.append(step)
+    return kept
+
+
+def _extent(tensor: Tensor) -> int:
+    """The bytes from the start of a tensor's memory to the end of its last element."""
+    last = sum(max(0, (n - 1) * stride) for n, stride in zip(tensor.shape, tensor.strides, strict=True))
+    return (tensor.offset.fixed + last + 1) * tensor.dtype.itemsize
+
+
+def plan_arena(steps: Sequence[Step]) -> tuple[dict[Buffer | Step, int], int]:
+    """The offset of each buffer and of each step's workspace, and the bytes that they span."""
+    needs: dict[Buffer | Step, Buffer] = {}
+    for number, step in enumerate(steps):
+        sizes: list[tuple[Buffer | Step, int]] = [(step, step.function.workspace_bytes)]
+        sizes += [
+            (t.base, _extent(t)) for t, _ in step.arguments() if isinstance(getattr(t, "base", None), Buffer)
+        ]
+        for owner, size in filter(lambda item: item[1], sizes):
+            need = needs.setdefault(owner, Buffer(0, first_use=number))
+            need.size, need.last_use = max(need.size, round_up(size, 4)), number
+    offsets, span = place(list(needs.values()))
+    return {owner: offsets[need] for owner, need in needs.items()}, round_up(max(span, 1), ARENA_ALIGNMENT)
+
+
+@dataclass
+class Prediction:
+    """The steps that take one sample from `input` to `output` and `label`."""
+
+    steps: list[Step]
+    input: Tensor
+    output: Tensor
+    label: Tensor = field(default_factory=lambda: slot((1, 1, 1), I32))
+
+    def run(self, samples: Array) -> Array:
+        """The outputs for contiguous float32 samples of the right shape."""
+        outputs = np.empty((len(samples), *self.output.shape[1:-1]), np.float32)
+        program = executable(self.steps)
+        program.bind(self.label, np.zeros(1, np.int32))
+        for sample, output in zip(samples, outputs, strict=True):
+            program.bind(self.input, sample)
+            program.bind(self.output, output)
+            program.run()
+        return outputs

@@ -1,0 +1,179 @@
+"""From PyTorch's modules to Sprat's layers."""
+
+import copy
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from sprat import nn
+from sprat.arrays import Array
+from sprat.compiler import Shape
+from sprat.export import torch_modules as own
+from sprat.export.torch_table import BATCH_NORMS, PADS, TWINS, paired_weights
+from sprat.nn.layer import ShapeError
+
+_KINDS = {twin.module: kind for kind, twin in TWINS.items()} | dict.fromkeys(
+    BATCH_NORMS.values(), nn.BatchNorm
+)
+_GLOBAL_POOLS = torch.nn.AdaptiveAvgPool1d, torch.nn.AdaptiveAvgPool2d
+_TOLERANCE = 1e-3
+
+
+def model_of(module: torch.nn.Module, shape: Shape) -> nn.Sequential:
+    if not isinstance(module, torch.nn.Module):
+        raise TypeError(f"Expected a torch.nn.Sequential, not {type(module).__name__}.")
+    reader = _Reader(shape, None)
+    model = nn.Sequential(*reader.read(module), input_shape=shape)
+    vars(model).update(copy.deepcopy(getattr(module, "sprat_facts", {})))
+    _check_agreement(model, module, shape, reader)
+    return model
+
+
+def _leaves(module: torch.nn.Module, path: str = "") -> Iterator[tuple[str, torch.nn.Module]]:
+    if isinstance(module, torch.nn.Sequential) and type(module).forward is torch.nn.Sequential.forward:
+        for name, inner in module._modules.items():  # named_children would skip a module's second use
+            yield from _leaves(inner, f"{path}{name}.") if inner is not None else ()
+    elif not isinstance(module, torch.nn.Identity):
+        yield path.rstrip("."), module
+
+
+class _Reader:
+    """Follows a sample through modules. `shape` is always as Sprat sees it, with channels last."""
+
+    def __init__(self, shape: Shape, first: bool | None) -> None:
+        self.shape = shape
+        self.first = first  # whether PyTorch has the channels first here; None until a module tells
+        self.takes_first: Shape | None = None  # the module's own input shape, if its channels come first
+        self.order: Array | None = None  # after a Flatten: the place in PyTorch of each of Sprat's features
+        self.padding: tuple[int, ...] = ()  # that waits for its convolution
+
+    def read(self, module: torch.nn.Module) -> list[nn.Layer]:
+        layers = []
+        for path, leaf in _leaves(module):
+            try:
+                if (layer := self._layer(leaf)) is not None:
+                    self.shape = layer.output_shape(self.shape)
+                    layers.append(layer)
+            except ShapeError as error:
+                hint = " input_shape has the channels last, as in (128, 6) for PyTorch's (6, 128)."
+                message = str(error).split(" Use ")[0].split(" Channels come")[0]
+                raise ValueError(f"Module {path} ({type(leaf).__name__}) {message}{hint}") from None
+            except NotImplementedError as error:
+                name = f"Module {path}" if path else "The module"
+                raise ValueError(f"{name} ({type(leaf).__name__}) {error}") from None
+        if self.order is not None or self.padding:
+            raise ValueError("The module ends in Flatten or in padding. End it with a Linear layer.")
+        return layers
+
+    def _face(self, first: bool, axes: int) -> None:
+        if self.first is None and first:
+            self.takes_first = (
+                (1, *self.shape) if len(self.shape) == axes else (self.shape[-1], *self.shape[:-1])
+            )
+        elif self.first is not None and self.first != first:
+            raise NotImplementedError("works on another axis than the channels, which Sprat's layers cannot.")
+        self.first = first
+
+    def _layer(self, module: Any) -> nn.Layer | None:
+        if isinstance(module, own.ChannelsFirst | own.ChannelsLast):
+            self.first = isinstance(module, own.ChannelsFirst)
+            return None
+        if type(module) in PADS.values():
+            self.padding = tuple(module.padding)
+            return None
+        if isinstance(module, _GLOBAL_POOLS) and module.output_size in (1, (1,), (1, 1), [1], [1, 1]):
+            self._face(True, 1 + _GLOBAL_POOLS.index(type(module)))
+            return nn.GlobalAvgPool()
+        if (kind := _KINDS.get(type(module))) is None:
+            raise NotImplementedError(
+                "has no Sprat layer. Use a torch.nn.Sequential of those in docs/export.md."
+            )
+        if self.padding and not hasattr(module, "padding_mode"):
+            raise NotImplementedError("follows a padding module. Only a convolution may.")
+        if kind is nn.Flatten and len(self.shape) > 1:
+            places = np.arange(math.prod(self.shape))
+            self.order = places.reshape(self.shape[-1], -1).T.ravel() if self.first else None
+            self.first = False
+        elif (first := TWINS[kind].channels_first) is not None and (
+            len(self.shape) > 1 or hasattr(kind, "axes")
+        ):
+            softmax_first = kind is nn.Softmax and module.dim == 1
+            self._face(first or softmax_first, getattr(kind, "axes", len(self.shape) - 1))
+        if kind is nn.Residual:
+            main, skip = (
+                _Reader(self.shape, False).read(branch) for branch in (module.layers, module.shortcut)
+            )
+            return nn.Residual(*main, shortcut=skip)
+        layer = kind(*module.shape) if kind is nn.Reshape else kind(**self._settings(kind, module))
+        layer.output_shape(self.shape)
+        self._copy_weights(layer, module)
+        return layer
+
+    def _settings(self, kind: type[nn.Layer], module: Any) -> dict[str, Any]:
+        twin, source = TWINS[kind], module.attention if kind is nn.Attention else module
+        for name, wanted in twin.fixed.items():
+            found = getattr(module, name)
+            if name == "dim":  # the channels' axis, counted from either end
+                wanted = 1 if self.first else len(self.shape)
+                found = None if found is None else found % (len(self.shape) + 1)
+            if set(np.ravel(found)) != {wanted}:
+                raise NotImplementedError(
+                    f"has {name}={found!r}, but Sprat's layer is that with {name}={wanted!r}."
+                )
+        settings = {ours: getattr(source, theirs) for ours, theirs in twin.names.items()}
+        if "bias" in settings:
+            settings["bias"] = settings["bias"] is not None
+        if kind is nn.Standardize:
+            settings = {name: values.cpu() for name, values in settings.items()}
+        if isinstance(settings.get("features"), tuple):
+            if len(settings["features"]) > 1:
+                raise NotImplementedError("normalises over several axes, and Sprat's layer over the last.")
+            settings["features"] = settings["features"][0]
+        if self.padding:
+            settings["padding"] = self._same_padding(kind, settings)
+        return {name: value for name, value in settings.items() if value is not None}
+
+    def _same_padding(self, kind: Any, settings: dict[str, Any]) -> str:
+        conv = kind(**settings | {"padding": "same"})
+        margins = sum((conv.margins(self.shape[axis], axis) for axis in reversed(range(conv.axes))), ())
+        if margins != self.padding or any(settings["padding"]):
+            raise NotImplementedError('follows a padding module that is not the same as padding="same".')
+        self.padding = ()
+        return "same"
+
+    def _copy_weights(self, layer: nn.Layer, module: torch.nn.Module) -> None:
+        for array, tensor in paired_weights(layer, module):
+            values = tensor.detach().float().cpu().numpy()
+            reorders = self.order is not None and (not isinstance(layer, nn.Dense) or values.ndim == 2)
+            array[...] = values[..., self.order] if reorders else values
+        if isinstance(layer, nn.Dense):
+            self.order = None
+        if learned := list(module.parameters()):
+            layer.trainable = any(tensor.requires_grad for tensor in learned)
+
+
+def _check_agreement(model: nn.Sequential, module: torch.nn.Module, shape: Shape, reader: _Reader) -> None:
+    """Hooks and replaced methods can make a module compute other things than its settings say."""
+    x = np.random.default_rng(0).standard_normal((2, *shape), np.float32)
+    given = torch.from_numpy(x)
+    if reader.takes_first:
+        given = (given.movedim(-1, 1) if len(shape) == len(reader.takes_first) else given).reshape(
+            2, *reader.takes_first
+        )
+    modes, like = {inner: inner.training for inner in module.modules()}, next(module.parameters(), given)
+    try:
+        with torch.no_grad():
+            y = module.eval()(given.to(like).clone())
+    finally:
+        for inner, mode in modes.items():
+            inner.training = mode
+    found = model.forward(x)
+    wanted = (y.movedim(1, -1) if reader.first else y).float().cpu().numpy()
+    tolerance = max(_TOLERANCE, 16 * torch.finfo(like.dtype).eps) * max(1, abs(wanted).max())
+    if wanted.size != found.size or not abs(found - wanted.reshape(found.shape)).max() <= tolerance:
+        raise ValueError(
+            "The module computes something else than its layers say. Has it hooks, or NaN weights?"
+        )

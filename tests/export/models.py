@@ -1,0 +1,97 @@
+"""Models to export, with weights that hide no mistake."""
+
+import runpy
+
+import numpy as np
+from export.tools import ROOT
+from reference import randomise
+
+from sprat import nn
+
+WORKLOADS = runpy.run_path(ROOT / "benchmarks/workloads.py")["WORKLOADS"]
+
+
+def every_image_layer():
+    return nn.Sequential(
+        nn.Standardize([1, -2, 30], [0.5, 2, 10]),
+        nn.Conv2D(3, 6, (3, 2), stride=(1, 2), padding="same"),
+        nn.LeakyReLU(0.2),
+        nn.MaxPool2D(2, 1),
+        nn.BatchNorm(6),
+        nn.Residual(nn.Conv2D(6, 6, 3, padding=2, dilation=2, groups=3, bias=False), nn.Tanh()),
+        nn.AvgPool2D(2),
+        nn.SiLU(),
+        nn.Reshape(-1, 3),
+        nn.Sequential(nn.Conv1D(3, 7, 3, padding=1), nn.MaxPool1D(2), nn.BatchNorm(7), nn.ReLU()),
+        nn.Residual(nn.Conv1D(7, 5, 2, padding="same"), nn.Sigmoid(), shortcut=nn.Dense(7, 5)),
+        nn.AvgPool1D(3, 2),
+        nn.Dropout(0.3),
+        nn.Flatten(),
+        nn.Dense(25, 17),
+        nn.BatchNorm(17),
+        nn.GELU(),
+        nn.Dense(17, 4),
+        nn.Softmax(),
+        input_shape=(9, 13, 3),
+    )
+
+
+def every_token_layer():
+    return nn.Sequential(
+        nn.Patches(2),
+        nn.Dense(4, 6),
+        nn.ClassToken(6),
+        nn.Positions(7, 6),
+        nn.Residual(nn.RMSNorm(6), nn.Attention(6, 2)),
+        nn.Softmax(),
+        nn.Residual(nn.FirstToken(), shortcut=nn.GlobalAvgPool()),
+        nn.LayerNorm(6),
+        nn.Dense(6, 3),
+        input_shape=(4, 6),
+    )
+
+
+def with_task(task, *layers, shape):
+    model = nn.Sequential(*layers, input_shape=shape)
+    model.task = task
+    return model
+
+
+def workload(name):
+    model = WORKLOADS[name].model()
+    model.input_shape = WORKLOADS[name].shape
+    return model
+
+
+BUILDERS = {
+    "mlp": lambda: nn.MLP([77, 17, 7, 5]),
+    "har": lambda: workload("har"),
+    "batch-norm": lambda: workload("batch-norm"),
+    "ds-cnn": lambda: workload("ds-cnn"),
+    "resnet-8": lambda: workload("resnet-8"),
+    "vit": lambda: nn.ViT((8, 8, 3), 5, patch_size=4, dim=16, depth=2, heads=2, mlp_dim=24, pool="class"),
+    "image-layers": every_image_layer,
+    "token-layers": every_token_layer,
+    "one-channel": lambda: nn.CNN2D((11, 10), 3, filters=7, fc_units=0),
+    "binary": lambda: with_task(
+        "binary", nn.Dense(7, 9), nn.Tanh(), nn.Dense(9, 1), nn.Sigmoid(), shape=(7,)
+    ),
+    "values": lambda: with_task(
+        "values", nn.Dense(1, 7), nn.ReLU(), nn.Dense(7, 2), nn.Standardize([0.1, -3], [0.5, 2]), shape=(1,)
+    ),
+    "each-step": lambda: nn.Sequential(
+        nn.Conv1D(2, 3, 3, padding="same"), nn.MaxPool1D(2, 1), input_shape=(5, 2)
+    ),
+}
+FLOAT_ONLY = "vit", "token-layers"
+
+
+def build(name, count=3):
+    """A model and samples for it."""
+    rng, model = np.random.default_rng(0), BUILDERS[name]()
+    x = rng.standard_normal((count, *model.input_shape), np.float32)
+    return randomise(model, rng), x * model[0].std + model[0].mean if name == "image-layers" else x
+
+
+def answers(model, x):
+    return model.predict(x) if model.task == "values" else model.predict_proba(x)

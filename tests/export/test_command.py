@@ -1,0 +1,125 @@
+"""`sprat export`, and the examples that start from it."""
+
+import json
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from export.tools import ROOT, board, classify_emulated, need
+from typer.testing import CliRunner
+
+import sprat
+from sprat.cli.app import app
+from sprat.tasks.reread import read_for
+
+SAMPLE = Path(sprat.__file__).parent / "tasks/sample"
+
+
+def command(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "2nd try.safetensors"
+    command("train", "--out", path)
+    return path
+
+
+def test_from_the_bundled_log_to_the_emulated_chip(trained, tmp_path):
+    report = command("export", trained, "--format", "c", "--out", tmp_path, "--name", "net", "--int8", SAMPLE)
+    assert all(word in report for word in ("Flash", "RAM", "multiply-adds", "in float", "in int8"))
+    model, header = sprat.load(trained), (tmp_path / "net.h").read_text()
+    assert all(f"{k}: {name} " in header for k, name in enumerate(model.metadata["data"]["columns"]))
+    assert f"{model.input_shape[0]} consecutive readings" in header
+    x = np.array([x for x, _ in read_for(model, SAMPLE, part="test")][::3])
+    assert np.mean(classify_emulated(tmp_path, x)[1] == model.predict(x)) > 0.97
+
+
+def test_defaults_follow_the_paths(trained, tmp_path):
+    command("export", trained, "--out", tmp_path, "--last", 1)
+    command("export", trained, "--out", tmp_path / "m.ONNX")
+    last = sprat.load(trained)[-1]
+    assert f"weights[{last.weight.size + last.bias.size}]" in (tmp_path / "model_2nd_try.h").read_text()
+    facts = {entry.key: entry.value for entry in onnx.load(tmp_path / "m.ONNX", "protobuf").metadata_props}
+    assert json.loads(facts["classes"]) == sprat.load(trained).classes
+
+
+def test_mistakes_lose_nothing(trained, tmp_path):
+    with pytest.raises(ValueError, match="the model itself"):
+        command("export", trained, "--format", "onnx", "--out", trained)
+    with pytest.raises(ValueError, match="are for --format c"):
+        command("export", trained, "--out", tmp_path / "m.onnx", "--trainable")
+    assert sprat.load(trained).classes
+
+
+def test_a_table_header_names_its_features(tmp_path):
+    rows = [
+        f"{k % 7 + 0.5 if k else ''},{('long', 'short')[k % 3 > 0]},{('cat', 'dog')[k % 2]}"
+        for k in range(40)
+    ]
+    (tmp_path / "pets.csv").write_text("\n".join(["mass */,coat,kind", *rows]))
+    command(
+        "train",
+        tmp_path / "pets.csv",
+        "--label",
+        "kind",
+        "--epochs",
+        1,
+        "--out",
+        tmp_path / "pets.safetensors",
+    )
+    command("export", tmp_path / "pets.safetensors", "--out", tmp_path)
+    header = (tmp_path / "pets.h").read_text()
+    assert all(text in header for text in ("0: mass * / ", "coat=short", "For a missing value, give: mass"))
+
+
+def test_the_adaptation_example(tmp_path):
+    """The new wearer's sensor is tilted, so that sitting reads as the others' standing does."""
+    need(*board.TOOLS)
+    rng = np.random.default_rng(0)
+    for name, tilts in ("known", [0, 0.1, -0.1]), ("new", [1]):
+        rows = [
+            f"{name}{subject},{activity},{level + tilt + rng.normal(0, 0.2):.3f}"
+            for subject, tilt in enumerate(tilts)
+            for level, activity in enumerate(("sit", "stand"))
+            for _ in range(1600)
+        ]
+        (tmp_path / f"{name}.csv").write_text("\n".join(["subject,activity,x", *rows]))
+    model = tmp_path / "model.safetensors"
+    command(
+        "train", tmp_path / "known.csv", "--label", "activity", "--window", 8, "--epochs", 2, "--out", model
+    )
+    printed = board.execute([sys.executable, board.HERE / "adapt.py", model, "new.csv"], tmp_path)
+    before, after = map(float, re.findall(r"([\d.]+)%", printed.splitlines()[-1]))
+    assert before < 60 < 90 < after
+
+
+STAND_INS = {
+    "Arduino_LSM9DS1.h": """
+        struct { void begin(long), println(const char *); explicit operator bool(); } Serial;
+        struct {
+            int begin(), accelerationAvailable(), gyroscopeAvailable();
+            int readAcceleration(float &, float &, float &), readGyroscope(float &, float &, float &);
+        } IMU;""",
+    "freertos/FreeRTOS.h": "#define pdMS_TO_TICKS(ms) (ms)",
+    "freertos/task.h": "void vTaskDelay(unsigned ticks);",
+}
+
+
+@pytest.mark.parametrize(
+    ("path", "language"), [("arduino/classify/classify.ino", "c++"), ("esp-idf/main/main.c", "c")]
+)
+def test_the_vendor_examples_fit_the_header(path, language, tmp_path):
+    """Against stand-ins for the vendors' headers, so this shows no more than that."""
+    need("g++")
+    sprat.export_c(sprat.nn.CNN1D((32, 6), 3), tmp_path, name="motion")
+    (tmp_path / "freertos").mkdir()
+    for name, text in STAND_INS.items():
+        (tmp_path / name).write_text(text + "\n")
+    source = shutil.copy(ROOT / "examples" / path, tmp_path)
+    assert board.execute(["g++", "-fsyntax-only", "-w", "-I.", "-x", language, source], tmp_path) == ""

@@ -1,0 +1,103 @@
+"""Calibration, and the check of int8 against float."""
+
+import numpy as np
+import pytest
+from export.models import build, with_task
+
+import sprat
+from sprat import data, nn
+
+
+def calibrated(model, samples, **options):
+    return sprat.export_c(model, None, name="net", int8=samples, **options)
+
+
+def lopsided():
+    """The class lies in a column that is a million times smaller than the other."""
+    x = np.random.default_rng(0).standard_normal((400, 2), np.float32) * np.float32([1e-3, 1e3])
+    model = nn.MLP([2, 2])
+    model[0].weight = [[-1e4, 1e4], [0, 0]]
+    return model, x, (x[:, 0] > 0).astype(int)
+
+
+def test_a_large_drop_is_an_error_and_writes_nothing(tmp_path):
+    model, x, y = lopsided()
+    for samples in (x, y), x:
+        with pytest.raises(ValueError, match=r"loses too much.*100\.00% in float.*Standardize"):
+            sprat.export_c(model, tmp_path, name="net", int8=samples)
+    assert not list(tmp_path.iterdir())
+    assert calibrated(model, (x, y), max_drop=1).comparison.int8_score < 0.6
+    model.task = "values"
+    with pytest.raises(ValueError, match="loses too much"):
+        calibrated(model, (x, model.predict(x)))
+
+
+def test_standardize_cures_it():
+    _, x, y = lopsided()
+    model = nn.Sequential(nn.Flatten(), nn.Standardize(0, [1e-3, 1e3]), nn.Dense(2, 2), input_shape=(1, 2))
+    model[2].weight = [[-10, 10], [0, 0]]
+    export = calibrated(model, (x, y))
+    assert export.comparison.int8_score == np.mean(export.outputs(x).argmax(1) == y) > 0.98
+    assert "100.00% in float" in str(export)
+
+
+def test_a_glitch_in_the_data_does_not_coarsen_the_grid():
+    model, x = build("mlp", 500)
+    spoiled = x.copy()
+    spoiled[3, 5] = 32767
+    assert abs(calibrated(model, spoiled).outputs(x) - model.predict_proba(x)).mean() < 0.005
+
+
+def test_every_form_of_data_gives_the_same_model():
+    model, x = build("mlp", 70)
+    y = model.predict(x)
+    dataset = data.TensorDataset(x, y)
+    forms = (
+        (x, y),
+        dataset,
+        data.DataLoader(dataset, 16),
+        list(zip(x, y, strict=True)),
+        x.astype(np.float64),
+        data.TensorDataset(x),
+    )
+    assert len({calibrated(model, form).outputs(x).tobytes() for form in forms}) == 1
+
+
+def test_outputs_of_very_different_sizes_keep_their_precision():
+    model = with_task("values", nn.Dense(3, 3), shape=(3,))
+    model[0].weight, model[0].bias = np.diag([1e-4, 1e5, 0]), [0, 1e7, 2.5]
+    x = np.random.default_rng(0).uniform(-1, 1, (100, 3)).astype(np.float32)
+    errors = abs(calibrated(model, x).outputs(x) - model.predict(x)).max(0)
+    assert (errors < [1e-6, 1e3, 1e-2]).all()
+
+
+def test_dead_layers_and_constant_inputs():
+    model = nn.MLP([3, 4, 2])
+    model[0].weight[...], model[2].bias = 0, [1, 0]
+    x = np.zeros((5, 3), np.float32)
+    np.testing.assert_allclose(calibrated(model, x).outputs(x), model.predict_proba(x), atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("layer", "place"),
+    [(nn.LayerNorm(4), "1"), (nn.Attention(4, 2), "1"), (nn.Positions(3, 4), "1"), (nn.ClassToken(4), "1")],
+)
+def test_an_unsupported_layer_is_refused_by_name(layer, place):
+    model = nn.Sequential(nn.Dense(4, 4), layer, input_shape=(3, 4))
+    with pytest.raises(ValueError, match=rf"Layer {place} \({type(layer).__name__}\) has no int8 form"):
+        calibrated(model, np.ones((2, 3, 4)))
+
+
+@pytest.mark.parametrize(
+    ("samples", "complaint"),
+    [
+        (True, "takes the data"),
+        (np.ones((5, 76)), r"shape \(77,\)"),
+        (np.ones((0, 77)), "empty"),
+        (np.where(np.arange(5)[:, None] == 3, np.nan, np.ones((5, 77))), "Sample 3 has NaN"),
+        ((np.ones((2, 77)), [0, 9]), "label 9"),
+    ],
+)
+def test_bad_calibration_data_is_refused(samples, complaint):
+    with pytest.raises((ValueError, TypeError), match=complaint):
+        calibrated(build("mlp")[0], samples)

@@ -1,0 +1,41 @@
+import json
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from export.models import BUILDERS, answers, build
+
+import sprat
+from sprat.export.onnx_graph import LAYERS
+from sprat.nn.model_file import built_in_layers
+
+
+def session(model, path):
+    sprat.export_onnx(model, path)
+    onnx.checker.check_model(path, full_check=True)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(path, options)
+
+
+def test_the_table_has_every_layer():
+    assert set(LAYERS) == set(built_in_layers().values())
+
+
+@pytest.mark.parametrize("name", BUILDERS)
+def test_onnx_runtime_agrees_at_any_batch_size(name, tmp_path):
+    model, x = build(name, 33)
+    runtime, wanted = session(model, tmp_path / "model.onnx"), answers(model, x)
+    for size in 1, 33:
+        outputs, *labels = runtime.run(None, {"input": x[:size]})
+        np.testing.assert_allclose(outputs, wanted[:size], atol=1e-4, rtol=0, strict=True)
+    assert [found.tolist() for found in labels] == [model.predict(x).tolist()] * (model.task != "values")
+
+
+def test_class_names_and_metadata_travel_along(tmp_path):
+    model, _ = build("binary")
+    model.classes, model.metadata = ['"no"', "sí"], {"rate": 50}
+    found = session(model, tmp_path / "model.onnx").get_modelmeta().custom_metadata_map
+    assert json.loads(found["classes"]) == model.classes
+    assert (found["task"], json.loads(found["metadata"])) == ("binary", {"rate": 50})

@@ -1,0 +1,107 @@
+"""Training in C, against the trainer."""
+
+import copy
+import functools
+from pathlib import Path
+
+import numpy as np
+import pytest
+from export.models import answers, build
+from export.tools import ROOT, SANITIZERS, run_emulated, run_here
+
+import sprat
+from sprat import nn
+
+DRIVER = Path(__file__).with_name("train.c")
+RUNNERS = {
+    "gcc": lambda *arguments: run_here("gcc", *arguments, *SANITIZERS),
+    "clang": functools.partial(run_here, "clang"),
+    "cortex-m4": run_emulated,
+}
+
+
+def train_in_c(folder, batches, runner="gcc"):
+    parts = [np.asarray(part, np.float32).tobytes() for batch in batches for part in batch]
+    (folder / "batches.bin").write_bytes(b"".join(parts))
+    return np.array(RUNNERS[runner](folder, DRIVER, "net.c").split(), float)
+
+
+@pytest.mark.parametrize(
+    ("name", "learning", "optimizer", "loss", "size", "runner"),
+    [
+        ("mlp", None, sprat.Adam(1e-3), "cross_entropy", 1, "clang"),
+        ("har", None, sprat.SGD(0.003, momentum=0.9), "cross_entropy", 2, "cortex-m4"),
+        ("batch-norm", [-1], sprat.SGD(0.01), "cross_entropy", 1, "cortex-m4"),
+        ("image-layers", None, sprat.SGD(0.01, weight_decay=0.1), "cross_entropy", 8, "gcc"),
+        ("image-layers", [5, 14], sprat.AdamW(1e-3), "cross_entropy", 3, "gcc"),
+        ("token-layers", None, sprat.SGD(0.01), "cross_entropy", 2, "gcc"),
+        ("binary", None, sprat.Adam(1e-2), "binary_cross_entropy", 4, "gcc"),
+        ("values", None, sprat.Adam(1e-2), "mae", 4, "gcc"),
+    ],
+)
+def test_fifty_steps_follow_python(name, learning, optimizer, loss, size, runner, tmp_path):
+    model, x = build(name, 50 * size)
+    for layer in model if learning else ():
+        layer.trainable = any(layer is model[index] for index in learning)
+    rng, outputs = np.random.default_rng(1), model.output_shape(model.input_shape)
+    y = rng.integers(0, outputs[0], len(x)) if model.task == "classes" else rng.random((len(x), *outputs))
+    batches = list(zip(np.split(x, 50), np.split(y, 50), strict=True))
+    sprat.export_c(
+        model, tmp_path, name="net", trainable=True, optimizer=optimizer, loss=loss, batch_size=size
+    )
+    losses, returned = train_in_c(tmp_path, batches, runner), copy.deepcopy(model)
+    trainer = sprat.Trainer(model, optimizer, loss)
+    np.testing.assert_allclose(losses, [trainer.step(*batch) for batch in batches], atol=1e-3, rtol=0)
+
+    sprat.load_c_weights(returned, tmp_path / "state.bin")
+    np.testing.assert_allclose(answers(returned, x), answers(model, x), atol=1e-3, rtol=0)
+    on_chip = np.fromfile(tmp_path / "state.bin", np.float32)[-outputs[0] :]
+    np.testing.assert_allclose(on_chip, answers(returned, x)[-size], atol=1e-4, rtol=0)
+
+
+def test_a_bad_batch_changes_nothing(tmp_path):
+    model, x = build("mlp")
+    sprat.export_c(model, tmp_path, name="net", trainable=True)
+    bad = [(x[0], 5), (x[0], -1), (x[0], 0.5), (x[0] * np.inf, 1), (x[0] * np.nan, 1)]
+    losses = train_in_c(tmp_path, [*bad, (x[0], 1), (x[1], 2)])
+    trainer = sprat.Trainer(model, sprat.Adam())
+    assert np.isnan(losses[:5]).all()
+    np.testing.assert_allclose(losses[5:], [trainer.step(x[k : k + 1], [k + 1]) for k in (0, 1)], atol=1e-5)
+
+
+def test_the_stored_state_of_version_1_opens():
+    model = nn.MLP([2, 3, 2])
+    model[0].trainable, first = False, model[0].weight.copy()
+    sprat.load_c_weights(model, ROOT / "tests/fixtures/device_state_v1.bin")
+    assert model[2].weight.tolist() == [[1, 2], [3, 4], [5, 6]]
+    assert model[2].bias.tolist() == [-1, 0.5]
+    assert (model[0].weight == first).all()
+
+
+def test_a_state_that_does_not_fit_is_refused():
+    state, model = (ROOT / "tests/fixtures/device_state_v1.bin").read_bytes(), nn.MLP([2, 3, 2])
+    with pytest.raises(ValueError, match="same layers frozen"):
+        sprat.load_c_weights(model, state)
+    model[0].trainable, before = False, model[2].weight.copy()
+    for content, complaint in (
+        (state[:39], "cut short"),
+        (b"", "not the state"),
+        (state[:36] + b"\xff" * 4, "finite"),
+    ):
+        with pytest.raises(ValueError, match=complaint):
+            sprat.load_c_weights(model, content)
+    assert (model[2].weight == before).all()
+
+
+def test_settings_that_cannot_work_are_refused():
+    model, x = build("mlp")
+    export = functools.partial(sprat.export_c, model, None, name="net")
+    with pytest.raises(ValueError, match="not both"):
+        export(trainable=True, int8=x)
+    with pytest.raises(ValueError, match="Add trainable=True"):
+        export(optimizer=sprat.SGD())
+    with pytest.raises(ValueError, match="does not suit"):
+        export(trainable=True, loss="mse")
+    model.trainable = False
+    with pytest.raises(ValueError, match="nothing to train"):
+        export(trainable=True)

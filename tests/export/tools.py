@@ -1,0 +1,39 @@
+"""Compilers and the emulator. Where one is missing a test skips, but in CI it fails."""
+
+import functools
+import os
+import runpy
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+STRICT = "-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Werror"
+SANITIZERS = "-fsanitize=address,undefined", "-fno-sanitize-recover=all"
+board = SimpleNamespace(**runpy.run_path(ROOT / "examples/cortex-m4/board.py"))
+
+
+def need(*programs):
+    if missing := [program for program in programs if not shutil.which(program)]:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{', '.join(missing)} is not installed")
+
+
+def run_here(compiler, folder, *arguments):
+    need(compiler)
+    board.execute([compiler, *STRICT, "-I.", *arguments, "-lm", "-o", "program"], folder)
+    return board.execute(["./program"], folder)
+
+
+def run_emulated(folder, *arguments):
+    need(*board.TOOLS)
+    return board.run(folder, *STRICT, *arguments)
+
+
+def classify_here(folder, x, compiler="gcc", flags=SANITIZERS):
+    return board.classify(folder, x, *flags, runner=functools.partial(run_here, compiler))[:2]
+
+
+def classify_emulated(folder, x):
+    return board.classify(folder, x, runner=run_emulated)
