@@ -15,6 +15,7 @@ from sprat.data.dataset import root_of
 from sprat.data.epoch import Epoch, Sampler, cumulative
 from sprat.data.fetch import Collate, Fetcher
 from sprat.data.gather import Gather, gathered_batches
+from sprat.data.handover import checked_device, handed_over
 from sprat.data.pool import Pool
 from sprat.data.split import Indices
 from sprat.data.transforms import AnyTransform, Stage, apply_stages, checked_transforms, split_stages
@@ -32,6 +33,7 @@ class DataLoader:
     The batches are a function of the settings and the epoch; `threads` changes only the speed.
     `weights` draws `len(dataset)` samples an epoch, with replacement. `collate` turns a list of
     samples into a batch. `rank` of `world_size` processes each take their own share of an epoch.
+    `to="torch"` or `"jax"` yields that framework's tensors, on `device` if one is given.
 
     >>> [y.tolist() for x, y in DataLoader([(0.5, 0), (1.5, 1), (2.5, 0)], 2)]
     [[0, 1], [0]]
@@ -61,10 +63,7 @@ class DataLoader:
             raise ValueError(f"threads must be at most {MOST_THREADS}, not {threads}.")
         if collate is not None and not callable(collate):
             raise TypeError(f"collate must be a function of a list of samples, not {collate!r}.")
-        if to != "numpy" or device is not None:
-            raise ValueError(
-                "Batches are NumPy arrays only. Wrap them with torch.from_numpy or jax.numpy.asarray."
-            )
+        self.to, self.device = to, checked_device(to, device)
         self.dataset = dataset
         self.transforms = checked_transforms(transform)
         self.collate = collate
@@ -104,7 +103,9 @@ class DataLoader:
         return self.sampler.n_batches(len(self.dataset))
 
     def __iter__(self) -> Iterator[Any]:
-        return self.batches(self.begin_epoch())
+        if self.to == "numpy":
+            return self.batches(self.begin_epoch())
+        return handed_over(self.batches, self.begin_epoch(), self.to, self.device)
 
     def begin_epoch(self) -> Epoch:
         """Start a new pass as `iter` does, for a caller that takes the samples itself."""

@@ -71,6 +71,8 @@ def split_reading(reading: Reading, path: Path, options: DataOptions, test: Path
             rule = "by group" if train.groups is not None else "at random"
             rule += ", stratified by class" if train.groups is None and train.classes else ""
             train, given["test"] = train.split(seed=seed)
+    for name in [name for name, part in given.items() if not len(part)]:
+        raise ValueError(f"The {name} part of {test or path} holds no samples.")
     parts = Parts(train, given.get("val"), given["test"], rule, schema, notes)
     notes += _absent_classes(parts)
     return parts

@@ -12,6 +12,7 @@ MODELS = "cnn", "mlp", "linear", "vit"
 _ALIASES = {"cnn1d": "cnn", "cnn2d": "cnn"}
 _SIGNALS = "recordings", "signals"
 _MOST_ROWS_TO_COMPARE = 200_000
+_LEAST_ROWS_TO_PROLONG = 1000  # with fewer, the validation part is too small to show overfitting
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ def _epochs(count: int, usual: int, least: int, most: int) -> int:
 
 
 def candidates(schema: Schema, count: int, model: str | None, epochs: int | None) -> list[Recipe]:
-    """Recipes to try on validation data, in order, until one is worse. The middle one is the default."""
+    """The default recipe, and then others to try on validation data until one of them beats it."""
     first = default_recipe(schema, count, model)
     if epochs is not None:
         first = replace(first, epochs=whole_number(epochs, "epochs"))
@@ -100,5 +101,6 @@ def candidates(schema: Schema, count: int, model: str | None, epochs: int | None
         return [first, replace(first, rotation=0.0, flip=False)]
     # How long a table can be trained on depends on how noisy its labels are.
     if first.model == "mlp" and epochs is None and count <= _MOST_ROWS_TO_COMPARE:
-        return [replace(first, epochs=math.ceil(first.epochs * factor)) for factor in (0.25, 1, 4)]
+        factors = (1, 0.25, 4) if count >= _LEAST_ROWS_TO_PROLONG else (1, 0.25)
+        return [replace(first, epochs=math.ceil(first.epochs * factor)) for factor in factors]
     return [first]

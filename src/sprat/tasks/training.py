@@ -80,7 +80,7 @@ def _choose(
 ) -> tuple[Recipe, History | None]:
     halves = parts.for_choosing(seed) if len(recipes) > 1 else None
     if halves is None or len(halves[1]) < _LEAST_TO_COMPARE_ON:
-        return recipes[(len(recipes) - 1) // 2], None
+        return recipes[0], None
     train, val = halves
     if say:
         say(f"Comparing recipes on {len(val):,} validation samples")
@@ -91,6 +91,6 @@ def _choose(
         model, history = fit(short, train, parts.schema, val=val, seed=seed)
         margin = _AUGMENTATION_MARGIN if is_augmented and not trials else 1
         trials.append((margin * score(model, val).loss, recipe, history))
-        if trials[-1][0] > trials[0][0]:
+        if trials[-1][0] < trials[0][0]:
             break
     return min(trials, key=lambda trial: trial[0])[1:]

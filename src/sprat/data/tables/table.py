@@ -134,7 +134,7 @@ def read_rows(
         data = scanner.read(choice.plan([]))
         labels = choice.labels(data)
         table = Table(data, choice, labels, choice.schema("table", scanner, labels))
-    table.notes += filter(None, [found.sentinel(choice.columns)])
+    table.notes += filter(None, [found.sentinel(choice.columns), *_filled(data, choice)])
     if task is None and len(table.classes or ()) > 2 and _is_a_scale(table.classes or []):
         table.notes.append(
             f"The numbers in {choice.label!r} count as classes. If they are a quantity, give task='values'."
@@ -149,6 +149,18 @@ def read_rows(
     return table
 
 
+def _filled(data: Rows, choice: Choice) -> list[str]:
+    """A note on missing numbers."""
+    counts = np.zeros(data.numbers.shape[1], np.int64)
+    for part in sweep(data.numbers):
+        if (gaps := np.isnan(data.numbers[part])).any():
+            counts += gaps.sum(0)
+    if not counts.any():
+        return []
+    names = [name for name, count in zip(choice.plan([]).numbers, counts, strict=True) if count]
+    return [f"Missing numbers take the training median: {counts.sum():,} in {listing(names, 5)}."]
+
+
 def _is_a_scale(classes: list[Any]) -> bool:
     return all(isinstance(name, int) for name in classes) and classes[0] != 0
 
@@ -159,6 +171,7 @@ def table_like(scanner: Scanner, schema: Schema, labels: bool | None) -> Table:
         choice = choice._replace(label=None)
     data = scanner.read(choice.plan([]))
     table = Table(data, choice, choice.labels(data, schema["classes"]), schema)
+    table.notes += _filled(data, choice)
     for name in choice.categorical:
         values = data.texts[name].values
         new = [values[k] for k in np.flatnonzero(encoding.inputs_of(table._encoding, name, values) < 0)]

@@ -1,0 +1,91 @@
+"""The work of a trial, which any process on any machine can do. Its results are plain JSON."""
+
+import math
+import sys
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sprat.data import DataLoader, Dataset, Subset
+from sprat.data.tables import Schema
+from sprat.export.c_files import CExport, export_c
+from sprat.nn import Sequential
+from sprat.nn.summary import count_parameters
+from sprat.tasks.fitting import fit, score
+from sprat.tasks.nets import build, fit_scaling
+from sprat.tasks.recipes import Recipe
+from sprat.tasks.search.folds import Fold
+from sprat.tasks.search.space import shrunk
+from sprat.train.evaluation import Evaluation
+
+_CALIBRATION_SAMPLES = 200  # of a trial. The winner gets as many as any export.
+_SAMPLES_AT_ONCE = 1024
+
+
+@dataclass(frozen=True)
+class Work:
+    """What all trials share, and so what is sent once to each machine."""
+
+    folds: list[Fold]
+    schema: Schema
+    seed: int
+    int8: bool
+
+    def exported(self, model: Sequential, calibration: Dataset) -> CExport:
+        """What int8 loses shows in the score, so it is no error here."""
+        int8 = calibration if self.int8 else None
+        return export_c(model, None, name="model", int8=int8, max_drop=sys.float_info.max)
+
+
+def fit_budget(work: Work, recipe: Recipe, max_flash: float, max_ram: float) -> dict[str, Any]:
+    """A recipe's sizes before any training, once it has been shrunk as far as the budget needs."""
+    few, schema = _spread(work.folds[0][0], 2), work.schema
+    outputs = len(schema["classes"]) if schema["classes"] else np.size(few[0][1])
+    scaling = fit_scaling(few, schema)
+    while True:
+        model = build(recipe, scaling, tuple(schema["sample_shape"]), outputs, work.seed)
+        model.task, model.classes = schema["task"], schema["classes"]
+        excess = count_parameters(model)[0] * (1 if work.int8 else 4) / max_flash
+        if excess <= 1 or not shrunk(recipe, 1):  # else the weights alone are too many
+            export = work.exported(model, few)
+            excess = max(export.flash_bytes / max_flash, export.arena_bytes / max_ram)
+        smaller = shrunk(recipe, excess**-0.5) if excess > 1 else None
+        if smaller is None:
+            sizes = {"flash_bytes": export.flash_bytes, "ram_bytes": export.arena_bytes}
+            return sizes | {"widths": list(recipe.widths), "fits": excess <= 1}
+        recipe = smaller
+
+
+def score_fold(work: Work, recipe: Recipe, fold: int) -> float | None:
+    """Accuracy or R², as the chip would reach it. None if training diverges."""
+    train, val = work.folds[fold]
+    try:
+        # One thread, because the last bits depend on how a batch is shared out.
+        model, _ = fit(recipe, train, work.schema, seed=work.seed, threads=1)
+        result = score(model, val, threads=1)
+    except ValueError as error:
+        if "diverged" in str(error):
+            return None
+        raise
+    if work.int8:
+        result = in_int8(result, work.exported(model, _spread(train, _CALIBRATION_SAMPLES)), val)
+    return result.r2 if result.classes is None else result.accuracy
+
+
+def in_int8(result: Evaluation, export: CExport, dataset: Dataset) -> Evaluation:
+    """The evaluation of the float model, with the predictions of its export."""
+    outputs = np.concatenate([export.outputs(x) for x, _ in DataLoader(dataset, _SAMPLES_AT_ONCE, threads=1)])
+    if result.classes is None:
+        return replace(result, predictions=outputs, loss=float(np.mean((outputs - result.targets) ** 2)))
+    chances = np.take_along_axis(outputs, result.targets[:, None], 1).clip(min=1e-30)
+    return replace(result, predictions=outputs.argmax(1), loss=float(-np.log(chances).mean()))
+
+
+def plain(argument: Any) -> Any:
+    """A job's argument as JSON."""
+    return asdict(argument) if isinstance(argument, Recipe) else None if argument == math.inf else argument
+
+
+def _spread(dataset: Dataset, most: int) -> Dataset:
+    return Subset(dataset, np.linspace(0, len(dataset) - 1, min(most, len(dataset))).astype(np.int64))

@@ -1,0 +1,225 @@
+"""The search itself: Optuna proposes, workers cross-validate, and the winner meets the test part once."""
+
+import math
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from sprat.arrays import whole_number
+from sprat.data import Dataset, TensorDataset
+from sprat.data.tables import Part, Samples
+from sprat.export.c_files import CExport
+from sprat.extras import require
+from sprat.files import PathLike
+from sprat.nn import Sequential
+from sprat.randomness import check_seed
+from sprat.samples import is_pair
+from sprat.tasks import training
+from sprat.tasks.exporting import describe_input
+from sprat.tasks.fitting import fit, score
+from sprat.tasks.options import DataOptions
+from sprat.tasks.parts import Parts, read_and_split, split_reading
+from sprat.tasks.recipes import Recipe, default_recipe
+from sprat.tasks.search.folds import make_folds
+from sprat.tasks.search.jobs import Work, fit_budget, in_int8, score_fold
+from sprat.tasks.search.journal import Journal
+from sprat.tasks.search.space import default_point, propose
+from sprat.tasks.search.workers import Job, on_cores, on_ray
+from sprat.tasks.sources import SCHEMA_VERSION, Reading, _kind_of_shape
+from sprat.train.evaluation import Evaluation
+
+MOST_TRIALS, MOST_FOLDS = 10_000, 100
+_LEAST_ROUND = 8  # trials that are proposed together. Their number never depends on the machines.
+
+
+@dataclass(frozen=True)
+class Trial:
+    number: int
+    recipe: Recipe
+    flash_bytes: int
+    ram_bytes: int
+    fits: bool
+    score: float | None
+    """The mean accuracy or R² over the folds. None if the recipe does not fit, or has diverged."""
+    fold_scores: list[float | None]
+
+
+@dataclass(frozen=True)
+class Search:
+    model: Sequential = field(repr=False)
+    """The best recipe, trained on the whole training part."""
+    export: CExport = field(repr=False)
+    best: Trial
+    evaluation: Evaluation
+    """Of the export, on the test part."""
+    trials: list[Trial] = field(repr=False)
+    validation: str
+    parts: Parts = field(repr=False)
+
+    @property
+    def frontier(self) -> list[Trial]:
+        """From small to large, the trials that beat all smaller ones."""
+        kept: list[Trial] = []
+        for trial in _ranked(self.trials):
+            if not kept or trial.flash_bytes < kept[-1].flash_bytes:
+                kept.append(trial)
+        return kept[::-1]
+
+    def facts(self) -> dict[str, Any]:
+        """As plain JSON."""
+        return training.scores(self.evaluation) | {
+            "n_train": len(self.parts.train),
+            "split": self.parts.rule,
+            "validation": self.validation,
+            "int8": self.export.comparison is not None,
+            "flash_bytes": self.export.flash_bytes,
+            "ram_bytes": self.export.arena_bytes,
+            "recipe": self.model.metadata["recipe"],
+            "best": self.best.number,
+            "frontier": [trial.number for trial in self.frontier],
+            "trials": [asdict(trial) for trial in self.trials],
+            "notes": self.parts.notes,
+        }
+
+
+def search(
+    data: Any,
+    *,
+    test: PathLike | None = None,
+    trials: int = 24,
+    folds: int = 3,
+    max_flash: int | None = None,
+    max_ram: int | None = None,
+    int8: bool = True,
+    model: str | None = None,
+    epochs: int | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    ray: str | None = None,
+    journal: PathLike | None = None,
+    say: Callable[[str], None] | None = None,
+    **options: Any,
+) -> Search:
+    """The best model for a path, a data set or `(X, y)`, within a budget in bytes.
+
+    Trials run in `jobs` processes, or on the Ray cluster at the address `ray`, with the same results.
+    With `journal`, a file, the same call carries on after a crash. `say` is told of the progress.
+    `options`, such as `label=` and `group=`, say how a path is read.
+    """
+    for name, count, least, most in ("trials", trials, 1, MOST_TRIALS), ("folds", folds, 2, MOST_FOLDS):
+        if whole_number(count, name, least) > most:
+            raise ValueError(f"{name} must be at most {most:,}, not {count:,}.")
+    if ray is not None and jobs is not None:
+        raise ValueError("A Ray cluster uses all its cores. Leave jobs out.")
+    flash, ram = (
+        math.inf if limit is None else whole_number(limit, name)
+        for name, limit in (("max_flash", max_flash), ("max_ram", max_ram))
+    )
+    optuna, tell = require("optuna", "search"), say or (lambda text: None)
+    parts = _parts(data, DataOptions(**options), None if test is None else Path(test), check_seed(seed))
+    base = default_recipe(parts.schema, len(parts.train), model)
+    base = base if epochs is None else replace(base, epochs=whole_number(epochs, "epochs"))
+    halves, validation = make_folds(parts, folds, seed)
+    work = Work(halves, parts.schema, seed, int8 and base.model != "vit")  # attention has no int8 form
+    tell(f"Searching in {'int8' if work.int8 else 'float'}, validated on {validation}")
+    jobs = None if jobs is None else whole_number(jobs, "jobs")
+    done: list[Trial] = []
+    with on_cores(work, jobs) if ray is None else on_ray(work, ray) as workers:
+        record, study = Journal(journal, work), _new_study(optuna, base, seed)
+        while len(done) < trials:
+            asked = [study.ask() for _ in range(min(max(_LEAST_ROUND, len(done) // 2), trials - len(done)))]
+            recipes = [propose(trial, base, epochs is None) for trial in asked]
+            done += _round(
+                lambda jobs: record.run(workers, jobs), recipes, len(done), len(halves), flash, ram
+            )
+            for trial in done[-len(asked) :]:
+                state = optuna.trial.TrialState.PRUNED if trial.score is None else None
+                study.tell(trial.number, trial.score, state)
+            _check_any_fits(done)
+            tell(
+                f"{len(done)} of {trials} trials"
+                + "".join(f", best {t.score:.4f}" for t in _ranked(done)[:1])
+            )
+    for best in _ranked(done):
+        tell(f"Training {best.recipe}")
+        trained, _ = fit(best.recipe, parts.train, parts.schema, seed=seed)
+        trained.metadata.setdefault("input", describe_input(parts.schema))
+        export = work.exported(trained, parts.train)
+        if (
+            export.flash_bytes <= flash and export.arena_bytes <= ram
+        ):  # the trained weights have the last word
+            result = score(trained, parts.test)
+            result = in_int8(result, export, parts.test) if work.int8 else result
+            return Search(trained, export, best, result, done, validation, parts)
+    raise ValueError("No trial gave a model: each has diverged or outgrown the budget. Allow more of both.")
+
+
+def _new_study(optuna: Any, base: Recipe, seed: int) -> Any:
+    """Its proposals follow from the seed and the scores alone, so that a resumed search repeats them."""
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+        sampler = optuna.samplers.TPESampler(
+            seed=seed % 2**32, n_startup_trials=_LEAST_ROUND, constant_liar=True
+        )
+    study = optuna.create_study(direction="maximize", sampler=sampler)
+    optuna.logging.set_verbosity(verbosity)
+    study.enqueue_trial(default_point(base))
+    return study
+
+
+def _round(
+    run: Callable[[list[Job]], list[Any]], recipes: list[Recipe], first: int, folds: int, *budget: float
+) -> Iterator[Trial]:
+    sizes = run([(fit_budget, recipe, *budget) for recipe in recipes])
+    fitted = [
+        (replace(r, widths=tuple(size["widths"])), size) for r, size in zip(recipes, sizes, strict=True)
+    ]
+    results = iter(
+        run([(score_fold, r, fold) for r, size in fitted if size["fits"] for fold in range(folds)])
+    )
+    for number, (recipe, size) in enumerate(fitted, first):
+        scores = [next(results) for _ in range(folds * size["fits"])]
+        mean = fmean(scores) if scores and None not in scores else None
+        yield Trial(number, recipe, size["flash_bytes"], size["ram_bytes"], size["fits"], mean, scores)
+
+
+def _ranked(trials: list[Trial]) -> list[Trial]:
+    """The best first, and of equals the smallest."""
+    scored = [trial for trial in trials if trial.score is not None]
+    return sorted(scored, key=lambda trial: (-(trial.score or 0), trial.flash_bytes))
+
+
+def _check_any_fits(trials: list[Trial]) -> None:
+    if not any(trial.fits for trial in trials):
+        least = min(trials, key=lambda trial: trial.flash_bytes)
+        raise ValueError(
+            f"No model fits the budget. The smallest takes {least.flash_bytes:,} bytes of flash and "
+            f"{least.ram_bytes:,} of RAM. Allow more, or make the samples smaller."
+        )
+
+
+def _parts(data: Any, options: DataOptions, test: Path | None, seed: int) -> Parts:
+    if isinstance(data, Parts):
+        return data
+    if isinstance(data, str | os.PathLike):
+        return read_and_split(Path(data), options, test, seed)
+    options.only("a data set")
+    dataset, name = TensorDataset(*data) if is_pair(data) else data, Path("the data")
+    if not isinstance(dataset, Dataset):
+        raise TypeError(f"A search takes a path, (X, y) or a sprat.data.Dataset, not {type(data).__name__}.")
+    if isinstance(dataset, Samples | Part):
+        schema = dataset.schema
+    else:
+        shape, classes = dataset[0][0].shape, dataset.classes
+        schema = {"version": SCHEMA_VERSION, "kind": _kind_of_shape(name, shape, "numpy"), "byte_divisor": 1}
+        schema |= {
+            "sample_shape": list(shape),
+            "classes": classes,
+            "task": "classes" if classes else "values",
+        }
+    return split_reading(Reading({"train": dataset}, schema, []), name, options, test, seed)
