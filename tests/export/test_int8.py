@@ -32,6 +32,15 @@ def test_a_large_drop_is_an_error_and_writes_nothing(tmp_path):
         calibrated(model, (x, model.predict(x)))
 
 
+def test_the_loss_of_a_rare_class_is_an_error():
+    model, x, _ = lopsided()
+    y = (np.arange(1200) < 12).astype(int)
+    x = np.tile(x, (3, 1))
+    x[:, 0], model[0].bias, model.classes = y * 1e-3, [5, -5], ["fine", "fall"]
+    with pytest.raises(ValueError, match="'fall' is 100% right in float, 0% in int8"):
+        calibrated(model, (x, y))
+
+
 def test_standardize_cures_it():
     _, x, y = lopsided()
     model = nn.Sequential(nn.Flatten(), nn.Standardize(0, [1e-3, 1e3]), nn.Dense(2, 2), input_shape=(1, 2))
@@ -78,13 +87,10 @@ def test_dead_layers_and_constant_inputs():
     np.testing.assert_allclose(calibrated(model, x).outputs(x), model.predict_proba(x), atol=0.02)
 
 
-@pytest.mark.parametrize(
-    ("layer", "place"),
-    [(nn.LayerNorm(4), "1"), (nn.Attention(4, 2), "1"), (nn.Positions(3, 4), "1"), (nn.ClassToken(4), "1")],
-)
-def test_an_unsupported_layer_is_refused_by_name(layer, place):
+@pytest.mark.parametrize("layer", [nn.LayerNorm(4), nn.Attention(4, 2), nn.Positions(3, 4), nn.ClassToken(4)])
+def test_an_unsupported_layer_is_refused_by_name(layer):
     model = nn.Sequential(nn.Dense(4, 4), layer, input_shape=(3, 4))
-    with pytest.raises(ValueError, match=rf"Layer {place} \({type(layer).__name__}\) has no int8 form"):
+    with pytest.raises(ValueError, match=rf"Layer 1 \({type(layer).__name__}\) has no int8 form"):
         calibrated(model, np.ones((2, 3, 4)))
 
 

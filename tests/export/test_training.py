@@ -13,6 +13,7 @@ import sprat
 from sprat import nn
 
 DRIVER = Path(__file__).with_name("train.c")
+STORED = ROOT / "tests/fixtures/device_state_v1.bin"
 RUNNERS = {
     "gcc": lambda *arguments: run_here("gcc", *arguments, *SANITIZERS),
     "clang": functools.partial(run_here, "clang"),
@@ -69,28 +70,28 @@ def test_a_bad_batch_changes_nothing(tmp_path):
     np.testing.assert_allclose(losses[5:], [trainer.step(x[k : k + 1], [k + 1]) for k in (0, 1)], atol=1e-5)
 
 
-def test_the_stored_state_of_version_1_opens():
+def two_layers(frozen_weight=0.5):
     model = nn.MLP([2, 3, 2])
-    model[0].trainable, first = False, model[0].weight.copy()
-    sprat.load_c_weights(model, ROOT / "tests/fixtures/device_state_v1.bin")
+    model[0].weight[...] = frozen_weight
+    return model
+
+
+def test_the_stored_state_of_version_1_opens():
+    sprat.load_c_weights(model := two_layers(), STORED)
     assert model[2].weight.tolist() == [[1, 2], [3, 4], [5, 6]]
     assert model[2].bias.tolist() == [-1, 0.5]
-    assert (model[0].weight == first).all()
+    assert (model[0].weight == 0.5).all()
 
 
 def test_a_state_that_does_not_fit_is_refused():
-    state, model = (ROOT / "tests/fixtures/device_state_v1.bin").read_bytes(), nn.MLP([2, 3, 2])
-    with pytest.raises(ValueError, match="same layers frozen"):
-        sprat.load_c_weights(model, state)
-    model[0].trainable, before = False, model[2].weight.copy()
-    for content, complaint in (
-        (state[:39], "cut short"),
-        (b"", "not the state"),
-        (state[:36] + b"\xff" * 4, "finite"),
-    ):
+    state, model = STORED.read_bytes(), two_layers()
+    with pytest.raises(ValueError, match="another model"):
+        sprat.load_c_weights(two_layers(0.25), state)
+    damaged = {"cut short": state[:39], "not the state": b"", "not finite": state[:36] + b"\xff" * 4}
+    for complaint, content in damaged.items():
         with pytest.raises(ValueError, match=complaint):
             sprat.load_c_weights(model, content)
-    assert (model[2].weight == before).all()
+    assert (model[2].weight == two_layers()[2].weight).all()
 
 
 def test_settings_that_cannot_work_are_refused():

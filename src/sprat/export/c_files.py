@@ -15,8 +15,9 @@ from sprat.export.c_header import BANNER, header
 from sprat.export.c_selftest import selftest
 from sprat.export.c_source import Source, c_array, c_string, comment
 from sprat.export.c_training import Training
-from sprat.export.calibration import Comparison, calibrate
+from sprat.export.calibration import calibrate
 from sprat.export.checks import class_names, exportable_shape
+from sprat.export.comparison import Comparison
 from sprat.export.lowering import NONE_LIVE, float_prediction
 from sprat.export.steps import Prediction
 from sprat.files import PathLike, replacing
@@ -61,10 +62,11 @@ class CExport:
         return self._python(samples)
 
     def __str__(self) -> str:
+        kind = "int8" if self.comparison else "float"
         lines = [
             f"Flash: about {self.flash_bytes:,} bytes, of which {self.weight_bytes:,} are weights",
             f"RAM: {self.arena_bytes:,} bytes of arena",
-            f"Work: {self.multiply_adds:,} multiply-adds a sample in {'int8' if self.comparison else 'float'}",
+            f"Work: {self.multiply_adds:,} multiply-adds a sample in {kind}",
         ]
         if self.training_bytes:
             lines.append(f"Training: {self.training_bytes:,} bytes of RAM for the state and a step's arena")
@@ -75,6 +77,10 @@ class CExport:
     def write(self, folder: PathLike) -> None:
         """Earlier exports are replaced, but never a file that someone else wrote."""
         files = {Path(folder, f"{self.name}.h"): self.header, Path(folder, f"{self.name}.c"): self.source}
+        if Path(folder).is_file():
+            raise NotADirectoryError(
+                f"{folder} is a file. Give a folder for {self.name}.h and {self.name}.c."
+            )
         for path in files:
             if path.exists() and path.stat().st_size and BANNER.encode() not in path.read_bytes()[:100]:
                 raise FileExistsError(f"{path} is not an earlier export. Choose another name or folder.")

@@ -11,7 +11,6 @@ from sprat.kernels.channels import standardize
 from sprat.kernels.int8 import quantize
 
 BANNER = "Exported by Sprat"
-_AXES = {2: "time or token", 3: "row, then column"}
 
 
 def usual_range(prediction: Prediction) -> tuple[Array, Array] | None:
@@ -27,34 +26,29 @@ def usual_range(prediction: Prediction) -> tuple[Array, Array] | None:
 
 def _describe_input(model: nn.Sequential, prediction: Prediction) -> list[str]:
     shape = prediction.input.shape[1:-1]
-    order = f"float input{''.join(f'[{length}]' for length in shape)}"
-    if len(shape) > 1:
-        order += (
-            f", with the last axis changing fastest: by {_AXES.get(len(shape), 'position')}, then by channel"
-        )
     facts = model.metadata.get("input")
     facts = facts if isinstance(facts, dict) else {}
     paragraphs = [
-        f"Input: {order}. Give the raw values, in the units and the order of the training data. "
-        "Any scaling that the model has is inside.",
+        f"Input: one sample, laid out as float input{''.join(f'[{length}]' for length in shape)}, with any "
+        "channels last. Give raw values, in the units and the order of the training data. Any scaling "
+        "that the model has is inside.",
         str(facts.get("note", "")),
     ]
     names, span = list(map(str, facts.get("names", ()))), usual_range(prediction)
-    if span is None:
-        paragraphs.append(
-            "The model does not record its range. Sprat's image sets give 0 to 1, and patch records -1 to 1."
-        )
     ranges = [f"{low:.4g} to {high:.4g}" for low, high in zip(*span, strict=True)] if span else [""]
-    title = "Channels"
-    if span:
-        clips = prediction.steps[0].call.kernel is quantize
-        title += ", and the range that inputs are clipped to" if clips else ", and their mean +/- 3 std"
-    if len(names) != shape[-1]:
-        names = [""] * len(ranges) * (len(ranges) > 1)
-    rows = [f"  {k}: {name} {ranges[k % len(ranges)]}".rstrip() for k, name in enumerate(names)]
-    if rows or span:
-        paragraphs.append("\n".join([f"{title}:", *(rows or [f"  all: {ranges[0]}"])]))
-    return paragraphs
+    if span is None:
+        title = (
+            "The model does not record its range. Sprat's images run from 0 to 1, and patches from -1 to 1."
+        )
+    elif prediction.steps[0].call.kernel is quantize:
+        title = "The range, to which inputs are clipped:"
+    else:
+        title = "The usual range, as the mean +/- 3 standard deviations:"
+    if len(names) != shape[-1] and len(ranges) == 1:
+        return [*paragraphs, f"{title} {ranges[0]}"]
+    names = names if len(names) == shape[-1] else ["channel"] * len(ranges)
+    rows = [f"  {k}: {name} {ranges[k % len(ranges)]}" for k, name in enumerate(names)]
+    return [*paragraphs, "\n".join([title, *rows])]
 
 
 def header(

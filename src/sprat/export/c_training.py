@@ -3,6 +3,7 @@
 import math
 import struct
 import zlib
+from collections.abc import Container
 from pathlib import Path
 
 import numpy as np
@@ -44,10 +45,13 @@ def unfrozen(model: nn.Sequential) -> dict[str, Parameter]:
     }
 
 
-def _fingerprint(parameters: dict[str, Parameter]) -> int:
-    return zlib.crc32(
-        ";".join(f"{name}:{'x'.join(map(str, p.shape))}" for name, p in parameters.items()).encode()
-    )
+def _fingerprint(model: nn.Sequential, learning: Container[str]) -> int:
+    """Of the names and shapes of what a state holds, and of the frozen weights that it builds on."""
+    checksum = 0
+    for name, parameter in named_parameters(model).items():
+        content = f"{name}{parameter.shape}".encode() if name in learning else parameter.value.tobytes()
+        checksum = zlib.crc32(content, checksum)
+    return checksum
 
 
 def _places(parameters: list[Parameter], block: Tensor, start: int = 0) -> dict[Parameter, Tensor]:
@@ -65,14 +69,17 @@ def load_c_weights(model: nn.Sequential, state: bytes | PathLike) -> None:
     `state` is the device's `NAME_state` or its first `NAME_SAVED_BYTES`, as bytes or as a file.
     """
     content = bytes(state) if isinstance(state, bytes | bytearray | memoryview) else Path(state).read_bytes()
-    parameters = unfrozen(model)
-    count = sum(math.prod(parameter.shape) for parameter in parameters.values())
     if len(content) < _HEAD.size or _HEAD.unpack_from(content)[0] != FORMAT:
         raise ValueError("This is not the state of an exported model. Save the bytes of its NAME_state.")
-    if _HEAD.unpack_from(content)[1] != _fingerprint(parameters):
+    every = list(named_parameters(model).items())
+    # A model's file does not tell that only its last layers were exported as trainable.
+    choices = [unfrozen(model), *[dict(every[start:]) for start in range(len(every))]]
+    parameters = next((c for c in choices if _fingerprint(model, c) == _HEAD.unpack_from(content)[1]), None)
+    if parameters is None:
         raise ValueError(
-            "The state comes from other layers. Use the model that was exported, with the same layers frozen."
+            "The state comes from another model. Use the one that was exported, with the same layers frozen."
         )
+    count = sum(math.prod(parameter.shape) for parameter in parameters.values())
     if len(content) < (size := _HEAD.size + 4 * count):
         raise ValueError(f"The state is cut short: it has {len(content):,} bytes of {size:,}.")
     weights = np.frombuffer(content, "<f4", count, _HEAD.size)
@@ -166,10 +173,11 @@ class Training:
         target = "the class index" if self.model.task == "classes" else "the wanted output"
         moments = f"    float moments[{self.moments.size}]; /* the optimizer's */\n" * bool(self.moments.size)
         default_rate = "" if callable(rate) else f"#define {upper}_LEARNING_RATE {rate!r}f\n"
+        fingerprint = _fingerprint(self.model, self.parameters)
         step = comment(
             f"One step of {type(self.optimizer).__name__} on {upper}_BATCH_SIZE samples, one after the other "
             f"in `inputs`, and on {target} of each in `targets`. Returns their loss ({self.loss}) before "
-            "the step. Returns NaN, and learns nothing, if an input or the loss is not finite or a target "
+            "the step. Returns NaN, and makes no update, if an input or the loss is not finite or a target "
             "is out of range."
         )
         return f"""\
@@ -177,10 +185,11 @@ class Training:
 #define {upper}_TARGET_SIZE {self.target_size} /* floats in one sample's target */
 #define {upper}_TRAIN_ARENA_BYTES {arena_bytes} /* for {name}_train, and enough for all else */
 #define {upper}_SAVED_BYTES {_HEAD.size + self.initial.nbytes} /* of a state, for sprat.load_c_weights */
+#define {upper}_STATE_MODEL {fingerprint:#x}u /* a stored state fits if its `model` is this */
 {default_rate}
 /* All that training changes. It holds no pointers, so it may be copied to flash and back. */
 typedef struct {{
-    uint32_t format, layers;
+    uint32_t format, model;
     float weights[{self.weights.size}];
 {moments}    uint32_t steps;
 }} {name}_state;
@@ -207,7 +216,7 @@ void {name}_init({name}_state *state)
 {{
     memset(state, 0, sizeof *state);
     state->format = {FORMAT:#x}u;
-    state->layers = {_fingerprint(self.parameters):#x}u;
+    state->model = {name.upper()}_STATE_MODEL;
     memcpy(state->weights, {initial}, sizeof state->weights);
 }}
 

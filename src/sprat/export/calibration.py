@@ -1,7 +1,6 @@
-"""Fitting an int8 model to real data, and checking that it is still right on it."""
+"""Fitting an int8 model to real data."""
 
 import math
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from sprat import nn
 from sprat.arrays import Array, Field, Storage, as_numbers
 from sprat.compiler import Call, Shape, Tensor, slot
+from sprat.export.comparison import Comparison, compare
 from sprat.export.lowering import ChipGraph, lower_logits
 from sprat.export.quantize import check_supported, quantized
 from sprat.export.steps import Prediction, Step, executable, with_constants_folded
@@ -20,23 +20,6 @@ from sprat.samples import pieces, refuse_bad_samples, storage_of
 MOST_WORK = 2e9  # multiply-adds in one pass over the samples that are used
 FEWEST_SAMPLES, MOST_SAMPLES = 200, 20_000
 _KEPT = (1.0, 0.99, 0.9)  # shares of the samples that a range may cover, so that a glitch does not coarsen it
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """Float against int8. Without labels, the float model's answers stand in for them."""
-
-    measure: str  # "accuracy" or "R2"
-    float_score: float
-    int8_score: float
-    n_samples: int
-    labelled: bool
-
-    def __str__(self) -> str:
-        form = ".2%" if self.measure == "accuracy" else ".4f"
-        scores = f"{self.float_score:{form}} in float, {self.int8_score:{form}} in int8"
-        against = "" if self.labelled else " against the float model"
-        return f"{self.measure}{against} on {self.n_samples:,} calibration samples: {scores}"
 
 
 class Calibrated(NamedTuple):
@@ -57,17 +40,24 @@ def calibrate(
         raise ValueError(
             "The model's activations overflow on the calibration data, so int8 cannot hold them."
         )
-    options = []
+    best, least_error, widest = None, math.inf, None
     for share in _KEPT:
         lows, highs = np.quantile(extremes[..., 0], 1 - share, 0), np.quantile(extremes[..., 1], share, 0)
+        if widest is not None and (2 * (highs - lows) >= widest).all():
+            continue
+        widest = highs - lows
         ranges = {_result(step).base: (low, high) for step, low, high in zip(steps, lows, highs, strict=True)}
         prediction = quantized(steps, source, z, ranges, model.task)
-        options.append((prediction, prediction.run(samples)))
-    prediction, found = min(options, key=lambda option: float(abs(option[1] - wanted).mean()))
-    comparison, certain = _compare(model.task, wanted, found, labels)
-    if certain and comparison.float_score - comparison.int8_score > max_drop:
+        found = prediction.run(samples)
+        # Rare, large values may be what matters most, so they are clipped only for a clear gain.
+        if (error := float(abs(found - wanted).mean())) < least_error / 2 or best is None:
+            best, least_error = (prediction, found), error
+    assert best
+    prediction, found = best
+    comparison, complaint = compare(model, wanted, found, labels, max_drop)
+    if complaint:
         raise ValueError(
-            f"Int8 loses too much ({comparison}), so nothing was written. Inputs of very different sizes are "
+            f"Int8 loses too much ({complaint}), so nothing was written. Inputs of very different sizes are "
             "the usual cause: start the model with nn.Standardize and train again. Or export in float, "
             "or allow a larger max_drop."
         )
@@ -137,24 +127,3 @@ def _spread_samples(
         raise ValueError("The data for int8 is empty, so there is nothing to calibrate on.")
     _, samples, *labels = (column[np.argsort(kept[0])[:count]] for column in kept)
     return samples, labels[0] if labels else None
-
-
-def _compare(task: str, wanted: Array, found: Array, labels: Array | None) -> tuple[Comparison, bool]:
-    """The scores, and whether their difference is more than chance."""
-    if task == "values":
-        truth = wanted.astype(np.float64) if labels is None else labels
-        spread = ((truth - truth.mean(0)) ** 2).sum() or math.inf
-        scores = [float(1 - ((values - truth) ** 2).sum() / spread) for values in (wanted, found)]
-        # A model that is far from its targets shows large changes of R2 for small ones of its own.
-        certain = scores[0] - scores[1] > 0.05 * -scores[0]
-        return Comparison("R2", scores[0], scores[1], len(wanted), labels is not None), certain
-    if task == "binary":
-        wanted, found = (np.stack([1 - p, p], -1) for p in (wanted, found))
-    before, after = wanted.argmax(-1), found.argmax(-1)
-    truth = before if labels is None else labels.reshape(before.shape)
-    scores = [float(np.mean(answers == truth)) for answers in (before, after)]
-    changes = (before == truth).astype(float) - (after == truth)
-    if labels is None:  # a near tie that goes the other way is no loss
-        changes = wanted.max(-1) - np.take_along_axis(wanted, after[..., None], -1)[..., 0]
-    certain = changes.sum() > 2 * math.sqrt(np.count_nonzero(changes))
-    return Comparison("accuracy", scores[0], scores[1], len(wanted), labels is not None), bool(certain)

@@ -1,0 +1,63 @@
+"""Checking that an int8 model is still right."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from sprat import nn
+from sprat.arrays import Array
+from sprat.export.checks import class_names
+
+_CLASS_ALLOWANCE = 10  # times the drop that is allowed overall, which a rare class would never reach
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Float against int8. Without labels, the float model's answers stand in for them."""
+
+    measure: str  # "accuracy" or "R2"
+    float_score: float
+    int8_score: float
+    n_samples: int
+    labelled: bool
+
+    def __str__(self) -> str:
+        form = ".2%" if self.measure == "accuracy" else ".4f"
+        scores = f"{self.float_score:{form}} in float, {self.int8_score:{form}} in int8"
+        against = "" if self.labelled else " against the float model"
+        return f"{self.measure}{against} on {self.n_samples:,} calibration samples: {scores}"
+
+
+def compare(
+    model: nn.Sequential, wanted: Array, found: Array, labels: Array | None, max_drop: float
+) -> tuple[Comparison, str]:
+    """The scores and, if int8 has lost more than `max_drop` and more than chance explains, a complaint."""
+    if model.task == "values":
+        truth = wanted.astype(np.float64) if labels is None else labels
+        spread = ((truth - truth.mean(0)) ** 2).sum() or math.inf
+        before, after = (float(1 - ((values - truth) ** 2).sum() / spread) for values in (wanted, found))
+        comparison = Comparison("R2", before, after, len(wanted), labels is not None)
+        # Far from its targets, a model's R2 moves much for small changes of its outputs.
+        return comparison, str(comparison) * (before - after > max_drop * max(1, 1 - before))
+    if model.task == "binary":
+        wanted, found = (np.stack([1 - p, p], -1) for p in (wanted, found))
+    truth = wanted.argmax(-1) if labels is None else labels.reshape(wanted.shape[:-1])
+    right, still = (probabilities.argmax(-1) == truth for probabilities in (wanted, found))
+    comparison = Comparison(
+        "accuracy", float(right.mean()), float(still.mean()), len(wanted), labels is not None
+    )
+    losses = right.astype(float) - still
+    if labels is None:  # a near tie that goes the other way is no loss
+        losses = wanted.max(-1) - np.take_along_axis(wanted, found.argmax(-1, keepdims=True), -1)[..., 0]
+    if _is_real(losses, max_drop):
+        return comparison, str(comparison)
+    for number, name in enumerate(class_names(model, wanted.shape)):
+        if _is_real(losses[own := truth == number], _CLASS_ALLOWANCE * max_drop):
+            scores = f"{right[own].mean():.0%} right in float, {still[own].mean():.0%} in int8"
+            return comparison, f"the class {name!r} is {scores}"
+    return comparison, ""
+
+
+def _is_real(losses: Array, allowed: float) -> bool:
+    return bool(losses.sum() > max(allowed * losses.size, 2 * math.sqrt(np.count_nonzero(losses))))
