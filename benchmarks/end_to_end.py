@@ -19,7 +19,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from reading import write_large
+from reading import scales
 
 import sprat
 
@@ -103,18 +103,11 @@ def race(folder, _, seeds):
 
 
 def large(folder, shapes, seeds):
-    met = True
-    for shape in shapes or LARGE:
-        seconds = []
-        for size in 200_000_000, 2_000_000_000:
-            write_large(folder / "large.csv", shape, size)
-            _, taken, peak = train(f"large.csv {LARGE[shape]}", folder, seeds[0])
-            print(f"{shape} of {size / 1e9:g} GB: {taken:.1f} s, {peak / 1e9:.2f} GB")
-            seconds.append(taken)
-            met &= peak < 2e9
-        print(f"{shape}: ten times the rows take {seconds[1] / seconds[0]:.1f} times as long")
-        met &= seconds[1] <= 12 * seconds[0]
-    return met
+    return scales(
+        folder,
+        shapes or LARGE,
+        lambda path, shape: train(f"{path.name} {LARGE[shape]}", folder, seeds[0])[1:],
+    )
 
 
 if __name__ == "__main__":

@@ -96,21 +96,28 @@ def write_large(path, shape, size):
             file.write(block.replace("@", str(index % 50)))
 
 
-def large(folder, shapes):
+def scales(folder, shapes, job):
+    """Whether `job(path, shape)`, which returns seconds and peak bytes, meets the targets for large files."""
     met = True
     for shape in shapes:
         seconds = []
         for size in 200_000_000, 2_000_000_000:
             write_large(path := folder / "large.csv", shape, size)
-            took, peak = measure(f"dataset = {LARGE[shape]}" + SPLIT_AND_TOUCH, path, SPRAT)
-            print(
-                f"{shape} of {size / 1e9:g} GB, read, split and gathered: {took:.1f} s, {peak / 1e9:.2f} GB"
-            )
+            took, peak = job(path, shape)
+            print(f"{shape} of {size / 1e9:g} GB: {took:.1f} s, {peak / 1e9:.2f} GB")
             seconds.append(took)
             met &= peak < 2e9
         print(f"{shape}: ten times the rows take {seconds[1] / seconds[0]:.1f} times as long")
         met &= seconds[1] <= 12 * seconds[0]
     return met
+
+
+def large(folder, shapes):
+    return scales(
+        folder,
+        shapes,
+        lambda path, shape: measure(f"dataset = {LARGE[shape]}" + SPLIT_AND_TOUCH, path, SPRAT),
+    )
 
 
 if __name__ == "__main__":
