@@ -132,7 +132,8 @@ def test_reading_again_matches_columns_and_classes_by_name(write):
     )
     assert inputs(other).tolist() == [[5, 0, 0, 0, 0.5], [7, 0, 1, 0, 9]]
     assert other.class_labels().tolist() == [1, 1]
-    assert "'curly'" in other.notes[0]
+    assert other.notes[0] == "Missing numbers take the training median: 1 in 'mass'."
+    assert "'curly'" in other.notes[1]
     assert other.schema == schema
     unknown = write(PETS.replace("dog", "fox"))
     with pytest.raises(ValueError, match=r"Unknown classes 'fox', first in .*line 3.*'cat', 'dog'"):
