@@ -158,8 +158,9 @@ def apply_loss(
     masses: Tensor | None,
     batch: Batch,
     loss: Loss,
+    factors: Tensor | None = None,
 ) -> None:
-    """With class weights, `masses` holds every shard's `shard_weight`."""
+    """With class weights, `masses` holds every shard's `shard_weight`. `factors[group, lane]` weigh samples."""
     z, target = by_channel(z), by_channel(target)
     count = batch.size().astype(F32) * z.shape[1]
     whole = Var(count if masses is None else constant(0.0))
@@ -168,11 +169,14 @@ def apply_loss(
     scale = where(whole.value > 0.0, 1.0 / whole.value, 0.0)
 
     def term(g: Index, p: Index, lane: Index, real: Value) -> Value:
+        def weighed(value: Value) -> Value:
+            return value * factors[g, lane] if factors else value
+
         def store(c: Index, slope: Value) -> None:
             if dz:
-                by_channel(dz)[g, p, c, lane] = where(real, slope * scale, 0.0)
+                by_channel(dz)[g, p, c, lane] = where(real, slope * weighed(scale), 0.0)
 
-        return loss.of_vector(z.at(g, p, ..., lane), target.at(g, p, ..., lane), weights, store)
+        return weighed(loss.of_vector(z.at(g, p, ..., lane), target.at(g, p, ..., lane), weights, store))
 
     summed = _shard_sum(z.shape, batch, term)
     totals[0] += summed.astype(F64)

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from sprat.compiler import F32, Tensor, Value, fma, lanes, merged, minimum, sqrt
+from sprat.compiler import F32, Shape, Tensor, Value, fma, lanes, merged, minimum, sqrt
 from sprat.kernels.batch import STEPS_BEFORE, Batch
 from sprat.kernels.maths import expm1
 from sprat.kernels.matmul import Finish, assign, matmul
@@ -32,6 +32,10 @@ class Rule(ABC):
     @abstractmethod
     def finish(self, factors: Tensor) -> Finish:
         """A function of a gradient, the weight's cell and those of its moments."""
+
+    def for_shape(self, shape: Shape) -> "Rule":
+        """The rule for one parameter, with the same factors."""
+        return self
 
 
 @dataclass(frozen=True)
@@ -61,8 +65,11 @@ class SgdRule(Rule):
 class AdamRule(Rule):
     """Settings: 1 - beta1, 1 - beta2, log beta1, log beta2, eps, weight decay."""
 
-    decay: Literal["none", "gradient", "weight"]
+    decay: Literal["none", "gradient", "matrices", "weight"]
     moments: ClassVar[int] = 2
+
+    def for_shape(self, shape: Shape) -> Rule:
+        return AdamRule("gradient" if len(shape) > 1 else "none") if self.decay == "matrices" else self
 
     def factors(self, lr: Value, age: Value, settings: Tensor) -> list[Value]:
         first, second = -expm1(age * settings[2]), sqrt(-expm1(age * settings[3]))

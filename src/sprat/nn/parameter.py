@@ -12,6 +12,7 @@ from numpy.random import default_rng
 
 from sprat.arrays import Array, as_numbers
 from sprat.compiler import Shape, aligned_zeros
+from sprat.compiler.memory import aligned_copy
 
 if TYPE_CHECKING:
     from sprat.nn.layer import Layer
@@ -39,6 +40,11 @@ def he(shape: Shape, key: int) -> Array:
 zeros, ones, small = partial(_constant, 0.0), partial(_constant, 1.0), partial(_normal, 0.02)
 
 
+def writable(array: Array) -> Array:
+    """joblib unpickles large arrays as read-only maps, into which a kernel must not write."""
+    return array if array.flags.writeable else np.array(array)
+
+
 class Parameter:
     """Its arrays are made on first use and never move, so compiled programs can hold their addresses."""
 
@@ -58,9 +64,24 @@ class Parameter:
     def grad(self) -> Array:
         return aligned_zeros(self.shape)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(
+            state, **{name: writable(state[name]) for name in ("value", "grad") if name in state}
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(
+            {name: aligned_copy(v) if name in ("value", "grad") else v for name, v in state.items()}
+        )
+
+    @property
+    def is_untouched(self) -> bool:
+        """Whether it still has its first values."""
+        return "value" not in vars(self) or bool((self.value == self.initialiser(self.shape, self.key)).all())
+
     def reseed(self, key: int) -> None:
         """Draw the first values from another key, unless someone has already changed them."""
-        if "value" in vars(self) and (self.value == self.initialiser(self.shape, self.key)).all():
+        if "value" in vars(self) and self.is_untouched:
             self.value[...] = self.initialiser(self.shape, key)
         self.key = key
 

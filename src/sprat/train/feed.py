@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sprat.arrays import Array, Field, Storage, whole_number
+from sprat.arrays import Array, Field, Storage, as_numbers, whole_number
 from sprat.data import Normalize
 from sprat.data.dataset import Dataset
 from sprat.data.epoch import Epoch
@@ -36,6 +36,7 @@ class Stretch(NamedTuple):
     transforms: tuple[Transform, ...] = ()
     key: int = 0
     names: Array | None = None  # the samples' numbers in the data set, if `storage` is only a batch of it
+    weights: Array | None = None  # float32, one for each of `samples`
 
 
 def single_batch(x: object, y: object, size: int | None = None, names: Array | None = None) -> Stretch:
@@ -79,7 +80,17 @@ class Feed:
             labelled(self.storage.fields)
             self.transforms = tuple(getattr(self.loader, "transforms", ()))
         self.classes = classes_of(data)
+        self.weights: Array | None = None
         self._lookup: Array | None = None
+
+    def weigh(self, sample_weights: object) -> None:
+        with np.errstate(over="ignore"):
+            weights = as_numbers(sample_weights, "sample_weights").astype(np.float32)
+        if weights.shape != (self.n_samples,):
+            raise ValueError(f"sample_weights needs the shape ({self.n_samples},), not {weights.shape}.")
+        if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+            raise ValueError("sample_weights must be finite, none negative and not all zero.")
+        self.weights = weights
 
     def match_classes(self, known: list[Any] | None) -> None:
         """Data with some of a model's classes takes its numbers. Other classes replace the model's."""
@@ -94,9 +105,13 @@ class Feed:
 
     def epoch(self, number: int) -> Iterator[Stretch]:
         """`number` counts the trainer's epochs. A loader counts its own."""
-        if self._lookup is None:
-            return self._stretches(number)
-        return (s._replace(storage=renumbered(s.storage, self._lookup)) for s in self._stretches(number))
+        for stretch in self._stretches(number):
+            if self._lookup is not None:
+                stretch = stretch._replace(storage=renumbered(stretch.storage, self._lookup))
+            if self.weights is not None:
+                samples = stretch.samples if stretch.names is None else stretch.names
+                stretch = stretch._replace(weights=self.weights[samples])
+            yield stretch
 
     def _stretches(self, number: int) -> Iterator[Stretch]:
         if self.loader is not None:

@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -30,8 +31,8 @@ def run_identity(
     watched = val.dataset if isinstance(val, DataLoader) else val
     identity = {
         "model": describe(stepper.model),
-        "data": _digest(feed),
-        "validation data": None if val is None else _digest(Feed(watched, None, None, 0)),
+        "data": data_digest(feed),
+        "validation data": None if val is None else data_digest(Feed(watched, None, None, 0)),
         "batches": [
             feed.size,
             feed.n_batches,
@@ -57,9 +58,9 @@ def _settings(function: Any) -> Any:
     return [type(function).__name__, *dataclasses.astuple(function)] if is_builtin else "a function"
 
 
-def _digest(feed: Feed) -> str:
+def data_digest(feed: Feed) -> str:
     digest = hashlib.sha256(str(feed.n_samples).encode())
-    for array in _probes(feed):
+    for array in chain(_probes(feed), [] if feed.weights is None else [feed.weights]):
         digest.update(str(array.shape).encode() + np.ascontiguousarray(array, np.float32).tobytes())
     return digest.hexdigest()
 

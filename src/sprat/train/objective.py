@@ -61,7 +61,13 @@ class LoweredLoss:
     """Gathers the targets, which `check_targets` has passed, and keeps the loss summed over steps."""
 
     def __init__(
-        self, objective: Objective, graph: Graph, z: Tensor, field: Field, order: Tensor | None
+        self,
+        objective: Objective,
+        graph: Graph,
+        z: Tensor,
+        field: Field,
+        order: Tensor | None,
+        factors: Tensor | None = None,
     ) -> None:
         program, batch = graph.program, graph.batch
         kernel = objective._kernel(field.array.shape[1:], z.shape[1:-1])
@@ -83,7 +89,17 @@ class LoweredLoss:
             with program.only(shard):
                 totals = wrap(self._totals).at(shard)
                 graph.call(
-                    losses.apply_loss, totals, HALT, self.dz, z, target, weights, masses, batch, kernel
+                    losses.apply_loss,
+                    totals,
+                    HALT,
+                    self.dz,
+                    z,
+                    target,
+                    weights,
+                    masses,
+                    batch,
+                    kernel,
+                    factors,
                 )
 
     def take(self) -> tuple[float, float]:

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from sprat.arrays import Array
+from sprat.arrays import Array, Field
 from sprat.compiler import ANY, HALT, I64, Executable, Tensor, aligned_zeros, integer, slot, wrap
 from sprat.kernels.augment import output_shape
 from sprat.kernels.batch import halt_unless_finite
@@ -14,7 +15,7 @@ from sprat.kernels.update import MOST_FACTORS, RATES, Rule, add_squares, clippin
 from sprat.nn.gradients import reduce_gradient, store_gradients
 from sprat.nn.graph import Graph
 from sprat.nn.layer import Layer
-from sprat.nn.parameter import Parameter
+from sprat.nn.parameter import Parameter, writable
 from sprat.train.feed import Stretch
 from sprat.train.objective import LoweredLoss, Objective
 
@@ -27,6 +28,9 @@ class Moments:
         self.arrays: list[Array] = []
         self.missed = steps  # the trainer's steps that did not update it, up to `frozen_at`
         self.frozen_at: int | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, arrays=[*map(writable, state["arrays"])])
 
     def first(self, count: int) -> list[Array]:
         self.arrays += [aligned_zeros(self.shape) for _ in range(count - len(self.arrays))]
@@ -68,7 +72,10 @@ class TrainingStep:
         z, backward = graph.chain(layers, x)
         self.output_shape = z.shape[1:-1]
         self.in_turn = np.arange(stretch.size, dtype=np.int64)  # the order of a single batch
-        self.loss = LoweredLoss(objective, graph, z, fields[1], self.order)
+        self.sample_weights = factors = None
+        if stretch.weights is not None:
+            self.sample_weights, factors = graph.read(Field(stretch.weights), None, checked=False)
+        self.loss = LoweredLoss(objective, graph, z, fields[1], self.order, factors)
         assert self.loss.dz
         backward(self.loss.dz, False)
         self.rates = np.zeros(RATES, np.float32)
@@ -118,6 +125,7 @@ class TrainingStep:
             )
             for parameter in parameters:
                 slots = tuple(map(wrap, (parameter.value, *state.moments[parameter].first(rule.moments))))
-                reduce_gradient(program, slots, graph.gradients[parameter], factors, rule, scale)
+                own = rule.for_shape(parameter.shape)
+                reduce_gradient(program, slots, graph.gradients[parameter], factors, own, scale)
         for write_back in graph.after_update:
             program.host(write_back)

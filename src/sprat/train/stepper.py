@@ -41,6 +41,8 @@ class Stepper:
         executable, control = step.executable, step.control
         control[COUNT], control[KEY] = count, stretch.key
         executable.bind(step.order, np.ascontiguousarray(storage.locate(stretch.samples)))
+        if step.sample_weights and stretch.weights is not None:
+            executable.bind(step.sample_weights, stretch.weights)
         try:
             for start, stop in executable.paced(stretch.first_step, -(-count // stretch.size), RATES):
                 lr = rates(optimizer.lr, range(before + start, before + stop), fit)
@@ -92,7 +94,8 @@ class Stepper:
 
     def compiled(self, stretch: Stretch, optimizer: Optimizer) -> TrainingStep:
         model, fields, rule = self.model, stretch.storage.fields, optimizer.lowered[0]
-        key = stretch.size, form_of(fields[0]), form_of(fields[1]), stretch.transforms, rule
+        forms = form_of(fields[0]), form_of(fields[1]), stretch.weights is None
+        key = stretch.size, forms, stretch.transforms, rule
         if step := self.programs.find(key):
             return step
         if not model.collect_params():

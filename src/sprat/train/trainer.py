@@ -83,12 +83,14 @@ class Trainer:
         checkpoint: PathLike | None = None,
         progress: bool = True,
         callback: Callable[[History], object] | None = None,
+        sample_weights: object = None,
     ) -> History:
         """Train on a data set, `(X, y)` or a DataLoader.
 
         `patience` stops after that many epochs without a lower loss on `val`, and the model ends
         with the best epoch's weights. With `checkpoint`, the same call after a crash carries on.
         `callback` gets the history after each epoch, and stops the fit by returning True.
+        `sample_weights` has a factor for each training sample's loss.
         """
         feed = Feed(
             data,
@@ -97,6 +99,8 @@ class Trainer:
             self.seed,
         )
         feed.match_classes(self.model.classes)
+        if sample_weights is not None:
+            feed.weigh(sample_weights)
         patience = None if patience is None else whole_number(patience, "patience", 0)
         fit = Fit(whole_number(epochs, "epochs", 0), patience, self.epochs, self.steps)
         self._check_before_fit(feed, val, patience)
