@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-slow lint bench
 
 demo: $(VENV)/.installed
 	mkdir -p demo
@@ -11,6 +11,9 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed-test
 	$(BIN)/pytest -q -n auto
+
+test-slow: $(VENV)/.installed-test-slow
+	$(BIN)/pytest -q -m slow tests/ecosystem
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .
@@ -22,6 +25,7 @@ bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.predicting
 	$(BIN)/python -m benchmarks.startup
 	$(BIN)/python -m benchmarks.loading
+	$(BIN)/python -m benchmarks.grid_search
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

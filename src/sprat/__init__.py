@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from sprat.export.onnx_graph import export_onnx
     from sprat.export.pytorch import from_torch, to_torch
     from sprat.nn.model_file import load
+    from sprat.tasks.search import search
     from sprat.train.evaluation import Evaluation
     from sprat.train.history import History
     from sprat.train.optimizers import SGD, Adam, AdamW
@@ -30,6 +31,7 @@ else:
         "export_onnx": "export.onnx_graph",
         "from_torch": "export.pytorch",
         "load_c_weights": "export.c_training",
+        "search": "tasks.search",
         "to_torch": "export.pytorch",
     }
 
@@ -62,6 +64,7 @@ __all__ = [
     "load_c_weights",
     "nn",
     "predict",
+    "search",
     "to_torch",
 ]
 

@@ -9,6 +9,7 @@ from sprat.cli.options import as_flags
 from sprat.cli.pack import pack
 from sprat.cli.printing import plain
 from sprat.cli.profile import profile
+from sprat.cli.search import search
 from sprat.cli.train import inspect, train
 from sprat.cli.use import evaluate, predict
 
@@ -18,6 +19,7 @@ app.command("eval")(evaluate)
 app.command()(predict)
 app.command()(inspect)
 app.command()(export)
+app.command()(search)
 app.command()(pack)
 app.command()(profile)
 

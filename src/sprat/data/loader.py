@@ -39,6 +39,8 @@ class DataLoader:
     [[0, 1], [0]]
     """
 
+    batch_sampler = None  # Lightning reads it of any loader that has a `sampler`
+
     def __init__(
         self,
         dataset: Any,

@@ -25,7 +25,7 @@ class Journal:
         if self.path:
             parts = [work.folds[0][0], *[val for _, val in work.folds]]
             self._identity += [data_digest(Feed(part, None, None, 0)) for part in parts]
-            self.results = _opened(self.path)
+            self.results = read_results(self.path)
 
     def run(self, workers: Workers, jobs: Sequence[Job]) -> list[Any]:
         keys = [self._key(job) for job in jobs]
@@ -43,7 +43,8 @@ class Journal:
         return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def _opened(path: Path) -> dict[str, Any]:
+def read_results(path: Path) -> dict[str, Any]:
+    """Also starts the file, or ends a line that was cut short, so that more can be added."""
     with path.open("a+b") as file:
         file.seek(0)
         start = file.read(len(HEADER))

@@ -1,0 +1,108 @@
+"""`sprat search`."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import BadParameter, Option
+
+from sprat.cli.options import AsJson, Data, Seed, Test, with_data_options
+from sprat.cli.printing import _table, data_text, plain, say, score_text
+from sprat.tasks import describing
+from sprat.tasks.options import DataOptions
+from sprat.tasks.outputs import _free_name, check_outputs
+from sprat.tasks.parts import read_and_split
+
+if TYPE_CHECKING:
+    from sprat.tasks.search import Search
+
+_UNITS = {"": 1, "k": 1000, "m": 1000**2, "ki": 1024, "mi": 1024**2}
+
+
+def byte_count(text: str) -> int:
+    """
+    >>> byte_count("40kB"), byte_count("1.5 KiB"), byte_count("2048")
+    (40000, 1536, 2048)
+    """
+    if not (found := re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?([km]i?|)b?", text.strip().lower())):
+        raise BadParameter(f"{text!r} is no size. Write it as 40000, 40kB or 64KiB.")
+    return round(float(found[1]) * _UNITS[found[2]])
+
+
+@with_data_options
+def search(
+    data: Data,
+    *,
+    test: Test = None,
+    max_flash: Annotated[
+        int | None, Option(parser=byte_count, metavar="SIZE", help="For weights and code, as 40kB.")
+    ] = None,
+    max_ram: Annotated[
+        int | None, Option(parser=byte_count, metavar="SIZE", help="For the arena, as 8KiB.")
+    ] = None,
+    int8: Annotated[bool, Option("--int8/--float", help="The form that is measured and scored.")] = True,
+    trials: Annotated[int, Option(min=1, help="The recipes to try.")] = 24,
+    folds: Annotated[int, Option(min=2, help="The parts of the cross-validation.")] = 3,
+    model: Annotated[
+        str | None, Option(help="cnn, mlp, linear or vit. By default what suits the data.")
+    ] = None,
+    epochs: Annotated[int | None, Option(min=1, help="Of every trial.")] = None,
+    seed: Seed = 0,
+    jobs: Annotated[int | None, Option(min=1, help="Local processes. By default one a core.")] = None,
+    ray: Annotated[str | None, Option(metavar="ADDRESS", help="Run the trials on this Ray cluster.")] = None,
+    out: Annotated[
+        Path | None, Option(help="The winner's file. The search resumes from NAME.search.jsonl beside it.")
+    ] = None,
+    as_json: AsJson = False,
+    options: DataOptions,
+) -> None:
+    """Find the best model within a flash and RAM budget."""
+    from sprat.tasks import search as searching  # which loads the exporter
+
+    target = out or _free_name()
+    journal = target.parent / f"{target.stem}.search.jsonl"
+    check_outputs(target, journal, [data, test])
+    parts = read_and_split(data, options, test, seed)
+    say(data_text(describing.describe(parts.schema, parts.named(), parts.rule, parts.notes)))
+    found = searching.search(
+        parts,
+        trials=trials,
+        folds=folds,
+        max_flash=max_flash,
+        max_ram=max_ram,
+        int8=int8,
+        model=model,
+        epochs=epochs,
+        seed=seed,
+        jobs=jobs,
+        ray=ray,
+        journal=journal,
+        say=say,
+    )
+    target = out or _free_name()  # the name may have been taken since
+    found.model.save(target)
+    facts = found.facts() | {"model": str(target)}
+    print(json.dumps(facts) if as_json else f"{_frontier_text(found)}\n{score_text(facts)}")
+    command = ["sprat", "export", str(target), "--out", "firmware", *["--int8", str(data)] * facts["int8"]]
+    sizes = f"{facts['flash_bytes']:,} bytes of flash and {facts['ram_bytes']:,} of RAM"
+    form = "int8" if facts["int8"] else "float"
+    (say if as_json else print)(plain(f"Saved {target}: {sizes} in {form}. For C: {shlex.join(command)}"))
+
+
+def _frontier_text(found: "Search") -> str:
+    name, form = ("R2", ".3f") if found.evaluation.classes is None else ("accuracy", ".2%")
+    rows = [
+        (
+            f"{'*' if trial is found.best else ' '} {trial.recipe}",
+            f"{trial.recipe.lr:g}",
+            f"{trial.flash_bytes:,}",
+            f"{trial.ram_bytes:,}",
+            f"{trial.score:{form}}",
+        )
+        for trial in found.frontier
+    ]
+    return "\n".join(
+        [*_table(["  Best of their size", "lr", "flash", "RAM", f"validation {name}"], rows), ""]
+    )

@@ -1,0 +1,244 @@
+"""What both estimators share: their settings, their model, and training by scikit-learn's rules."""
+
+import copy
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import train_test_split
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval, Options, StrOptions
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from sprat import nn
+from sprat.arrays import Array, whole_number
+from sprat.compiler import Shape
+from sprat.train.checkpoint import named_weights
+from sprat.train.history import History
+from sprat.train.optimizers import Adam
+from sprat.train.trainer import Trainer
+
+MOST_DENSE_BYTES = 2 << 30  # of sparse input, once its zeros are filled in
+_ACTIVATIONS: dict[str, Callable[[], nn.Layer]] = {
+    "relu": nn.ReLU,
+    "tanh": nn.Tanh,
+    "logistic": nn.Sigmoid,
+    "identity": nn.Sequential,
+}
+_COUNT, _SIZE = Interval(Integral, 1, None, closed="left"), Interval(Real, 0, None, closed="left")
+_SHARE, _POSITIVE = Interval(Real, 0, 1, closed="left"), Interval(Real, 0, None, closed="neither")
+
+
+class PenalisedAdam(Adam):
+    """Its decay spares biases and the scales of norms."""
+
+    _decays = "matrices"
+
+
+class Network(BaseEstimator):  # type: ignore[misc]
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "hidden_layer_sizes": ["array-like", _COUNT],
+        "activation": [StrOptions(set(_ACTIVATIONS))],
+        "model": [nn.Sequential, callable, None],
+        "solver": [StrOptions({"adam"})],
+        "alpha": [_SIZE],
+        "batch_size": [StrOptions({"auto"}), _COUNT],
+        "learning_rate_init": [_POSITIVE],
+        "max_iter": [_COUNT],
+        "shuffle": ["boolean"],
+        "random_state": ["random_state"],
+        "tol": [_SIZE],
+        "verbose": ["verbose"],
+        "warm_start": ["boolean"],
+        "early_stopping": ["boolean"],
+        "validation_fraction": [_SHARE],
+        "beta_1": [_SHARE],
+        "beta_2": [_SHARE],
+        "epsilon": [_POSITIVE],
+        "n_iter_no_change": [_COUNT, Options(Real, {np.inf})],
+        "threads": [_COUNT, None],
+    }
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] | int = (100,),
+        activation: str = "relu",
+        *,
+        model: nn.Sequential | Callable[[Shape, int], nn.Sequential] | None = None,
+        solver: str = "adam",
+        alpha: float = 1e-4,
+        batch_size: int | str = "auto",
+        learning_rate_init: float = 1e-3,
+        max_iter: int = 200,
+        shuffle: bool = True,
+        random_state: Any = 0,
+        tol: float = 1e-4,
+        verbose: bool = False,
+        warm_start: bool = False,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-8,
+        n_iter_no_change: float = 10,
+        threads: int | None = None,
+    ) -> None:
+        self.hidden_layer_sizes, self.activation, self.model = hidden_layer_sizes, activation, model
+        self.solver, self.learning_rate_init, self.alpha = solver, learning_rate_init, alpha
+        self.beta_1, self.beta_2, self.epsilon = beta_1, beta_2, epsilon
+        self.batch_size, self.shuffle, self.random_state = batch_size, shuffle, random_state
+        self.max_iter, self.tol, self.n_iter_no_change = max_iter, tol, n_iter_no_change
+        self.early_stopping, self.validation_fraction = early_stopping, validation_fraction
+        self.verbose, self.warm_start, self.threads = verbose, warm_start, threads
+
+    @property
+    def coefs_(self) -> list[Array]:
+        """The live weights of the dense layers."""
+        return [layer.weight for _, layer in self.model_.walk() if isinstance(layer, nn.Dense)]
+
+    @property
+    def intercepts_(self) -> list[Array]:
+        return [layer.bias for _, layer in self.model_.walk() if isinstance(layer, nn.Dense)]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse, tags.input_tags.three_d_array = True, self.model is not None
+        return tags
+
+    def _validated(self, x: Any, *y: Any, **options: Any) -> Any:
+        options |= {"accept_sparse": ["csr", "csc"], "allow_nd": self.model is not None}
+        return validate_data(self, x, *y, dtype=np.float32, order="C", **options)
+
+    def _inputs(self, x: Any) -> Array:
+        check_is_fitted(self)
+        return dense(self._validated(x, reset=False))
+
+    def _start(self, shape: Shape, outputs: int, loss_for: Callable[[Shape], str]) -> None:
+        """A new model and trainer. `loss_for` takes the shape of the model's output."""
+        random = check_random_state(self.random_state)
+        if self.model is None:
+            model = self._perceptron(shape[0], outputs, random)
+        elif isinstance(self.model, nn.Sequential):
+            model = copy.deepcopy(self.model)
+        elif not isinstance(model := self.model(shape, outputs), nn.Sequential):
+            raise TypeError(f"The function given as model must return an nn.Sequential, not {model!r}.")
+        loss, seed = loss_for(model.output_shape(shape)), int(random.randint(2**31))
+        self._trainer = Trainer(model, PenalisedAdam(), loss, threads=self.threads, seed=seed)
+        self.model_: nn.Sequential = model
+        self.n_outputs_, self.t_ = outputs, 0
+        self.loss_curve_: list[float] = []
+
+    def _perceptron(self, inputs: int, outputs: int, random: np.random.RandomState) -> nn.Sequential:
+        """With the first weights that scikit-learn's would have."""
+        hidden = [whole_number(n, "Each of hidden_layer_sizes") for n in np.ravel(self.hidden_layer_sizes)]
+        model = nn.MLP([inputs, *hidden, outputs], activation=_ACTIVATIONS[self.activation])
+        for layer in model[::2]:
+            bound = math.sqrt((2 if self.activation == "logistic" else 6) / sum(layer.weight.shape))
+            layer.weight = random.uniform(-bound, bound, layer.weight.shape)
+            layer.bias = random.uniform(-bound, bound, layer.bias.shape)
+        return model
+
+    def _train(self, x: Array, y: Array, weights: Array | None, *, partial: bool) -> None:
+        if partial and self.early_stopping:
+            raise ValueError("partial_fit does not support early_stopping=True. Use fit.")
+        held: list[Array] = []
+        if self.early_stopping:
+            x, y, weights, held = self._hold_out(x, y, weights)
+        size = min(200 if self.batch_size == "auto" else int(self.batch_size), len(x))
+        mean_weight = 1.0 if weights is None else float(weights.mean())
+        penalty = self.alpha / (size * mean_weight)
+        loss_scale, gradient_scale = self._scales(y)
+        self._trainer.optimizer = PenalisedAdam(
+            self.learning_rate_init, (self.beta_1, self.beta_2), self.epsilon, penalty * gradient_scale
+        )
+        matrices = [weight for weight, _ in self.model_.collect_params() if weight.ndim > 1]
+        patience = _Patience(self.model_, self.tol, self.n_iter_no_change, keeps_best=bool(held))
+        penalties = [penalty * _half_squares(matrices)]  # each as an epoch starts
+
+        def end_epoch(history: History) -> bool:
+            self.loss_curve_.append(history.loss[-1] * loss_scale + penalties[-1])
+            penalties.append(penalty * _half_squares(matrices))
+            return patience.is_spent(self._held_score(*held) if held else -self.loss_curve_[-1])
+
+        history = self._trainer.fit(
+            (x, y),
+            1 if partial else self.max_iter,
+            size,
+            shuffle=self.shuffle,
+            progress=bool(self.verbose),
+            callback=end_epoch,
+            sample_weights=None if weights is None else weights / mean_weight,
+        )
+        patience.restore_best()
+        self.n_iter_, self.loss_ = len(history.loss), self.loss_curve_[-1]
+        self.t_ += self.n_iter_ * len(x)
+        self.validation_scores_ = patience.scores if held else None
+        self.best_validation_score_ = patience.best if held else None
+        self.best_loss_ = None if held else min(self.loss_curve_)
+        if not partial and patience.waited <= self.n_iter_no_change:
+            message = f"Training was still improving after max_iter={self.max_iter} epochs."
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+    def _hold_out(self, x: Array, y: Array, weights: Array | None) -> tuple[Array, Array, Any, list[Array]]:
+        kept, held = train_test_split(
+            np.arange(len(x)) if weights is None else np.flatnonzero(weights),
+            test_size=self.validation_fraction,
+            random_state=self._trainer.seed,
+            stratify=(y if weights is None else y[weights != 0]) if y.ndim == 1 else None,
+        )
+        if len(held) < 2:
+            raise ValueError("The validation set is too small. Raise validation_fraction, or give more data.")
+        if weights is None:
+            return x[kept], y[kept], None, [x[held], y[held]]
+        return x[kept], y[kept], weights[kept], [x[held], y[held], weights[held]]
+
+    def _scales(self, y: Array) -> tuple[float, float]:
+        """scikit-learn's loss as a multiple of the trainer's, and the trainer's gradient as one of its."""
+        raise NotImplementedError
+
+    def _held_score(self, x: Array, y: Array, weights: Array | None = None) -> float:
+        raise NotImplementedError
+
+
+class _Patience:
+    """Training stops after more than `epochs` whose scores have not beaten the best by `tolerance`."""
+
+    def __init__(self, model: nn.Sequential, tolerance: float, epochs: float, keeps_best: bool) -> None:
+        self.tolerance, self.epochs = tolerance, epochs
+        self.best, self.waited = -math.inf, 0
+        self.scores: list[float] = []
+        self._live = [weight for weight, _ in named_weights(model).values()] if keeps_best else []
+        self._kept = self._live
+
+    def is_spent(self, score: float) -> bool:
+        self.scores.append(score)
+        self.waited = self.waited + 1 if score < self.best + self.tolerance else 0
+        if score > self.best:
+            self.best, self._kept = score, [weight.copy() for weight in self._live]
+        return self.waited > self.epochs
+
+    def restore_best(self) -> None:
+        for weight, best in zip(self._live, self._kept, strict=True):
+            weight[...] = best
+
+
+def _half_squares(matrices: list[Array]) -> float:
+    return sum(float(np.vdot(matrix, matrix)) for matrix in matrices) / 2
+
+
+def dense(x: Any) -> Array:
+    if issparse(x) and 4 * math.prod(x.shape) > MOST_DENSE_BYTES:
+        raise ValueError(
+            f"Sprat trains on dense input, and this sparse {x.shape} would pass {MOST_DENSE_BYTES >> 30} GB. "
+            "Give it in parts to partial_fit and predict, or reduce it with TruncatedSVD."
+        )
+    return np.asarray(x.toarray(order="C") if issparse(x) else x)

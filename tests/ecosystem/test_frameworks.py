@@ -1,0 +1,146 @@
+"""PyTorch, JAX and Lightning, fed by a Sprat loader."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import sprat
+from sprat import data, nn
+
+X = np.random.default_rng(0).normal(size=(100, 16)).astype(np.float32)
+Y = (X[:, 0] > 0).astype(np.int64)
+PAIRS = data.TensorDataset(X, Y)
+
+
+@pytest.mark.parametrize("to", ["torch", "jax"])
+def test_tensors_are_the_numpy_batches_in_the_same_memory(to):
+    addresses = []
+
+    def noted(batch):
+        addresses.append(batch.ctypes.data)
+        return batch
+
+    batches = list(data.DataLoader(PAIRS, 32, True, to=to, transform=noted))
+    assert [x.data_ptr() if to == "torch" else x.unsafe_buffer_pointer() for x, _ in batches] == addresses
+    for batch, wanted in zip(batches, data.DataLoader(PAIRS, 32, True), strict=True):
+        for tensor, array in zip(batch, wanted, strict=True):
+            np.testing.assert_array_equal(np.asarray(tensor), array)
+
+
+@pytest.mark.parametrize("to", ["torch", "jax"])
+def test_text_stays_and_awkward_arrays_convert(to):
+    (batch,) = data.DataLoader([{"x": X[0], "name": "a"}], 1, to=to, device="cpu")
+    assert batch["name"] == ["a"] and not isinstance(batch["x"], np.ndarray)
+    for change in (
+        (lambda x: x[:, ::-1]),
+        (lambda x: x.astype(">f4")),
+        (lambda x: np.broadcast_to(x, x.shape)),
+    ):
+        ((x, _),) = data.DataLoader(PAIRS, 100, transform=change, to=to)
+        np.testing.assert_array_equal(np.asarray(x), change(X))
+
+
+def test_takes_pytorch_data_sets_as_they_are():
+    tools = torch.utils.data
+    dataset = tools.Subset(tools.TensorDataset(torch.from_numpy(X), torch.from_numpy(Y)), range(5, 90))
+    own = data.DataLoader(dataset, 32, to="torch")
+    torch.testing.assert_close(list(own), list(tools.DataLoader(dataset, 32)))
+    assert (
+        len(sprat.Trainer(nn.MLP([16, 2]), sprat.Adam()).fit(own, 1, val=own, progress=False).val_loss) == 1
+    )
+
+
+@pytest.mark.parametrize(("to", "device"), [("torch", "meta"), ("jax", "cpu:0")])
+def test_batches_on_their_way_to_a_device_are_not_consumed(to, device):
+    loader = data.DataLoader(PAIRS, 16, True, to=to, device=device)
+    for count, (x, _) in enumerate(loader, 1):
+        assert str(x.device) == device and loader.state_dict()["batch"] == count % 7
+    assert count == 7
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no CUDA device.")
+def test_cuda_batches_equal_the_numpy_ones():
+    batches = [x.cpu() for x, _ in data.DataLoader(PAIRS, 8, to="torch", device="cuda")]
+    np.testing.assert_array_equal(torch.cat(batches), X)
+
+
+@pytest.mark.parametrize(
+    ("to", "device"), [("keras", None), ("numpy", "cuda"), ("torch", "cuda:99"), ("jax", "tpu:9")]
+)
+def test_refuses_what_is_not_there(to, device):
+    with pytest.raises(ValueError, match=r"to must|device"):
+        data.DataLoader(PAIRS, 8, to=to, device=device)
+
+
+def test_a_jax_loop_learns():
+    import jax
+
+    def loss(w, x, y):
+        return jax.nn.softplus((x @ w) * (1 - 2 * y)).mean()
+
+    step, w = jax.jit(lambda w, x, y: w - jax.grad(loss)(w, x, y)), np.zeros(16, np.float32)
+    loader = data.DataLoader(PAIRS, 25, True, to="jax")
+    for _ in range(10):
+        for x, y in loader:
+            w = step(w, x, y)
+    assert np.mean((X @ w > 0) == Y) > 0.95
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It names Linux's loopback interface.")
+def test_two_ddp_ranks_share_an_uneven_set(tmp_path):
+    command = [sys.executable, Path(__file__).with_name("two_ranks.py")]
+    with ExitStack() as stack:
+        ranks = []
+        for rank in "01":
+            arguments = [*command, rank, (tmp_path / "meeting").as_uri()]
+            environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+            ranks.append(
+                stack.enter_context(subprocess.Popen(arguments, stdout=subprocess.PIPE, env=environment))
+            )
+            stack.callback(ranks[-1].kill)
+        first, second = (json.loads(rank.communicate(timeout=120)[0]) for rank in ranks)
+    assert first["weight"] == second["weight"] and first["accuracy"] > 0.9
+    assert first["epochs"][0] != first["epochs"][1]
+    for own, other in zip(first["epochs"], second["epochs"], strict=True):
+        assert sorted(own + other) == list(range(65))
+
+
+@pytest.mark.slow
+def test_a_lightning_trainer_learns_and_resumes(tmp_path):
+    import lightning
+
+    class Net(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.dense, self.seen = torch.nn.Linear(16, 2), []
+
+        def training_step(self, batch):
+            self.seen.append(batch[1].tolist())
+            return torch.nn.functional.cross_entropy(self.dense(batch[0]), batch[1])
+
+        def validation_step(self, batch):
+            self.log("accuracy", (self.dense(batch[0]).argmax(1) == batch[1]).float().mean())
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), 0.5)
+
+    def fitted(epochs, checkpoint=None):
+        net = Net()
+        trainer = lightning.Trainer(
+            accelerator="cpu", max_epochs=epochs, logger=False, default_root_dir=tmp_path
+        )
+        loaders = (data.DataLoader(PAIRS, 32, shuffle, to="torch") for shuffle in (True, False))
+        trainer.fit(net, *loaders, ckpt_path=checkpoint)
+        return trainer, net.seen
+
+    trainer, whole = fitted(10)
+    assert trainer.callback_metrics["accuracy"] > 0.95 and len(whole) == 40 and whole[:4] != whole[4:8]
+    trainer, start = fitted(4)
+    assert start + fitted(10, trainer.checkpoint_callback.best_model_path)[1] == whole

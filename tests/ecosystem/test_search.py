@@ -1,0 +1,152 @@
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import sprat
+from sprat import data
+from sprat.cli.app import app
+from sprat.tasks.options import DataOptions
+from sprat.tasks.parts import read_and_split
+from sprat.tasks.search import jobs, journal
+from sprat.tasks.search.folds import make_folds
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(400, 6)).astype(np.float32)
+Y = (X[:, 0] * X[:, 1] > 0).astype(np.int64)
+QUICK = {"trials": 10, "folds": 2, "max_flash": 1500, "jobs": 1, "epochs": 40}
+
+
+@pytest.fixture(scope="module")
+def found():
+    return sprat.search((X, Y), **QUICK)
+
+
+def test_the_winner_is_the_best_within_the_budget(found):
+    assert len(found.trials) == 10 and len({trial.recipe for trial in found.trials}) > 5
+    assert all(trial.flash_bytes <= 1500 for trial in found.trials) and found.export.flash_bytes <= 1500
+    assert found.best.score == max(trial.score for trial in found.trials)
+    sizes, scores = ([getattr(trial, name) for trial in found.frontier] for name in ("flash_bytes", "score"))
+    assert sizes == sorted(set(sizes)) and scores == sorted(set(scores)) and found.frontier[-1] is found.best
+    rows = found.parts.test.indices
+    assert found.evaluation.accuracy == np.mean(found.export.outputs(X[rows]).argmax(1) == Y[rows]) > 0.8
+
+
+def test_the_test_part_influences_nothing(found):
+    x = X.copy()
+    x[found.parts.test.indices] *= [-9, 9, 9, 9, 9, 9]
+    other = sprat.search((x, Y), **QUICK)
+    assert other.trials == found.trials and other.export.source == found.export.source
+    assert other.evaluation.accuracy < 0.5
+
+
+def test_resumes_after_crashes_without_repeating_a_fit(found, tmp_path, monkeypatch):
+    path, fits, fit = tmp_path / "journal", [], jobs.fit
+
+    def crashing(*arguments, **options):
+        fits.append(None)
+        if len(fits) in (6, 16):
+            raise KeyboardInterrupt
+        return fit(*arguments, **options)
+
+    monkeypatch.setattr(jobs, "fit", crashing)
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            sprat.search((X, Y), journal=path, **QUICK)
+        path.write_bytes(path.read_bytes() + b'{"job": "cut sh')
+    assert sprat.search((X, Y), journal=path, **QUICK).trials == found.trials
+    assert len(fits) == 2 * len({trial.recipe for trial in found.trials}) + 2
+    fits.clear()
+    sprat.search((X[::-1], Y), journal=path, **QUICK | {"trials": 1})
+    assert len(fits) == 2  # other data takes none of those results
+
+
+def test_a_stored_journal_opens_and_another_file_is_left_alone(tmp_path):
+    stored = shutil.copy(Path(__file__).parents[1] / "fixtures/search-1.jsonl", tmp_path)
+    sizes, *scores = journal.read_results(Path(stored)).values()
+    assert sizes["fits"] and len(scores) == 2 and min(scores) > 0.5
+    (tmp_path / "notes").write_text("mine")
+    with pytest.raises(ValueError, match="not a search journal"):
+        sprat.search((X, Y), journal=tmp_path / "notes", **QUICK)
+    assert (tmp_path / "notes").read_text() == "mine"
+
+
+def test_two_processes_give_the_same_scores(found):
+    assert sprat.search((X, Y), **QUICK | {"jobs": 2, "trials": 3}).trials == found.trials[:3]
+
+
+def test_a_diverged_trial_is_passed_over(monkeypatch):
+    fit = jobs.fit
+    monkeypatch.setattr(
+        jobs, "fit", lambda r, *a, **k: fit(replace(r, lr=1e30) if r.lr == 5e-3 else r, *a, **k)
+    )
+    result = sprat.search((X, Y), **QUICK | {"trials": 2})
+    assert result.trials[0].score is None and result.best.number == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"max_flash": 50}, "smallest takes"),
+        ({"max_ram": 1}, "smallest takes"),
+        ({"trials": 10**9}, "at most"),
+        ({"label": "y"}, "does not apply"),
+        ({"ray": "auto"}, "Leave jobs out"),
+    ],
+)
+def test_refuses(options, message):
+    with pytest.raises(ValueError, match=message):
+        sprat.search((X, Y), **QUICK | {"trials": 1} | options)
+
+
+def write_log(path, subjects):
+    lines = [
+        f"s{subject},{activity},{value:.3f},{-value:.3f}"
+        for subject in range(subjects)
+        for k, activity in enumerate(["rest", "walk"])
+        for value in RANDOM.normal(3 * k, 1, 400)
+    ]
+    path.write_text("\n".join(["who,activity,a,b", *lines]))
+    return path
+
+
+@pytest.mark.parametrize(("subjects", "count"), [(8, 3), (3, 2)])
+def test_no_group_is_on_both_sides_of_a_fold(tmp_path, subjects, count):
+    options = DataOptions(label="activity", group="who", window=16)
+    parts = read_and_split(write_log(tmp_path / "log.csv", subjects), options)
+    folds, rule = make_folds(parts, 3, 0)
+    assert rule == f"{count} folds by group (who)"
+    assert sorted(np.concatenate([val.indices for _, val in folds])) == sorted(parts.train.indices)
+    for train, val in folds:
+        assert not set(train.groups) & set(val.groups) and not set(parts.test.groups) & set(train.groups)
+
+
+def test_folds_of_one_recording_share_no_row(tmp_path):
+    options = DataOptions(label="activity", window=16, columns=["a", "b"])
+    folds, rule = make_folds(read_and_split(write_log(tmp_path / "log.csv", 1), options), 3, 0)
+    assert rule.startswith("3 folds by time")
+    for fold in folds:
+        first, second = (part.storage().rows for part in fold)
+        assert abs(first[:, None] - second).min() >= 16
+
+
+def test_folds_of_arrays_keep_their_groups():
+    groups = np.arange(len(X)) // 40
+    result = sprat.search(data.TensorDataset(X, Y, groups=groups), **QUICK | {"trials": 1})
+    for train, val in make_folds(result.parts, 3, 0)[0]:
+        assert not set(groups[train.indices]) & set(groups[val.indices])
+
+
+def test_the_command_saves_a_regression_that_reads_its_table(tmp_path):
+    table, out = tmp_path / "table.csv", tmp_path / "best.safetensors"
+    np.savetxt(table, np.c_[X, 100 + 9 * X[:, 0]], "%.4f", ",", header="a,b,c,d,e,f,y", comments="")
+    command = f"search {table} --label y --trials 2 --folds 2 --jobs 1 --max-flash 1.5kB --out {out}".split()
+    facts = json.loads(CliRunner().invoke(app, [*command, "--json"], catch_exceptions=False).stdout)
+    assert facts["r2"] > 0.95 and facts["int8"] and facts["flash_bytes"] <= 1500 and facts["n_test"] == 80
+    assert abs(sprat.predict(sprat.load(out), table).ravel() - 100 - 9 * X[:, 0]).mean() < 2
+    assert f"R2 {facts['r2']:.3f}" in CliRunner().invoke(app, command).stdout
+    assert (tmp_path / "best.search.jsonl").exists()

@@ -1,0 +1,153 @@
+import copy
+import pickle
+import subprocess
+import sys
+
+import joblib
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.datasets import load_iris
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import sprat
+from sprat import data, nn
+from sprat.compiler import jit
+from sprat.sklearn import Classifier, Regressor
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+X, Y = load_iris(return_X_y=True)
+X = StandardScaler().fit_transform(X)
+NAMES = np.array(["setosa", "versicolor", "virginica"])[Y]
+COUNTS = np.random.default_rng(0).integers(0, 3, len(X))
+TARGETS = {
+    "classes": (Classifier, MLPClassifier, NAMES),
+    "binary": (Classifier, MLPClassifier, Y == 1),
+    "multilabel": (Classifier, MLPClassifier, (X[:, :3] > 0).astype(int)),
+    "value": (Regressor, MLPRegressor, X[:, 0] * X[:, 1]),
+    "values": (Regressor, MLPRegressor, X[:, :3] ** 2),
+}
+
+
+def outputs(estimator, x=X):
+    return getattr(estimator, "predict_proba", estimator.predict)(x)
+
+
+@pytest.mark.parametrize("weights", [None, COUNTS], ids=["plain", "weighted"])
+@pytest.mark.parametrize("task", TARGETS)
+def test_follows_scikit_learns_own_training(task, weights):
+    *kinds, y = TARGETS[task]
+    settings = {
+        "activation": "tanh",
+        "alpha": 3.0,
+        "learning_rate_init": 0.01,
+        "random_state": 1,
+        "tol": 0.01,
+    }
+    own, peer = (kind(hidden_layer_sizes=8, **settings).fit(X, y, sample_weight=weights) for kind in kinds)
+    assert own.n_iter_ == peer.n_iter_ < 200
+    np.testing.assert_allclose(own.loss_curve_, peer.loss_curve_, rtol=1e-3)
+    np.testing.assert_allclose(outputs(own), outputs(peer), atol=1e-3)
+    np.testing.assert_allclose(own.intercepts_[0], peer.intercepts_[0], atol=1e-3)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("task", ["classes", "value"])
+def test_weights_are_repeats_and_batches_do_not_matter(task, form):
+    kind, _, y = TARGETS[task]
+    weighted = kind((8,), "tanh", max_iter=30).fit(form(X), y, sample_weight=COUNTS)
+    repeated = kind((8,), "tanh", max_iter=30).fit(form(X.repeat(COUNTS, 0)), y.repeat(COUNTS))
+    np.testing.assert_allclose(outputs(weighted), outputs(repeated), atol=1e-4)
+    one_by_one = np.concatenate([outputs(weighted, row[None]) for row in X])
+    np.testing.assert_allclose(outputs(weighted), one_by_one, atol=1e-4)
+
+
+@pytest.mark.parametrize("form", [data.TensorDataset, lambda *arrays: list(zip(*arrays, strict=True))])
+def test_weights_follow_their_samples_through_a_shuffle(form):
+    wrong = np.arange(len(Y)) % 3 > 0
+    trainer = sprat.Trainer(nn.MLP([4, 8, 3]), sprat.Adam(0.03))
+    trainer.fit(form(X, (Y + wrong) % 3), 30, progress=False, sample_weights=~wrong)
+    assert trainer.model.accuracy(X, Y) > 0.9
+    for bad in np.ones(3), -np.ones(len(X)), np.full(len(X), 1e300):
+        with pytest.raises(ValueError, match="sample_weights"):
+            trainer.fit((X, Y), 1, sample_weights=bad)
+
+
+def test_class_weights_are_sample_weights():
+    by_class = Classifier((8,), "tanh", class_weight={"setosa": 5}).fit(X, NAMES)
+    by_sample = Classifier((8,), "tanh").fit(X, NAMES, sample_weight=np.where(Y == 0, 5, 1))
+    np.testing.assert_array_equal(outputs(by_class), outputs(by_sample))
+
+
+def test_partial_fit_carries_on_also_in_a_copy(tmp_path):
+    whole, stepwise = Classifier((8,), max_iter=3, batch_size=32), Classifier((8,), batch_size=32)
+    stepwise.partial_fit(X, NAMES, classes=np.unique(NAMES))
+    joblib.dump(stepwise, tmp_path / "saved")
+    mapped = joblib.load(tmp_path / "saved", mmap_mode="r")  # as joblib hands large arrays to its workers
+    for twin in copy.deepcopy(stepwise), pickle.loads(pickle.dumps(stepwise)), mapped, stepwise:
+        twin.partial_fit(X, NAMES).partial_fit(X, NAMES)
+        np.testing.assert_array_equal(outputs(twin), outputs(whole.fit(X, NAMES)))
+    with pytest.raises(ValueError, match="not among"):
+        stepwise.partial_fit(X[:1], ["rose"])
+
+
+def test_early_stopping_ends_on_the_best_epoch():
+    settings = {"learning_rate_init": 0.03, "early_stopping": True}
+    y = X[:, 0] + np.random.default_rng(0).normal(size=len(X))
+    stopped = Regressor((8,), **settings).fit(X, y)
+    best = int(np.argmax(stopped.validation_scores_)) + 1
+    assert best < stopped.n_iter_ < 200
+    with pytest.warns(ConvergenceWarning):
+        np.testing.assert_array_equal(
+            outputs(stopped), outputs(Regressor((8,), max_iter=best, **settings).fit(X, y))
+        )
+
+
+def test_wraps_a_model_on_windows_and_leaves_it_untrained():
+    y = np.arange(96) % 2
+    x = np.sin(np.arange(16) * (1 + y[:, None]) + np.random.default_rng(0).random((96, 1)) * 6)[..., None]
+
+    def make(shape, outputs):
+        return nn.Sequential(nn.Conv1D(shape[1], 8, 5), nn.ReLU(), nn.GlobalAvgPool(), nn.Dense(8, outputs))
+
+    template = make((16, 1), 2)
+    for model in template, make:
+        assert cross_val_score(Classifier(model=model, learning_rate_init=0.02), x, y, cv=2).min() > 0.95
+    np.testing.assert_array_equal(template[0].weight, make((16, 1), 2)[0].weight)
+    with pytest.raises(ValueError, match="3 classes"):
+        Classifier(model=template).fit(x, np.arange(96) % 3)
+
+
+def test_searches_in_two_processes_equal_those_in_one():
+    pipeline = make_pipeline(StandardScaler(), Classifier((8,)))
+    grid = {"classifier__learning_rate_init": [1e-5, 0.03]}
+    found = GridSearchCV(pipeline, grid, n_jobs=2, error_score="raise").fit(X, NAMES)
+    assert found.best_params_ == {"classifier__learning_rate_init": 0.03} and found.best_score_ > 0.93
+    one, two = (cross_val_score(found.best_estimator_, X, NAMES, n_jobs=jobs) for jobs in (1, 2))
+    np.testing.assert_array_equal(one, two)
+
+
+def test_equal_architectures_compile_once(monkeypatch):
+    Classifier((8,)).fit(X, Y).predict(X)
+    monkeypatch.setattr(jit, "_object_code", lambda *_: pytest.fail("A kernel was compiled or read again."))
+    other = Classifier((8,), alpha=0.1, learning_rate_init=0.03, random_state=5).fit(X[::-1], Y[::-1])
+    assert other.score(X, Y) > 0.9
+
+
+def test_the_trained_model_saves_with_its_classes(tmp_path):
+    estimator = Classifier((8,), "identity").fit(X, NAMES)
+    estimator.model_.save(tmp_path / "model.safetensors")
+    loaded = sprat.load(tmp_path / "model.safetensors")
+    np.testing.assert_array_equal(np.array(loaded.classes)[loaded.predict(X)], estimator.predict(X))
+
+
+def test_loads_on_first_use_and_names_its_extra():
+    code = (
+        "import sys, sprat; assert 'sklearn' not in sys.modules; sys.modules['sklearn'] = None; sprat.sklearn"
+    )
+    assert ".[sklearn]" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr

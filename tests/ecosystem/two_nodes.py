@@ -1,0 +1,82 @@
+"""Searches on a Ray cluster of two nodes, and prints what it has observed. test_ray.py runs it in isolation."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+import sprat
+
+ADDRESS = "127.0.0.1:6379"
+SETTINGS = {"trials": 6, "folds": 2, "model": "linear", "epochs": 30, "int8": False}
+
+
+def start_node(stack, *arguments):
+    command = [Path(sys.executable).with_name("ray"), "start", "--block", "--node-ip-address=127.0.0.1"]
+    command += ["--object-store-memory=200000000", "--disable-usage-stats", *arguments]
+    node = stack.enter_context(subprocess.Popen(command, stdout=sys.stderr, start_new_session=True))
+    stack.callback(os.killpg, node.pid, signal.SIGKILL)
+    return node
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 90
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def is_listening():
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", 6379)) == 0
+
+
+def loopback_bytes():
+    return int(Path("/proc/net/dev").read_text().partition("lo:")[2].split()[0])
+
+
+def main(folder):
+    import ray
+
+    assert [name for _, name in socket.if_nameindex() if name.startswith(("e", "w"))] == []
+    x = np.random.default_rng(0).normal(size=(40_000, 256)).astype(np.float32)
+    pair, facts = (x, (x[:, 0] > x[:, 1]).astype(np.int64)), {"data_bytes": x.nbytes}
+
+    def scores(**options):
+        return [trial.fold_scores for trial in sprat.search(pair, **SETTINGS, **options).trials]
+
+    facts["local"] = scores()
+    with ExitStack() as stack:
+        start_node(stack, "--head", "--num-cpus=1", "--include-dashboard=false", f"--temp-dir={folder}/ray")
+        wait_until(is_listening)
+        worker = start_node(stack, f"--address={ADDRESS}", "--num-cpus=2")
+        with ray.init(ADDRESS):
+            wait_until(lambda: len(ray.nodes()) == 2)
+        before = loopback_bytes()
+        facts["cluster"] = scores(ray=ADDRESS)
+        facts["sent_bytes"] = loopback_bytes() - before
+
+        journal = folder / "journal"
+
+        def kill_in_mid_search():
+            wait_until(lambda: journal.exists() and journal.read_text().count('"result": 0.') >= 2)
+            facts["busy_cores"] = 3 - ray.available_resources().get("CPU", 0)
+            os.killpg(worker.pid, signal.SIGKILL)
+
+        with ray.init(ADDRESS):
+            threading.Thread(target=kill_in_mid_search, daemon=True).start()
+            facts["after_kill"] = scores(ray=ADDRESS, journal=journal)
+            wait_until(lambda: sum(node["Alive"] for node in ray.nodes()) == 1)
+    (folder / "facts.json").write_text(json.dumps(facts))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
