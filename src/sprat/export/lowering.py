@@ -76,7 +76,7 @@ class ChipGraph(Graph):
         origin = Origin(f"{stem}{self._counts[stem]}", place(self._paths.get(layer, ""), layer), [brief])
         program.origin = origin
         y, backward = layer.lower(self, x)
-        origin.shapes = " -> ".join(" x ".join(map(str, tensor.shape[1:-1])) for tensor in (x, y))
+        origin.shapes = " -> ".join("x".join(map(str, tensor.shape[1:-1])) for tensor in (x, y))
         program.origin = outer
 
         def noted_backward(dy: Tensor, wants_dx: bool) -> Tensor | None:
