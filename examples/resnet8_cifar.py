@@ -13,7 +13,7 @@ parser.add_argument("folder")
 parser.add_argument("--pytorch", action="store_true")
 parser.add_argument("--seed", type=int, default=0)
 options = parser.parse_args()
-EPOCHS, DECAY, SMOOTHING = 15, 0.05, 0.1
+EPOCHS, DECAY, SMOOTHING = 10, 0.05, 0.1
 
 
 def normed(inputs, outputs, stride=1):

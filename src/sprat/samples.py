@@ -1,5 +1,6 @@
 """Reading whatever users pass as data: arrays, pairs of arrays, data sets and loaders."""
 
+import itertools
 import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -139,8 +140,15 @@ def pieces(data: Any, classes: list[Any] | None = None) -> Iterator[Storage]:
 
 def input_pieces(data: Any) -> Iterator[Storage]:
     """As `pieces`, for data whose labels are not needed and may be missing."""
-    storage = storage_of(data)
-    return native(Storage(storage.fields[:1], storage.rows)) if storage else _pieces(data)
+    if storage := storage_of(data):
+        yield from native(Storage(storage.fields[:1], storage.rows))
+        return
+    indexed = hasattr(data, "__getitem__")
+    items = (data[index] for index in range(len(data))) if indexed else iter(data)
+    inputs = (np.array(as_numbers(item[0] if isinstance(item, tuple) else item)) for item in items)
+    for first in inputs:
+        more = itertools.islice(inputs, _CHUNK_BYTES // (first.nbytes + 200))
+        yield from native(Storage((Field(as_numbers([first, *more]) if indexed else first),)))
 
 
 def _pieces(data: Any) -> Iterator[Storage]:

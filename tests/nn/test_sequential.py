@@ -1,3 +1,4 @@
+import copy
 import gc
 import tracemalloc
 import weakref
@@ -48,6 +49,7 @@ def test_a_layer_belongs_to_one_model():
     layer = mlp()[0]
     with pytest.raises(ValueError, match="already belongs"):
         nn.Sequential(layer)
+    assert np.array_equal(nn.Sequential(copy.deepcopy(layer))[0].weight, layer.weight)
     with pytest.raises(TypeError, match=r"ReLU\(\)"):
         nn.Sequential(nn.ReLU)
 
@@ -110,6 +112,19 @@ def test_accuracy_takes_arrays_and_any_data_set():
         assert model.accuracy(form) == 0.75
     assert model.accuracy(X, np.eye(3)[labels]) == 0.75
     assert model.accuracy(data.Subset(dataset, range(50, 100))) == 0.5
+
+
+def test_predict_takes_data_sets_without_labels():
+    model, unlabelled = mlp(), data.TensorDataset(X)
+    for form in unlabelled, data.DataLoader(unlabelled, 64), data.Subset(list(X), range(300)):
+        assert np.array_equal(model.predict(form), model.predict(X))
+
+
+def test_labels_do_not_hide_weights_that_are_nan():
+    model = mlp()
+    model[0].weight[0, 0] = np.nan
+    with pytest.raises(ValueError, match="output is not finite"):
+        model.predict(X)
 
 
 def test_classes_are_matched_by_name():

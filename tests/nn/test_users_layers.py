@@ -1,3 +1,6 @@
+import functools
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 import torch
@@ -66,6 +69,44 @@ def test_they_work_like_built_in_layers(sample_lanes, shards, monkeypatch):
     assert_passes_agree(model(), x, rng)
     assert_training_agrees(model(), x, y, 17, "AdamW", clip_norm=0.5 if shards > 1 else None)
     assert_close(model().predict_proba(x), Twin(model())(x).softmax(-1))
+
+
+@dataclass
+class Centre(nn.Layer):
+    mean: object = None
+
+    def forward(self, x, train=False):
+        self.mean = x.mean(0) if self.mean is None else self.mean
+        return x - self.mean
+
+
+def test_they_see_the_whole_batch_and_no_made_up_one():
+    x = np.arange(100.0)[:, None]
+    centred = nn.Sequential(Centre(), input_shape=(1,))
+    assert_close(centred.forward(x), x - 49.5)
+    assert centred.predict_proba(x).shape == (100, 1)
+    with pytest.raises(ValueError, match="just before"):
+        centred.backward(x)
+
+
+class Block(nn.Layer):
+    def __init__(self):
+        self.parts = [nn.Dense(3, 3), nn.BatchNorm(3), nn.Dense(3, 3)]
+
+    def forward(self, x, training=False):
+        return functools.reduce(lambda x, part: part(x, training), self.parts, x)
+
+    def backward(self, grad_out):
+        return functools.reduce(lambda dy, part: part.backward(dy), self.parts[::-1], grad_out)
+
+
+def test_layers_inside_them_are_seeded_trained_and_checkpointed(tmp_path):
+    y = np.arange(60) % 3
+    x, models = 5 + np.eye(3)[y], [nn.Sequential(Block()) for _ in range(2)]
+    assert not np.array_equal(models[0][0].parts[0].weight, models[0][0].parts[2].weight)
+    for each in models:  # the second only reads the first one's checkpoint
+        sprat.Trainer(each, sprat.Adam(0.02)).fit((x, y), 40, 20, checkpoint=tmp_path / "run", progress=False)
+    assert np.array_equal(models[0].forward(x), models[1].forward(x)) and models[1].accuracy(x, y) == 1
 
 
 def test_their_mistakes_are_named(tmp_path):

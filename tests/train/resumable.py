@@ -21,7 +21,13 @@ def fit(path, *, epochs=6, width=8, shift=0, lr=0.01, callback=None):
     )
     trainer = sprat.Trainer(nn.Sequential(*layers), sprat.AdamW(sprat.Cosine(lr, 0.1)))
     loader = data.DataLoader(data.TensorDataset(x, y), 16, shuffle=True, transform=[data.Jitter(0.1)])
-    options = {"val": (x, y), "patience": epochs, "checkpoint": path, "callback": callback, "progress": False}
+    options = {
+        "val": data.DataLoader(loader.dataset, 50, transform=loader.transforms),
+        "patience": epochs,
+        "checkpoint": path,
+        "callback": callback,
+        "progress": False,
+    }
     history = trainer.fit(loader, epochs, **options)
     return trainer.model, history
 

@@ -75,6 +75,21 @@ def test_another_runs_checkpoint_is_refused_and_kept(change, name, tmp_path):
     assert (tmp_path / "run").read_bytes() == before
 
 
+def test_other_starting_weights_are_refused_but_an_interrupted_model_resumes(tmp_path):
+    def run(model, **options):
+        pair = np.eye(8), np.arange(8) % 2
+        sprat.Trainer(model, sprat.Adam(0.1)).fit(pair, 5, progress=False, **options)
+        return model[0].weight
+
+    model, other = nn.MLP([8, 2]), nn.MLP([8, 2])
+    with pytest.raises(KeyboardInterrupt):
+        run(model, checkpoint=tmp_path / "run", callback=crash_in(3))
+    other[0].bias += 1
+    with pytest.raises(ValueError, match="weights that they start from"):
+        run(other, checkpoint=tmp_path / "run")
+    assert np.array_equal(run(model, checkpoint=tmp_path / "run"), run(nn.MLP([8, 2])))
+
+
 def test_other_files_are_refused_and_kept(tmp_path):
     nn.MLP([2, 2]).save(tmp_path / "model")
     (tmp_path / "notes").write_text("precious")

@@ -1,6 +1,7 @@
 import copy
 import pickle
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -45,6 +46,54 @@ def test_a_final_softmax_is_folded_into_the_loss():
     """Applied twice, it would keep the loss of three classes above 0.55."""
     assert trainer(nn.Softmax()).fit((X, Y), 10, progress=False).loss[-1] < 0.1
     assert np.array_equal(fitted((X, Y), 2, trained=trainer(nn.Softmax())), fitted((X, Y), 2))
+
+
+class Wrapped(nn.Sequential):
+    def forward(self, x, training=False):
+        return super().forward(x, training)
+
+
+def test_so_is_one_that_cannot_be_taken_off():
+    frozen = nn.Sequential(nn.Softmax())
+    frozen.trainable = False
+    for last in [frozen], [nn.Softmax(), nn.Flatten()], [Wrapped(nn.Softmax())]:
+        trained = trainer(*last)
+        np.testing.assert_allclose(fitted((X, Y), 2, trained=trained), fitted((X, Y), 2), atol=1e-4)
+        np.testing.assert_allclose(trained.model.predict_proba(X), trained.model.forward(X), atol=1e-6)
+
+
+def test_a_refused_fit_leaves_the_models_task_and_a_wrapper_takes_it_over():
+    trained = trainer(outputs=1, loss="binary_cross_entropy")
+    fitted((X, Y == 0), 3, trained=trained)
+    with pytest.raises(ValueError, match="NaN"):
+        sprat.Trainer(trained.model, sprat.Adam(), "mse").fit((X * np.nan, Y), 1, progress=False)
+    assert nn.Sequential(nn.Standardize(0, 1), trained.model).accuracy(X, Y == 0) > 0.9
+
+
+def test_another_optimizer_starts_without_state():
+    trained = sprat.Trainer(nn.MLP([4, 3]), sprat.SGD(0.01, 0.9))
+    before = fitted((X, Y), 1, trained=trained)
+    trained.optimizer = sprat.Adam(0.001)
+    trained.step(X, Y)
+    np.testing.assert_allclose(np.abs(weights(trained) - before), 0.001, rtol=1e-3)
+
+
+def test_threads_may_share_a_trainer():
+    trained = sprat.Trainer(nn.MLP([4, 256, 256, 3]), sprat.Adam())
+    parts = [(X[:count], Y[:count]) for count in range(120, 128)] * 10
+    with ThreadPoolExecutor(4) as pool:
+        assert [r.loss for r in pool.map(trained.evaluate, parts)] == [
+            trained.evaluate(part).loss for part in parts
+        ]
+
+
+def test_unpickled_arrays_are_the_trainers_own():
+    trained, buffers = trainer(), []
+    fitted((X, Y), 1, trained=trained)
+    pickled = pickle.dumps(trained, 5, buffer_callback=buffers.append)
+    frozen = [bytes(buffer) for buffer in buffers]
+    fitted((X, Y), 1, trained=pickle.loads(pickled, buffers=frozen))
+    assert frozen == [bytes(buffer) for buffer in buffers]
 
 
 def test_binary_and_regression_tasks():

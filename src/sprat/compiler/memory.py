@@ -45,6 +45,13 @@ def aligned_zeros(shape: Sequence[int], dtype: DTypeLike = np.float32) -> NDArra
     return block[start : start + size].view(dtype).reshape(shape)
 
 
+def aligned_copy(array: NDArray[Any]) -> NDArray[Any]:
+    """For unpickled arrays, which may be read-only or lie in memory that others own."""
+    copy = aligned_zeros(array.shape, array.dtype)
+    copy[...] = array
+    return copy
+
+
 def address_of(array: NDArray[Any]) -> int:
     try:  # four times as quick, which shows in the time of one small prediction
         return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]

@@ -43,7 +43,13 @@ class Dataset(Stored, ABC):
 
     def split(self, *, test_ratio: float = 0.2, seed: int = 0) -> tuple["Subset", "Subset"]:
         """`(train, test)` views. Groups stay whole, and each class keeps its share on both sides."""
-        train, test = split_indices(len(self), test_ratio, seed, self.class_labels(), self.groups)
+        train, test = split_indices(
+            len(self),
+            test_ratio,
+            seed,
+            self.class_labels(),
+            None if self.groups is None else np.asarray(self.groups),
+        )
         return Subset(self, train), Subset(self, test)
 
 
@@ -124,7 +130,7 @@ class Subset(Dataset):
         self._indices.flags.writeable = False  # kernels rely on the check above
         self.classes = getattr(dataset, "classes", None)
         if isinstance(dataset, Dataset) and dataset.groups is not None:
-            self.groups = dataset.groups[self._indices]
+            self.groups = np.asarray(dataset.groups)[self._indices]
 
     @property
     def indices(self) -> NDArray[np.int64]:

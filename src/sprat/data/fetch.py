@@ -1,17 +1,16 @@
 """Batches from any object with a length and indexing."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
-from itertools import islice
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from sprat.compiler.cpus import usable_cpus
 from sprat.data.prefetch import prefetched
+from sprat.data.shared_state import has_shared_state
 
 Collate = Callable[[list[Any]], Any]
 
 MOST_THREADS = 16
-_MOST_PARTS = 64  # of one object, that are searched for open files
 SLOW_SAMPLE_SECONDS = 50e-6
 """On quicker samples, threads lose more by passing the interpreter's lock around than they gain."""
 
@@ -43,23 +42,12 @@ class Fetcher:
             if is_slow and was_slow:  # samples that wait for a disk or a network leave room for more threads
                 busy = max(time.thread_time() - cpu_start, 1e-9) / seconds
                 wanted = max(1, min(round(usable_cpus() / busy), MOST_THREADS))
-                self.threads = (
-                    1 if _holds_open_resource(dataset) else wanted
-                )  # now, as files may open on first use
+                # Only now, since files may open on first use.
+                self.threads = 1 if has_shared_state(dataset) else wanted
             was_slow = is_slow
             yield batch
             if self.threads:
                 return
-
-
-def _holds_open_resource(holder: object, depth: int = 3) -> bool:
-    """Threads that share a file's position or a database connection would read each other's samples."""
-    members = holder if isinstance(holder, dict | list | tuple) else getattr(holder, "__dict__", {})
-    parts = islice(members.values() if isinstance(members, Mapping) else members, _MOST_PARTS)
-    return any(
-        hasattr(type(part), "close") or (depth > 1 and _holds_open_resource(part, depth - 1))
-        for part in parts
-    )
 
 
 def _samples(dataset: Any, indices: list[int]) -> Any:

@@ -94,6 +94,20 @@ class Gaussian(Activation):
         return dy * fma(x * gate * (1.0 - gate), fma(x * x, 3 * self.cubic, self.linear), gate)
 
 
+@dataclass(frozen=True)
+class Logit(Activation):
+    """Undoes a softmax or, with `binary`, a sigmoid, as far as float32 probabilities allow."""
+
+    binary: bool
+
+    def apply(self, x: Value) -> Value:
+        odds = maximum(x, 1e-30) / maximum(1.0 - x, 1e-7) if self.binary else maximum(x, 1e-30)
+        return maths.log(odds)
+
+    def chain(self, dy: Value, x: Value, y: Value) -> Value:
+        return dy / maximum(x * (1.0 - x) if self.binary else x, 1e-30)
+
+
 def activate(y: Tensor, x: Tensor, activation: Activation) -> None:
     y, x = merged(y, x)
     for at in each(y.shape):

@@ -75,6 +75,16 @@ class SiLU(Elementwise):
     _function = functions.Swish()
 
 
+class UndoSoftmax(Elementwise):
+    """For models whose last layer cannot be taken off."""
+
+    _function = functions.Logit(binary=False)
+
+
+class UndoSigmoid(Elementwise):
+    _function = functions.Logit(binary=True)
+
+
 class Softmax(Layer):
     """y = exp(x) / sum(exp(x)) over the last axis."""
 

@@ -68,6 +68,8 @@ def lower_users_layer(layer: Layer, graph: Graph, x: Tensor) -> tuple[Tensor, Ba
             return None
         incoming, outgoing = _Handover(graph, after, name), _Handover(graph, before, f"{name}.backward")
 
+        olds: list[Array] = []
+
         def differentiate(step: int) -> None:
             if type(layer).backward is Layer.backward and type(layer).lower is Layer.lower:
                 raise TypeError(f"{name} needs a backward method for gradients to pass through it.")
@@ -81,9 +83,13 @@ def lower_users_layer(layer: Layer, graph: Graph, x: Tensor) -> tuple[Tensor, Ba
                     )
                 parameter.value[...], parameter.grad[...] = weight, gradient
 
+            olds[:] = [parameter.value.copy() for parameter in parameters]
+
         def write_back(step: int) -> None:
-            for parameter, (weight, _) in zip(parameters, layer.collect_params(), strict=False):
-                weight[...] = parameter.value
+            for parameter, old, (weight, _) in zip(parameters, olds, layer.collect_params(), strict=False):
+                weight += (
+                    parameter.value - old
+                )  # a weight that is tied to another layer keeps that update too
 
         incoming.exchange(dy, outward=True)
         graph.program.host(differentiate)

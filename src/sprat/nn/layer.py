@@ -80,8 +80,16 @@ class Layer:
         raise TypeError(f"{type(self).__name__} needs a forward method of its own to be a layer.")
 
     def branches(self) -> Mapping[str, Sequence[Layer]]:
-        """The chains of layers inside this one, each of which receives this layer's input."""
-        return {}
+        """The chains of layers inside this one, each of which receives this layer's input.
+
+        Of a user's layer, these are the layers in its attributes.
+        """
+        held = {name: item if isinstance(item, list | tuple) else [item] for name, item in vars(self).items()}
+        return {
+            f"{name}.": items
+            for name, items in held.items()
+            if items and all(isinstance(item, Layer) and not item._owned for item in items)
+        }
 
     def children(self) -> list[Layer]:
         return [layer for branch in self.branches().values() for layer in branch]
@@ -110,7 +118,7 @@ class Layer:
                 hint = f" Call it: {layer.__name__}()." if isinstance(layer, type) else ""
                 raise TypeError(f"Expected a layer, not {layer!r}.{hint}")
             if layer._owned or any(layer is other for other in (self, *layers[:index])):
-                raise ValueError(f"This {type(layer).__name__} already belongs to a model. Make a new one.")
+                raise ValueError(f"This {type(layer).__name__} already belongs to a model. Add a deep copy.")
         for layer in layers:
             layer._owned = True
         self._revision += 1
@@ -132,7 +140,13 @@ class Layer:
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_runner"}
+        return {name: value for name, value in vars(self).items() if name not in ("_runner", "_owned")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A copy belongs to no model, unless that was copied with it."""
+        vars(self).update(state)
+        for child in self.children() if type(self).branches is not Layer.branches else ():
+            child._owned = True
 
     def __repr__(self) -> str:
         if self.is_users:

@@ -40,11 +40,6 @@ def he(shape: Shape, key: int) -> Array:
 zeros, ones, small = partial(_constant, 0.0), partial(_constant, 1.0), partial(_normal, 0.02)
 
 
-def writable(array: Array) -> Array:
-    """joblib unpickles large arrays as read-only maps, into which a kernel must not write."""
-    return array if array.flags.writeable else np.array(array)
-
-
 class Parameter:
     """Its arrays are made on first use and never move, so compiled programs can hold their addresses."""
 
@@ -63,11 +58,6 @@ class Parameter:
     @cached_property
     def grad(self) -> Array:
         return aligned_zeros(self.shape)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(
-            state, **{name: writable(state[name]) for name in ("value", "grad") if name in state}
-        )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(

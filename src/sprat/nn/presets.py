@@ -1,6 +1,6 @@
 """Common models. Each only adds layers, and ends in logits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import ClassVar, Literal
 
@@ -26,7 +26,7 @@ def _dense_layers(dims: Sequence[int], activation: Callable[[], Layer]) -> list[
 
 
 def _listed(sizes: Sizes, count: int = 1) -> list[int]:
-    return list(sizes) if isinstance(sizes, Sequence) else [sizes] * count
+    return list(sizes) if isinstance(sizes, Iterable) else [sizes] * count
 
 
 class MLP(Sequential):

@@ -1,13 +1,38 @@
 """Keeping compiled programs for as long as their model stays the same."""
 
+import os
+import threading
 from collections.abc import Hashable
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
+from weakref import WeakSet
 
 from sprat.arrays import Field
 from sprat.nn.layer import Edits, Layer
 
 Compiled = TypeVar("Compiled")
 MOST_PROGRAMS = 24
+
+
+class Turns:
+    """Threads take turns at a program's memory. A copy or a fork gets a free lock."""
+
+    _all: ClassVar[WeakSet["Turns"]] = WeakSet()
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self._all.add(self)
+
+    def __reduce__(self) -> tuple[type["Turns"], tuple[()]]:
+        return Turns, ()
+
+    @classmethod
+    def free_all(cls) -> None:
+        for turns in cls._all:
+            turns.lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=Turns.free_all)
 
 
 class Programs(Generic[Compiled]):

@@ -1,7 +1,6 @@
 """`forward`, `backward` and prediction for a layer or model, compiled on first use."""
 
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from sprat.compiler import Shape, Tensor
 from sprat.nn.graph import Backward, Graph
 from sprat.nn.inference import Ending, Inference, chunk_size
 from sprat.nn.layer import Layer, ShapeError
-from sprat.nn.programs import Programs, form_of, rounded_batch
+from sprat.nn.programs import Programs, Turns, form_of, rounded_batch
 from sprat.nn.shapes import check_batch
 from sprat.nn.tape import Tape
 from sprat.randomness import Stream, derive
@@ -18,14 +17,13 @@ from sprat.samples import native, readable
 
 
 class Runner:
-    """Threads take turns, because a program's memory is its own."""
-
     def __init__(self, root: Layer) -> None:
         self.root = root
-        self.lock = threading.RLock()
+        self._turns = Turns()
         self._inferences: Programs[Inference] = Programs(root)
         self._shortcuts: Programs[Inference] = Programs(root)  # by the whole shape, which skips all checks
         self._tapes: Programs[Tape] = Programs(root)
+        self._kinds: Programs[set[bool]] = Programs(root)
         self._last: Tape | Array | None = None
         self._passes = 0
         self._key = derive(getattr(root, "seed", 0), Stream.DROPOUT, 0)
@@ -34,20 +32,28 @@ class Runner:
     def infer(self, x: object, ending: Ending, layers: Callable[[], Sequence[Layer]]) -> Array:
         array = x if type(x) is np.ndarray else as_numbers(x)
         key = ending, layers, array.shape, array.strides, array.dtype
-        with self.lock:
+        with self._turns.lock:
             if inference := self._shortcuts.find(key):
                 return inference.run(array)
             field = Field(as_numbers(array))
-            if field.array is not array or not field.is_native:
+            if field.array is not array or not field.is_native or self._has_users_layers():
                 return self.infer_stored(Storage((field,)), ending, layers())
             return self._shortcuts.keep(key, self._inference(Storage((field,)), ending, layers())).run(array)
+
+    def _has_users_layers(self) -> bool:
+        found = self._kinds.find(None) or self._kinds.keep(
+            None, {layer.is_users for path, layer in self.root.walk() if path}
+        )
+        return True in found
 
     def infer_stored(
         self, storage: Storage, ending: Ending, layers: Sequence[Layer], first: int = 0
     ) -> Array:
         results = []
         check_batch(storage.fields[0].array.shape)
-        with self.lock:
+        with self._turns.lock:
+            if self._has_users_layers():  # they are about to forget what their backward needs
+                self._last = None
             for piece in native(Storage(storage.fields[:1], storage.rows)):
                 results.append(
                     self._inference(piece, ending, layers).run(piece.fields[0].array, piece.rows, first)
@@ -59,28 +65,29 @@ class Runner:
         field, ordered = storage.fields[0], storage.rows is not None
         self._check(field.array.shape)
         chunk = chunk_size(layers, field.array.shape[1:], storage.n_samples)
-        key = ending, tuple(layers), form_of(field), ordered, chunk
+        key = ending, tuple(map(id, layers)), form_of(field), ordered, chunk
         return self._inferences.find(key) or self._inferences.keep(
             key, Inference(layers, field, ordered, ending, chunk)
         )
 
     def forward(self, x: object, training: bool) -> Array:
-        with self.lock:
+        with self._turns.lock:
             self._last = None
             array = as_numbers(x)
-            if training:
-                return self._record(array, True)
+            # A user's layer may draw at random or look across the batch, so it runs once, on all of it.
+            if training or (array.size and self._has_users_layers()):
+                return self._record(array, training)
             # Most such calls have no backward pass, so only the input is kept, to be run again.
             y = self.infer(array, "values", self.whole)
             self._last = array.copy()
             return y
 
     def backward(self, grad_out: object) -> Array:
-        with self.lock:
+        with self._turns.lock:
             if isinstance(self._last, np.ndarray):
                 self._record(self._last, False)
             if not isinstance(self._last, Tape):
-                raise ValueError("backward needs a forward pass before it.")
+                raise ValueError("backward needs a forward pass just before it.")
             return self._last.backward(as_numbers(grad_out, "grad_out"))
 
     def whole(self) -> Sequence[Layer]:
@@ -114,6 +121,9 @@ class _Native(Layer):
 
     def __init__(self, layer: Layer) -> None:
         self._layer = layer
+
+    def branches(self) -> Mapping[str, Sequence[Layer]]:
+        return {}
 
     def output_shape(self, shape: Shape) -> Shape:
         return self._layer.output_shape(shape)

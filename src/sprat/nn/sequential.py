@@ -8,15 +8,21 @@ import numpy as np
 from sprat.arrays import Array, whole_number
 from sprat.compiler import Shape, Tensor
 from sprat.files import PathLike
-from sprat.nn.activations import Sigmoid, Softmax
+from sprat.nn.activations import Sigmoid, Softmax, UndoSigmoid, UndoSoftmax
 from sprat.nn.graph import Backward, Graph
 from sprat.nn.inference import LABEL_ENDINGS, Ending
 from sprat.nn.layer import Layer, ShapeError
+from sprat.nn.reshape import Flatten, Reshape
 from sprat.nn.shapes import chain_shapes
 from sprat.nn.summary import summarise
 from sprat.nn.targets import TASKS, check_targets, true_labels
 from sprat.randomness import Stream, check_seed, derive
 from sprat.samples import input_pieces, is_array, pieces
+
+_ENDINGS: dict[str, tuple[type[Layer], Layer]] = {
+    "classes": (Softmax, UndoSoftmax()),
+    "binary": (Sigmoid, UndoSigmoid()),
+}
 
 
 class Sequential(Layer):
@@ -46,9 +52,12 @@ class Sequential(Layer):
         self.adopt(layers)
         for position, layer in enumerate(layers, len(self._layers)):
             parameters = (parameter for _, inner in layer.walk() for parameter in inner._declared.values())
+            own_seed = [layer.seed] if isinstance(layer, Sequential) and layer.seed else []
             for number, parameter in enumerate(parameters):
-                parameter.reseed(derive(self.seed, Stream.WEIGHTS, position, number))
+                parameter.reseed(derive(self.seed, Stream.WEIGHTS, position, number, *own_seed))
         self._layers += layers
+        if layers and isinstance(last := layers[-1], Sequential) and (last.classes or last.task != "classes"):
+            self.task, self.classes = last.task, last.classes  # as when scaling is put before a trained model
 
     @property
     def num_layers(self) -> int:
@@ -88,27 +97,46 @@ class Sequential(Layer):
         return graph.chain(self._layers, x)
 
     def logit_layers(self, task: str | None = None) -> Sequence[Layer]:
-        """The layers without a final Softmax or Sigmoid that the task's loss applies itself."""
-        task = task or self.task
+        """Layers that end before a final Softmax or Sigmoid, which the task's loss applies itself."""
+        task = task or self._task
         if task not in TASKS:
             raise ValueError(f"task must be one of {TASKS}, not {task!r}.")
-        if self.is_users:
-            return [self]
-        *layers, last = self._layers or [Sequential()]
-        if isinstance(last, Sequential) and len(last) and last.trainable and not last.is_users:
-            return [*layers, *last.logit_layers(task)]
-        folded = {"classes": Softmax, "binary": Sigmoid}.get(task)
-        return layers if type(last) is folded else self._layers
+        layers = [self] if self.is_users else self._layers
+        if task == "values" or not self.ends_in(_ENDINGS[task][0]):
+            return layers
+        *first, last = layers
+        if isinstance(last, Sequential) and last.trainable and not last.is_users:
+            return [*first, *last.logit_layers(task)]
+        return (
+            first
+            if isinstance(last, Softmax | Sigmoid) and not last.is_users
+            else [*layers, _ENDINGS[task][1]]
+        )
+
+    def ends_in(self, kind: type[Layer]) -> bool:
+        last = next(
+            (layer for layer in reversed(self._layers) if not isinstance(layer, Flatten | Reshape)), None
+        )
+        return last.ends_in(kind) if isinstance(last, Sequential) else isinstance(last, kind)
+
+    @property
+    def _task(self) -> str:
+        """Before any training has said otherwise, a final Sigmoid stands for a binary task."""
+        return (
+            "binary"
+            if self.classes is None and self.task == "classes" and self.ends_in(Sigmoid)
+            else self.task
+        )
 
     def predict(self, x: Any) -> Array:
         """Class indices; for a binary task, 1 where p > 0.5; for regression, the values."""
-        return self._infer(x, LABEL_ENDINGS.get(self.task, "values"))
+        return self._infer(x, LABEL_ENDINGS.get(self._task, "values"))
 
     def predict_proba(self, x: Any) -> Array:
         """Probabilities. Softmax or sigmoid is applied once, whether or not the model ends in it."""
-        if self.task == "values":
+        if self._task == "values":
             raise ValueError("This model does regression, so it has no probabilities. Use predict.")
-        return self._infer(x, "sigmoid" if self.task == "binary" else "softmax")
+        return self._infer(x, "sigmoid" if self._task == "binary" else "softmax")
 
     def _infer(self, x: Any, ending: Ending) -> Array:
         if type(x) is np.ndarray or is_array(x):
@@ -124,16 +152,16 @@ class Sequential(Layer):
 
     def accuracy(self, x: Any, labels: Any = None) -> float:
         """The fraction of right predictions, on inputs with their labels or on a data set."""
-        if self.task == "values":
+        if self._task == "values":
             raise ValueError("This model does regression, so it has no accuracy. Use Trainer.evaluate.")
         layers, right, total, seen = self.logit_layers(), 0, 0, 0
         for piece in pieces(x if labels is None else (x, labels), self.classes):
             if not piece.n_samples:
                 continue
-            predicted = self._runner.infer_stored(piece, LABEL_ENDINGS[self.task], layers, seen)
+            predicted = self._runner.infer_stored(piece, LABEL_ENDINGS[self._task], layers, seen)
             output = chain_shapes(layers, piece.fields[0].array.shape[1:])[-1]
-            check_targets(piece, output, self.task, seen)
-            right += int(np.count_nonzero(predicted == true_labels(piece, output, self.task)))
+            check_targets(piece, output, self._task, seen)
+            right += int(np.count_nonzero(predicted == true_labels(piece, output, self._task)))
             total, seen = total + predicted.size, seen + len(predicted)
         if not total:
             raise ValueError("The data is empty, so there is no accuracy.")

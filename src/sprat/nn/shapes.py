@@ -1,5 +1,6 @@
 """Following a sample's shape through a model, before anything is compiled."""
 
+import copy
 import inspect
 import math
 from collections.abc import Iterator, Sequence
@@ -15,8 +16,11 @@ MOST_VALUES = 1 << 27  # in one sample, at any layer
 
 def call_forward(layer: Layer, x: Array, training: bool) -> Array:
     """A user's `forward` may take `training` or not."""
-    takes_mode = len(inspect.signature(layer.forward).parameters) > 1
-    y = layer.forward(x, training=training) if takes_mode else layer.forward(x)
+    mode = list(inspect.signature(layer.forward).parameters.values())[1:2]
+    if mode and mode[0].kind in (mode[0].KEYWORD_ONLY, mode[0].VAR_KEYWORD):
+        y = layer.forward(x, training=training)
+    else:
+        y = layer.forward(x, training) if mode else layer.forward(x)
     y = as_numbers(y, f"What {type(layer).__name__}.forward returns")
     if y.ndim < 2 or len(y) != len(x):
         raise ValueError(
@@ -28,12 +32,24 @@ def call_forward(layer: Layer, x: Array, training: bool) -> Array:
 def shape_after(layer: Layer, shape: Shape) -> Shape:
     if not layer.is_users:
         return layer.output_shape(shape)
-    # Only a trial can tell. It is made once, so that it never comes between a forward and its backward.
     known: dict[Shape, Shape] = vars(layer).setdefault("_shapes", {})
     if shape not in known:
+        # Only a trial can tell. A copy makes it, so that the layer learns nothing from made-up input.
+        trial, ones = _copied(layer), np.ones((2, *shape), np.float32)
         with np.errstate(all="ignore"):
-            known[shape] = call_forward(layer, np.ones((2, *shape), np.float32), False).shape[1:]
+            known[shape] = call_forward(trial, ones.copy(), False).shape[1:]
+            if len(trial.collect_params()) != len(
+                layer.collect_params()
+            ):  # it makes its weights on first use
+                call_forward(layer, ones, False)
     return known[shape]
+
+
+def _copied(layer: Layer) -> Layer:
+    try:
+        return copy.deepcopy(layer)
+    except TypeError:  # it holds something like a file or a lock
+        return copy.copy(layer)
 
 
 def chain_shapes(layers: Sequence[Layer], shape: Shape) -> list[Shape]:

@@ -36,7 +36,7 @@ class Standardize(Layer):
         return {"mean": self.mean.tolist(), "std": self.std.tolist()}
 
     def output_shape(self, shape: Shape) -> Shape:
-        if len(self.mean) not in (1, shape[-1]):
+        if len(self.mean) not in (1, shape[-1]) or len(self.std) != len(self.mean):
             raise ShapeError(
                 f"scales {len(self.mean)} channels but receives {shape[-1]}, in the shape {shape}."
             )

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sprat.arrays import Array
+from sprat.data import DataLoader
 from sprat.files import PathLike, remove_leftovers
 from sprat.nn.host import stand_ins
 from sprat.nn.layer import Layer
@@ -13,7 +14,7 @@ from sprat.nn.parameter import Parameter
 from sprat.tensor_file import read_tensors, write_tensors
 from sprat.train.feed import Feed
 from sprat.train.history import History
-from sprat.train.identity import run_identity
+from sprat.train.identity import run_identity, weights_digest
 from sprat.train.optimizers import Optimizer
 from sprat.train.step import Moments
 from sprat.train.stepper import Stepper
@@ -56,7 +57,15 @@ class Checkpoint:
     def __init__(
         self, path: PathLike, stepper: Stepper, optimizer: Optimizer, feed: Feed, val: Any, fit: Fit
     ) -> None:
-        self.path, self.stepper, self.feed, self.fit = Path(path), stepper, feed, fit
+        self.path, self.stepper, self.fit = Path(path), stepper, fit
+        sources = {"training": feed.loader, "validation": val}
+        self.loaders = {name: loader for name, loader in sources.items() if isinstance(loader, DataLoader)}
+        # A model that was interrupted in this process still counts as the one that it was then.
+        self.start = (
+            vars(stepper.model)
+            .setdefault("_starts", {})
+            .setdefault(str(self.path), weights_digest(stepper.model))
+        )
         if not self.path.resolve().parent.is_dir():
             raise FileNotFoundError(f"The checkpoint's folder {self.path.parent} does not exist.")
         self.identity = run_identity(stepper, optimizer, feed, val, fit.epochs, fit.patience)
@@ -71,7 +80,7 @@ class Checkpoint:
         if self.path.exists():
             facts, tensors = read_tensors(self.path, "checkpoint", VERSION)
             try:
-                self._check(facts["identity"])
+                self._check(facts["identity"], facts["start"])
                 self.ahead = facts["first_step"] > self.fit.first_step
                 resumed = facts["first_step"] == self.fit.first_step or not (self.ahead or facts["finished"])
                 if resumed:
@@ -81,8 +90,9 @@ class Checkpoint:
         remove_leftovers(self.path)
         return resumed
 
-    def _check(self, identity: dict[str, Any]) -> None:
-        if different := [name for name in self.identity if identity[name] != self.identity[name]]:
+    def _check(self, identity: dict[str, Any], start: str) -> None:
+        different = [name for name in self.identity if identity[name] != self.identity[name]]
+        if different := different or ["the weights that they start from"] * (start != self.start):
             raise ValueError(
                 f"The checkpoint {self.path} is from another run: they differ in {' and '.join(different)}. "
                 "It is left as it is. Name another file, or delete it to start again."
@@ -101,8 +111,8 @@ class Checkpoint:
                     f"The checkpoint {self.path} is of another model: {name} has the shape {array.shape}."
                 )
         stored = {name: tensors[f"weight/{name}"] for name in weights}
-        if self.feed.loader is not None:
-            self.feed.loader.load_state_dict(facts["loader"])
+        for name, loader in self.loaders.items():
+            loader.load_state_dict(facts["loaders"][name])
         fit.first_epoch, fit.first_step, state.steps = (
             facts["first_epoch"],
             facts["first_step"],
@@ -110,8 +120,7 @@ class Checkpoint:
         )
         fit.history, fit.stopped, model.input_shape = history, facts["stopped"], tuple(facts["input_shape"])
         fit.best = {name: tensors[f"best/{name}"] for name in weights if f"best/{name}" in tensors}
-        state.moments.clear()
-        self.stepper.programs.clear()
+        self.stepper.forget_moments()
         for name, (weight, parameter) in weights.items():
             weight[...] = stored[name]
             if name in facts["moments"]:
@@ -140,7 +149,8 @@ class Checkpoint:
             "history": vars(fit.history),
             "input_shape": model.input_shape,
             "moments": counts,
-            "loader": None if self.feed.loader is None else self.feed.loader.state_dict(),
+            "loaders": {name: loader.state_dict() for name, loader in self.loaders.items()},
+            "start": self.start,
         }
         write_tensors(self.path, "checkpoint", VERSION, facts, tensors)
         self.saved_at = time.monotonic()

@@ -74,7 +74,7 @@ class Feed:
         else:
             self.size, self.n_batches = min(self.loader.batch_size, self.n_samples), len(self.loader)
             self.native = self.loader.native
-            _refuse_normalize(self.loader)
+            refuse_normalize(self.loader)
         self.transforms: tuple[Transform, ...] = ()
         if self.native and self.storage:
             labelled(self.storage.fields)
@@ -154,8 +154,8 @@ class Feed:
             yield single_batch(*labelled(batch), self.size, names)
 
 
-def _refuse_normalize(loader: DataLoader) -> None:
-    if any(isinstance(transform, Normalize) for transform in loader.transforms):
+def refuse_normalize(data: Any) -> None:
+    if isinstance(data, DataLoader) and any(isinstance(step, Normalize) for step in data.transforms):
         raise ValueError(
             "Normalize would leave the scaling out of the model, and so out of predictions and exports. "
             "Take it out of the loader and start the model with nn.Standardize(mean, std)."

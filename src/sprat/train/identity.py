@@ -11,11 +11,12 @@ import numpy as np
 
 from sprat.arrays import Array
 from sprat.data import DataLoader
-from sprat.nn.model_file import describe
+from sprat.nn import Layer
+from sprat.nn.model_file import describe, named_parameters
 from sprat.samples import labelled
 from sprat.train.feed import Feed
 from sprat.train.optimizers import Optimizer
-from sprat.train.schedules import Cosine
+from sprat.train.schedules import Cosine, Rate
 from sprat.train.stepper import Stepper
 
 _HASHED_BYTES = 256 << 20  # larger arrays are told apart by evenly spaced samples
@@ -43,7 +44,7 @@ def run_identity(
         "loss": [*dataclasses.astuple(stepper.objective), stepper.clip_norm],
         "optimizer": [
             type(optimizer).__name__,
-            {**optimizer.settings(), "lr": _settings(lr) if callable(lr) else lr},
+            {**optimizer.settings(), "lr": _schedule(lr, feed.n_batches)},
         ],
         # More epochs simply carry on, unless the schedule is stretched over them.
         "epochs": epochs if isinstance(lr, Cosine) and lr.steps is None else None,
@@ -51,6 +52,22 @@ def run_identity(
     }
     plain: dict[str, Any] = json.loads(json.dumps(identity, default=lambda value: np.asarray(value).tolist()))
     return plain
+
+
+def weights_digest(model: Layer) -> str:
+    """Of the weights that the seed does not already decide."""
+    digest = hashlib.sha256()
+    for name, parameter in named_parameters(model).items():
+        if not parameter.is_untouched:
+            digest.update(name.encode() + parameter.value.tobytes())
+    return digest.hexdigest()
+
+
+def _schedule(lr: Rate, batches: int) -> Any:
+    """A user's function is known by its rates at both ends of an epoch."""
+    if isinstance(lr, Cosine):
+        return _settings(lr)
+    return [float(lr(step)) for step in (0, batches - 1)] if callable(lr) else lr
 
 
 def _settings(function: Any) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 
 from sprat.arrays import Array, Field
 from sprat.compiler import ANY, HALT, I64, Executable, Tensor, aligned_zeros, integer, slot, wrap
+from sprat.compiler.memory import aligned_copy
 from sprat.kernels.augment import output_shape
 from sprat.kernels.batch import halt_unless_finite
 from sprat.kernels.copy import fill
@@ -15,7 +16,7 @@ from sprat.kernels.update import MOST_FACTORS, RATES, Rule, add_squares, clippin
 from sprat.nn.gradients import reduce_gradient, store_gradients
 from sprat.nn.graph import Graph
 from sprat.nn.layer import Layer
-from sprat.nn.parameter import Parameter, writable
+from sprat.nn.parameter import Parameter
 from sprat.train.feed import Stretch
 from sprat.train.objective import LoweredLoss, Objective
 
@@ -30,7 +31,7 @@ class Moments:
         self.frozen_at: int | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, arrays=[*map(writable, state["arrays"])])
+        vars(self).update(state, arrays=[*map(aligned_copy, state["arrays"])])
 
     def first(self, count: int) -> list[Array]:
         self.arrays += [aligned_zeros(self.shape) for _ in range(count - len(self.arrays))]

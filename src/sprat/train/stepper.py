@@ -87,6 +87,10 @@ class Stepper:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_last": None}
 
+    def forget_moments(self) -> None:
+        self.state.moments.clear()
+        self.programs.clear()  # they hold the moments' addresses
+
     def check_weights(self) -> None:
         """The next step's loss shows a bad update, but a fit's last update has none after it."""
         if self._last and self._last.executable.run(section=1):

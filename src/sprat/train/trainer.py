@@ -11,14 +11,14 @@ from sprat.files import PathLike
 from sprat.kernels.augment import output_shape
 from sprat.nn import Sequential, Softmax
 from sprat.nn.inference import chunk_size
-from sprat.nn.programs import Programs, form_of, rounded_batch
+from sprat.nn.programs import Programs, Turns, form_of, rounded_batch
 from sprat.nn.shapes import check_batch, shape_after
 from sprat.nn.targets import check_targets, true_labels
 from sprat.randomness import check_seed
 from sprat.samples import classes_of, is_numbered, pieces
 from sprat.train.checkpoint import Checkpoint, Fit, named_weights
 from sprat.train.evaluation import Evaluation, Scoring
-from sprat.train.feed import Feed, Stretch, single_batch
+from sprat.train.feed import Feed, refuse_normalize, single_batch
 from sprat.train.history import History
 from sprat.train.objective import Objective
 from sprat.train.optimizers import Optimizer
@@ -55,9 +55,7 @@ class Trainer:
     ) -> None:
         if not isinstance(model, Sequential):
             raise TypeError(f"The model must be an nn.Sequential, not {type(model).__name__}.")
-        if not isinstance(optimizer, Optimizer):
-            raise TypeError(f"The optimizer must be one such as sprat.Adam(1e-3), not {optimizer!r}.")
-        self.model, self.optimizer, self.seed = model, optimizer, check_seed(seed)
+        self.seed = check_seed(seed)
         self.epochs = 0
         self._objective = Objective.checked(loss, label_smoothing, class_weights)
         threads = None if threads is None else whole_number(threads, "threads")
@@ -65,6 +63,24 @@ class Trainer:
         self._stepper = Stepper(model, self._objective, threads, self.seed, clip_norm)
         self._scorings: Programs[Scoring] = Programs(model)
         self._outputs: Programs[Shape] = Programs(model)
+        self._turns = Turns()
+        self.optimizer = optimizer
+
+    @property
+    def model(self) -> Sequential:
+        return self._stepper.model
+
+    @property
+    def optimizer(self) -> Optimizer:
+        """Its settings may be changed at any time. Another optimizer starts without state."""
+        return self._optimizer
+
+    @optimizer.setter
+    def optimizer(self, optimizer: Optimizer) -> None:
+        if not isinstance(optimizer, Optimizer):
+            raise TypeError(f"The optimizer must be one such as sprat.Adam(1e-3), not {optimizer!r}.")
+        self._optimizer = optimizer
+        self._stepper.forget_moments()
 
     @property
     def steps(self) -> int:
@@ -104,8 +120,6 @@ class Trainer:
         patience = None if patience is None else whole_number(patience, "patience", 0)
         fit = Fit(whole_number(epochs, "epochs", 0), patience, self.epochs, self.steps)
         self._check_before_fit(feed, val, patience)
-        if isinstance(schema := getattr(feed.dataset, "schema", None), dict) and "sample_shape" in schema:
-            self.model.metadata["data"] = schema  # by which sprat.predict reads other files
         saver = (
             None
             if checkpoint is None
@@ -113,7 +127,7 @@ class Trainer:
         )
         if saver and saver.resume():
             self.epochs = fit.first_epoch + len(fit.history.loss)
-            self._describe_data(tuple(self.model.input_shape or ()), feed.classes)
+            self._describe_data(tuple(self.model.input_shape or ()), feed)
         bar = Progress(fit.history, fit.epochs, feed.n_batches) if progress else None
         try:
             while not fit.finished:
@@ -136,18 +150,21 @@ class Trainer:
 
     def step(self, x: Any, y: Any) -> float:
         """One update on one batch. Returns its loss before the update."""
-        if type(x) is np.ndarray and type(y) is np.ndarray:
-            key = x.shape, x.strides, x.dtype, y.shape, y.strides, y.dtype
-            step = self._stepper.programs.find(key)
-            if step and step.rule == self.optimizer.lowered[0]:
-                return _mean(*self._stepper.run_one(step, self.optimizer, x, y))
-        batch = single_batch(x, y)
-        self._check_stretch(batch, None)
-        step = self._stepper.compiled(batch._replace(size=rounded_batch(batch.size)), self.optimizer)
-        inputs, targets = (field.array for field in batch.storage.fields)
-        if inputs is x and targets is y:  # arrays like these can skip the checks from now on
-            self._stepper.programs.keep(key, step)
-        return _mean(*self._stepper.run_one(step, self.optimizer, inputs, targets))
+        with self._turns.lock:
+            stepper, optimizer, key = self._stepper, self._optimizer, None
+            if type(x) is np.ndarray and type(y) is np.ndarray:
+                key = x.shape, x.strides, x.dtype, y.shape, y.strides, y.dtype
+                if (step := stepper.programs.find(key)) and step.rule == optimizer.lowered[0]:
+                    return _mean(*stepper.run_one(step, optimizer, x, y))
+            batch = single_batch(x, y)
+            inputs, targets = (field.array for field in batch.storage.fields)
+            self._check(batch.storage, inputs.shape[1:])
+            step = stepper.compiled(batch._replace(size=rounded_batch(batch.size)), optimizer)
+            loss = _mean(*stepper.run_one(step, optimizer, inputs, targets))
+            self._describe_data(inputs.shape[1:], None)
+            if inputs is x and targets is y:  # arrays like these can skip the checks from now on
+                stepper.programs.keep(key, step)
+            return loss
 
     def evaluate(self, data: Any) -> Evaluation:
         """Loss, accuracy, per-class figures and the confusion matrix; for regression, loss and R²."""
@@ -162,7 +179,8 @@ class Trainer:
             scoring = self._scorings.find(key) or self._scorings.keep(
                 key, Scoring(layers, piece.fields, chunk, self._objective, self._stepper.threads)
             )
-            predicted, loss, mass = scoring.run(piece, seen)
+            with self._turns.lock:
+                predicted, loss, mass = scoring.run(piece, seen)
             predictions.append(predicted)
             targets.append(true_labels(piece, output, task))
             summed, weight, seen = summed + loss, weight + mass, seen + len(predicted)
@@ -177,9 +195,20 @@ class Trainer:
         span = range(fit.first_step, fit.first_step + fit.epochs * feed.n_batches)
         summed = weight = 0.0
         for stretch in feed.epoch(self.epochs):
+            shape, before = (
+                output_shape(stretch.transforms, stretch.storage.fields[0].array.shape[1:]),
+                self.steps,
+            )
             if not feed.native:
-                self._check_stretch(stretch, feed.classes)
-            loss, mass = self._stepper.run(stretch, self.optimizer, span, bar.advance if bar else None)
+                self._check(stretch.storage, shape, stretch.names)
+            try:
+                with self._turns.lock:
+                    loss, mass = self._stepper.run(
+                        stretch, self._optimizer, span, bar.advance if bar else None
+                    )
+            finally:  # the model takes on its new task with its first update, even if Ctrl-C follows
+                if self.steps > before == fit.first_step:
+                    self._describe_data(shape, feed)
             summed, weight = summed + loss, weight + mass
         self.epochs += 1
         fit.history.loss.append(_mean(summed, weight))
@@ -197,6 +226,7 @@ class Trainer:
     def _check_before_fit(self, feed: Feed, val: Any, patience: int | None) -> None:
         """Find what is wrong before any time is spent or any weight is changed."""
         if val is not None:
+            refuse_normalize(val)
             piece = next(pieces(val, feed.classes), None)
             if piece is None or not piece.n_samples:
                 raise ValueError("The validation data is empty.")
@@ -206,12 +236,6 @@ class Trainer:
         if feed.native and feed.storage:
             shape = output_shape(feed.transforms, feed.storage.fields[0].array.shape[1:])
             self._check(feed.storage, shape)
-            self._describe_data(shape, feed.classes)
-
-    def _check_stretch(self, batch: Stretch, classes: list[Any] | None) -> None:
-        shape = batch.storage.fields[0].array.shape[1:]
-        self._check(batch.storage, shape, batch.names)
-        self._describe_data(shape, classes)
 
     def _check(self, storage: Storage, shape: Shape, numbers: Any = 0) -> Shape:
         """The shape of the model's output, once inputs and targets are known to fit it."""
@@ -223,19 +247,21 @@ class Trainer:
         if output := self._outputs.find(shape):
             return output
         check_batch((1, *shape))
-        if self._objective.task == "binary" and len(self.model) and isinstance(self.model[-1], Softmax):
+        if self._objective.task == "binary" and self.model.ends_in(Softmax):
             raise ValueError(
                 'A model that ends in Softmax needs loss="cross_entropy". A binary loss goes with Sigmoid.'
             )
         return self._outputs.keep(shape, shape_after(self.model, shape))
 
-    def _describe_data(self, shape: Shape, classes: list[Any] | None) -> None:
-        model = self.model
-        if model.input_shape != shape or model.task != self._objective.task or not model.classes or classes:
-            names = self._class_names(
-                model.classes if is_numbered(classes) else classes, self._output_shape(shape)
-            )
-            vars(model).update(task=self._objective.task, input_shape=shape, classes=names)
+    def _describe_data(self, shape: Shape, feed: Feed | None) -> None:
+        model, classes = self.model, feed.classes if feed else None
+        names = self._class_names(
+            model.classes if is_numbered(classes) else classes, self._output_shape(shape)
+        )
+        vars(model).update(task=self._objective.task, input_shape=shape, classes=names)
+        schema = getattr(feed.dataset, "schema", None) if feed else None
+        if isinstance(schema, dict) and "sample_shape" in schema:
+            model.metadata["data"] = schema  # by which sprat.predict reads other files
 
     def _class_names(self, known: list[Any] | None, output: Shape) -> list[Any] | None:
         """One name for each output. Those without a name keep their number."""

@@ -1,0 +1,76 @@
+"""Whether threads could disturb each other inside a user's data set."""
+
+import contextlib
+import inspect
+import itertools
+import random
+import sys
+import types
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+_MOST_PARTS = 64  # of one container
+_MOST_OBJECTS = 5000
+_GENERATORS = np.random.Generator, np.random.RandomState, random.Random
+
+
+def has_shared_state(dataset: object) -> bool:
+    """Whether the data set can reach an open file or connection, or a random generator.
+
+    Threads that share a file's position read each other's samples, and draws from one generator
+    would depend on their timing. The search follows attributes, containers, and the variables
+    that the data set's own code names.
+    """
+    seen, waiting = {id(dataset): dataset}, deque([dataset])
+    while waiting and len(seen) < _MOST_OBJECTS:
+        for part in _parts(waiting.popleft()):
+            if isinstance(part, _GENERATORS) or callable(getattr(type(part), "close", None)):
+                return True
+            if id(part) not in seen:
+                seen[id(part)] = part
+                waiting.append(part)
+    return False
+
+
+def _parts(holder: object) -> Iterable[object]:
+    if isinstance(holder, dict | list | tuple):
+        return itertools.islice(holder.values() if isinstance(holder, dict) else holder, _MOST_PARTS)
+    if isinstance(holder, types.MethodType | types.BuiltinMethodType):
+        return holder.__self__, getattr(holder, "__func__", None)
+    if isinstance(holder, types.FunctionType):
+        return _variables(holder) if _is_users(holder) else ()
+    if isinstance(holder, type):
+        members = (item for kind in holder.__mro__ if _is_users(kind) for item in vars(kind).items())
+        return (member for name, member in members if name != "__init__")
+    if isinstance(holder, types.ModuleType | np.ndarray):
+        return ()
+    return *getattr(holder, "__dict__", {}).values(), type(holder)
+
+
+def _variables(function: types.FunctionType) -> Iterator[object]:
+    names = set(_names(function.__code__))
+    found = [function.__globals__[name] for name in names & function.__globals__.keys()]
+    for value in found:  # grows, to follow such paths as np.random.normal
+        if isinstance(value, types.ModuleType):
+            members = [vars(value)[name] for name in names & vars(value).keys()]
+            found += [member for member in members if not any(member is known for known in found)]
+    yield from (*found, *(function.__defaults__ or ()))
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # a variable that is not assigned yet
+            yield cell.cell_contents
+
+
+def _names(code: types.CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in filter(inspect.iscode, code.co_consts):
+        yield from _names(inner)
+
+
+def _is_users(definition: type | types.FunctionType) -> bool:
+    """Libraries are trusted to guard their own state."""
+    module = inspect.getmodule(definition)
+    name, path = getattr(module, "__name__", ""), getattr(module, "__file__", None) or ""
+    package = name.partition(".")[0]
+    return package not in sys.stdlib_module_names and package != "sprat" and "-packages" not in path
