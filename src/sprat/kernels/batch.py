@@ -1,25 +1,32 @@
 """Taking a batch out of the arrays of a data set, and putting results back."""
 
 import operator
+from dataclasses import replace
 from typing import NamedTuple
 
 from sprat.compiler import (
+    ANY,
     F32,
+    HALT,
     I32,
     U32,
     Index,
     Position,
+    Program,
     Tensor,
     Value,
+    Var,
     constant,
+    integer,
     loop,
     maximum,
     minimum,
+    vector_width,
     when,
 )
 from sprat.kernels.copy import Convert, copy, fill, interleave
 from sprat.kernels.prefetch import prefetch
-from sprat.kernels.reduce import fold
+from sprat.kernels.reduce import across_lanes
 
 COUNT, SIZE, STEPS_BEFORE, KEY, SEED = range(5)  # the words of `Batch.control`
 CONTROL_WORDS = 5
@@ -73,10 +80,25 @@ def scatter(results: Tensor, y: Tensor, batch: Batch) -> None:
         copy(results.at(batch.position(sample)), y.at(sample.astype() // width, ..., sample.astype() % width))
 
 
-def halt_unless_finite(halt: Tensor, x: Tensor) -> None:
-    x = x.reshape(-1)
-    with when(fold(x.size, lambda i: (x[i] - x[i]).view(U32), operator.or_, constant(0, U32)).differs(0)):
-        halt.value = 1
+def halt_unless_finite(program: Program, x: Tensor) -> None:
+    """One compiled kernel serves all sizes."""
+    program.call(
+        _halt_unless_finite, HALT, replace(x.reshape(-1), shape=(ANY,), strides=(1,)), integer(x.size)
+    )
+
+
+def _halt_unless_finite(halt: Tensor, x: Tensor, count: Value) -> None:
+    whole = count // vector_width()
+    for width, start, turns in (
+        (vector_width(), 0, whole),
+        (1, whole * vector_width(), count % vector_width()),
+    ):
+        spoilt = Var(constant(0, U32, width))
+        for turn in loop(turns):
+            value = x[(turn * width + start).spread(width)]
+            spoilt.value |= (value - value).view(U32)
+        with when(across_lanes(spoilt.value, operator.or_).differs(0)):
+            halt.value = 1
 
 
 def silence_padding(dy: Tensor, batch: Batch) -> None:

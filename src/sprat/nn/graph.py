@@ -10,7 +10,6 @@ from sprat.arrays import Field
 from sprat.compiler import (
     ANY,
     F32,
-    HALT,
     STEP,
     DType,
     Program,
@@ -108,7 +107,7 @@ class Graph:
         else:
             self.call(batches.gather, x, source, order, self.batch, field.divisor)
         if checked and source.dtype.kind == "f":
-            self.call(batches.halt_unless_finite, HALT, x)
+            batches.halt_unless_finite(self.program, x)
         return source, x
 
     def write(self, y: Tensor, dtype: DType = F32) -> Tensor:

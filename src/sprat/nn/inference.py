@@ -7,7 +7,7 @@ from typing import Literal, NoReturn
 import numpy as np
 
 from sprat.arrays import Array, Field, Storage
-from sprat.compiler import ANY, F32, HALT, I32, I64, Executable, Shape, Tensor, slot
+from sprat.compiler import ANY, F32, I32, I64, Executable, Shape, Tensor, slot
 from sprat.compiler.cpus import usable_cpus
 from sprat.kernels.activation import Logistic, activate
 from sprat.kernels.batch import COUNT, SIZE, halt_unless_finite
@@ -38,8 +38,8 @@ def chunk_size(layers: Sequence[Layer], shape: Shape, count: int) -> int:
 def lower_ending(graph: Graph, z: Tensor, ending: Ending) -> Tensor:
     if ending == "values":
         return z
-    if ending in ("argmax", "threshold") and graph.program.target.lanes > 1:
-        graph.call(halt_unless_finite, HALT, z)  # a label would hide a NaN
+    if ending in ("argmax", "threshold"):
+        halt_unless_finite(graph.program, z)  # a label would hide a NaN
     shape = (*z.shape[1:-2], 1) if ending == "argmax" else z.shape[1:-1]
     y = graph.empty(shape, F32 if ending in ("softmax", "sigmoid") else I32)
     if ending == "sigmoid":

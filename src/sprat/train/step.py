@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sprat.arrays import Array, Field
-from sprat.compiler import ANY, HALT, I64, Executable, Tensor, aligned_zeros, integer, slot, wrap
+from sprat.compiler import ANY, I64, Executable, Tensor, aligned_zeros, integer, slot, wrap
 from sprat.compiler.memory import aligned_copy
 from sprat.kernels.augment import output_shape
 from sprat.kernels.batch import halt_unless_finite
@@ -89,7 +89,7 @@ class TrainingStep:
         graph.program.pause()
         for parameter in graph.gradients:
             for part in graph.program.parts(parameter.value.size):
-                graph.call(halt_unless_finite, HALT, wrap(parameter.value).reshape(-1).at(part))
+                halt_unless_finite(graph.program, wrap(parameter.value).reshape(-1).at(part))
         self.control, self.executable = graph.control, Executable(graph.program)
 
     def _lower_clipping(self, graph: Graph, limit: float) -> Tensor:
