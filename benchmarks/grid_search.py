@@ -1,6 +1,6 @@
 """A grid search of 100 fits on scikit-learn's digits: sprat.sklearn.Classifier against MLPClassifier.
 
-    python -m benchmarks.grid_search [--jobs N] [--only sprat|float32|float64] [--cold]
+    python -m benchmarks.grid_search [--jobs N] [--batch-size N] [--max-iter N] [--only sprat|float32|float64] [--cold]
 
 Both get the same settings and folds. MLPClassifier runs in float64 and in float32, and the faster counts.
 """
@@ -33,6 +33,8 @@ def searched(estimator, dtype, jobs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--batch-size", type=int, default=200)
+    parser.add_argument("--max-iter", type=int, default=200)
     parser.add_argument("--only", nargs="+", default=["sprat", "float32", "float64"])
     parser.add_argument("--cold", action="store_true", help="start without compiled kernels")
     options = parser.parse_args()
@@ -40,10 +42,10 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         if options.cold:
             os.environ["SPRAT_CACHE"] = folder
-        compare(options.only, options.jobs)
+        compare(options.only, options.jobs, batch_size=options.batch_size, max_iter=options.max_iter)
 
 
-def compare(names, jobs):
+def compare(names, jobs, **settings):
     import warnings
 
     from joblib import Parallel, delayed
@@ -56,7 +58,7 @@ def compare(names, jobs):
     seconds = {}
     for name in names:
         estimator, dtype = (Classifier, "float64") if name == "sprat" else (MLPClassifier, name)
-        seconds[name], scores = searched(estimator(random_state=0), dtype, jobs)
+        seconds[name], scores = searched(estimator(random_state=0, **settings), dtype, jobs)
         print(f"{name:8}{seconds[name]:7.2f} s   accuracy: best {scores.max():.2%}, mean {scores.mean():.2%}")
     if "sprat" in seconds and len(seconds) > 1:
         own = seconds.pop("sprat")

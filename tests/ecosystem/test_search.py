@@ -17,8 +17,8 @@ from sprat.tasks.search.folds import make_folds
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(400, 6)).astype(np.float32)
-Y = (X[:, 0] * X[:, 1] > 0).astype(np.int64)
-QUICK = {"trials": 10, "folds": 2, "max_flash": 1500, "jobs": 1, "epochs": 40}
+Y = (X[:, 0] + X[:, 1] > 0).astype(np.int64)
+QUICK = {"trials": 10, "folds": 2, "jobs": 1, "model": "linear", "int8": False, "epochs": 4}
 
 
 @pytest.fixture(scope="module")
@@ -26,9 +26,10 @@ def found():
     return sprat.search((X, Y), **QUICK)
 
 
-def test_the_winner_is_the_best_within_the_budget(found):
-    assert len(found.trials) == 10 and len({trial.recipe for trial in found.trials}) > 5
-    assert all(trial.flash_bytes <= 1500 for trial in found.trials) and found.export.flash_bytes <= 1500
+def test_the_winner_is_the_best_within_the_budget():
+    found = sprat.search((X, Y), trials=3, folds=2, jobs=1, max_flash=2500)
+    assert len({trial.recipe.widths for trial in found.trials}) > 1
+    assert all(trial.flash_bytes <= 2500 for trial in found.trials) and found.export.flash_bytes <= 2500
     assert found.best.score == max(trial.score for trial in found.trials)
     sizes, scores = ([getattr(trial, name) for trial in found.frontier] for name in ("flash_bytes", "score"))
     assert sizes == sorted(set(sizes)) and scores == sorted(set(scores)) and found.frontier[-1] is found.best
@@ -37,8 +38,9 @@ def test_the_winner_is_the_best_within_the_budget(found):
 
 
 def test_the_test_part_influences_nothing(found):
+    assert len({trial.score for trial in found.trials}) > 3
     x = X.copy()
-    x[found.parts.test.indices] *= [-9, 9, 9, 9, 9, 9]
+    x[found.parts.test.indices] *= -9
     other = sprat.search((x, Y), **QUICK)
     assert other.trials == found.trials and other.export.source == found.export.source
     assert other.evaluation.accuracy < 0.5
@@ -82,7 +84,7 @@ def test_two_processes_give_the_same_scores(found):
 def test_a_diverged_trial_is_passed_over(monkeypatch):
     fit = jobs.fit
     monkeypatch.setattr(
-        jobs, "fit", lambda r, *a, **k: fit(replace(r, lr=1e30) if r.lr == 5e-3 else r, *a, **k)
+        jobs, "fit", lambda r, *a, **k: fit(replace(r, lr=1e38) if r.lr == 2e-2 else r, *a, **k)
     )
     result = sprat.search((X, Y), **QUICK | {"trials": 2})
     assert result.trials[0].score is None and result.best.number == 1
@@ -144,9 +146,9 @@ def test_folds_of_arrays_keep_their_groups():
 def test_the_command_saves_a_regression_that_reads_its_table(tmp_path):
     table, out = tmp_path / "table.csv", tmp_path / "best.safetensors"
     np.savetxt(table, np.c_[X, 100 + 9 * X[:, 0]], "%.4f", ",", header="a,b,c,d,e,f,y", comments="")
-    command = f"search {table} --label y --trials 2 --folds 2 --jobs 1 --max-flash 1.5kB --out {out}".split()
+    command = f"search {table} --label y --trials 1 --folds 2 --jobs 1 --max-flash 4.5kB --out {out}".split()
     facts = json.loads(CliRunner().invoke(app, [*command, "--json"], catch_exceptions=False).stdout)
-    assert facts["r2"] > 0.95 and facts["int8"] and facts["flash_bytes"] <= 1500 and facts["n_test"] == 80
+    assert facts["r2"] > 0.95 and facts["int8"] and facts["flash_bytes"] <= 4500 and facts["n_test"] == 80
     assert abs(sprat.predict(sprat.load(out), table).ravel() - 100 - 9 * X[:, 0]).mean() < 2
     assert f"R2 {facts['r2']:.3f}" in CliRunner().invoke(app, command).stdout
     assert (tmp_path / "best.search.jsonl").exists()

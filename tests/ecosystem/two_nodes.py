@@ -1,4 +1,4 @@
-"""Searches on a Ray cluster of two nodes, and prints what it has observed. test_ray.py runs it in isolation."""
+"""Searches on a Ray cluster of two nodes, and notes what happens. test_ray.py runs it in isolation."""
 
 import json
 import os
@@ -15,12 +15,27 @@ import numpy as np
 
 import sprat
 
+RAY = Path(sys.executable).with_name("ray")
 ADDRESS = "127.0.0.1:6379"
 SETTINGS = {"trials": 6, "folds": 2, "model": "linear", "epochs": 30, "int8": False}
 
 
+# `ray start` joins a cluster only with the switch that also makes it find its address by a route to a
+# public server. So the switch is on for this one process, which is told its address instead.
+JOINING_RAY = """
+import os
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "1"
+from ray._private import services
+from ray.scripts.scripts import main
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+services.node_ip_address_from_perspective = lambda address: "127.0.0.1"
+main()
+"""
+
+
 def start_node(stack, *arguments):
-    command = [Path(sys.executable).with_name("ray"), "start", "--block", "--node-ip-address=127.0.0.1"]
+    program = [RAY] if "--head" in arguments else [sys.executable, "-c", JOINING_RAY]
+    command = [*program, "start", "--block", "--node-ip-address=127.0.0.1"]
     command += ["--object-store-memory=200000000", "--disable-usage-stats", *arguments]
     node = stack.enter_context(subprocess.Popen(command, stdout=sys.stderr, start_new_session=True))
     stack.callback(os.killpg, node.pid, signal.SIGKILL)
@@ -54,6 +69,7 @@ def main(folder):
         return [trial.fold_scores for trial in sprat.search(pair, **SETTINGS, **options).trials]
 
     facts["local"] = scores()
+    subprocess.run([RAY, "get-auth-token", "--generate"], check=True, stdout=subprocess.DEVNULL)  # into HOME
     with ExitStack() as stack:
         start_node(stack, "--head", "--num-cpus=1", "--include-dashboard=false", f"--temp-dir={folder}/ray")
         wait_until(is_listening)

@@ -3,8 +3,10 @@
 import json
 import re
 import shlex
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import BadParameter, Option
 
@@ -66,24 +68,25 @@ def search(
     check_outputs(target, journal, [data, test])
     parts = read_and_split(data, options, test, seed)
     say(data_text(describing.describe(parts.schema, parts.named(), parts.rule, parts.notes)))
-    found = searching.search(
-        parts,
-        trials=trials,
-        folds=folds,
-        max_flash=max_flash,
-        max_ram=max_ram,
-        int8=int8,
-        model=model,
-        epochs=epochs,
-        seed=seed,
-        jobs=jobs,
-        ray=ray,
-        journal=journal,
-        say=say,
-    )
+    with redirect_stdout(sys.stderr):  # Ray prints the loss of a node
+        found = searching.search(
+            parts,
+            trials=trials,
+            folds=folds,
+            max_flash=max_flash,
+            max_ram=max_ram,
+            int8=int8,
+            model=model,
+            epochs=epochs,
+            seed=seed,
+            jobs=jobs,
+            ray=ray,
+            journal=journal,
+            say=say,
+        )
     target = out or _free_name()  # the name may have been taken since
     found.model.save(target)
-    facts = found.facts() | {"model": str(target)}
+    facts: dict[str, Any] = {**found.facts(), "model": str(target)}
     print(json.dumps(facts) if as_json else f"{_frontier_text(found)}\n{score_text(facts)}")
     command = ["sprat", "export", str(target), "--out", "firmware", *["--int8", str(data)] * facts["int8"]]
     sizes = f"{facts['flash_bytes']:,} bytes of flash and {facts['ram_bytes']:,} of RAM"

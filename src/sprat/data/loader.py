@@ -5,6 +5,7 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -38,8 +39,6 @@ class DataLoader:
     >>> [y.tolist() for x, y in DataLoader([(0.5, 0), (1.5, 1), (2.5, 0)], 2)]
     [[0, 1], [0]]
     """
-
-    batch_sampler = None  # Lightning reads it of any loader that has a `sampler`
 
     def __init__(
         self,
@@ -90,6 +89,11 @@ class DataLoader:
         return self.sampler.batch_size
 
     @property
+    def batch_sampler(self) -> Any:
+        """Where Lightning looks for `set_epoch`, by which it resumes."""
+        return SimpleNamespace(sampler=SimpleNamespace(set_epoch=self.set_epoch))
+
+    @property
     def native(self) -> bool:
         """Whether a compiled program can take the batches of `begin_epoch` straight from the storage."""
         if self.collate or not all(isinstance(transform, Transform) for transform in self.transforms):
@@ -105,9 +109,11 @@ class DataLoader:
         return self.sampler.n_batches(len(self.dataset))
 
     def __iter__(self) -> Iterator[Any]:
-        if self.to == "numpy":
-            return self.batches(self.begin_epoch())
-        return handed_over(self.batches, self.begin_epoch(), self.to, self.device)
+        return self.batches(self.begin_epoch()) if self.to == "numpy" else self._tensors()
+
+    def _tensors(self) -> Iterator[Any]:
+        """The epoch begins with the first batch: Lightning sets its number only after `iter`."""
+        yield from handed_over(self.batches, self.begin_epoch(), self.to, self.device)
 
     def begin_epoch(self) -> Epoch:
         """Start a new pass as `iter` does, for a caller that takes the samples itself."""

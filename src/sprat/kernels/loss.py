@@ -160,7 +160,10 @@ def apply_loss(
     loss: Loss,
     factors: Tensor | None = None,
 ) -> None:
-    """With class weights, `masses` holds every shard's `shard_weight`. `factors[group, lane]` weigh samples."""
+    """With class weights, `masses` holds every shard's `shard_weight`.
+
+    `factors[group, lane]` are the samples' own weights.
+    """
     z, target = by_channel(z), by_channel(target)
     count = batch.size().astype(F32) * z.shape[1]
     whole = Var(count if masses is None else constant(0.0))

@@ -141,7 +141,7 @@ class Network(BaseEstimator):  # type: ignore[misc]
         """With the first weights that scikit-learn's would have."""
         hidden = [whole_number(n, "Each of hidden_layer_sizes") for n in np.ravel(self.hidden_layer_sizes)]
         model = nn.MLP([inputs, *hidden, outputs], activation=_ACTIVATIONS[self.activation])
-        for layer in model[::2]:
+        for layer in (layer for layer in model if isinstance(layer, nn.Dense)):
             bound = math.sqrt((2 if self.activation == "logistic" else 6) / sum(layer.weight.shape))
             layer.weight = random.uniform(-bound, bound, layer.weight.shape)
             layer.bias = random.uniform(-bound, bound, layer.bias.shape)

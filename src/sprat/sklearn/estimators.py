@@ -103,7 +103,7 @@ class Classifier(ClassifierMixin, Network):  # type: ignore[misc]
         if y.ndim > 1 and type_of_target(y) != "multilabel-indicator":
             raise ValueError("Multioutput targets must be 0 or 1. Wrap this in MultiOutputClassifier.")
         if is_new:
-            vars(self).pop("model_", None)
+            self.__dict__.pop("model_", None)  # a fit that fails must not pair it with other classes
             self._multilabel = y.ndim > 1
             self.classes_ = unique_labels(y if classes is None or self._multilabel else classes)
         labels = self._encoded(y)
@@ -123,7 +123,7 @@ class Classifier(ClassifierMixin, Network):  # type: ignore[misc]
             return (y == 1).astype(np.int64)
         if len(unknown := np.setdiff1d(y, self.classes_)):
             raise ValueError(f"y has the classes {unknown}, which are not among {self.classes_}.")
-        return np.searchsorted(self.classes_, y)
+        return np.asarray(np.searchsorted(self.classes_, y))
 
     def _weights(self, x: Array, y: Array, labels: Array, sample_weight: Any) -> Array | None:
         weights = _checked_weights(sample_weight, x)

@@ -49,7 +49,10 @@ def fit_budget(work: Work, recipe: Recipe, max_flash: float, max_ram: float) -> 
         excess = count_parameters(model)[0] * (1 if work.int8 else 4) / max_flash
         if excess <= 1 or not shrunk(recipe, 1):  # else the weights alone are too many
             export = work.exported(model, few)
-            excess = max(export.flash_bytes / max_flash, export.arena_bytes / max_ram)
+            room = max_flash - (export.flash_bytes - export.weight_bytes)  # the code hardly shrinks
+            excess = max(
+                export.weight_bytes / max(room, export.weight_bytes / 64), export.arena_bytes / max_ram
+            )
         smaller = shrunk(recipe, excess**-0.5) if excess > 1 else None
         if smaller is None:
             sizes = {"flash_bytes": export.flash_bytes, "ram_bytes": export.arena_bytes}
