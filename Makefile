@@ -25,6 +25,7 @@ bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.predicting
 	$(BIN)/python -m benchmarks.startup
 	$(BIN)/python -m benchmarks.loading
+	$(BIN)/python -m benchmarks.firmware
 	$(BIN)/python -m benchmarks.grid_search
 
 $(BIN)/python:

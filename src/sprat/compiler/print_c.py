@@ -264,6 +264,8 @@ class _Printer:
     def block(self, body: list[Value], depth: int) -> None:
         indent = "    " * depth
         for node in filter(self.live.__contains__, body):
+            if node.width > 1:
+                raise ValueError("A kernel that makes vectors of its own has no form in C.")
             if node.op in (*_EFFECTS, "var", "set"):
                 if node.op == "loop" and node.args[0] in self.waiting:  # the body may change what it reads
                     self.declare(node.args[0], self.waiting.pop(node.args[0]), indent)

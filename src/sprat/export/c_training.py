@@ -139,7 +139,7 @@ class Training:
         graph.frozen = not self.model.trainable
         # No gradient reaches the frozen layers at the start, so they keep nothing for it.
         start = next(k for k, layer in enumerate(layers) if layer.collect_params())
-        graph.call(batches.halt_unless_finite, HALT, self._named("inputs", graph.input))
+        batches.halt_unless_finite(program, self._named("inputs", graph.input))
         graph.taped = False
         x, _ = graph.chain(layers[:start], graph.input)
         graph.taped = True

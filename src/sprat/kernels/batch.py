@@ -82,17 +82,13 @@ def scatter(results: Tensor, y: Tensor, batch: Batch) -> None:
 
 def halt_unless_finite(program: Program, x: Tensor) -> None:
     """One compiled kernel serves all sizes."""
-    program.call(
-        _halt_unless_finite, HALT, replace(x.reshape(-1), shape=(ANY,), strides=(1,)), integer(x.size)
-    )
+    program.call(check_finite, HALT, replace(x.reshape(-1), shape=(ANY,), strides=(1,)), integer(x.size))
 
 
-def _halt_unless_finite(halt: Tensor, x: Tensor, count: Value) -> None:
-    whole = count // vector_width()
-    for width, start, turns in (
-        (vector_width(), 0, whole),
-        (1, whole * vector_width(), count % vector_width()),
-    ):
+def check_finite(halt: Tensor, x: Tensor, count: Value) -> None:
+    lanes = vector_width()
+    remainder = [(1, count - count % lanes, count % lanes)] if lanes > 1 else []
+    for width, start, turns in [(lanes, Index(), count // lanes), *remainder]:
         spoilt = Var(constant(0, U32, width))
         for turn in loop(turns):
             value = x[(turn * width + start).spread(width)]

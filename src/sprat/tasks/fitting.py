@@ -10,6 +10,7 @@ from sprat.data.tables import Schema
 from sprat.nn import Sequential
 from sprat.randomness import Stream, derive
 from sprat.samples import storage_of
+from sprat.tasks.exporting import describe_input
 from sprat.tasks.nets import build, fit_scaling
 from sprat.tasks.recipes import Recipe
 from sprat.tasks.shards import runs, shard, shard_count
@@ -82,6 +83,7 @@ def fit(
     model.classes = classes
     model.metadata |= {
         "data": schema,
+        "input": describe_input(schema),
         "recipe": asdict(recipe) | {"widths": list(recipe.widths), "seed": seed},
     }
     return model, history
