@@ -87,7 +87,7 @@ def halt_unless_finite(program: Program, x: Tensor) -> None:
 
 def check_finite(halt: Tensor, x: Tensor, count: Value) -> None:
     lanes = vector_width()
-    remainder = [(1, count - count % lanes, count % lanes)] if lanes > 1 else []
+    remainder = [(1, Index.of(count - count % lanes), count % lanes)] if lanes > 1 else []
     for width, start, turns in [(lanes, Index(), count // lanes), *remainder]:
         spoilt = Var(constant(0, U32, width))
         for turn in loop(turns):
