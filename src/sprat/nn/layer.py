@@ -104,7 +104,9 @@ class Layer:
     def settings(self) -> dict[str, Any]:
         """The arguments that make an equal layer, as plain JSON."""
         names = list(inspect.signature(type(self)).parameters)
-        return {name: name in self._declared if name == "bias" else getattr(self, name) for name in names}
+        return {
+            name: name in self._declared if name == "bias" else getattr(self, name, None) for name in names
+        }
 
     @property
     def is_users(self) -> bool:
