@@ -10,4 +10,4 @@ def names(dataset):
 
 
 def table(header, rows):
-    return "".join(f"{','.join(map(str, row))}\n" for row in [[header], *rows] if row != [None])
+    return "".join(f"{','.join(map(str, row))}\n" for row in [[header], *rows] if list(row) != [None])

@@ -97,6 +97,8 @@ def choose(
     ]
     if label is not None and is_target(found.numbers(label), task):
         task = "values"
+        if fault := found.rounded([label]):
+            raise ValueError(f"The target {fault}")
     return Choice(used, categorical, label, task, group, left_out, kinds)
 
 

@@ -8,6 +8,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from sprat.data.tables import cells
 from sprat.data.tables.clock import SECONDS
 from sprat.data.tables.options import as_list
@@ -78,6 +80,12 @@ class Columns:
             if count > 1 and name in names:
                 raise ValueError(f"{name!r} is in {role} and is also the label, the group or listed twice.")
         return names
+
+    def label(self, columns: Any, group: Any) -> str | None:
+        """The first column that is named like a label, and was not given another use."""
+        taken = self.find_all([] if columns is None else columns, "columns=")
+        taken += [] if group is None else [self.find(group, "the group")]
+        return next((name for name in self.names if is_label_name(name) and name not in taken), None)
 
     def numbers(self, name: str) -> list[float] | None:
         """The first values of a column of numbers, or None for a column of text."""
@@ -157,6 +165,18 @@ class Columns:
             above = min((value for value in values if value > low), default=low)
             if low <= -99 and low.is_integer() and values.count(low) > 2 and above > low / 4:
                 return f"{name!r} is often {low:g}. If that stands for no value, give missing=[{low:g}]."
+        return None
+
+    def rounded(self, names: list[str]) -> str | None:
+        """A message on a column whose changes are too small beside its offset for float32."""
+        for name in names:
+            values = np.array(self._numbers[name] or [0.0])
+            with np.errstate(all="ignore"):  # reading reports what is out of range
+                if 4 * np.std(values - values.astype(np.float32)) > np.ptp(values) / 4 > 0:
+                    return (
+                        f"{name!r} varies too little around {values[0]:.6g} for float32, which keeps 7 "
+                        "digits. Subtract that offset from the column."
+                    )
         return None
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from sprat.arrays import Array
 from sprat.data.dataset import MOST_CLASSES
 from sprat.data.tables import cells
-from sprat.data.tables.paths import class_from_path
+from sprat.data.tables.paths import Source, class_from_path
 from sprat.data.tables.scan import Origins, Text
 from sprat.data.tables.spool import Spool, recode
 
@@ -99,6 +99,16 @@ def _first_place(text: Text, value: str, origins: Origins) -> str:
     return origins.place(np.argmax(text.codes == text.values.index(value)))
 
 
+def _class_names(sources: list[Source], classes: list[Any] | None) -> list[str]:
+    """Given one class's folder, or a file from it, the names of the files say nothing."""
+    names, known = [class_from_path(source) for source in sources], set(map(cells.key, classes or ()))
+    folders = [source.content.absolute().parent.name for source in sources]
+    if sources[0].folders or not known.issuperset(map(cells.key, folders)):
+        return names
+    are_classes = known.issuperset(map(cells.key, names)) and not "".join(names).isdigit()
+    return names if are_classes else folders
+
+
 def labels_from_paths(origins: Origins, count: int, classes: list[Any] | None, needed: bool) -> Labels | None:
     """The class of each of `count` rows by its file. Names that are no classes count only if `needed`."""
     sources = origins.sources
@@ -111,8 +121,9 @@ def labels_from_paths(origins: Origins, count: int, classes: list[Any] | None, n
             return None
         loose = next(source for source in sources if not source.folders)
         raise ValueError(f"{loose.name} lies beside the folders of the classes. Move it into one, or away.")
-    keys = [cells.key(class_from_path(source)) for source in sources]
-    names = {key: cells.tidy(class_from_path(source)) for key, source in zip(keys, sources, strict=True)}
+    given = _class_names(sources, classes)
+    keys = [cells.key(name) for name in given]
+    names = {key: cells.tidy(name) for key, name in zip(keys, given, strict=True)}
     if classes is not None and not needed and not set(names) <= set(map(cells.key, classes)):
         return None
     places = {key: place for place, key in enumerate(names)}

@@ -1,6 +1,8 @@
 """Which files a path stands for, and what their names and folders say."""
 
 import os
+import re
+from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -85,6 +87,27 @@ def _tables_under(root: Path) -> list[Path]:
 
 def _fail(error: OSError) -> None:
     raise error
+
+
+def doubts_about_classes(sources: list[Source]) -> list[str]:
+    """A note where files are named as if their classes lay elsewhere than Sprat takes them."""
+    classes = {class_from_path(source) for source in sources}
+    if not sources[0].folders:
+        stems = Counter(re.sub(r"[\W_]*\d+\)?$", "", name) for name in classes)
+        stem, count = stems.most_common(1)[0]
+        if count > 1 and len(stems) > 1 and 2 * len(stems) <= len(classes):
+            return [
+                f"{count} different classes are named {stem!r} and a number. If they are takes of one class, "
+                f"move them into a folder {stem}/, or name them {stem}.1.csv and so on."
+            ]
+        return []
+    names = {source.content.name.split(".")[0] for source in sources}
+    if len(names) > 1 and len(sources) == len(names) * len(classes) and not re.search(r"\d", "".join(names)):
+        return [
+            f"The classes are the folders, such as {min(classes)!r}, and not the files, such as "
+            f"{min(names)!r}. If the folders are people or sessions, make one folder a class instead."
+        ]
+    return []
 
 
 def class_from_path(source: Source) -> str:

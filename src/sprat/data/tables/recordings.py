@@ -9,18 +9,21 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from sprat.arrays import Array, real_number, whole_number
-from sprat.data.tables import cells, splits
+from sprat.data.tables import cells, copies, splits
 from sprat.data.tables.choice import Choice, Schema, choose, choose_like
 from sprat.data.tables.clock import Clock, choose_clock
-from sprat.data.tables.columns import Columns, Kind, find_triads, is_label_name
+from sprat.data.tables.columns import Columns, Kind, find_triads
 from sprat.data.tables.labels import Labels, check_task, labels_from_paths
 from sprat.data.tables.options import Overrides, ReadOptions
+from sprat.data.tables.paths import doubts_about_classes
 from sprat.data.tables.samples import Samples
 from sprat.data.tables.scan import Rows, Scanner, scanning
 from sprat.data.tables.splits import Division
 from sprat.data.tables.spool import changes
 from sprat.data.tables.timing import Timing, common_step, measure
 from sprat.data.tables.windows import Windows, bursts, cut_windows, cuts, whole_recordings
+
+_ROWS_TO_COMPARE = 1 << 18
 
 
 class Cutting(NamedTuple):
@@ -48,17 +51,33 @@ class Recordings(Samples):
     def schema(self) -> Schema:
         return copy.deepcopy(self._schema)
 
+    def _unique(self, samples: Array, units: Array) -> Array:
+        """A file or recording that is there twice counts as one, unless its class would have no other."""
+        if len(samples) > copies.MOST_TO_COMPARE:
+            return units
+        last = self._windows.length - 1
+        rows = self.rows_of(samples)
+        steps = np.unique(np.linspace(0, last, min(max(_ROWS_TO_COMPARE // len(rows), 1), 16), dtype=int))
+        keys = np.column_stack([copies.digests([self._data.numbers], rows + step) for step in steps])
+        merged = copies.merged(units, copies.digests([keys], np.arange(len(keys))))
+        for own in splits.each_class(self._classes_of(samples), len(samples)):
+            if (merged[own] == merged[own[0]]).all():
+                merged[own] = units[own]
+        return merged
+
     def _divide_ungrouped(self, samples: Array, labels: Array | None, ratio: float, seed: int) -> Division:
         """By file if that tests every class. Else each class by file, by recording or by time."""
         length, starts, recordings = self._windows
-        files = self._files(samples)
+        files, recordings = (
+            self._unique(samples, units) for units in (self._files(samples), recordings[samples])
+        )
         division = splits.by_unit(samples, labels, files, "recording, a file each", ratio, seed)
         if division and self._has_all(division.train, labels) and self._has_all(division.test, labels):
             return division
         sides, timed = [], 0
         for own in splits.each_class(labels, len(samples)):
             members = samples[own]
-            for units in files[own], recordings[members]:
+            for units in files[own], recordings[own]:
                 if division := splits.by_unit(members, None, units, "recording", ratio, seed):
                     sides.append(division[:2])
                     break
@@ -68,8 +87,8 @@ class Recordings(Samples):
         by_time = "the end of each is held out, after a gap"
         if timed == len(sides):
             return splits.joined(sides, f"by time, with one recording a class: {by_time}")
-        tested = len(np.unique(recordings[np.concatenate([test for _, test in sides])]))
-        rule = f"by recording: {tested:,} of {len(np.unique(recordings[samples])):,} are held out"
+        tested = len(np.unique(recordings[np.isin(samples, np.concatenate([test for _, test in sides]))]))
+        rule = f"by recording: {tested:,} of {len(np.unique(recordings)):,} are held out"
         if timed:
             rule = f"by recording, and by time for {timed} classes with one recording: {by_time}"
         return splits.joined(sides, rule)
@@ -107,13 +126,13 @@ def read_recordings(
     with scanning(path, ReadOptions.of(options), [label, group]) as scanner:
         found = Columns(scanner.full_head())
         notes = []
-        if label is None and columns is None and (label := next(filter(is_label_name, found.names), None)):
+        if label is None and (label := found.label(columns, group)):
             notes.append(f"The labels are those in the column {label!r}.")
         choice = choose(found, label, group, columns, None, task, {Kind.NUMBER})
         recordings = _read(
             scanner, found, choice._replace(task=choice.task or "classes"), cutting, None, True
         )
-    recordings.notes += filter(None, [*notes, found.sentinel(choice.columns)])
+    recordings.notes += filter(None, [*notes, found.sentinel(choice.columns), found.rounded(choice.columns)])
     return recordings
 
 
@@ -144,6 +163,7 @@ def _read(
     labels = choice.labels(data, classes)
     if labels is None and labelled is not False and (like is None or like["label"] is None):
         labels = labels_from_paths(data.origins, len(data.numbers), classes, bool(labelled))
+        data.notes.extend([] if like else doubts_about_classes(data.origins.sources))
 
     count = len(data.numbers)
     marks = [changes(data.texts[name].codes) for name in ids + choice.groupings]
@@ -165,7 +185,8 @@ def _read(
         windows = whole_recordings(data, labels, starts, timing.gaps, data.notes)
     else:
         starts = cuts(count, starts, timing.pauses)
-        windows = cut_windows(data, labels, starts, timing.gaps, cutting.window, cutting.step, data.notes)
+        advice = "The model needs that many" if like else "Give a shorter window="
+        windows = cut_windows(data, labels, starts, timing.gaps, cutting.window, cutting.step, advice)
     schema = like or choice.schema("recordings", scanner, labels) | cutting._asdict() | {
         "window": windows.length,
         "step": cutting.step or windows.length,

@@ -70,6 +70,15 @@ def at_random(samples: Array, labels: Array | None, ratio: float, seed: int) -> 
     return Division(samples[~tested], samples[tested], rule)
 
 
+def with_copies(samples: Array, labels: Array | None, originals: Array, ratio: float, seed: int) -> Division:
+    """At random, and then each sample joins the one at its position in `originals`."""
+    firsts = np.unique(originals)
+    division = at_random(firsts, None if labels is None else labels[firsts], ratio, seed)
+    tested = np.isin(originals, division.test)
+    rule = f"{division.rule}, with {len(samples) - len(firsts):,} copies kept beside their originals"
+    return Division(samples[~tested], samples[tested], rule)
+
+
 def by_time(samples: Array, starts: Array, length: int, gap: int, ratio: float) -> tuple[Array, Array]:
     """The last samples are tested. Training ends `gap` rows before them, if that leaves any of it.
 

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from sprat.arrays import Array
-from sprat.data.tables import encoding, splits
+from sprat.data.tables import copies, encoding, splits
 from sprat.data.tables.cells import listing
 from sprat.data.tables.choice import Choice, Schema, choose, choose_like
 from sprat.data.tables.columns import Columns, Kind, find_triads
@@ -21,6 +21,7 @@ from sprat.data.tables.spool import changes, sweep
 from sprat.data.tables.windows import cuts
 
 _SHORTEST_CAPTURE = 8
+_MOST_COPIES = 8
 
 
 class Table(Samples):
@@ -66,6 +67,9 @@ class Table(Samples):
             ]
             of = "" if labels is None else " of each class"
             return splits.joined(sides, f"by time: the last rows{of} are held out, after a gap")
+        inputs = [self._data.numbers, *(self._data.texts[name].codes for name in self._choice.categorical)]
+        if (originals := copies.originals(inputs, self.rows_of(samples), labels)) is not None:
+            return splits.with_copies(samples, labels, originals, ratio, seed)
         return splits.at_random(samples, labels, ratio, seed)
 
     def is_captures(self) -> bool:
@@ -82,17 +86,30 @@ class Table(Samples):
         return bool(is_even and not (changes(self._labels.y) % length).any())
 
     def _is_a_series(self) -> bool:
-        """Whether rows have times or axes, and resemble their neighbours far more than their class."""
-        if not (self._choice.of_kind(Kind.TIME) or find_triads(self._choice.columns)) or len(self) < 100:
+        """Whether rows resemble their neighbours far more than their class, and not for being sorted."""
+        if len(self) < 100:
             return False
         rows = self.rows_of(np.arange(min(len(self), 20_000)))
         x = self._data.numbers[rows].astype(np.float64)
         labels = None if self._labels is None or self.classes is None else self._labels.y[rows]
+        if not (self._choice.of_kind(Kind.TIME) or find_triads(self._choice.columns)):
+            target = [self._labels.y[rows]] if self._labels and labels is None else []
+            if _is_sorted(np.column_stack([x, *target]), labels):
+                return False
         near, far = np.zeros((2, x.shape[1]))
         for own in splits.each_class(labels, len(rows)):
-            near += np.nansum(np.diff(x[own], axis=0) ** 2, 0)
+            steps = np.diff(x[own], axis=0)
+            # A copy beside its original is no sign of a signal, so such steps count as the others do.
+            moves = int(steps.any(1).sum())
+            near += np.nansum(steps**2, 0) * min(len(steps) / max(moves, 1), _MOST_COPIES)
             far += np.nansum((x[own] - np.roll(x[own], len(own) // 3, 0)) ** 2, 0)
         return bool(2 * (near < 0.25 * far).sum() > (far > 0).sum())
+
+
+def _is_sorted(x: Array, labels: Array | None) -> bool:
+    """Whether some column only rises, or only falls, within every class."""
+    steps = np.concatenate([np.diff(x[own], axis=0) for own in splits.each_class(labels, len(x))])
+    return bool(((steps > 0).any(0) != (steps < 0).any(0)).any())
 
 
 def read_table(
@@ -134,7 +151,9 @@ def read_rows(
         data = scanner.read(choice.plan([]))
         labels = choice.labels(data)
         table = Table(data, choice, labels, choice.schema("table", scanner, labels))
-    table.notes += filter(None, [found.sentinel(choice.columns), *_filled(data, choice)])
+    table.notes += filter(
+        None, [found.sentinel(choice.columns), found.rounded(choice.columns), *_filled(data, choice)]
+    )
     if task is None and len(table.classes or ()) > 2 and _is_a_scale(table.classes or []):
         table.notes.append(
             f"The numbers in {choice.label!r} count as classes. If they are a quantity, give task='values'."

@@ -50,7 +50,7 @@ def cut_windows(
     gaps: Array,
     window: int,
     step: int,
-    notes: list[str],
+    advice: str,
 ) -> Windows:
     """Windows from the start of each stretch. `recordings` and `gaps` are the rows that start one."""
     count = len(data.numbers)
@@ -68,14 +68,14 @@ def cut_windows(
             )
     if not amounts.any():
         raise ValueError(
-            f"No window of {window} rows fits: the longest unbroken stretch has {lengths.max()}. Give a "
-            f"shorter window=. Windows end at each change of file, group, id or label"
+            f"No window of {window} rows fits: the longest unbroken stretch has {lengths.max()}. "
+            f"{advice}. Windows end at each change of file, group, id or label"
             + "".join(f", and at {cause}" for cause in causes)
             + (". If those are no gaps, give max_gap=." if len(gaps) else ".")
         )
-    notes += [f"Windows avoid {cause}." for cause in causes]
+    data.notes.extend(f"Windows avoid {cause}." for cause in causes)
     if (short := (lengths > 0) & (amounts == 0)).any():
-        notes.append(
+        data.notes.append(
             f"Left out {short.sum():,} stretches shorter than the window ({lengths[short].sum():,} rows), "
             f"the first from {data.origins.place(starts[short][0])}."
         )
