@@ -1,5 +1,6 @@
 """Results as text for a terminal."""
 
+import json
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -22,6 +23,10 @@ def say(text: str) -> None:
 
 def note_lines(notes: Iterable[str]) -> list[str]:
     return [f"Note: {as_flags(note)}" for note in dict.fromkeys(notes)]
+
+
+def as_object(facts: dict[str, Any]) -> str:
+    return json.dumps(facts | {"notes": [as_flags(note) for note in dict.fromkeys(facts["notes"])]})
 
 
 def _listed(items: Sequence[object]) -> str:

@@ -1,13 +1,12 @@
 """`sprat train` and `sprat inspect`."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from sprat.cli.options import DATA_HELP, AsJson, Data, Seed, Test, with_data_options
-from sprat.cli.printing import data_text, plain, say, score_text
+from sprat.cli.printing import as_object, data_text, plain, say, score_text
 from sprat.tasks import describing, training
 from sprat.tasks.options import DataOptions
 from sprat.tasks.outputs import check_outputs, write_outputs
@@ -41,7 +40,7 @@ def train(
     result = training.train(parts, model=model, epochs=epochs, seed=seed, say=say)
     out = write_outputs(result, out, report, data.resolve().name if data else "BasicMotions")
     facts = result.facts()
-    print(json.dumps(facts | {"model": str(out)}) if as_json else score_text(facts))
+    print(as_object(facts | {"model": str(out)}) if as_json else score_text(facts))
     saved = f"Saved {out} ({facts['parameters']:,} parameters, {facts['bytes'] / 1000:,.1f} kB as float32)"
     (say if as_json else print)(plain(saved + (f" and {report}" if report else "")))
 
@@ -52,4 +51,4 @@ def inspect(
 ) -> None:
     """Show how data is understood, and how it would be split."""
     facts = describing.inspect(data, options, test, seed)
-    print(json.dumps(facts) if as_json else data_text(facts))
+    print(as_object(facts) if as_json else data_text(facts))

@@ -13,6 +13,7 @@ from sprat.data.dataset import MOST_CLASSES, TensorDataset
 from sprat.data.idx import read_idx, read_idx_pair
 from sprat.data.tables.labels import MOST_NUMBERED_CLASSES, check_task
 from sprat.data.tables.paths import PART_NAMES, PARTS
+from sprat.data.tables.spool import sweep
 
 _IDX = re.compile(r"(.*)images(.idx)\d(-ubyte(?:\.gz)?)", re.I)
 _ROLES = {
@@ -75,8 +76,21 @@ def read_numpy_parts(path: Path, task: str | None) -> dict[str, TensorDataset]:
         x = as_numbers(roles["x"], f"The samples of {path}")
         y = [_encoded(labels[part], classes, names is not None)] if part in labels else []
         x = x[:, None] if x.ndim == 1 else x
+        _check_finite(x, path, part if len(found) > 1 else None)
         parts[part] = TensorDataset(x, *y, classes=classes if y else None, groups=roles.get("groups"))
     return parts
+
+
+def _check_finite(x: Array, path: Path, part: str | None) -> None:
+    """Training would find it too, but could name only its place in the shuffled training part."""
+    for rows in sweep(x) if x.dtype.kind == "f" else ():
+        if not (finite := np.isfinite(x[rows])).all():
+            first, *within = map(int, np.unravel_index(finite.argmin(), finite.shape))
+            where = f"the {part} part of {path}" if part else path
+            raise ValueError(
+                f"Sample {rows.start + first} of {where} has NaN or an infinite value at {within}. "
+                "Fill in or drop such values first."
+            )
 
 
 def _load(path: Path) -> dict[str, Array]:

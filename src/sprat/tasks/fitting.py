@@ -12,7 +12,7 @@ from sprat.randomness import Stream, derive
 from sprat.samples import storage_of
 from sprat.tasks.exporting import describe_input
 from sprat.tasks.nets import build, fit_scaling
-from sprat.tasks.recipes import Recipe
+from sprat.tasks.recipes import Recipe, suited
 from sprat.tasks.shards import runs, shard, shard_count
 from sprat.train.evaluation import Evaluation
 from sprat.train.history import History
@@ -38,7 +38,9 @@ def fit(
     """A model that holds all it needs to read raw data. `val` only adds to the history."""
     shape, classes, count = tuple(schema["sample_shape"]), schema["classes"], shard_count(train)
     scale = None if classes else _target_scale(shard(train, 0, count))
-    model = build(recipe, fit_scaling(train, schema), shape, len(scale[0] if scale else classes), seed)
+    scaling = fit_scaling(train, schema)
+    recipe = suited(recipe, scaling)
+    model = build(recipe, scaling, shape, len(scale[0] if scale else classes), seed)
     sizes = [len(range(number, len(train), count)) for number in range(count)]
     batch_size = min(recipe.batch_size, sizes[-1])
     batches = sum(-(-size // batch_size) for size in sizes)

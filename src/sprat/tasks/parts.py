@@ -5,13 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sprat.data import Dataset
-from sprat.data.tables import Part, Samples, Schema
+from sprat.arrays import Array
+from sprat.data import Dataset, Subset
+from sprat.data.tables import Part, Samples, Schema, copies, splits
 from sprat.data.tables.cells import listing
+from sprat.samples import storage_of
 from sprat.tasks.options import DataOptions
 from sprat.tasks.reread import conformed, read_as
 from sprat.tasks.shards import class_counts
 from sprat.tasks.sources import Reading, read_data
+
+_MOST_VALUES = 1 << 27
 
 
 class Parts(NamedTuple):
@@ -35,7 +39,7 @@ class Parts(NamedTuple):
         try:
             if isinstance(self.train, Samples):  # a Samples would learn another encoding
                 return Part(self.train, np.arange(len(self.train)), "").split(seed=seed)
-            return self.train.split(seed=seed)
+            return _split_independent(self.train, seed)[:2]
         except ValueError:
             return None
 
@@ -68,14 +72,44 @@ def split_reading(reading: Reading, path: Path, options: DataOptions, test: Path
             train, part = train.split(seed=seed, keep_shape=False)
             given["test"], rule, schema = part, part.rule, part.schema
         else:
-            rule = "by group" if train.groups is not None else "at random"
-            rule += ", stratified by class" if train.groups is None and train.classes else ""
-            train, given["test"] = train.split(seed=seed)
+            train, given["test"], rule = _split_independent(train, seed)
     for name in [name for name, part in given.items() if not len(part)]:
         raise ValueError(f"The {name} part of {test or path} holds no samples.")
     parts = Parts(train, given.get("val"), given["test"], rule, schema, notes)
     notes += _absent_classes(parts)
+    if schema["kind"] == "recordings" or rule.startswith(("as given", "by folder")):
+        notes += _seen(train, parts.test)
     return parts
+
+
+def _inputs(dataset: Dataset) -> tuple[list[Array], Array] | None:
+    """The array of inputs and the rows in it, unless there are too many to look for copies."""
+    is_small = (
+        len(dataset) <= copies.MOST_TO_COMPARE and len(dataset) * np.size(dataset[0][0]) <= _MOST_VALUES
+    )
+    storage = storage_of(dataset) if is_small else None
+    return storage and ([storage.fields[0].array], storage.locate(np.arange(len(dataset))))
+
+
+def _split_independent(dataset: Dataset, seed: int) -> tuple[Dataset, Dataset, str]:
+    if dataset.groups is not None:
+        return *dataset.split(seed=seed), "by group"
+    labels, inputs = dataset.class_labels(), _inputs(dataset)
+    if inputs and (originals := copies.originals(*inputs, labels)) is not None:
+        train, test, rule = splits.with_copies(np.arange(len(dataset)), labels, originals, 0.2, seed)
+        return Subset(dataset, train), Subset(dataset, test), rule.replace(" by row", "")
+    return *dataset.split(seed=seed), "at random" + ", stratified by class" * bool(dataset.classes)
+
+
+def _seen(train: Dataset, test: Dataset) -> list[str]:
+    """A note where the split was not Sprat's to choose, or a class has nothing but copies."""
+    both = _inputs(train), _inputs(test)
+    if both[0] is None or both[1] is None:
+        return []
+    count = np.isin(copies.digests(*both[1]), copies.digests(*both[0])).sum()
+    if count <= copies.HARMLESS_SHARE * len(test):
+        return []
+    return [f"{count:,} of {len(test):,} test samples equal a training sample, so the score may be too high."]
 
 
 def _own_parts(reading: Reading, path: Path, seed: int) -> tuple[dict[str, Dataset], Schema, str]:

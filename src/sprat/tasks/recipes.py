@@ -3,14 +3,18 @@
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from sprat.arrays import whole_number
 from sprat.data import RandomCrop, RandomFlip, RandomRotation
 from sprat.data.tables import Schema
 from sprat.kernels.augment import Transform
+from sprat.nn import Standardize
 
 MODELS = "cnn", "mlp", "linear", "vit"
 _ALIASES = {"cnn1d": "cnn", "cnn2d": "cnn"}
 _SIGNALS = "recordings", "signals"
+_MOST_OFFSET = 4  # in spreads. A worn sensor, with gravity, has about 1
 _MOST_ROWS_TO_COMPARE = 200_000
 _LEAST_ROWS_TO_PROLONG = 1000  # with fewer, the validation part is too small to show overfitting
 
@@ -52,6 +56,14 @@ def can_rotate(schema: Schema) -> bool:
     triads = schema.get("triads") or []
     orders = {tuple([position - 3 * k for position in triad]) for k, triad in enumerate(triads)}
     return 3 * len(triads) == schema["sample_shape"][-1] and len(orders) == 1
+
+
+def suited(recipe: Recipe, scaling: Standardize) -> Recipe:
+    """Axes turn about zero. Where the values lie far from it, as ADC counts do, that drowns the signal."""
+    if not recipe.rotation:
+        return recipe
+    offset, spread = (np.linalg.norm(np.reshape(v, (-1, 3)), axis=1) for v in (scaling.mean, scaling.std))
+    return replace(recipe, rotation=0.0) if (offset > _MOST_OFFSET * spread).any() else recipe
 
 
 def default_recipe(schema: Schema, count: int, model: str | None = None) -> Recipe:

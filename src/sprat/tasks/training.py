@@ -7,8 +7,9 @@ from typing import Any
 from sprat.nn import Sequential
 from sprat.nn.summary import count_parameters
 from sprat.tasks.fitting import fit, score
+from sprat.tasks.nets import fit_scaling
 from sprat.tasks.parts import Parts
-from sprat.tasks.recipes import Recipe, candidates
+from sprat.tasks.recipes import Recipe, candidates, suited
 from sprat.train.evaluation import Evaluation
 from sprat.train.history import History
 
@@ -68,7 +69,11 @@ def train(
     say: Callable[[str], None] | None = None,
 ) -> Result:
     """The test part is used once, on the finished model. With `say`, progress is shown."""
-    recipe, trial = _choose(candidates(parts.schema, len(parts.train), model, epochs), parts, seed, say)
+    recipes = candidates(parts.schema, len(parts.train), model, epochs)
+    if recipes[0].rotation:
+        scaling = fit_scaling(parts.train, parts.schema)
+        recipes = list(dict.fromkeys(suited(recipe, scaling) for recipe in recipes))
+    recipe, trial = _choose(recipes, parts, seed, say)
     if say:
         say(f"Training {recipe}")
     trained, history = fit(recipe, parts.train, parts.schema, val=parts.val, seed=seed, progress=bool(say))

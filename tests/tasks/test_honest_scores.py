@@ -1,0 +1,41 @@
+import numpy as np
+import pandas as pd
+from tasks.made_up import AXES, table_rows, write_csv, write_log
+
+
+def test_raw_adc_counts_are_not_turned_about_zero(cli):
+    frame = pd.read_csv(write_log("log.csv", range(5)))
+    frame[AXES] = (frame[AXES] * 100 + 32768).round()
+    frame.to_csv("counts.csv", index=False)
+    options = "--group", "subject", "--window", 16, "--json", "--epochs"
+    facts = cli("train", "counts.csv", *options, 20).json
+    assert facts["accuracy"] > 0.95
+    assert facts["recipe"]["rotation"] == 0
+    assert cli("train", "log.csv", *options, 1).json["recipe"]["rotation"] == 30
+
+
+def test_copies_among_arrays_stay_on_one_side(cli):
+    x = np.random.default_rng(0).normal(size=(50, 3))
+    np.savez("a.npz", x=np.tile(x, (4, 1)), y=np.arange(200) % 2)
+    facts = cli("inspect", "a.npz", "--json").json
+    assert facts["split"] == "at random, stratified by class, with 150 copies kept beside their originals"
+    assert facts["class_counts"]["test"] == [20, 20]
+
+
+def test_a_given_test_part_that_was_trained_on_gets_a_note(cli):
+    header = ["size", "colour", "class"]
+    write_csv("a.csv", header, table_rows())
+    write_csv("b.csv", header, table_rows(20))
+    assert "20 of 20 test samples equal" in cli("inspect", "a.csv", "--test", "b.csv").out
+
+
+def test_nan_in_an_array_is_named_by_its_place_in_the_file(cli):
+    x = np.ones((50, 3))
+    x[37, 2] = np.nan
+    np.savez("a.npz", x=x, y=np.arange(50) % 2)
+    assert "Sample 37 of a.npz has NaN or an infinite value at [2]" in cli("train", "a.npz", fails=True)
+
+
+def test_notes_in_json_name_flags(cli):
+    write_csv("a.csv", ["size", "colour", "kind"], table_rows())
+    assert "--label" in cli("inspect", "a.csv", "--json").json["notes"][0]
