@@ -91,3 +91,32 @@ def test_values_that_float32_would_flatten_are_reported(write):
     assert [note[:10] for note in data.read_table(path, "y").notes] == ["'r' varies"]
     with pytest.raises(ValueError, match="Subtract that offset"):
         data.read_table(path, "r")
+
+
+@pytest.mark.parametrize("form", ["{}/a/1.csv", "{}.csv"])
+def test_a_stray_file_does_not_undo_the_users_split(write, tmp_path, form):
+    for part in "train", "test", "extra":
+        write(table("p,q,r", noise(8)), form.format(part))
+    with pytest.raises(ValueError, match=r"extra.*lies beside the parts"):
+        data.read_table(tmp_path, "r")
+
+
+def test_a_class_may_start_with_two_underscores(write, tmp_path):
+    for name in "__background__", "wave", "__MACOSX":
+        write(table("p,q,r", noise(8)), f"{name}/1.csv")
+    assert data.read_recordings(tmp_path).classes == ["__background__", "wave"]
+
+
+@pytest.mark.parametrize(("top", "options"), [(None, {"header": list("pqr")}), ("t\nt\np,q,r", {"skip": 2})])
+def test_a_files_own_header_counts_before_stored_options(write, top, options):
+    x = noise(30)
+    path = write(table(top, x))
+    schema = data.read_table(path, "r", **options).schema
+    for again in path, write(table("R,Q,P", x[:, ::-1]), "new.csv"):
+        np.testing.assert_allclose(inputs(read_like(schema, again)), x[:, :2], 1e-6)
+
+
+def test_a_channel_that_numbers_the_recordings_gets_a_note(write):
+    path = write(table("p,q,r,part", [[*row, k // 20] for k, row in enumerate(noise(100))]))
+    assert "'part' is an input" in data.read_recordings(path, window=4).notes[0]
+    assert not data.read_recordings(path, window=4, group="part").notes

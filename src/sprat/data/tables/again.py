@@ -3,6 +3,7 @@
 from typing import Any, Unpack
 
 from sprat.arrays import real_number
+from sprat.data.tables.cells import find_name
 from sprat.data.tables.choice import SCHEMA_VERSION, Schema
 from sprat.data.tables.options import Overrides, ReadOptions
 from sprat.data.tables.recordings import recordings_like
@@ -37,5 +38,19 @@ def read_like(
     ):  # among words alone, a first row looks like names
         options.setdefault("header", False)
     expected = [*schema["columns"], schema["label"]]
-    with scanning(source, ReadOptions.of(schema["options"] | options), expected) as scanner:
+    stored = schema["options"]
+    plain = {name: value for name, value in stored.items() if name not in ("header", "skip")}
+    if schema["has_header"] and plain != stored and _has_names(source, plain | options, schema["columns"]):
+        stored = plain
+    with scanning(source, ReadOptions.of(stored | options), expected) as scanner:
         return READERS[schema["kind"]](scanner, schema, labels)
+
+
+def _has_names(source: Any, options: dict[str, Any], columns: list[str]) -> bool:
+    """Whether the source has a header of its own, whose order counts before that of stored names."""
+    try:
+        with scanning(source, ReadOptions.of(options), columns) as scanner:
+            layout = scanner.head.layout
+    except ValueError:
+        return False
+    return bool(layout.header) and all(find_name(name, layout.names) is not None for name in columns)

@@ -18,7 +18,7 @@ from sprat.data.tables.pieces import Head
 TIME_WORDS = {"time", "timestamp", "datetime", "date", "epoch", "epoc", "elapsed", "millis", "micros", "zeit"}
 CLOCK_WORDS = {"t", "ts", "utc", "unix", "uptime", "clock", "tick", "ticks", "stamp", *SECONDS} - {"min"}
 SUBJECTS = {"subject", "subj", "participant", "user", "person", "patient", "volunteer", "wearer", "speaker"}
-RECORDINGS = {"recording", "session", "trial", "run", "take", "experiment", "file", "filename"}
+RECORDINGS = {"recording", "session", "trial", "run", "take", "experiment", "file", "filename", "clip"}
 COUNTERS = {"index", "idx", "row", "counter", "seq", "sequence", "sample", "packet", "frame", "unnamed"}
 ID_WORDS = {"id", "uuid", "guid"}
 NUMBER_WORDS = {"no", "nr", "num", "number", "name", "index", "idx", "code", "counter", "0", *ID_WORDS}
@@ -165,6 +165,18 @@ class Columns:
             above = min((value for value in values if value > low), default=low)
             if low <= -99 and low.is_integer() and values.count(low) > 2 and above > low / 4:
                 return f"{name!r} is often {low:g}. If that stands for no value, give missing=[{low:g}]."
+        return None
+
+    def staircase(self, names: list[str]) -> str | None:
+        """A note on a channel that holds 0, 1, 2 and so on, each for many rows."""
+        for name in names:
+            values = self._numbers[name] or [0.0]
+            steps = np.diff(values)
+            if values[0] in (0, 1) and np.isin(steps, (0, 1)).all() and 2 <= steps.sum() <= len(steps) / 8:
+                return (
+                    f"{name!r} is an input, but counts up as the number of a recording or a person does. "
+                    "If it is one, give it as group=, or the score may be too high."
+                )
         return None
 
     def rounded(self, names: list[str]) -> str | None:

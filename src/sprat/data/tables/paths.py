@@ -13,6 +13,7 @@ TABLES = (".csv", ".tsv", *WORKBOOKS, *PARQUET)
 PLAIN_TEXT = (".txt", ".dat", ".data", ".log")
 PARTS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": 2, "testing": 2}
 PART_NAMES = ("train", "val", "test")
+_LITTER = ("__MACOSX", "__pycache__")
 
 
 class Source(NamedTuple):
@@ -62,11 +63,22 @@ def find_sources(given: Any) -> list[Source]:
     if not files:
         raise FileNotFoundError(f"{path} holds no CSV, TSV, Parquet or xlsx files.")
     sources = [Source(str(file), file, file.parts[len(path.parts) : -1]) for file in files]
+    _refuse_strays(sources)
     if all(source.folders and source.folders[0].lower() in PARTS for source in sources):
         sources = [s._replace(folders=s.folders[1:], part=PARTS[s.folders[0].lower()]) for s in sources]
     elif len(sources) > 1 and all(not s.folders and class_from_path(s).lower() in PARTS for s in sources):
         sources = [s._replace(part=PARTS[class_from_path(s).lower()]) for s in sources]  # train.csv, test.csv
     return sorted(sources, key=lambda source: source.part)  # the first file decides about the columns
+
+
+def _refuse_strays(sources: list[Source]) -> None:
+    """With anything beside them, train and test would be read as classes, or mixed."""
+    parts = [PARTS.get(class_from_path(source).lower()) for source in sources]
+    if None in parts and len(set(parts)) > 2:
+        raise ValueError(
+            f"{sources[parts.index(None)].name} lies beside the parts for training and testing. "
+            "Move it into one, or away."
+        )
 
 
 def _tables_under(root: Path) -> list[Path]:
@@ -76,7 +88,7 @@ def _tables_under(root: Path) -> list[Path]:
             folders.clear()
             continue
         visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__")))
+        folders[:] = sorted(name for name in folders if name[0] != "." and name not in _LITTER)
         files += [
             Path(folder, name)
             for name in sorted(names)

@@ -132,7 +132,8 @@ def read_recordings(
         recordings = _read(
             scanner, found, choice._replace(task=choice.task or "classes"), cutting, None, True
         )
-    recordings.notes += filter(None, [*notes, found.sentinel(choice.columns), found.rounded(choice.columns)])
+    doubts = [check(choice.columns) for check in (found.sentinel, found.rounded, found.staircase)]
+    recordings.notes += filter(None, [*notes, *doubts])
     return recordings
 
 
