@@ -86,9 +86,38 @@ BUILDERS = {
 FLOAT_ONLY = "vit", "token-layers"
 
 
+def frozen(*layers):
+    part = nn.Sequential(*layers)
+    part.trainable = False
+    return part
+
+
+ENDINGS = {
+    "untrained-sigmoid": lambda: nn.Sequential(nn.Dense(4, 1), nn.Sigmoid(), input_shape=4),
+    "frozen-softmax": lambda: nn.Sequential(
+        nn.Dense(4, 3), frozen(nn.Dense(3, 3), nn.Softmax()), input_shape=4
+    ),
+    "flattened-sigmoid": lambda: with_task(
+        "binary", nn.Dense(4, 1), nn.Sigmoid(), nn.Flatten(), shape=(2, 4)
+    ),
+    "flattened-softmaxes": lambda: nn.Sequential(
+        nn.Dense(4, 3), nn.Softmax(), nn.Flatten(), input_shape=(2, 4)
+    ),
+}
+
+
+def offset_batch_norm():
+    """Air pressure, gravity and a counter, scaled by nothing but a batch norm."""
+    rng, model = np.random.default_rng(0), nn.Sequential(nn.BatchNorm(3), nn.Dense(3, 3), input_shape=3)
+    x = np.float32(rng.normal([101325, 9.81, 1e6], [5, 0.01, 1], (200, 3)))
+    randomise(model, rng)
+    model[0].running_mean, model[0].running_var = x.mean(0, float), x.var(0, float)
+    return model, x
+
+
 def build(name, count=3):
     """A model and samples for it."""
-    rng, model = np.random.default_rng(0), BUILDERS[name]()
+    rng, model = np.random.default_rng(0), (BUILDERS | ENDINGS)[name]()
     x = rng.standard_normal((count, *model.input_shape), np.float32)
     return randomise(model, rng), x * model[0].std + model[0].mean if name == "image-layers" else x
 

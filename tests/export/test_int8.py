@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from export.models import build, with_task
+from export.models import build, offset_batch_norm, with_task
 
 import sprat
 from sprat import data, nn
@@ -50,6 +50,17 @@ def test_standardize_cures_it():
     assert "100.00% in float" in str(export)
 
 
+def test_a_batch_norm_on_the_raw_input_does_as_well():
+    model, x = offset_batch_norm()
+    np.testing.assert_allclose(calibrated(model, x).outputs(x), model.predict_proba(x), atol=0.03)
+
+
+@pytest.mark.parametrize("name", ["untrained-sigmoid", "frozen-softmax", "flattened-sigmoid"])
+def test_a_final_softmax_or_sigmoid_is_applied_once(name):
+    model, x = build(name, 50)
+    np.testing.assert_allclose(calibrated(model, x).outputs(x), model.predict_proba(x), atol=0.02)
+
+
 def test_a_glitch_in_the_data_does_not_coarsen_the_grid():
     model, x = build("mlp", 500)
     spoiled = x.copy()
@@ -68,6 +79,9 @@ def test_every_form_of_data_gives_the_same_model():
         list(zip(x, y, strict=True)),
         x.astype(np.float64),
         data.TensorDataset(x),
+        data.DataLoader(data.TensorDataset(x), 16),
+        list(x),
+        x.tolist(),
     )
     assert len({calibrated(model, form).outputs(x).tobytes() for form in forms}) == 1
 

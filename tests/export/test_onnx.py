@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from export.models import BUILDERS, answers, build
+from export.models import BUILDERS, ENDINGS, answers, build, offset_batch_norm
 
 import sprat
 from sprat.export.onnx_graph import LAYERS
@@ -20,7 +20,7 @@ def session(model, path):
 
 
 def test_the_table_has_every_layer():
-    assert set(LAYERS) == set(built_in_layers().values())
+    assert set(LAYERS) >= set(built_in_layers().values())
 
 
 @pytest.mark.parametrize("name", BUILDERS)
@@ -31,6 +31,20 @@ def test_onnx_runtime_agrees_at_any_batch_size(name, tmp_path):
         outputs, *labels = runtime.run(None, {"input": x[:size]})
         np.testing.assert_allclose(outputs, wanted[:size], atol=1e-4, rtol=0, strict=True)
     assert [found.tolist() for found in labels] == [model.predict(x).tolist()] * (model.task != "values")
+
+
+@pytest.mark.parametrize("name", ENDINGS)
+def test_every_ending_gives_the_probabilities_of_python(name, tmp_path):
+    model, x = build(name, 9)
+    outputs, labels = session(model, tmp_path / "model.onnx").run(None, {"input": x})
+    np.testing.assert_allclose(outputs, model.predict_proba(x), atol=1e-5, rtol=0, strict=True)
+    assert labels.tolist() == model.predict(x).tolist()
+
+
+def test_a_batch_norm_on_large_offsets_keeps_its_precision(tmp_path):
+    model, x = offset_batch_norm()
+    outputs, _ = session(model, tmp_path / "model.onnx").run(None, {"input": x})
+    np.testing.assert_allclose(outputs, model.predict_proba(x), atol=1e-5, rtol=0)
 
 
 def test_class_names_and_metadata_travel_along(tmp_path):

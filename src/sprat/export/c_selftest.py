@@ -22,13 +22,13 @@ def selftest(name: str, model: nn.Sequential, prediction: Prediction, exact: boo
         _CANDIDATES, -1, np.size(low)
     )
     inputs = (low + (high - low) * (steps / 64 + 0.5)).astype(np.float32).reshape(_CANDIDATES, *shape)
-    python = model.predict if model.task == "values" else model.predict_proba
+    python = model.predict if model._task == "values" else model.predict_proba
     outputs = (prediction.run(inputs) if exact else python(inputs)).reshape(_CANDIDATES, -1)
     # Probabilities of 0 and 1 would hide a fault, so the least certain answers are kept.
-    certainty = abs(outputs - 0.5).mean(1) * (model.task != "values")
+    certainty = abs(outputs - 0.5).mean(1) * (model._task != "values")
     count = int(np.clip(_MOST_VALUES // (inputs[0].size + outputs[0].size), 1, _MOST_VECTORS))
     kept, upper = np.argsort(certainty, kind="stable")[:count], name.upper()
-    tolerance = 0.0 if exact else _TOLERANCE * (abs(outputs[kept]).max() if model.task == "values" else 1)
+    tolerance = 0.0 if exact else _TOLERANCE * (abs(outputs[kept]).max() if model._task == "values" else 1)
     return f"""\
 #ifndef {upper}_NO_SELFTEST
 {c_constant("selftest_inputs", inputs[kept])}

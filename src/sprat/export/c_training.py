@@ -100,11 +100,13 @@ class Training:
     ) -> None:
         self.model, self.shape, self.parameters = model, shape, unfrozen(model)
         self.optimizer = Adam() if optimizer is None else optimizer
-        self.loss = loss or _DEFAULT_LOSSES[model.task]
+        self.loss = loss or _DEFAULT_LOSSES[model._task]
         if not isinstance(self.optimizer, Optimizer):
             raise TypeError(f"The optimizer must be one such as sprat.Adam(1e-3), not {optimizer!r}.")
-        if Objective.checked(self.loss, 0.0, None).task != model.task:
-            raise ValueError(f"The loss {loss!r} does not suit a model whose task is {model.task!r}.")
+        if Objective.checked(self.loss, 0.0, None).task != model._task:
+            raise ValueError(
+                f"The loss {loss!r} does not suit a model whose task is {model._task!r}. Set model.task."
+            )
         if not self.parameters:
             raise ValueError(
                 "The model has nothing to train: it has no weights, or all its layers are frozen."
@@ -146,7 +148,7 @@ class Training:
         z, backward = graph.chain(layers[start:], x)
         program.origin = Origin("loss")
         targets = self._named(
-            "targets", slot((*z.shape[:-2], 1, 1) if self.model.task == "classes" else z.shape)
+            "targets", slot((*z.shape[:-2], 1, 1) if self.model._task == "classes" else z.shape)
         )
         self.target_size = targets.size // self.batch_size
         dz, totals = graph.like(z), self._named("totals", slot((2,), F64))
@@ -170,7 +172,7 @@ class Training:
 
     def declarations(self, name: str, arena_bytes: int) -> str:
         upper, rate = name.upper(), self.optimizer.lr
-        target = "the class index" if self.model.task == "classes" else "the wanted output"
+        target = "the class index" if self.model._task == "classes" else "the wanted output"
         moments = f"    float moments[{self.moments.size}]; /* the optimizer's */\n" * bool(self.moments.size)
         default_rate = "" if callable(rate) else f"#define {upper}_LEARNING_RATE {rate!r}f\n"
         fingerprint = _fingerprint(self.model, self.parameters)

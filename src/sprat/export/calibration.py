@@ -1,6 +1,7 @@
 """Fitting an int8 model to real data."""
 
 import math
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,13 +10,14 @@ from sprat import nn
 from sprat.arrays import Array, Field, Storage, as_numbers
 from sprat.compiler import Call, Shape, Tensor, slot
 from sprat.export.comparison import Comparison, compare
+from sprat.export.layers import prediction_layers, with_input_centred
 from sprat.export.lowering import ChipGraph, lower_logits
 from sprat.export.quantize import check_supported, quantized
 from sprat.export.steps import Prediction, Step, executable, with_constants_folded
 from sprat.kernels.channels import standardize
 from sprat.kernels.int8 import observe
 from sprat.nn.targets import check_targets, true_labels
-from sprat.samples import pieces, refuse_bad_samples, storage_of
+from sprat.samples import input_pieces, is_pair, pieces, refuse_bad_samples, storage_of
 
 MOST_WORK = 2e9  # multiply-adds in one pass over the samples that are used
 FEWEST_SAMPLES, MOST_SAMPLES = 200, 20_000
@@ -34,7 +36,7 @@ def calibrate(
     check_supported(steps)
     count = int(np.clip(MOST_WORK / (multiply_adds + 50 * source.size), FEWEST_SAMPLES, MOST_SAMPLES))
     samples, labels = _spread_samples(model, shape, z.shape[1:-1], data, count)
-    wanted = model.predict(samples) if model.task == "values" else model.predict_proba(samples)
+    wanted = model.predict(samples) if model._task == "values" else model.predict_proba(samples)
     extremes = _extremes(steps, source, samples)
     if not np.isfinite(extremes).all():
         raise ValueError(
@@ -47,7 +49,7 @@ def calibrate(
             continue
         widest = highs - lows
         ranges = {_result(step).base: (low, high) for step, low, high in zip(steps, lows, highs, strict=True)}
-        prediction = quantized(steps, source, z, ranges, model.task)
+        prediction = quantized(steps, source, z, ranges, model._task)
         found = prediction.run(samples)
         # Rare, large values may be what matters most, so they are clipped only for a clear gain.
         if (error := float(abs(found - wanted).mean())) < least_error / 2 or best is None:
@@ -66,9 +68,10 @@ def calibrate(
 
 def _float_steps(model: nn.Sequential, shape: Shape) -> tuple[list[Step], Tensor, Tensor]:
     """The first step alone reads the input, and standardizes it. That is where it becomes int8."""
+    layers = with_input_centred(prediction_layers(model, shape))
     for start in ([], [nn.Standardize(0, 1)]):
         graph = ChipGraph(model, shape, int8=True)
-        z = lower_logits(graph, [*start, *model.logit_layers()])
+        z = lower_logits(graph, [*start, *layers])
         steps = with_constants_folded(graph.program.steps)
         if [step.call.kernel for step in steps if graph.input.base in step.bases()] == [standardize]:
             break
@@ -94,17 +97,28 @@ def _extremes(steps: list[Step], source: Tensor, samples: Array) -> Array:
     return extremes.astype(np.float64)
 
 
+def _pieces(model: nn.Sequential, data: Any) -> tuple[bool, Iterable[Storage]]:
+    """Whether the data has labels, and its arrays."""
+    if hasattr(data, "__array__"):
+        return False, [Storage((Field(as_numbers(data)),))]
+    if storage := storage_of(data) or storage_of(getattr(data, "dataset", None)):
+        bare = len(storage.fields) == 1
+    else:  # a list of samples alone, as opposed to one of pairs
+        first = data[0] if isinstance(data, list) and data and not is_pair(data) else ()
+        bare = not isinstance(first, tuple) and (not isinstance(first, list) or len(first) != 2)
+    return not bare, input_pieces(data) if bare else pieces(data, model.classes)
+
+
 def _spread_samples(
     model: nn.Sequential, shape: Shape, output: Shape, data: Any, count: int
 ) -> tuple[Array, Array | None]:
     """A fair draw of up to `count` samples, with their labels if there are any, in bounded memory."""
     if isinstance(data, bool):
-        raise TypeError("int8 takes the data to calibrate on, such as the training set, not True.")
-    bare = Storage((Field(as_numbers(data)),)) if hasattr(data, "__array__") else storage_of(data)
-    labelled = bare is None or len(bare.fields) > 1
+        raise TypeError(f"int8 takes the data to calibrate on, such as the training set, not {data}.")
+    labelled, parts = _pieces(model, data)
     rng, seen = np.random.default_rng(0), 0
     kept: list[Array] = []
-    for piece in [bare] if bare and not labelled else pieces(data, model.classes):
+    for piece in parts:
         found = piece.fields[0].array.shape[1:]
         if [n for n in found if n > 1] != [n for n in shape if n > 1]:
             raise ValueError(f"The model takes samples of shape {shape}, but those for int8 have {found}.")
@@ -117,8 +131,8 @@ def _spread_samples(
             refuse_bad_samples(piece, drawn, seen + drawn)
         columns: list[Array] = [lots[drawn], x]
         if labelled:
-            check_targets(part, output, model.task, seen + drawn)
-            columns.append(true_labels(part, output, model.task))
+            check_targets(part, output, model._task, seen + drawn)
+            columns.append(true_labels(part, output, model._task))
         kept = [np.concatenate(pair) for pair in zip(kept, columns, strict=True)] if kept else columns
         if len(kept[0]) > 2 * count:
             kept = [column[np.argsort(kept[0])[:count]] for column in kept]

@@ -36,7 +36,7 @@ def place(path: str, layer: Layer) -> str:
 
 def class_names(model: Sequential, output: Shape) -> list[Any]:
     """A name for each class. Those without one keep their number."""
-    count = {"classes": output[-1], "binary": 2}.get(model.task, 0)
+    count = {"classes": output[-1], "binary": 2}.get(model._task, 0)
     known = [
         name.item() if isinstance(name, np.generic) else name for name in list(model.classes or [])[:count]
     ]

@@ -33,14 +33,14 @@ def compare(
     model: nn.Sequential, wanted: Array, found: Array, labels: Array | None, max_drop: float
 ) -> tuple[Comparison, str]:
     """The scores and, if int8 has lost more than `max_drop` and more than chance explains, a complaint."""
-    if model.task == "values":
+    if model._task == "values":
         truth = wanted.astype(np.float64) if labels is None else labels
         spread = ((truth - truth.mean(0)) ** 2).sum() or math.inf
         before, after = (float(1 - ((values - truth) ** 2).sum() / spread) for values in (wanted, found))
         comparison = Comparison("R2", before, after, len(wanted), labels is not None)
         # Far from its targets, a model's R2 moves much for small changes of its outputs.
         return comparison, str(comparison) * (before - after > max_drop * max(1, 1 - before))
-    if model.task == "binary":
+    if model._task == "binary":
         wanted, found = (np.stack([1 - p, p], -1) for p in (wanted, found))
     truth = wanted.argmax(-1) if labels is None else labels.reshape(wanted.shape[:-1])
     right, still = (probabilities.argmax(-1) == truth for probabilities in (wanted, found))

@@ -10,6 +10,7 @@ from sprat.compiler import Shape, Tensor, slot
 from sprat.compiler.memory import Buffer
 from sprat.compiler.target import CHIP
 from sprat.export.checks import place
+from sprat.export.layers import prediction_layers
 from sprat.export.steps import Origin, Prediction, Recording, moved, with_constants_folded
 from sprat.kernels.activation import Logistic, activate
 from sprat.kernels.copy import copy
@@ -102,12 +103,12 @@ def float_prediction(
     model: nn.Sequential, shape: Shape, live: Mapping[Parameter, Tensor] = NONE_LIVE
 ) -> Prediction:
     graph = ChipGraph(model, shape, live)
-    z = lower_logits(graph, model.logit_layers())
+    z = lower_logits(graph, prediction_layers(model, shape))
     prediction = Prediction([], graph.input, slot(z.shape))
-    lower_label(graph.program, prediction, z, model.task)
-    if model.task == "classes":
+    lower_label(graph.program, prediction, z, model._task)
+    if model._task == "classes":
         graph.call(softmax, z, z)
-    elif model.task == "binary":
+    elif model._task == "binary":
         graph.call(activate, z, z, Logistic())
     # The last layer writes straight to the caller's array.
     prediction.steps = with_constants_folded(moved(graph.program.steps, {z.base: prediction.output.base}))

@@ -10,8 +10,10 @@ import numpy as np
 from sprat import nn
 from sprat.compiler import Shape
 from sprat.export.checks import class_names, exportable_shape
+from sprat.export.layers import prediction_layers, with_input_centred
 from sprat.extras import require
 from sprat.files import PathLike, replacing
+from sprat.nn.activations import UndoSoftmax
 from sprat.nn.conv import Conv
 from sprat.nn.pooling import MaxPool, Pool
 from sprat.nn.spatial import image_shape
@@ -212,6 +214,7 @@ LAYERS: dict[type[nn.Layer], Rule] = {
         "Div", graph.node("Sub", graph.last(x), layer.mean), layer.std
     ),
     nn.Tanh: _elementwise("Tanh"),
+    UndoSoftmax: lambda graph, layer, x: x._replace(name=graph.node("Log", graph.node("Max", x.name, 1e-30))),
 }
 
 
@@ -227,14 +230,16 @@ def export_onnx(model: nn.Sequential, path: PathLike) -> None:
     def port(name: str, kind: int, shape: Shape) -> Any:
         return helper.make_tensor_value_info(name, kind, ["batch", *shape])
 
-    edge = graph.chain(model.logit_layers(), Edge("input", shape))
-    z, first = graph.last(edge), "values" if model.task == "values" else "probabilities"
-    graph.node({"classes": "Softmax", "binary": "Sigmoid", "values": "Identity"}[model.task], z, output=first)
+    edge = graph.chain(with_input_centred(prediction_layers(model, shape)), Edge("input", shape))
+    z, first = graph.last(edge), "values" if model._task == "values" else "probabilities"
+    graph.node(
+        {"classes": "Softmax", "binary": "Sigmoid", "values": "Identity"}[model._task], z, output=first
+    )
     outputs = [port(first, types.FLOAT, edge.shape)]
-    if model.task == "classes":
+    if model._task == "classes":
         graph.node("ArgMax", z, axis=-1, keepdims=0, output="label")
         outputs.append(port("label", types.INT64, edge.shape[:-1]))
-    elif model.task == "binary":
+    elif model._task == "binary":
         labels = edge.shape[: -1 if edge.shape[-1] == 1 else None]
         graph.node(
             "Cast", graph.node("Greater", graph.reshape(z, *labels), 0.0), to=types.INT64, output="label"
@@ -250,6 +255,6 @@ def export_onnx(model: nn.Sequential, path: PathLike) -> None:
     )
     facts = {"classes": class_names(model, edge.shape), "metadata": model.metadata}
     texts = {key: json.dumps(value, ensure_ascii=False, default=str) for key, value in facts.items()}
-    helper.set_model_props(proto, {"task": model.task, **texts})
+    helper.set_model_props(proto, {"task": model._task, **texts})
     with replacing(path) as file:
         file.write(proto.SerializeToString())
