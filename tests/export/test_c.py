@@ -1,10 +1,11 @@
 """Exported C, compiled strictly and run under the sanitizers."""
 
+import os
 import re
 
 import numpy as np
 import pytest
-from export.models import BUILDERS, FLOAT_ONLY, answers, build
+from export.models import BUILDERS, ENDINGS, FLOAT_ONLY, answers, build
 from export.tools import SANITIZERS, STRICT, board, classify_here, need, run_here
 from reference import randomise
 from stacks import random_stack
@@ -26,7 +27,7 @@ def test_the_models_hold_every_layer():
     assert found == set(built_in_layers().values())
 
 
-@pytest.mark.parametrize("name", BUILDERS)
+@pytest.mark.parametrize("name", BUILDERS | ENDINGS)
 def test_float_agrees_with_python(name, tmp_path):
     model, x = build(name, 2)
     sprat.export_c(model, tmp_path, name="net")
@@ -182,6 +183,34 @@ def test_only_earlier_exports_are_overwritten(tmp_path):
         sprat.export_c(model, tmp_path, name="main")
     assert (tmp_path / "main.c").read_text() == "int main(void) {}"
     assert not (tmp_path / "main.h").exists()
+
+
+def test_a_full_disk_leaves_the_earlier_export_whole(tmp_path, monkeypatch):
+    def fsync(descriptor):
+        if os.fstat(descriptor).st_size == len(later.header):
+            raise OSError("No space left on device")
+
+    sprat.export_c(nn.MLP([2, 2]), tmp_path, name="net")
+    before = {path: path.read_text() for path in tmp_path.iterdir()}
+    later = sprat.export_c(nn.MLP([2, 9, 3]), None, name="net")
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(OSError, match="No space"):
+        later.write(tmp_path)
+    assert {path: path.read_text() for path in tmp_path.iterdir()} == before
+
+
+def test_a_header_with_other_sizes_does_not_compile(tmp_path):
+    sprat.export_c(nn.MLP([2, 90, 2]), tmp_path, name="net")
+    (tmp_path / "net.h").write_text(sprat.export_c(nn.MLP([2, 3, 2]), None, name="net").header)
+    with pytest.raises(RuntimeError, match="different exports"):
+        run_here("gcc", tmp_path, "-fsyntax-only", "net.c")
+
+
+def test_outputs_stay_those_of_the_exported_weights():
+    model, x = build("mlp")
+    export, wanted = sprat.export_c(model, None, name="net"), model.predict_proba(x)
+    model[0].weight[...] = 0
+    np.testing.assert_array_equal(export.outputs(x), wanted)
 
 
 @pytest.mark.parametrize("name", ["", "2fast", "my model", "../up", "é", "net\n", "math", None])

@@ -1,5 +1,7 @@
 """`export_c`: a model as one header and one source file of C99."""
 
+import copy
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -87,8 +89,10 @@ class CExport:
         Path(folder).mkdir(parents=True, exist_ok=True)
         header_path, source_path = files
         with replacing(header_path) as header_file, replacing(source_path) as source_file:
-            header_file.write(self.header.encode())
-            source_file.write(self.source.encode())
+            for file, text in (header_file, self.header), (source_file, self.source):
+                file.write(text.encode())
+                file.flush()  # a full disk must show before either file is replaced
+                os.fsync(file.fileno())
 
 
 def export_c(
@@ -171,9 +175,12 @@ def _printed(
         declarations = "\n" + training.declarations(name, max(step_bytes, arena_bytes))
         training_bytes = training.state_bytes + max(step_bytes, arena_bytes)
     classes = [str(label) for label in class_names(model, prediction.output.shape[1:-1])]
+    facts = f"{work:,} multiply-adds a sample" + (f" in int8; {comparison}." if comparison else ", in float.")
+    interface, guard = header(name, model, prediction, facts, arena_bytes, len(classes), declarations)
     parts = [
         comment(f"{BANNER}: the model {name}. See {name}.h.") + f'#include "{name}.h"\n',
         INCLUDES,
+        guard,
         _NO_FAST_MATH,
         source.helpers(),
         *source.functions,
@@ -182,11 +189,11 @@ def _printed(
         *functions,
         selftest(name, model, prediction, exact=comparison is not None),
     ]
-    facts = f"{work:,} multiply-adds a sample" + (f" in int8; {comparison}." if comparison else ", in float.")
-    python = model.predict if model.task == "values" else model.predict_proba
+    exported = copy.deepcopy(model)  # the caller's may go on training
+    python = exported.predict if model._task == "values" else exported.predict_proba
     return CExport(
         name,
-        header(name, model, prediction, facts, arena_bytes, len(classes), declarations),
+        interface,
         "\n".join(filter(None, parts)),
         source.constant_bytes,
         source.constant_bytes

@@ -1,5 +1,7 @@
 """The header of an exported model, and what it says of the input."""
 
+import zlib
+
 import numpy as np
 
 from sprat import nn
@@ -59,9 +61,17 @@ def header(
     arena_bytes: int,
     n_classes: int,
     more: str,
-) -> str:
+) -> tuple[str, str]:
+    """The header, and lines for the source that refuse another export's, whose arena may be too small."""
     upper, output = name.upper(), prediction.output.shape[1:-1]
-    return f"""\
+    sizes = prediction.input.size, prediction.output.size, n_classes, arena_bytes, more
+    checksum = f"{zlib.crc32(repr(sizes).encode()):#x}u"
+    guard = f"""\
+#if {upper}_INTERFACE != {checksum}
+#error "{name}.h and {name}.c come from different exports. Copy both files again."
+#endif
+"""
+    text = f"""\
 {comment(f"{BANNER}: the model {name}.", facts, *_describe_input(model, prediction))}\
 #ifndef {upper}_MODEL_H
 #define {upper}_MODEL_H
@@ -76,11 +86,12 @@ extern "C" {{
 #define {upper}_OUTPUT_SIZE {prediction.output.size}
 #define {upper}_CLASS_COUNT {n_classes}
 #define {upper}_ARENA_BYTES {arena_bytes} /* exact; the caller supplies it, aligned to 16 bytes */
+#define {upper}_INTERFACE {checksum} /* {name}.c checks that this header is its own */
 
 /* {"The names of the classes, in UTF-8" if n_classes else "One empty name, as regression has no classes"}. */
 extern const char *const {name}_classes[];
 
-{comment(_describe_output(model.task, output), _MEMORY)}\
+{comment(_describe_output(model._task, output), _MEMORY)}\
 int {name}_predict(const float *input, float *output, void *arena);
 
 /* Returns 0 where this chip agrees with Python. Define {upper}_NO_SELFTEST to leave it out. */
@@ -92,6 +103,7 @@ int {name}_selftest(void *arena);
 
 #endif
 """
+    return text, guard
 
 
 _MEMORY = (
