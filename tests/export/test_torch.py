@@ -5,6 +5,7 @@ import pytest
 import torch
 from export.models import BUILDERS, build
 from torch import nn as t
+from torch.nn import functional as f
 
 import sprat
 from sprat.export.torch_table import TWINS
@@ -45,6 +46,39 @@ def test_training_carries_on_in_torch_with_the_same_layers_frozen():
     assert module.training
 
 
+class Block(t.Module):
+    def __init__(self, before, after):
+        super().__init__()
+        self.conv, self.norm = t.Conv2d(before, after, 3, padding=1), t.BatchNorm2d(after)
+        self.shortcut = t.Identity() if before == after else t.Conv2d(before, after, 1)
+
+    def forward(self, x):
+        y = self.norm(self.conv(x))
+        y += self.shortcut(x)
+        return f.relu(y, inplace=True)
+
+
+class Net(t.Module):
+    def __init__(self):
+        super().__init__()
+        self.blocks, self.head = t.ModuleList([Block(2, 2), Block(2, 3)]), t.Linear(48, 5)
+
+    def forward(self, x):
+        for block in self.blocks:
+            x = block(x)
+        x = f.dropout(f.max_pool2d(x, 2), 0.3, self.training)
+        return self.head(x.contiguous().view(x.size(0), -1)).softmax(dim=1)
+
+
+class Calling(t.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function, self.conv = function, t.Conv1d(3, 3, 3, padding=1)
+
+    def forward(self, x):
+        return self.function(self.conv, x)
+
+
 SHARED = t.ReLU()
 FOREIGN = {
     "mlp": (
@@ -72,11 +106,13 @@ FOREIGN = {
             *(t.Softmax(1), t.AdaptiveAvgPool2d(1), t.Flatten(), t.Linear(4, 3)),
         ],
     ),
+    "no-linear": ((4, 3), lambda: [t.Conv1d(3, 2, 4), t.Dropout1d(), t.Flatten(), t.Softmax()]),
+    "classes": ((9, 8, 2), lambda: [Net()]),
     "grey": ((6, 5), lambda: [t.Conv2d(1, 2, 3), t.Flatten(), t.Linear(24, 3)]),
 }
 
 
-@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.filterwarnings("ignore:Using padding='same'", "ignore:Implicit dimension")
 @pytest.mark.parametrize("name", FOREIGN)
 def test_modules_with_channels_first(name):
     torch.manual_seed(0)
@@ -86,6 +122,26 @@ def test_modules_with_channels_first(name):
     module(given * 2 + 1)  # moves the running statistics
     model = sprat.from_torch(module, shape)
     np.testing.assert_allclose(model.forward(x), module.eval()(given.clone()).detach(), atol=1e-5)
+
+
+def test_a_module_that_puts_the_channels_first_itself():
+    module, x = Calling(lambda conv, x: torch.tanh(conv(x.transpose(1, 2))).mean(-1)), torch.randn(4, 8, 3)
+    np.testing.assert_allclose(sprat.from_torch(module, (8, 3)).forward(x), module(x).detach(), atol=1e-5)
+
+
+@pytest.mark.parametrize("first", [False, True])
+def test_the_order_before_a_first_flatten_is_the_callers_to_say(first):
+    module, x = t.Sequential(t.Flatten(), t.Linear(24, 2)), torch.randn(5, 4, 2, 3)
+    model = sprat.from_torch(module, (4, 2, 3), channels_first=first)
+    np.testing.assert_allclose(model.forward(x), module(x.movedim(-1, 1) if first else x).detach(), atol=1e-5)
+
+
+def test_a_new_head_does_not_take_the_old_class_names():
+    model = sprat.nn.MLP([3, 2])
+    model.classes = ["cat", "dog"]
+    module = sprat.to_torch(model)
+    module[0] = t.Linear(3, 5)
+    assert sprat.from_torch(module, 3).classes is None
 
 
 def hooked():
@@ -105,6 +161,12 @@ def hooked():
         ([t.Conv1d(3, 8, 1), t.Linear(8, 2)], "another axis"),
         ([t.Conv1d(3, 3, 1), t.Softmax(-1)], "another axis"),
         ([t.Conv1d(3, 3, 1), t.Flatten()], "ends in Flatten"),
+        ([t.LogSoftmax(-1)], "Leave it out"),
+        ([Calling(lambda conv, x: conv(x / 255))], r"Module 0 \(Calling\) calls truediv"),
+        ([Calling(lambda conv, x: conv(x) + 1)], "not a chain"),
+        ([Calling(lambda conv, x: (conv(x), x))], "not a chain"),
+        ([Calling(lambda conv, x: conv(x) if x.sum() > 0 else x)], "cannot trace"),
+        ([Calling(lambda conv, x: torch.add(conv(x), x, alpha=2))], "computes something else"),
         ([hooked()], "computes something else"),
     ],
 )

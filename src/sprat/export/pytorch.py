@@ -23,13 +23,16 @@ def to_torch(model: nn.Sequential) -> "torch.nn.Sequential":
     return module_of(model, exportable_shape(model))
 
 
-def from_torch(module: "torch.nn.Module", input_shape: Sequence[int] | int) -> nn.Sequential:
-    """A model with a copy of the weights of a `torch.nn.Sequential`, or of what `to_torch` gave.
+def from_torch(
+    module: "torch.nn.Module", input_shape: Sequence[int] | int, *, channels_first: bool = False
+) -> nn.Sequential:
+    """A model with a copy of the weights of a module that is a chain of layers and residual sums.
 
-    The model and `input_shape` have the channels last, also where the module takes them first.
+    The model and `input_shape` have the channels last, also where the module takes them first. Its
+    convolutions show that. One that starts with Flatten cannot, so it needs `channels_first=True`.
     Set the model's `task` and `classes` if it is not a classifier with numbered classes.
     """
     require("torch", "torch")
     from sprat.export.torch_in import model_of
 
-    return model_of(module, checked_shape(input_shape))
+    return model_of(module, checked_shape(input_shape), channels_first)

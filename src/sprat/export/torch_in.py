@@ -13,21 +13,27 @@ from sprat.arrays import Array
 from sprat.compiler import Shape
 from sprat.export import torch_modules as own
 from sprat.export.torch_table import BATCH_NORMS, PADS, TWINS, paired_weights
+from sprat.export.torch_trace import has_own_forward, traced
 from sprat.nn.layer import ShapeError
 
 _KINDS = {twin.module: kind for kind, twin in TWINS.items()} | dict.fromkeys(
     BATCH_NORMS.values(), nn.BatchNorm
 )
+_KINDS |= dict.fromkeys((torch.nn.Dropout1d, torch.nn.Dropout2d), nn.Dropout)
 _GLOBAL_POOLS = torch.nn.AdaptiveAvgPool1d, torch.nn.AdaptiveAvgPool2d
 _TOLERANCE = 1e-3
 
 
-def model_of(module: torch.nn.Module, shape: Shape) -> nn.Sequential:
+def model_of(module: torch.nn.Module, shape: Shape, channels_first: bool) -> nn.Sequential:
     if not isinstance(module, torch.nn.Module):
-        raise TypeError(f"Expected a torch.nn.Sequential, not {type(module).__name__}.")
+        raise TypeError(f"Expected a torch.nn.Module, not {type(module).__name__}.")
     reader = _Reader(shape, None)
+    if channels_first and len(shape) > 1:
+        reader.face(True, len(shape) - 1)
     model = nn.Sequential(*reader.read(module), input_shape=shape)
-    vars(model).update(copy.deepcopy(getattr(module, "sprat_facts", {})))
+    # After a new head or stem, the old class names and columns would be wrong.
+    if getattr(module, "sprat_shapes", None) == (shape, model.output_shape(shape)):
+        vars(model).update(copy.deepcopy(getattr(module, "sprat_facts", {})))
     _check_agreement(model, module, shape, reader)
     return model
 
@@ -36,8 +42,21 @@ def _leaves(module: torch.nn.Module, path: str = "") -> Iterator[tuple[str, torc
     if isinstance(module, torch.nn.Sequential) and type(module).forward is torch.nn.Sequential.forward:
         for name, inner in module._modules.items():  # named_children would skip a module's second use
             yield from _leaves(inner, f"{path}{name}.") if inner is not None else ()
+    elif has_own_forward(module):
+        try:
+            steps = traced(module)
+        except NotImplementedError as error:
+            raise _refusal(path, module, error) from None
+        names = {inner: f"{path}{name}." for name, inner in module.named_modules()}
+        for step in steps:
+            yield from _leaves(step, names.get(step, f"{path}forward."))
     elif not isinstance(module, torch.nn.Identity):
         yield path.rstrip("."), module
+
+
+def _refusal(path: str, module: torch.nn.Module, cause: object) -> ValueError:
+    name = f"Module {path.rstrip('.')}" if path else "The module"
+    return ValueError(f"{name} ({type(module).__name__}) {cause}")
 
 
 class _Reader:
@@ -60,15 +79,14 @@ class _Reader:
             except ShapeError as error:
                 hint = " input_shape has the channels last, as in (128, 6) for PyTorch's (6, 128)."
                 message = str(error).split(" Use ")[0].split(" Channels come")[0]
-                raise ValueError(f"Module {path} ({type(leaf).__name__}) {message}{hint}") from None
+                raise _refusal(path, leaf, message + hint) from None
             except NotImplementedError as error:
-                name = f"Module {path}" if path else "The module"
-                raise ValueError(f"{name} ({type(leaf).__name__}) {error}") from None
+                raise _refusal(path, leaf, error) from None
         if self.order is not None or self.padding:
             raise ValueError("The module ends in Flatten or in padding. End it with a Linear layer.")
         return layers
 
-    def _face(self, first: bool, axes: int) -> None:
+    def face(self, first: bool, axes: int) -> None:
         if self.first is None and first:
             self.takes_first = (
                 (1, *self.shape) if len(self.shape) == axes else (self.shape[-1], *self.shape[:-1])
@@ -85,32 +103,38 @@ class _Reader:
             self.padding = tuple(module.padding)
             return None
         if isinstance(module, _GLOBAL_POOLS) and module.output_size in (1, (1,), (1, 1), [1], [1, 1]):
-            self._face(True, 1 + _GLOBAL_POOLS.index(type(module)))
+            self.face(True, 1 + _GLOBAL_POOLS.index(type(module)))
             return nn.GlobalAvgPool()
+        if isinstance(module, torch.nn.LogSoftmax):
+            raise NotImplementedError("has no Sprat layer. Leave it out: predict_proba applies the softmax.")
         if (kind := _KINDS.get(type(module))) is None:
-            raise NotImplementedError(
-                "has no Sprat layer. Use a torch.nn.Sequential of those in docs/export.md."
-            )
+            raise NotImplementedError("has no Sprat layer. Use those that docs/export.md lists.")
         if self.padding and not hasattr(module, "padding_mode"):
             raise NotImplementedError("follows a padding module. Only a convolution may.")
         if kind is nn.Flatten and len(self.shape) > 1:
             places = np.arange(math.prod(self.shape))
-            self.order = places.reshape(self.shape[-1], -1).T.ravel() if self.first else None
+            moves = self.shape[-1] not in (1, len(places))
+            self.order = places.reshape(self.shape[-1], -1).T.ravel() if self.first and moves else None
             self.first = False
+        elif kind is nn.Residual:
+            return self._residual(module)
         elif (first := TWINS[kind].channels_first) is not None and (
             len(self.shape) > 1 or hasattr(kind, "axes")
         ):
             softmax_first = kind is nn.Softmax and module.dim == 1
-            self._face(first or softmax_first, getattr(kind, "axes", len(self.shape) - 1))
-        if kind is nn.Residual:
-            main, skip = (
-                _Reader(self.shape, False).read(branch) for branch in (module.layers, module.shortcut)
-            )
-            return nn.Residual(*main, shortcut=skip)
+            self.face(first or softmax_first, getattr(kind, "axes", len(self.shape) - 1))
         layer = kind(*module.shape) if kind is nn.Reshape else kind(**self._settings(kind, module))
         layer.output_shape(self.shape)
         self._copy_weights(layer, module)
         return layer
+
+    def _residual(self, module: own.Residual) -> nn.Layer:
+        shape, first = self.shape, self.first
+        main, after = self.read(module.layers), self.first
+        self.shape, self.first = shape, after if first is None else first
+        skip = self.read(module.shortcut)
+        self.shape, self.first = shape, after
+        return nn.Residual(*main, shortcut=skip)
 
     def _settings(self, kind: type[nn.Layer], module: Any) -> dict[str, Any]:
         twin, source = TWINS[kind], module.attention if kind is nn.Attention else module
@@ -118,7 +142,8 @@ class _Reader:
             found = getattr(module, name)
             if name == "dim":  # the channels' axis, counted from either end
                 wanted = 1 if self.first else len(self.shape)
-                found = None if found is None else found % (len(self.shape) + 1)
+                implicit = 1 if len(self.shape) == 1 else None
+                found = implicit if found is None else found % (len(self.shape) + 1)
             if set(np.ravel(found)) != {wanted}:
                 raise NotImplementedError(
                     f"has {name}={found!r}, but Sprat's layer is that with {name}={wanted!r}."
@@ -175,5 +200,6 @@ def _check_agreement(model: nn.Sequential, module: torch.nn.Module, shape: Shape
     tolerance = max(_TOLERANCE, 16 * torch.finfo(like.dtype).eps) * max(1, abs(wanted).max())
     if wanted.size != found.size or not abs(found - wanted.reshape(found.shape)).max() <= tolerance:
         raise ValueError(
-            "The module computes something else than its layers say. Has it hooks, or NaN weights?"
+            "The module computes something else than its layers say. Has it hooks, NaN weights, or a "
+            "forward that changes tensors in place or reshapes them other than to flatten them?"
         )

@@ -1,5 +1,6 @@
 """From Sprat's layers to PyTorch's modules."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +16,8 @@ from sprat.nn.conv import Conv
 def module_of(model: nn.Sequential, shape: Shape) -> torch.nn.Sequential:
     with torch.random.fork_rng(devices=[]):  # first weights are drawn, which must not disturb the caller
         module = _whole(model, shape, model.trainable)
-    module.sprat_facts = {name: getattr(model, name) for name in ("task", "classes", "metadata")}  # type: ignore[assignment]
+    facts = {name: copy.deepcopy(getattr(model, name)) for name in ("task", "classes", "metadata")}
+    vars(module).update(sprat_facts=facts, sprat_shapes=(shape, model.output_shape(shape)))
     return module.eval()
 
 
