@@ -11,7 +11,8 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 STRICT = "-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Werror"
-SANITIZERS = "-fsanitize=address,undefined", "-fno-sanitize-recover=all"
+# A trap, in place of a report, nearly halves the time to compile. Without that flag a failure names its line.
+SANITIZERS = "-fsanitize=address,undefined", "-fsanitize-undefined-trap-on-error"
 board = SimpleNamespace(**runpy.run_path(ROOT / "examples/cortex-m4/board.py"))
 
 
@@ -22,7 +23,7 @@ def need(*programs):
 
 def run_here(compiler, folder, *arguments):
     need(compiler)
-    board.execute([compiler, *STRICT, "-I.", *arguments, "-lm", "-o", "program"], folder)
+    board.execute([compiler, *STRICT, "-pipe", "-I.", *arguments, "-lm", "-o", "program"], folder)
     return board.execute(["./program"], folder)
 
 
