@@ -1,6 +1,6 @@
 """A grid search of 100 fits on scikit-learn's digits: sprat.sklearn.Classifier against MLPClassifier.
 
-    python -m benchmarks.grid_search [--jobs N] [--batch-size N] [--max-iter N] [--only sprat|float32|float64] [--cold]
+    python -m benchmarks.grid_search [--jobs N] [--batch-size N] [--max-iter N] [--only NAME...] [--cold]
 
 Both get the same settings and folds. MLPClassifier runs in float64 and in float32, and the faster counts.
 """

@@ -132,7 +132,8 @@ class Network(BaseEstimator):  # type: ignore[misc]
         elif not isinstance(model := self.model(shape, outputs), nn.Sequential):
             raise TypeError(f"The function given as model must return an nn.Sequential, not {model!r}.")
         loss, seed = loss_for(model.output_shape(shape)), int(random.randint(2**31))
-        self._trainer = Trainer(model, PenalisedAdam(), loss, threads=self.threads, seed=seed)
+        self._adam = PenalisedAdam()
+        self._trainer = Trainer(model, self._adam, loss, threads=self.threads, seed=seed)
         self.model_: nn.Sequential = model
         self.n_outputs_, self.t_ = outputs, 0
         self.loss_curve_: list[float] = []
@@ -157,9 +158,9 @@ class Network(BaseEstimator):  # type: ignore[misc]
         mean_weight = 1.0 if weights is None else float(weights.mean())
         penalty = self.alpha / (size * mean_weight)
         loss_scale, gradient_scale = self._scales(y)
-        self._trainer.optimizer = PenalisedAdam(
-            self.learning_rate_init, (self.beta_1, self.beta_2), self.epsilon, penalty * gradient_scale
-        )
+        adam = self._adam  # changed in place, since a new one would start without its moments
+        adam.lr, adam.weight_decay = self.learning_rate_init, penalty * gradient_scale
+        adam.betas, adam.eps = (self.beta_1, self.beta_2), self.epsilon
         matrices = [weight for weight, _ in self.model_.collect_params() if weight.ndim > 1]
         patience = _Patience(self.model_, self.tol, self.n_iter_no_change, keeps_best=bool(held))
         penalties = [penalty * _half_squares(matrices)]  # each as an epoch starts

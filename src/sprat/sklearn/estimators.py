@@ -120,7 +120,7 @@ class Classifier(ClassifierMixin, Network):  # type: ignore[misc]
         if y.shape[1:] != ((len(self.classes_),) if self._multilabel else ()):
             raise ValueError(f"y has the shape {y.shape}, unlike the labels of the first fit.")
         if self._multilabel:
-            return (y == 1).astype(np.int64)
+            return np.asarray(y == 1, np.int64)
         if len(unknown := np.setdiff1d(y, self.classes_)):
             raise ValueError(f"y has the classes {unknown}, which are not among {self.classes_}.")
         return np.asarray(np.searchsorted(self.classes_, y))
