@@ -12,7 +12,7 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed-test
 	$(BIN)/pytest -q -n auto
 
-test-slow: $(VENV)/.installed-test-slow
+test-slow: $(VENV)/.installed-test $(VENV)/.installed-test-slow
 	$(BIN)/pytest -q -m slow tests/ecosystem
 
 lint: $(VENV)/.installed-test

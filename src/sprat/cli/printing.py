@@ -34,7 +34,7 @@ def _listed(items: Sequence[object]) -> str:
     return ", ".join(map(str, items[:_MOST_LISTED])) + more
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
+def text_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
     cells = [[plain(cell) for cell in row] for row in (header, *rows[:_MOST_LISTED])]
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
     lines = ["  ".join(["", row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in cells]
@@ -59,7 +59,7 @@ def data_text(facts: dict[str, Any]) -> str:
     lines += [f"{title:<10}{text}" for title, text in entries.items() if text]
     if counts := facts["class_counts"]:
         columns = [[f"{count:,}" for count in column] for column in counts.values()]
-        lines += _table(["Class", *counts], list(zip(facts["classes"], *columns, strict=True)))
+        lines += text_table(["Class", *counts], list(zip(facts["classes"], *columns, strict=True)))
     return plain("\n".join(lines + note_lines(facts["notes"])))
 
 
@@ -70,4 +70,4 @@ def score_text(facts: dict[str, Any]) -> str:
     rows = class_rows(facts["per_class"])
     commonest = max(figures["support"] for figures in facts["per_class"].values()) / facts["n_test"]
     verdict = f"Accuracy {facts['accuracy']:.2%} {samples} (the commonest class alone: {commonest:.1%})"
-    return "\n".join([*_table(["Class", "precision", "recall", "F1", "samples"], rows), verdict])
+    return "\n".join([*text_table(["Class", "precision", "recall", "F1", "samples"], rows), verdict])

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import BadParameter, Option
 
 from sprat.cli.options import AsJson, Data, Seed, Test, with_data_options
-from sprat.cli.printing import _table, data_text, plain, say, score_text
+from sprat.cli.printing import data_text, plain, say, score_text, text_table
 from sprat.tasks import describing
 from sprat.tasks.options import DataOptions
-from sprat.tasks.outputs import _free_name, check_outputs
+from sprat.tasks.outputs import check_outputs, free_name
 from sprat.tasks.parts import read_and_split
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def search(
     """Find the best model within a flash and RAM budget."""
     from sprat.tasks import search as searching  # which loads the exporter
 
-    target = out or _free_name()
+    target = out or free_name()
     journal = target.parent / f"{target.stem}.search.jsonl"
     check_outputs(target, journal, [data, test])
     parts = read_and_split(data, options, test, seed)
@@ -84,7 +84,7 @@ def search(
             journal=journal,
             say=say,
         )
-    target = out or _free_name()  # the name may have been taken since
+    target = out or free_name()  # the name may have been taken since
     found.model.save(target)
     facts: dict[str, Any] = {**found.facts(), "model": str(target)}
     print(json.dumps(facts) if as_json else f"{_frontier_text(found)}\n{score_text(facts)}")
@@ -107,5 +107,5 @@ def _frontier_text(found: "Search") -> str:
         for trial in found.frontier
     ]
     return "\n".join(
-        [*_table(["  Best of their size", "lr", "flash", "RAM", f"validation {name}"], rows), ""]
+        [*text_table(["  Best of their size", "lr", "flash", "RAM", f"validation {name}"], rows), ""]
     )

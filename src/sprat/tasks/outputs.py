@@ -23,7 +23,7 @@ _ROWS_AT_ONCE = 1 << 16
 def check_outputs(out: Path | None, report: Path | None, inputs: list[Path | None]) -> None:
     """Find before training what would fail, or do harm, after it."""
     taken = {path.resolve() for path in inputs if path}
-    for path in filter(None, [out or _free_name(), report]):
+    for path in filter(None, [out or free_name(), report]):
         target = path.resolve()
         if target in taken:
             raise ValueError(f"Writing {path} would overwrite the data or the model. Choose another name.")
@@ -36,7 +36,7 @@ def check_outputs(out: Path | None, report: Path | None, inputs: list[Path | Non
         taken.add(target)
 
 
-def _free_name() -> Path:
+def free_name() -> Path:
     names = (Path(f"model{f'-{count}' if count > 1 else ''}.safetensors") for count in itertools.count(1))
     return next(path for path in names if not path.exists())
 
@@ -50,7 +50,7 @@ def write_outputs(result: Result, out: Path | None, report: Path | None, title: 
             file = stack.enter_context(replacing(report))
             file.write(render(result, title).encode(errors="replace"))
             file.flush()
-        out = out or _free_name()
+        out = out or free_name()
         result.model.save(out)
     return out
 

@@ -81,7 +81,7 @@ def read_data(path: Path, options: DataOptions) -> Reading:
     x = train[0][0]
     schema = {
         "version": SCHEMA_VERSION,
-        "kind": "patches" if form == "patches" else _kind_of_shape(path, x.shape, form),
+        "kind": "patches" if form == "patches" else kind_of_shape(path, x.shape, form),
         "sample_shape": list(x.shape),
         "task": "values" if train.classes is None else "classes",
         "classes": train.classes,
@@ -120,7 +120,7 @@ def _usual_size(folder: Path) -> int:
     return min(statistics.median_low(sides or [PHOTO_SIZE]), PHOTO_SIZE)
 
 
-def _kind_of_shape(path: Path, shape: tuple[int, ...], form: str) -> str:
+def kind_of_shape(path: Path, shape: tuple[int, ...], form: str) -> str:
     if len(shape) > 3 or (len(shape) == 3 and shape[0] <= 4 < shape[2]):
         raise ValueError(
             f"The samples of {path} have the shape {shape}. They need to be (features,), (time, channels) "

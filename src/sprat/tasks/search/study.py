@@ -29,7 +29,7 @@ from sprat.tasks.search.jobs import Work, fit_budget, in_int8, score_fold
 from sprat.tasks.search.journal import Journal
 from sprat.tasks.search.space import default_point, propose
 from sprat.tasks.search.workers import Job, on_cores, on_ray
-from sprat.tasks.sources import SCHEMA_VERSION, Reading, _kind_of_shape
+from sprat.tasks.sources import SCHEMA_VERSION, Reading, kind_of_shape
 from sprat.train.evaluation import Evaluation
 
 MOST_TRIALS, MOST_FOLDS = 10_000, 100
@@ -216,7 +216,7 @@ def _parts(data: Any, options: DataOptions, test: Path | None, seed: int) -> Par
         schema = dataset.schema
     else:
         shape, classes = dataset[0][0].shape, dataset.classes
-        schema = {"version": SCHEMA_VERSION, "kind": _kind_of_shape(name, shape, "numpy"), "byte_divisor": 1}
+        schema = {"version": SCHEMA_VERSION, "kind": kind_of_shape(name, shape, "numpy"), "byte_divisor": 1}
         schema |= {
             "sample_shape": list(shape),
             "classes": classes,
