@@ -67,7 +67,7 @@ class Net(t.Module):
         for block in self.blocks:
             x = block(x)
         x = f.dropout(f.max_pool2d(x, 2), 0.3, self.training)
-        return self.head(x.contiguous().view(x.size(0), -1)).softmax(dim=1)
+        return self.head(x.view(x.size(0), -1)).softmax(dim=1)
 
 
 class Calling(t.Module):
@@ -118,7 +118,7 @@ def test_modules_with_channels_first(name):
     torch.manual_seed(0)
     shape, layers = FOREIGN[name]
     module, x = t.Sequential(*layers()), torch.randn(4, *shape)
-    given = x[:, None] if name == "grey" else x.movedim(-1, 1)
+    given = x[:, None] if name == "grey" else x.movedim(-1, 1).contiguous()
     module(given * 2 + 1)  # moves the running statistics
     model = sprat.from_torch(module, shape)
     np.testing.assert_allclose(model.forward(x), module.eval()(given.clone()).detach(), atol=1e-5)
@@ -167,6 +167,7 @@ def hooked():
         ([Calling(lambda conv, x: (conv(x), x))], "not a chain"),
         ([Calling(lambda conv, x: conv(x) if x.sum() > 0 else x)], "cannot trace"),
         ([Calling(lambda conv, x: torch.add(conv(x), x, alpha=2))], "computes something else"),
+        ([Calling(lambda conv, x: x.view(-1, 7))], "cannot run"),
         ([hooked()], "computes something else"),
     ],
 )

@@ -191,7 +191,9 @@ def _check_agreement(model: nn.Sequential, module: torch.nn.Module, shape: Shape
     modes, like = {inner: inner.training for inner in module.modules()}, next(module.parameters(), given)
     try:
         with torch.no_grad():
-            y = module.eval()(given.to(like).clone())
+            y = module.eval()(given.to(like).clone(memory_format=torch.contiguous_format))
+    except RuntimeError as error:
+        raise ValueError(f"The module cannot run on samples of this input_shape: {error}") from error
     finally:
         for inner, mode in modes.items():
             inner.training = mode
