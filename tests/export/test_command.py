@@ -49,6 +49,14 @@ def test_defaults_follow_the_paths(trained, tmp_path):
     assert json.loads(facts["classes"]) == sprat.load(trained).classes
 
 
+def test_a_file_in_a_new_folder_may_be_named(trained, tmp_path):
+    command("export", trained, "--out", tmp_path / "c/wave.c")
+    command("export", trained, "--out", tmp_path / "onnx/wave.onnx")
+    assert {path.name for path in tmp_path.glob("*/*") if path.is_file()} == {"wave.c", "wave.h", "wave.onnx"}
+    with pytest.raises(ValueError, match="Give --out a folder"):
+        command("export", trained, "--out", tmp_path / "wave.c", "--name", "other")
+
+
 def test_mistakes_lose_nothing(trained, tmp_path):
     with pytest.raises(ValueError, match="the model itself"):
         command("export", trained, "--format", "onnx", "--out", trained)

@@ -25,7 +25,7 @@ class Format(StrEnum):
 def export(
     model: ModelFile,
     *,
-    out: Annotated[Path, Option(help="A folder for C, or a file for ONNX.")],
+    out: Annotated[Path, Option(help="A folder or NAME.c for C, or a file for ONNX.")],
     form: Annotated[
         Format | None, Option("--format", help="c, unless OUT ends in .onnx.", case_sensitive=False)
     ] = None,
@@ -57,6 +57,10 @@ def export(
         return
     if last:
         _freeze_all_but(loaded, last)
+    if out.suffix in (".c", ".h") and not out.is_dir():
+        if name not in (None, out.stem):
+            raise ValueError(f"--name {name} writes {name}.h and {name}.c. Give --out a folder for them.")
+        out, name = out.parent, out.stem
     name = _c_name(model.stem) if name is None else name
     data = None if int8 is None else read_for(loaded, int8, part="train", **options.given())
     result = sprat.export_c(

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -256,5 +257,6 @@ def export_onnx(model: nn.Sequential, path: PathLike) -> None:
     facts = {"classes": class_names(model, edge.shape), "metadata": model.metadata}
     texts = {key: json.dumps(value, ensure_ascii=False, default=str) for key, value in facts.items()}
     helper.set_model_props(proto, {"task": model._task, **texts})
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as file:
         file.write(proto.SerializeToString())
