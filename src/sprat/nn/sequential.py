@@ -9,6 +9,7 @@ from sprat.arrays import Array, whole_number
 from sprat.compiler import Shape, Tensor
 from sprat.files import PathLike
 from sprat.nn.activations import Sigmoid, Softmax, UndoSigmoid, UndoSoftmax
+from sprat.nn.dense import Dense
 from sprat.nn.graph import Backward, Graph
 from sprat.nn.inference import LABEL_ENDINGS, Ending
 from sprat.nn.layer import Layer, ShapeError
@@ -122,11 +123,10 @@ class Sequential(Layer):
     @property
     def _task(self) -> str:
         """Before any training has said otherwise, a final Sigmoid stands for a binary task."""
-        return (
-            "binary"
-            if self.classes is None and self.task == "classes" and self.ends_in(Sigmoid)
-            else self.task
-        )
+        if self.classes is not None or self.task != "classes":
+            return self.task
+        is_plain = bool(self._layers) and type(self._layers[-1]) is Dense  # the usual case, decided quickly
+        return "binary" if not is_plain and self.ends_in(Sigmoid) else "classes"
 
     def predict(self, x: Any) -> Array:
         """Class indices; for a binary task, 1 where p > 0.5; for regression, the values."""
