@@ -12,7 +12,9 @@ import sys
 import tempfile
 import time
 
-IMPORT = "import sys, time; began = time.perf_counter(); exec(sys.argv[1]); print(time.perf_counter() - began)"
+IMPORT = (
+    "import sys, time; began = time.perf_counter(); exec(sys.argv[1]); print(time.perf_counter() - began)"
+)
 SETUP = """
 import sys, time, sprat
 from benchmarks.workloads import WORKLOADS

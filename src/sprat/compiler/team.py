@@ -118,10 +118,12 @@ class _SharedRun:
             ):
                 self.trial = []
         elif len(self.trial) == _STRETCHES:  # the first ones wake the threads and fill their caches
-            self.next_trial = now + max(_SECONDS_BETWEEN_TRIALS, 200 * min(self.trial))
             if min(self.trial) < min(self.usual):
                 self.prefers_alone = not self.prefers_alone
                 self.usual.extend(self.trial)
+            # A trial alone is dear on many cores. One together is slow only while the machine is busy.
+            wait = 0.0 if self.prefers_alone else 200 * min(self.trial)
+            self.next_trial = now + max(_SECONDS_BETWEEN_TRIALS, wait)
             self.trial = None
 
     def _together(self, stop: int) -> None:
