@@ -103,7 +103,7 @@ def _fail(error: OSError) -> None:
 
 def doubts_about_classes(sources: list[Source]) -> list[str]:
     """A note where files are named as if their classes lay elsewhere than Sprat takes them."""
-    classes = {class_from_path(source) for source in sources}
+    classes = sorted({class_from_path(source) for source in sources})
     if not sources[0].folders:
         stems = Counter(re.sub(r"[\W_]*\d+\)?$", "", name) for name in classes)
         stem, count = stems.most_common(1)[0]
