@@ -19,7 +19,6 @@ from sprat.nn import Sequential
 from sprat.randomness import check_seed
 from sprat.samples import is_pair
 from sprat.tasks import training
-from sprat.tasks.exporting import describe_input
 from sprat.tasks.fitting import fit, score
 from sprat.tasks.options import DataOptions
 from sprat.tasks.parts import Parts, read_and_split, split_reading
@@ -147,7 +146,6 @@ def search(
     for best in _ranked(done):
         tell(f"Training {best.recipe}")
         trained, _ = fit(best.recipe, parts.train, parts.schema, seed=seed)
-        trained.metadata.setdefault("input", describe_input(parts.schema))
         export = work.exported(trained, parts.train)
         if (
             export.flash_bytes <= flash and export.arena_bytes <= ram
