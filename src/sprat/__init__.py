@@ -62,6 +62,7 @@ __all__ = [
     "from_torch",
     "load",
     "load_c_weights",
+    "load_c_weights",
     "nn",
     "predict",
     "search",
