@@ -11,8 +11,9 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PACKAGE = ROOT / "src/sprat"
 FLOORS = [
+    {"files"},
     {"compiler"},
-    {"arrays", "extras", "files"},
+    {"arrays", "extras"},
     {"kernels"},
     {"randomness", "samples", "tensor_file"},
     {"nn", "data"},

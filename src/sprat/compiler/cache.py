@@ -7,6 +7,8 @@ from pathlib import Path
 
 import platformdirs
 
+from sprat.files import replacing
+
 MOST_FILES = 20_000
 
 
@@ -29,11 +31,10 @@ def read(key: str) -> bytes | None:
 
 def write(key: str, content: bytes) -> None:
     folder = cache_folder() / "kernels"
-    partial = folder / f"{key}.{os.getpid()}"
     with contextlib.suppress(OSError):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        partial.write_bytes(_checksum(key, content) + content)
-        partial.replace(folder / key)
+        with replacing(folder / key, durable=False) as file:
+            file.write(_checksum(key, content) + content)
         if key.startswith("00"):  # one write in 256 pays for the listing
             _drop_oldest(folder)
 

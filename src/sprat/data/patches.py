@@ -1,7 +1,6 @@
 """Writing patch records."""
 
 import json
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from sprat.compiler import Shape
 from sprat.data.dataset import MOST_CLASSES
 from sprat.data.loader import DataLoader
 from sprat.data.records import IMAGES, LABEL, LABELS, META, VALUE, PatchRecords
-from sprat.files import PathLike, replacing
+from sprat.files import PathLike, replacing, settle
 
 _BATCH_VALUES = 1 << 18
 
@@ -28,8 +27,6 @@ def write_patch_records(dataset: Any, folder: PathLike, patch_size: int) -> Patc
     side, channels = shape[0], (*shape, 1)[2]
     classes = getattr(dataset, "classes", None)
     folder.mkdir(parents=True, exist_ok=True)
-    for leftover in folder.glob(f".{IMAGES}.*.partial"):  # of a writer that was killed
-        leftover.unlink()
     # Nothing opens without labels.bin, so the old one goes first and the new one arrives last.
     with (
         replacing(folder / LABELS) as labels_file,
@@ -62,9 +59,7 @@ def write_patch_records(dataset: Any, folder: PathLike, patch_size: int) -> Patc
             "classes": names,
         }
         meta_file.write(json.dumps(meta, indent=2).encode() + b"\n")
-        for file in images_file, meta_file, labels_file:  # a full disk must show before anything is lost
-            file.flush()
-            os.fsync(file.fileno())
+        settle(images_file, meta_file, labels_file)
         (folder / LABELS).unlink(missing_ok=True)
     return PatchRecords(folder)
 

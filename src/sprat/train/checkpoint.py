@@ -7,7 +7,7 @@ from typing import Any
 
 from sprat.arrays import Array
 from sprat.data import DataLoader
-from sprat.files import PathLike, remove_leftovers
+from sprat.files import PathLike
 from sprat.nn.host import stand_ins
 from sprat.nn.layer import Layer
 from sprat.nn.parameter import Parameter
@@ -87,7 +87,6 @@ class Checkpoint:
                     self._restore(facts, tensors)
             except (KeyError, TypeError) as error:
                 raise ValueError(f"{self.path} is not a valid checkpoint ({error!r}).") from None
-        remove_leftovers(self.path)
         return resumed
 
     def _check(self, identity: dict[str, Any], start: str) -> None:
