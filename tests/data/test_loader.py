@@ -196,7 +196,7 @@ def test_importing_is_light_and_an_open_loop_does_not_hold_up_the_exit():
     script = """
 import sys, sprat.data
 from sprat.data import ImageFolder, download_mnist
-assert not {"pooch", "PIL", "rich", "simplejpeg"} & set(sys.modules)
+assert not {"requests", "PIL", "rich", "simplejpeg"} & set(sys.modules)
 batches = iter(sprat.data.DataLoader(range(1000), 2, threads=2))
 next(batches)
 """

@@ -6,8 +6,11 @@ Each function returns `(train, test)`, with samples as float32 in [0, 1] and int
 
 import contextlib
 import hashlib
+import tempfile
+import warnings
+from collections.abc import Callable
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -21,6 +24,7 @@ from sprat.data.idx import read_idx
 from sprat.files import PathLike
 
 Parts: TypeAlias = tuple[TensorDataset, TensorDataset]
+Content = TypeVar("Content")
 
 
 def download_mnist(data_dir: PathLike | None = None, *, mirror: str | None = None) -> Parts:
@@ -52,20 +56,27 @@ class _Shelf:
                 f"mirror must be an http or https address, not {mirror!r}. A folder is data_dir."
             )
         self.source, self.addresses = source, source.addresses if mirror is None else (mirror,)
-        name = source.title.lower()
+        name, self.is_cache = source.title.lower(), data_dir is None
         self.folder = cache_folder() / "datasets" / name if data_dir is None else Path(data_dir).expanduser()
         self.annex = self.folder / name  # for files whose names another data set has taken
         self.problems: list[str] = []
 
-    def fetch(self, file: File, folder: Path) -> Path | None:
+    def fetch(self, file: File, folder: Path, read: Callable[[Path], Content]) -> Content | None:
         from sprat.data.transfer import fetch
 
         try:
+            folder.mkdir(parents=True, exist_ok=True)
             fetch(self.addresses, file.sha256, folder / file.name)
         except ConnectionError as error:
             self.problems.append(str(error))
             return None
-        return folder / file.name
+        except OSError as error:
+            if not (self.is_cache and folder.is_relative_to(self.folder)):
+                raise
+            warnings.warn(f"{file.name} is not kept, as the cache cannot be written: {error}", stacklevel=2)
+            with tempfile.TemporaryDirectory() as spare:
+                return self.fetch(file, Path(spare), read)
+        return read(folder / file.name)
 
     def failure(self, conjunction: str, folder: Path) -> OSError:
         names = f" {conjunction} ".join(file.name for file in self.source.files)
@@ -90,19 +101,19 @@ def _idx_array(shelf: _Shelf, file: File) -> Array:
     torchvision = shelf.folder / shelf.source.title.replace("-", "") / "raw"
     for folder in shelf.annex, shelf.folder, torchvision:
         for path in (folder / name for name in (plain, plain.replace("-idx", ".idx"), file.name)):
-            if not path.is_file():
-                continue
             try:
                 array = read_idx(path)
-            except ValueError as error:
+            except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+                continue
+            except (ValueError, PermissionError) as error:
                 shelf.problems.append(str(error))
                 continue
             if hashlib.sha256(array.data).hexdigest().startswith(file.content):
                 return array
             shelf.problems.append(f"{path} is not {shelf.source.title}'s: its checksum differs.")
             destination = shelf.annex
-    if fetched := shelf.fetch(file, destination):
-        return read_idx(fetched)
+    if (fetched := shelf.fetch(file, destination, read_idx)) is not None:
+        return fetched
     with contextlib.suppress(OSError):
         shelf.annex.rmdir()
     raise shelf.failure("and", destination)
@@ -124,6 +135,6 @@ def _cifar(n_classes: int, data_dir: PathLike | None, mirror: str | None) -> Par
             raise ValueError(f"{path} is not {shelf.source.title}. Move it away, or choose another data_dir.")
         return train, test
     for file in shelf.source.files:
-        if fetched := shelf.fetch(file, shelf.folder):
-            return read_cifar(fetched)
+        if fetched := shelf.fetch(file, shelf.folder, read_cifar):
+            return fetched
     raise shelf.failure("or", shelf.folder)
