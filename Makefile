@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow lint bench
+.PHONY: demo test test-slow lint bench docs
 
 demo: $(VENV)/.installed
 	mkdir -p demo
@@ -27,6 +27,10 @@ bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.loading
 	$(BIN)/python -m benchmarks.firmware
 	$(BIN)/python -m benchmarks.grid_search
+
+docs: $(VENV)/.installed-test
+	$(BIN)/python -m scripts.api_page
+	$(BIN)/python -m benchmarks.chart
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
