@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from sprat.compiler import ANY, U8, Tensor, slot
 
 Array = NDArray[Any]
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 def as_array(values: object, name: str = "The input") -> Array:
@@ -51,10 +52,10 @@ def whole_number(value: Any, name: str, least: int = 1) -> int:
 def real_number(value: Any, name: str, least: float = -math.inf, most: float = math.inf) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r}.")
-    number = float(value)
-    if not (least <= number <= most and math.isfinite(number)):
+    number = value if isinstance(value, int) else float(value)  # float() refuses a huge int
+    if not (least <= number <= most and abs(number) <= _LARGEST):  # kernels compute in float32
         raise ValueError(f"{name} must be a finite number from {least:g} to {most:g}, not {value}.")
-    return number
+    return float(number)
 
 
 class Field(NamedTuple):

@@ -8,6 +8,7 @@ from sprat.nn.dense import lower_dense
 from sprat.nn.graph import Backward, Graph
 from sprat.nn.layer import Layer, ShapeError
 from sprat.nn.parameter import Parameter, Weight, glorot, zeros
+from sprat.nn.shapes import check_size
 
 
 class Attention(Layer):
@@ -37,6 +38,7 @@ class Attention(Layer):
     def output_shape(self, shape: Shape) -> Shape:
         if len(shape) != 2 or shape[1] != self.embed_dim:
             raise ShapeError(f"takes samples of (tokens, {self.embed_dim}) but receives the shape {shape}.")
+        check_size((shape[0], shape[0]), "gives each head scores")
         return shape
 
     def multiply_adds(self, output_shape: Shape) -> int:

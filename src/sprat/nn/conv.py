@@ -17,6 +17,7 @@ from sprat.nn.layer import Layer, ShapeError
 from sprat.nn.norms import absorb_batch_norm
 from sprat.nn.parameter import Parameter, Weight, he, zeros
 from sprat.nn.pooling import MaxPool
+from sprat.nn.shapes import check_size
 from sprat.nn.spatial import AXES, Size, as_image, checked_size, image_shape, pair
 
 
@@ -80,10 +81,9 @@ class Conv(Layer):
                 remedy = f"Channels come last, as in {AXES[self.axes]}: try np.moveaxis(x, 1, -1)."
             raise ShapeError(f"takes {self.in_channels} channels but receives {channels}. {remedy}")
         window = self.window
-        counts = [
-            (extent + sum(self.margins(extent, axis)) - window.reach(axis)) // window.stride[axis] + 1
-            for axis, extent in enumerate(extents)
-        ]
+        padded = [extent + sum(self.margins(extent, axis)) for axis, extent in enumerate(extents)]
+        check_size((*padded[: self.axes], channels), "pads its input to samples")
+        counts = [(n - window.reach(axis)) // window.stride[axis] + 1 for axis, n in enumerate(padded)]
         if min(counts) < 1:
             raise ShapeError(
                 f"has a kernel of {self.kernel_size} but receives only {shape}. "

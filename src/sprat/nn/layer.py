@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,8 @@ from sprat.nn.parameter import Parameter, Weight
 if TYPE_CHECKING:
     from sprat.nn.graph import Backward, Graph
     from sprat.nn.runner import Runner
+
+DESCRIPTIVE = ("task", "input_shape", "classes", "metadata")  # what a model knows of its data
 
 
 class ShapeError(ValueError):
@@ -103,9 +105,12 @@ class Layer:
 
     def settings(self) -> dict[str, Any]:
         """The arguments that make an equal layer, as plain JSON."""
-        names = list(inspect.signature(type(self)).parameters)
+        return self._arguments(type(self))
+
+    def _arguments(self, kind: type[Layer]) -> dict[str, Any]:
         return {
-            name: name in self._declared if name == "bias" else getattr(self, name, None) for name in names
+            name: name in self._declared if name == "bias" else getattr(self, name, None)
+            for name in _parameters(kind)
         }
 
     @property
@@ -115,12 +120,14 @@ class Layer:
 
     def adopt(self, layers: Sequence[Layer]) -> None:
         """Take layers in, which then belong to no other model."""
-        for index, layer in enumerate(layers):
+        seen = {id(self)}
+        for layer in layers:
             if not isinstance(layer, Layer):
                 hint = f" Call it: {layer.__name__}()." if isinstance(layer, type) else ""
                 raise TypeError(f"Expected a layer, not {layer!r}.{hint}")
-            if layer._owned or any(layer is other for other in (self, *layers[:index])):
+            if layer._owned or id(layer) in seen:
                 raise ValueError(f"This {type(layer).__name__} already belongs to a model. Add a deep copy.")
+            seen.add(id(layer))
         for layer in layers:
             layer._owned = True
         self._revision += 1
@@ -130,16 +137,37 @@ class Layer:
     def _runner(self) -> Runner:
         from sprat.nn.runner import Runner  # which builds on layers
 
-        return Runner(self)
+        runner: Runner = vars(self).setdefault("_runner", Runner(self))  # threads may get here together
+        return runner
 
     def __setattr__(self, name: str, value: Any) -> None:
-        # Settings are compiled in. A user's layer has none, and sets attributes at every step.
-        is_setting = not (name.startswith("_") or name in _DESCRIPTIVE or self.is_users)
-        is_weight = isinstance(getattr(type(self), name, None), Weight)
-        if (name == "trainable" or is_setting) and not is_weight and vars(self).get(name) is not value:
+        if name.startswith("_") or name in DESCRIPTIVE or isinstance(getattr(type(self), name, None), Weight):
+            super().__setattr__(name, value)
+            return
+        is_change = vars(self).get(name) is not value
+        if is_change and name in vars(self) and self._is_built_with(name):
+            vars(self).update(self._revised(name, value))
+        else:
+            super().__setattr__(name, value)
+            is_change &= name == "trainable" or not self.is_users  # a user's layer sets others at every step
+        if is_change:  # settings are compiled in
             self._revision += 1
             Edits.count += 1
-        super().__setattr__(name, value)
+
+    def _is_built_with(self, name: str) -> bool:
+        """Whether this is a setting of a built-in layer, whose constructor has stored them all."""
+        names = _parameters(_built_in(type(self)))
+        return name in names and all(other == "bias" or hasattr(self, other) for other in names)
+
+    def _revised(self, name: str, value: Any) -> dict[str, Any]:
+        """The attributes after a change of one setting, which the constructor checks on a twin."""
+        kind = _built_in(type(self))
+        if kind.branches is Layer.branches:
+            arguments = self._arguments(kind) | {name: value}
+            twin = kind(*[arguments.pop("shape")] if "shape" in arguments else [], **arguments)
+            if all(self._declared.get(key, new).shape == new.shape for key, new in twin._declared.items()):
+                return {key: item for key, item in vars(twin).items() if not key.startswith("_")}
+        raise ValueError(f"{name} decides which weights this {kind.__name__} has. Make a new layer instead.")
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("_runner", "_owned")}
@@ -153,7 +181,7 @@ class Layer:
     def __repr__(self) -> str:
         if self.is_users:
             return f"{type(self).__name__}()"
-        defaults = {name: p.default for name, p in inspect.signature(type(self)).parameters.items()}
+        defaults = {name: p.default for name, p in _parameters(type(self)).items()}
         shown = [
             repr(value) if defaults[name] is inspect.Parameter.empty else f"{name}={value!r}"
             for name, value in self.settings().items()
@@ -162,4 +190,11 @@ class Layer:
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
-_DESCRIPTIVE = ("task", "input_shape", "classes", "metadata")
+def _built_in(kind: type[Layer]) -> type[Layer]:
+    """The class itself if it is Sprat's, or else its nearest base that is."""
+    return next(base for base in kind.__mro__ if base.__module__.startswith("sprat."))
+
+
+@lru_cache
+def _parameters(kind: type[Layer]) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(kind).parameters

@@ -12,6 +12,7 @@ from sprat.compiler import Shape
 from sprat.nn.layer import Layer, ShapeError
 
 MOST_VALUES = 1 << 27  # in one sample, at any layer
+MOST_AXES = 32
 
 
 def call_forward(layer: Layer, x: Array, training: bool) -> Array:
@@ -38,10 +39,8 @@ def shape_after(layer: Layer, shape: Shape) -> Shape:
         trial, ones = _copied(layer), np.ones((2, *shape), np.float32)
         with np.errstate(all="ignore"):
             known[shape] = call_forward(trial, ones.copy(), False).shape[1:]
-            if len(trial.collect_params()) != len(
-                layer.collect_params()
-            ):  # it makes its weights on first use
-                call_forward(layer, ones, False)
+            if len(trial.collect_params()) != len(layer.collect_params()):
+                call_forward(layer, ones, False)  # it makes its weights on first use
     return known[shape]
 
 
@@ -58,14 +57,17 @@ def chain_shapes(layers: Sequence[Layer], shape: Shape) -> list[Shape]:
     for index, layer in enumerate(layers):
         try:
             shapes.append(shape_after(layer, shapes[-1]))
+            check_size(shapes[-1], "gives samples")
         except ShapeError as error:
             joint = ": " if str(error).startswith("Layer ") else " "
             raise ShapeError(f"Layer {index} ({type(layer).__name__}){joint}{error}") from None
-        if math.prod(shapes[-1]) > MOST_VALUES:
-            raise ValueError(
-                f"Layer {index} gives samples of shape {shapes[-1]}, past {MOST_VALUES:,} values."
-            )
     return shapes
+
+
+def check_size(shape: Shape, what: str) -> None:
+    """For a layer's output, and for anything larger that it makes on the way."""
+    if len(shape) > MOST_AXES or math.prod(shape) > MOST_VALUES:
+        raise ShapeError(f"{what} of shape {shape}, past {MOST_VALUES:,} values or {MOST_AXES} axes.")
 
 
 def all_shapes(layers: Sequence[Layer], shape: Shape) -> Iterator[tuple[Layer, Shape]]:
@@ -85,5 +87,8 @@ def check_batch(shape: Shape) -> None:
             f"The input has the shape {shape}, but needs an axis of samples and one of features. "
             "Use x[None] for one sample, or x[:, None] for samples of one feature."
         )
-    if not 0 < math.prod(shape[1:]) <= MOST_VALUES:
-        raise ValueError(f"A sample needs from 1 to {MOST_VALUES:,} values, but has the shape {shape[1:]}.")
+    if not 0 < math.prod(shape[1:]) <= MOST_VALUES or len(shape) > 1 + MOST_AXES:
+        raise ValueError(
+            f"A sample needs from 1 to {MOST_VALUES:,} values on up to {MOST_AXES} axes, "
+            f"but has the shape {shape[1:]}."
+        )

@@ -7,6 +7,7 @@ from sprat.arrays import whole_number
 from sprat.compiler import Shape, Tensor
 from sprat.kernels.pool import Pair
 from sprat.nn.layer import ShapeError
+from sprat.nn.shapes import MOST_VALUES
 
 Size = int | Sequence[int]
 AXES = {1: "(time, channels)", 2: "(height, width, channels)"}
@@ -18,6 +19,8 @@ def checked_size(size: Any, axes: int, name: str, least: int = 1) -> int | Shape
     if len(sizes) != axes:
         raise ValueError(f"{name} must be one number or {axes}, not {size!r}.")
     sizes = tuple(whole_number(item, name, least) for item in sizes)
+    if max(sizes) > MOST_VALUES:
+        raise ValueError(f"{name} must be at most {MOST_VALUES:,}, not {size!r}.")
     return sizes[0] if len(set(sizes)) == 1 else sizes
 
 
