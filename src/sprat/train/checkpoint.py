@@ -5,13 +5,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sprat.arrays import Array
+import numpy as np
+
+from sprat.arrays import Array, whole_number
+from sprat.compiler.memory import aligned_copy
 from sprat.data import DataLoader
 from sprat.files import PathLike
 from sprat.nn.host import stand_ins
 from sprat.nn.layer import Layer
 from sprat.nn.parameter import Parameter
-from sprat.tensor_file import read_tensors, write_tensors
+from sprat.nn.sequential import checked_shape
+from sprat.tensor_file import MALFORMED, cause, read_tensors, write_tensors
 from sprat.train.feed import Feed
 from sprat.train.history import History
 from sprat.train.identity import run_identity, weights_digest
@@ -53,6 +57,12 @@ def named_weights(model: Layer) -> dict[str, tuple[Array, Parameter]]:
     return found
 
 
+def _count(value: Any, most: int = 1 << 60) -> int:
+    if whole_number(value, "a count", 0) > most:
+        raise ValueError(f"it counts to {value}, past {most}")
+    return int(value)
+
+
 class Checkpoint:
     def __init__(
         self, path: PathLike, stepper: Stepper, optimizer: Optimizer, feed: Feed, val: Any, fit: Fit
@@ -61,73 +71,78 @@ class Checkpoint:
         sources = {"training": feed.loader, "validation": val}
         self.loaders = {name: loader for name, loader in sources.items() if isinstance(loader, DataLoader)}
         # A model that was interrupted in this process still counts as the one that it was then.
-        self.start = (
-            vars(stepper.model)
-            .setdefault("_starts", {})
-            .setdefault(str(self.path), weights_digest(stepper.model))
-        )
+        starts = vars(stepper.model).setdefault("_starts", {})
+        self.start = starts.setdefault(str(self.path), weights_digest(stepper.model))
         if not self.path.resolve().parent.is_dir():
             raise FileNotFoundError(f"The checkpoint's folder {self.path.parent} does not exist.")
         self.identity = run_identity(stepper, optimizer, feed, val, fit.epochs, fit.patience)
         self.saved_at = time.monotonic()
-        self.ahead = (
-            False  # whether the file is from a later call of the script, which must find it unchanged
-        )
+        self.ahead = False  # whether the file is from a later call of the script, which needs it unchanged
 
     def resume(self) -> bool:
         """Take the file's state if it stems from this call, or from one that was cut short."""
-        resumed = False
-        if self.path.exists():
-            facts, tensors = read_tensors(self.path, "checkpoint", VERSION)
-            try:
-                self._check(facts["identity"], facts["start"])
+        if not self.path.exists():
+            return False
+        facts, tensors = read_tensors(self.path, "checkpoint", VERSION)
+        try:
+            if not (objection := self._objection(facts)):
                 self.ahead = facts["first_step"] > self.fit.first_step
-                resumed = facts["first_step"] == self.fit.first_step or not (self.ahead or facts["finished"])
-                if resumed:
+                resumes = facts["first_step"] == self.fit.first_step or not (self.ahead or facts["finished"])
+                if resumes and len(facts["history"]["loss"]) > self.fit.epochs:
+                    objection = (
+                        f"is after {len(facts['history']['loss'])} epochs, more than {self.fit.epochs}"
+                    )
+                elif resumes:
                     self._restore(facts, tensors)
-            except (KeyError, TypeError) as error:
-                raise ValueError(f"{self.path} is not a valid checkpoint ({error!r}).") from None
-        return resumed
-
-    def _check(self, identity: dict[str, Any], start: str) -> None:
-        different = [name for name in self.identity if identity[name] != self.identity[name]]
-        if different := different or ["the weights that they start from"] * (start != self.start):
+        except MALFORMED as error:
+            objection = f"is not valid: {cause(error).rstrip('.')}"
+        if objection:
             raise ValueError(
-                f"The checkpoint {self.path} is from another run: they differ in {' and '.join(different)}. "
+                f"The checkpoint {self.path} {objection}. "
                 "It is left as it is. Name another file, or delete it to start again."
             )
+        return bool(resumes)
+
+    def _objection(self, facts: dict[str, Any]) -> str | None:
+        different = [name for name in self.identity if facts["identity"][name] != self.identity[name]]
+        different = different or ["the weights that they start from"] * (facts["start"] != self.start)
+        return f"is from another run: they differ in {' and '.join(different)}" if different else None
 
     def _restore(self, facts: dict[str, Any], tensors: dict[str, Array]) -> None:
+        """The model and the trainer change only once all of the file has been found good."""
         fit, model, state = self.fit, self.stepper.model, self.stepper.state
-        history, weights = History(**facts["history"]), named_weights(model)
-        if len(history.loss) > fit.epochs:
-            raise ValueError(
-                f"The checkpoint {self.path} is after {len(history.loss)} epochs, more than {fit.epochs}."
-            )
-        for name, array in tensors.items():
-            if array.shape != weights[name.partition("/")[2]][0].shape:
-                raise ValueError(
-                    f"The checkpoint {self.path} is of another model: {name} has the shape {array.shape}."
-                )
-        stored = {name: tensors[f"weight/{name}"] for name in weights}
+        weights = named_weights(model)
+
+        def stored(part: str, name: str, like: Array | Parameter) -> Array:
+            array = tensors[f"{part}/{name}"]
+            if (array.shape, array.dtype) != (like.shape, getattr(like, "dtype", np.float32)):
+                raise ValueError(f"{part}/{name} is {array.dtype} of shape {array.shape}")
+            return array
+
+        def all_stored(part: str) -> dict[str, Array]:
+            return {name: stored(part, name, weight) for name, (weight, _) in weights.items()}
+
+        values, moments = all_stored("weight"), {}
+        best = all_stored("best") if any(name.startswith("best/") for name in tensors) else {}
+        first_epoch, first_step, steps = (
+            _count(facts[key]) for key in ("first_epoch", "first_step", "steps")
+        )
+        for name, (count, missed, frozen_at) in facts["moments"].items():
+            parameter = weights[name][1]
+            own = moments[parameter] = Moments(parameter, _count(missed, steps))
+            own.frozen_at = None if frozen_at is None else _count(frozen_at, steps)
+            own.arrays = [aligned_copy(stored(f"moment{k}", name, parameter)) for k in range(count)]
+        history = History(**{key: list(map(float, curve)) for key, curve in facts["history"].items()})
+        shape, stopped = checked_shape(facts["input_shape"]), bool(facts["stopped"])
         for name, loader in self.loaders.items():
             loader.load_state_dict(facts["loaders"][name])
-        fit.first_epoch, fit.first_step, state.steps = (
-            facts["first_epoch"],
-            facts["first_step"],
-            facts["steps"],
-        )
-        fit.history, fit.stopped, model.input_shape = history, facts["stopped"], tuple(facts["input_shape"])
-        fit.best = {name: tensors[f"best/{name}"] for name in weights if f"best/{name}" in tensors}
+
+        fit.first_epoch, fit.first_step, state.steps = first_epoch, first_step, steps
+        fit.history, fit.best, fit.stopped, model.input_shape = history, best, stopped, shape
         self.stepper.forget_moments()
-        for name, (weight, parameter) in weights.items():
-            weight[...] = stored[name]
-            if name in facts["moments"]:
-                count, missed, frozen_at = facts["moments"][name]
-                moments = state.moments[parameter] = Moments(parameter, missed)
-                moments.frozen_at = frozen_at
-                for number, array in enumerate(moments.first(count)):
-                    array[...] = tensors[f"moment{number}/{name}"]
+        state.moments |= moments
+        for name, (weight, _) in weights.items():
+            weight[...] = values[name]
 
     def save_if_due(self) -> None:
         fit, model, state = self.fit, self.stepper.model, self.stepper.state
@@ -141,8 +156,7 @@ class Checkpoint:
                 counts[name] = len(moments.arrays), moments.missed, moments.frozen_at
                 tensors |= {f"moment{number}/{name}": array for number, array in enumerate(moments.arrays)}
         facts = {
-            name: getattr(fit, name) for name in ("first_epoch", "first_step", "stopped", "finished")
-        } | {
+            **{name: getattr(fit, name) for name in ("first_epoch", "first_step", "stopped", "finished")},
             "identity": self.identity,
             "steps": state.steps,
             "history": vars(fit.history),
