@@ -255,7 +255,7 @@ def export_onnx(model: nn.Sequential, path: PathLike) -> None:
         ir_version=IR_VERSION,
     )
     facts = {"classes": class_names(model, edge.shape), "metadata": model.metadata}
-    texts = {key: json.dumps(value, ensure_ascii=False, default=str) for key, value in facts.items()}
+    texts = {key: json.dumps(value, default=str) for key, value in facts.items()}
     helper.set_model_props(proto, {"task": model._task, **texts})
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as file:
