@@ -1,12 +1,7 @@
 """Rules for the project as a whole."""
 
 import ast
-import re
-import subprocess
-import sys
 from pathlib import Path
-
-import pytest
 
 ROOT = Path(__file__).parent.parent
 PACKAGE = ROOT / "src/sprat"
@@ -43,17 +38,3 @@ def test_imports_run_downward():
         if other != part and FLOOR_OF.get(other, FLOOR_OF["__init__"]) >= FLOOR_OF[part]
     ]
     assert not upward
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/models-and-training.md", "docs/architecture.md"])
-def test_the_code_in_the_docs_runs(page, tmp_path):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    assert blocks
-    (tmp_path / "page.py").write_text("\n".join(blocks))
-    subprocess.run([sys.executable, "page.py"], cwd=tmp_path, check=True)
-
-
-def test_links_between_pages_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\(([^):#]+)[#)]", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"

@@ -1,0 +1,71 @@
+"""Small stand-ins for the files that the manual's code names."""
+
+import lzma
+import struct
+from pathlib import Path
+
+import numpy as np
+from tasks.made_up import AXES, shaking, table_rows, write_csv, write_images
+
+from sprat import data, nn
+
+
+def log(name, subjects=range(5), labelled=True):
+    """Each recording is long enough for a few windows of 128 rows."""
+    random = np.random.default_rng(subjects[0])
+    rows = [
+        [activity, subject, *row]
+        for subject in subjects
+        for activity in ("slow", "fast")
+        for row in shaking(random, activity == "fast", 400)
+    ]
+    write_csv(name, None, [row[not labelled :] for row in (["activity", "subject", *AXES], *rows)])
+
+
+def new_subject(name):
+    log(name, [5])
+
+
+def packed(write):
+    def packing(name):
+        write(name)
+        Path(name).write_bytes(lzma.compress(Path(name).read_bytes(), preset=0))
+
+    return packing
+
+
+def images(count=256, shape=(32, 32, 3)):
+    x = np.random.default_rng(0).random((count, *shape), np.float32)
+    return data.TensorDataset(x, np.arange(count) % 10)
+
+
+def idx_folder(name):
+    Path(name).mkdir()
+    x, y = map(np.array, zip(*images(40, (28, 28)), strict=True))
+    for part in "train", "t10k":
+        for kind, array in ("images-idx3", x * 255), ("labels-idx1", y):
+            head = struct.pack(f">xxBB{array.ndim}I", 8, array.ndim, *array.shape)
+            Path(name, f"{part}-{kind}-ubyte").write_bytes(head + array.astype(np.uint8).tobytes())
+
+
+FILES = {
+    "log.csv": log,
+    "walks.csv": log,
+    "train.csv": log,
+    "test.csv": new_subject,
+    "next_week.csv": new_subject,
+    "unlabelled.csv": lambda name: log(name, [6], labelled=False),
+    "walks.csv.xz": packed(log),
+    "hapt_train.csv.xz": packed(log),
+    "hapt_test.csv.xz": packed(new_subject),
+    "penguins.csv": lambda name: write_csv(name, ["mass", "island", "species"], table_rows()),
+    "photos/": lambda name: write_images(Path(name), {"roses": 0, "ferns": 1}, 8),
+    "mnist/": idx_folder,
+    "digits.safetensors": lambda name: nn.Sequential(nn.Flatten(), nn.Dense(784, 10)).save(name),
+}
+DOWNLOADS = {
+    "download_mnist": (28, 28),
+    "download_fashion_mnist": (28, 28),
+    "download_cifar10": (32, 32, 3),
+    "download_cifar100": (32, 32, 3),
+}
