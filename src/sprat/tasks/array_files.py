@@ -1,8 +1,6 @@
 """Samples that are stored as arrays: IDX files, npy and npz."""
 
 import re
-import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +8,11 @@ import numpy as np
 
 from sprat.arrays import Array, Field, as_numbers
 from sprat.data.dataset import MOST_CLASSES, TensorDataset
-from sprat.data.idx import read_idx, read_idx_pair
+from sprat.data.idx import MOST_BYTES, read_idx, read_idx_pair
 from sprat.data.tables.labels import MOST_NUMBERED_CLASSES, check_task
 from sprat.data.tables.paths import PART_NAMES, PARTS
 from sprat.data.tables.spool import sweep
+from sprat.files import reading
 
 _IDX = re.compile(r"(.*)images(.idx)\d(-ubyte(?:\.gz)?)", re.I)
 _ROLES = {
@@ -94,15 +93,21 @@ def _check_finite(x: Array, path: Path, part: str | None) -> None:
 
 
 def _load(path: Path) -> dict[str, Array]:
-    try:
-        stored = np.load(path, mmap_mode="r")
-        if isinstance(stored, np.ndarray):
-            return {"x": stored}
-        with stored:
-            return dict(stored)
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        cause = "it is damaged or holds Python objects" if "pickle" in str(error) else error
-        raise ValueError(f"{path} cannot be read as arrays of samples: {cause}.") from None
+    path.open("rb").close()  # for the system's own words on a missing file
+    with reading(path):
+        try:
+            stored = np.load(path, mmap_mode="r")
+            if isinstance(stored, np.ndarray):
+                return {"x": stored}
+            with stored:
+                if sum(member.file_size for member in stored.zip.infolist()) > MOST_BYTES:
+                    raise ValueError(f"it unpacks to more than {MOST_BYTES >> 30} GiB")
+                return {name: array for name, array in stored.items() if isinstance(array, np.ndarray)}
+        except MemoryError:
+            raise
+        except Exception as error:  # NumPy's and zipfile's parsers raise a dozen types
+            cause = "it is damaged or holds Python objects" if "pickle" in str(error) else error
+            raise ValueError(f"{path} cannot be read as arrays of samples: {cause!s:.300}.") from None
 
 
 def _flat(y: Array, task: str | None) -> Array:
