@@ -1,7 +1,6 @@
 """The work of a trial, which any process on any machine can do. Its results are plain JSON."""
 
 import math
-import sys
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -35,7 +34,7 @@ class Work:
     def exported(self, model: Sequential, calibration: Dataset) -> CExport:
         """What int8 loses shows in the score, so it is no error here."""
         int8 = calibration if self.int8 else None
-        return export_c(model, None, name="model", int8=int8, max_drop=sys.float_info.max)
+        return export_c(model, None, name="model", int8=int8, max_drop=1e38)
 
 
 def fit_budget(work: Work, recipe: Recipe, max_flash: float, max_ram: float) -> dict[str, Any]:
