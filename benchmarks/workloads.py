@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -34,16 +35,16 @@ class Workload:
         return 3 * sum(counts) - counts[0]
 
 
+def _mlp(hidden, shape, classes):
+    return nn.MLP([*shape, *hidden, classes])
+
+
 def mlp(*hidden):
-    return lambda shape, classes: nn.MLP([*shape, *hidden, classes])
+    return partial(_mlp, hidden)
 
 
-def cnn(filters, kernel, hidden):
-    def build(shape, classes):
-        preset = nn.CNN1D if len(shape) == 2 else nn.CNN2D
-        return preset(shape, classes, filters=filters, kernels=kernel, fc_units=hidden)
-
-    return build
+def cnn(preset, filters, kernel, hidden):
+    return partial(preset, filters=filters, kernels=kernel, fc_units=hidden)
 
 
 def strided(shape, classes):
@@ -111,10 +112,10 @@ def autoencoder(shape, outputs):
 
 
 def vit(**sizes):
-    return lambda shape, classes: nn.ViT(shape, classes, **sizes)
+    return partial(nn.ViT, **sizes)
 
 
-HAR, LENET = cnn((16, 32), 5, 32), cnn((6, 16), 5, (120, 84))
+HAR, LENET = cnn(nn.CNN1D, (16, 32), 5, 32), cnn(nn.CNN2D, (6, 16), 5, (120, 84))
 VIT_TINY = vit(dim=192, depth=12, heads=3, mlp_dim=768, pool="class")
 
 SUITES = {
@@ -125,14 +126,14 @@ SUITES = {
         "wide": Workload((1024,), 10, 256, 4096, mlp(1024, 1024), 1),
         "har": Workload((128, 6), 6, 32, 4096, HAR, 4.5),
         "lenet": Workload((28, 28, 1), 10, 64, 4096, LENET, 7),
-        "cifar": Workload((32, 32, 3), 10, 64, 1024, cnn((32, 64, 64), 3, 64), 2.5),
-        "photo": Workload((96, 96, 3), 5, 32, 256, cnn((16, 32, 64), 3, 64), 2.2),
+        "cifar": Workload((32, 32, 3), 10, 64, 1024, cnn(nn.CNN2D, (32, 64, 64), 3, 64), 2.5),
+        "photo": Workload((96, 96, 3), 5, 32, 256, cnn(nn.CNN2D, (16, 32, 64), 3, 64), 2.2),
     },
     "odd": {
         "mlp-b100": Workload((77,), 5, 100, 8000, mlp(100, 50)),
-        "signal-b24": Workload((100, 5), 7, 24, 2400, cnn((20, 20), 7, 50)),
+        "signal-b24": Workload((100, 5), 7, 24, 2400, cnn(nn.CNN1D, (20, 20), 7, 50)),
         "signal-strided": Workload((150, 5), 7, 100, 3000, strided),
-        "image-b24": Workload((30, 30, 3), 7, 24, 1200, cnn((5, 20), 3, 50)),
+        "image-b24": Workload((30, 30, 3), 7, 24, 1200, cnn(nn.CNN2D, (5, 20), 3, 50)),
         "image-strided": Workload((30, 30, 5), 7, 100, 1000, strided),
     },
     "modern": {

@@ -7,42 +7,78 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from benchmarks.peers import repeated
 from sprat import nn
+
+ACTIVATIONS = {
+    nn.ReLU: jax.nn.relu,
+    nn.LeakyReLU: jax.nn.leaky_relu,
+    nn.Sigmoid: jax.nn.sigmoid,
+    nn.Tanh: jnp.tanh,
+    nn.GELU: jax.nn.gelu,
+    nn.SiLU: jax.nn.silu,
+    nn.Softmax: jax.nn.softmax,
+}
 
 
 def normalised(x, axes, w, b):
     return (x - x.mean(axes, keepdims=True)) * jax.lax.rsqrt(x.var(axes, keepdims=True) + 1e-5) * w + b
 
 
-def chain(layers, x, weights):
-    for layer in layers:
-        x = apply(layer, x, weights)
+def pooled(layer, x):
+    size, stride, axes = layer.size, layer.stride or layer.size, layer.axes
+    is_max = isinstance(layer, nn.MaxPool1D | nn.MaxPool2D)
+    if size == stride:  # a reshape trains several times as fast as reduce_window
+        counts = [extent // size for extent in x.shape[1:-1]]
+        x = x[:, *[slice(size * count) for count in counts]]
+        x = x.reshape(len(x), *[n for count in counts for n in (count, size)], -1)
+        return (x.max if is_max else x.mean)((2, 4)[:axes])
+    window = (1, *[size] * axes, 1), (1, *[stride] * axes, 1), "VALID"
+    if is_max:
+        return jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, *window)
+    return jax.lax.reduce_window(x, 0.0, jax.lax.add, *window) / size**axes
+
+
+def chain(layers, x, weights, key):
+    """`key` is None in inference."""
+    for number, layer in enumerate(layers):
+        x = apply(layer, x, weights, None if key is None else jax.random.fold_in(key, number))
     return x
 
 
-def apply(layer, x, weights):
+def apply(layer, x, weights, key):
     if isinstance(layer, nn.Residual):
-        return chain(layer.layers, x, weights) + chain(layer.shortcut, x, weights)
+        return chain(layer.layers, x, weights, key) + chain(layer.shortcut, x, weights, key)
     w, b, *more = [next(weights) for _ in layer.collect_params()] + [0, 0]
     match layer:
         case nn.Dense():
             return x @ w + b
         case nn.Conv1D() | nn.Conv2D():
             axes, padding = "HW"[: layer.axes], "SAME" if layer.padding == "same" else "VALID"
-            numbers, strides = (f"N{axes}C", f"{axes}IO", f"N{axes}C"), [layer.stride] * layer.axes
-            return b + jax.lax.conv_general_dilated(x, w, strides, padding, None, None, numbers, layer.groups)
-        case nn.MaxPool1D() | nn.MaxPool2D():  # a reshape trains several times as fast as reduce_window
-            halves = [extent // 2 for extent in x.shape[1:-1]]
-            x = x[:, *[slice(2 * half) for half in halves]]
-            return x.reshape(len(x), *[n for half in halves for n in (half, 2)], -1).max((2, 4)[: layer.axes])
+            numbers = f"N{axes}C", f"{axes}IO", f"N{axes}C"
+            strides, dilation = [layer.stride] * layer.axes, [layer.dilation] * layer.axes
+            return b + jax.lax.conv_general_dilated(
+                x, w, strides, padding, None, dilation, numbers, layer.groups
+            )
+        case nn.MaxPool1D() | nn.MaxPool2D() | nn.AvgPool1D() | nn.AvgPool2D():
+            return pooled(layer, x)
         case nn.BatchNorm():  # without running statistics, to JAX's benefit
-            return normalised(x, tuple(range(x.ndim - 1)), w, b)
+            return x * w + b if key is None else normalised(x, tuple(range(x.ndim - 1)), w, b)
+        case nn.RMSNorm():
+            return x * jax.lax.rsqrt((x * x).mean(-1, keepdims=True) + 1e-7) * w
         case nn.LayerNorm():
             return normalised(x, -1, w, b)
+        case nn.Dropout():
+            return x if key is None else x * jax.random.bernoulli(key, 1 - layer.p, x.shape) / (1 - layer.p)
+        case nn.Standardize():
+            return (x - layer.mean) / layer.std
         case nn.Attention():
             q, k, v = (x @ w + b).reshape(*x.shape[:2], 3, layer.num_heads, -1).transpose(2, 0, 3, 1, 4)
             mixed = jax.nn.softmax(q @ k.swapaxes(-1, -2) * q.shape[-1] ** -0.5) @ v
             return mixed.swapaxes(1, 2).reshape(x.shape) @ more[0] + more[1]
+        case nn.Patches():
+            squares = x.reshape(len(x), x.shape[1] // layer.size, layer.size, x.shape[2] // layer.size, -1)
+            return squares.swapaxes(2, 3).reshape(len(x), *layer.output_shape(x.shape[1:]))
         case nn.Positions():
             return x + w
         case nn.ClassToken():
@@ -51,20 +87,22 @@ def apply(layer, x, weights):
             return x[:, 0]
         case nn.GlobalAvgPool():
             return x.mean(tuple(range(1, x.ndim - 1)))
-        case nn.Flatten():
-            return x.reshape(len(x), -1)
-    return {nn.ReLU: jax.nn.relu, nn.GELU: jax.nn.gelu}[type(layer)](x)
+        case nn.Flatten() | nn.Reshape():
+            return x.reshape(len(x), *layer.output_shape(x.shape[1:]))
+    return ACTIVATIONS[type(layer)](x)
 
 
-def trainer(workload, x, y, scan):
+def runner(workload, call, x, y, scan):
+    """The data already lies in JAX's arrays, and only the last result of a turn is waited for."""
     model, optimizer, rng = workload.model(), optax.adam(1e-3), np.random.default_rng(0)
     weights = [jnp.array(weight) for weight, _ in model.collect_params()]
     state, x, y = (weights, optimizer.init(weights)), jnp.asarray(x), jnp.asarray(y)
+    logits, dy = model.logit_layers(), jnp.ones((len(x), workload.classes))
 
     def step(state, rows, x, y):
         def loss(weights):
-            logits = chain(model, x[rows], iter(weights))
-            return optax.softmax_cross_entropy_with_integer_labels(logits, y[rows]).mean()
+            z = chain(logits, x[rows], iter(weights), jax.random.key(state[1][0].count))
+            return optax.softmax_cross_entropy_with_integer_labels(z, y[rows]).mean()
 
         value, gradients = jax.value_and_grad(loss)(state[0])
         updates, moments = optimizer.update(gradients, state[1])
@@ -73,22 +111,42 @@ def trainer(workload, x, y, scan):
     def epoch(state, batches, x, y):
         return jax.lax.scan(partial(step, x=x, y=y), state, batches)
 
-    compiled = jax.jit(epoch if scan else step, donate_argnums=0)
+    def whole_batch(state, _, x, y):
+        return step(state, slice(None), x, y)
 
-    def train(epochs):
+    update = jax.jit(whole_batch if call == "step" else epoch if scan else step, donate_argnums=0)
+
+    def train(inputs):
         nonlocal state
-        for _ in range(epochs):
-            batches = rng.permutation(len(x)).reshape(-1, workload.batch).astype(np.int32)
-            for rows in [batches] if scan else batches:
-                state, losses = compiled(state, rows, x, y)
-        losses.block_until_ready()
+        for rows in inputs:
+            state, losses = update(state, rows, x, y)
+        return losses
 
-    return train
+    def fit():
+        batches = rng.permutation(len(x)).reshape(-1, workload.batch).astype(np.int32)
+        return train([batches] if scan else batches)
+
+    @jax.jit
+    def backward(weights, x, dy, seed):
+        z, pull = jax.vjp(lambda weights, x: chain(model, x, iter(weights), jax.random.key(seed)), weights, x)
+        return z, pull(dy)
+
+    @jax.jit
+    def predict(weights, x):
+        return chain(logits, x, iter(weights), None).argmax(1)
+
+    calls = {
+        "fit": fit,
+        "step": partial(train, [None]),
+        "backward": partial(backward, weights, x, dy, jnp.array(0)),
+        "predict": partial(predict, weights, x),
+    }
+    return lambda repeats: jax.block_until_ready(repeated(calls[call])(repeats))
 
 
-def variants(workload, x, y):
-    found = {"JAX step": partial(trainer, workload, x, y, False)}
+def variants(workload, call, x, y):
+    found = {"JAX step" if call == "fit" else "JAX": partial(runner, workload, call, x, y, False)}
     # Inside a scan XLA's convolutions run many times slower, which takes minutes on the larger nets.
-    if len(workload.shape) < 3 or workload.multiply_adds() < 1e6:
-        found["JAX scan"] = partial(trainer, workload, x, y, True)
+    if call == "fit" and (len(workload.shape) < 3 or workload.multiply_adds() < 1e6):
+        found["JAX scan"] = partial(runner, workload, call, x, y, True)
     return found

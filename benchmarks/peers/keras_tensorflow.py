@@ -45,6 +45,6 @@ def trainer(workload, x, y, xla):
     return lambda epochs: model.fit(x, y, batch_size=workload.batch, epochs=epochs, verbose=0)
 
 
-def variants(workload, x, y):
-    ways = {"Keras": False, "Keras, XLA": True} if x.ndim == 4 else {}
+def variants(workload, call, x, y):
+    ways = {"Keras": False, "Keras, XLA": True} if call == "fit" and x.ndim == 4 else {}
     return {name: partial(trainer, workload, x, y, xla) for name, xla in ways.items()}

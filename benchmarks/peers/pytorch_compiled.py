@@ -4,11 +4,11 @@ from functools import partial
 
 import torch
 
-from benchmarks.peers.pytorch import trainer
+from benchmarks.peers.pytorch import runner
 from sprat.compiler.cpus import usable_cpus
 
 
-def variants(workload, x, y):
+def variants(workload, call, x, y):
     torch.compiler.reset()
     layout = torch.channels_last if x.ndim == 4 else torch.contiguous_format
-    return {"PyTorch, compiled": partial(trainer, workload, x, y, usable_cpus(), layout, compiled=True)}
+    return {"PyTorch, compiled": partial(runner, workload, call, x, y, usable_cpus(), layout, compiled=True)}

@@ -21,6 +21,6 @@ def trainer(workload, x, y, threads):
     return train
 
 
-def variants(workload, x, y):
-    counts = sorted({1, usable_cpus()}) if isinstance(workload.model(), nn.MLP) else []
+def variants(workload, call, x, y):
+    counts = sorted({1, usable_cpus()}) if call == "fit" and isinstance(workload.model(), nn.MLP) else []
     return {f"scikit-learn, {n} thread{'s' * (n > 1)}": partial(trainer, workload, x, y, n) for n in counts}

@@ -1,0 +1,46 @@
+"""Random models through every call, beside the fastest peer: python -m benchmarks.everywhere"""
+
+import argparse
+import os
+from statistics import geometric_mean
+
+from benchmarks.race import libraries, race
+from benchmarks.random_models import random_workload
+
+CALLS = "fit", "step", "backward", "predict"
+PEERS = ["pytorch", "jax_optax", "onnx_runtime"]
+HELD_TO_AVX2 = {
+    "SPRAT_TARGET": "avx2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
+TURN_SECONDS, ROUNDS = 0.06, 3
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first", type=int, default=0, help="the first model's seed")
+    parser.add_argument("--count", type=int, default=30)
+    parser.add_argument("--avx2", action="store_true", help="hold Sprat and PyTorch, the only peer, to AVX2")
+    options = parser.parse_args()
+    os.environ.update(HELD_TO_AVX2 if options.avx2 else {})
+    ratios = {call: [] for call in CALLS}
+    print("Times the fastest peer.\n")
+    print(f"| Seed | Input | Batch | {' | '.join(CALLS)} |\n" + "|---" * 7 + "|")
+    with libraries(["pytorch"] if options.avx2 else PEERS) as processes:
+        for seed in range(options.first, options.first + options.count):
+            family, workload = random_workload(seed)
+            cells = [seed, f"{family} {'×'.join(map(str, workload.shape))}", workload.batch]  # noqa: RUF001
+            for call in CALLS:
+                best = race(processes, workload, call, ROUNDS, TURN_SECONDS)
+                own, peer = best.pop("Sprat"), min(best, key=best.get)
+                ratios[call].append(best[peer] / own)
+                cells.append(f"{ratios[call][-1]:.2f} {peer.replace(',', ' ').split()[0]}")
+            print(f"| {' | '.join(map(str, cells))} |", flush=True)
+    for name, summary in ("Geometric mean", geometric_mean), ("Least", min):
+        print(f"| {name} | | | {' | '.join(f'{summary(ratios[call]):.2f}' for call in CALLS)} |")
+
+
+if __name__ == "__main__":
+    main()
