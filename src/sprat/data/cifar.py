@@ -1,9 +1,6 @@
 """CIFAR-10 and CIFAR-100, in the binary and in the pickled version."""
 
-import gzip
-import io
 import lzma
-import pickle
 import tarfile
 import zlib
 from pathlib import Path, PurePosixPath
@@ -13,10 +10,13 @@ import numpy as np
 
 from sprat.arrays import Array, Field
 from sprat.data.dataset import TensorDataset
-from sprat.files import PathLike
+from sprat.data.pickles import text, unpickled
+from sprat.files import PathLike, reading
 
 MOST_BYTES = 2 << 30  # ten times the real sets
+MOST_MEMBERS = 10_000
 _PIXELS = 3 * 32 * 32
+_DAMAGE = tarfile.TarError, EOFError, OSError, ValueError, RecursionError, zlib.error, lzma.LZMAError
 
 
 class Layout(NamedTuple):
@@ -55,19 +55,11 @@ def read_cifar(path: PathLike) -> tuple[TensorDataset, TensorDataset]:
 
     Samples are float32 in [0, 1] of shape `(32, 32, 3)`, with CIFAR-100's fine labels.
     """
-    path = Path(path)
-    if path.is_dir():
-        found = unpacked_cifars(path)
-        if len({layout.n_classes for layout in found}) > 1:
-            raise ValueError(f"{path} holds both CIFAR-10 and CIFAR-100. Name the folder of one of them.")
-        files = {
-            name: (folder / name).read_bytes()
-            for layout, folder in list(found.items())[:1]
-            for name in layout.files
-            if (folder / name).is_file()
-        }
-    else:
-        files = _unpack(path)
+    with reading(path):
+        return _parts(Path(path), _read_folder(Path(path)) if Path(path).is_dir() else _unpack(Path(path)))
+
+
+def _parts(path: Path, files: dict[str, bytes]) -> tuple[TensorDataset, TensorDataset]:
     layout = next((layout for layout in LAYOUTS if files.keys() & {*layout.train, layout.test}), None)
     if layout is None:
         raise ValueError(f"{path} holds no CIFAR files, such as data_batch_1.bin or train.bin.")
@@ -92,26 +84,51 @@ def unpacked_cifars(parent: Path) -> dict[Layout, Path]:
     }
 
 
+def _read_folder(path: Path) -> dict[str, bytes]:
+    found = unpacked_cifars(path)
+    if len({layout.n_classes for layout in found}) > 1:
+        raise ValueError(f"{path} holds both CIFAR-10 and CIFAR-100. Name the folder of one of them.")
+    paths = [folder / name for layout, folder in list(found.items())[:1] for name in layout.files]
+    paths = [file for file in paths if file.is_file()]
+    _check_size(path, sum(file.stat().st_size for file in paths))
+    return {file.name: file.read_bytes() for file in paths}
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > MOST_BYTES:
+        raise ValueError(f"{path} holds more than {MOST_BYTES >> 30} GiB when unpacked, so it is not CIFAR.")
+
+
+class _Member(tarfile.TarInfo):
+    def _proc_member(self, archive: tarfile.TarFile) -> Any:
+        """tarfile's hook for subclasses. It would read a long name or a sparse file's map of any size."""
+        if self.size < 0 or self.type == tarfile.GNUTYPE_SPARSE or (self.size > 1 << 14 and not self.isreg()):
+            raise tarfile.TarError("a member has an impossible header")
+        return super()._proc_member(archive)  # type: ignore[misc]
+
+
 def _unpack(path: Path) -> dict[str, bytes]:
     """Members are read into memory, and never written anywhere."""
     wanted, size = {name for layout in LAYOUTS for name in layout.files}, 0
     files: dict[str, bytes] = {}
-    try:
-        with tarfile.open(path) as archive:
-            for member in archive:
-                if (size := size + member.size + tarfile.BLOCKSIZE) > MOST_BYTES:
-                    raise ValueError(
-                        f"{path} unpacks to more than {MOST_BYTES >> 30} GiB, so it is not CIFAR."
-                    )
-                name = PurePosixPath(member.name).name
-                if name in wanted and member.isfile() and (content := archive.extractfile(member)):
-                    files[name] = content.read()
-            archive.fileobj.read(1 << 20)  # the checksum follows the last member
-    except (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError) as error:
-        reason = str(error).splitlines()[0].rstrip(":")
-        raise ValueError(
-            f"{path} is damaged, cut off or not a tar archive ({reason}). Fetch it again."
-        ) from None
+    with path.open("rb") as file:
+        try:
+            with tarfile.open(fileobj=file, tarinfo=_Member) as archive:
+                for number, member in enumerate(archive):
+                    if member.size < 0 or member.issparse() or number >= MOST_MEMBERS:
+                        raise tarfile.TarError(f"it has odd members, or more than {MOST_MEMBERS:,}")
+                    if (size := size + member.size) > MOST_BYTES:
+                        break
+                    name = PurePosixPath(member.name).name
+                    if name in wanted and member.isfile() and (content := archive.extractfile(member)):
+                        files[name] = content.read()
+                archive.fileobj.read(1 << 20)  # the checksum follows the last member
+        except _DAMAGE as error:
+            reason = str(error).partition("\n")[0].rstrip(":")
+            raise ValueError(
+                f"{path} is damaged, cut off or not a tar archive ({reason}). Fetch it again."
+            ) from None
+    _check_size(path, size)
     return files
 
 
@@ -137,14 +154,17 @@ def _batch(layout: Layout, name: str, content: bytes) -> tuple[Array, Array]:
         pixels, labels = records[:, -_PIXELS:], records[:, -_PIXELS - 1]
     else:
         batch = _unpickled(name, content)
-        pixels, labels = (
-            np.asarray(batch.get("data")),
-            np.asarray(batch.get("labels", batch.get("fine_labels"))),
-        )
+        pixels, labels = _flat(batch.get("data")), _flat(batch.get("labels", batch.get("fine_labels")))
         has_labels = labels.ndim == 1 and labels.dtype.kind in "iu"
         if not has_labels or pixels.dtype != np.uint8 or pixels.shape != (len(labels), _PIXELS):
             raise ValueError(f"{name} does not hold rows of {_PIXELS:,} bytes with a label each.")
     return pixels.reshape(-1, 3, 32, 32), labels
+
+
+def _flat(value: Any) -> Array:
+    """NumPy would follow lists inside lists, of which a few bytes can make any number."""
+    is_flat = isinstance(value, list) and set(map(type, value)) == {int}
+    return np.asarray(value if is_flat or isinstance(value, np.ndarray) else None)
 
 
 def _class_names(layout: Layout, content: bytes | None) -> list[Any]:
@@ -157,51 +177,11 @@ def _class_names(layout: Layout, content: bytes | None) -> list[Any]:
         names = meta.get("label_names", meta.get("fine_label_names"))
     if not isinstance(names, list) or len(names) != layout.n_classes:
         raise ValueError(f"{layout.names} does not list {layout.n_classes} classes.")
-    return list(map(_text, names))
-
-
-def _text(value: object) -> str:
-    return value.decode() if isinstance(value, bytes) else str(value)
-
-
-class _Recorded:
-    """Stands in for each NumPy function that a pickled array names, and only keeps the arguments."""
-
-    def __init__(self, *args: Any) -> None:
-        self.args = args
-        self.state: Any = None
-
-    def __setstate__(self, state: Any) -> None:
-        self.state = state
-
-    def array(self) -> Array:
-        if self.state is None:  # protocol 5
-            content, dtype, shape, order = self.args
-        else:
-            _, shape, dtype, is_fortran, content = self.state
-            order = "F" if is_fortran else "C"
-        return np.frombuffer(content, _text(dtype.state[1]) + _text(dtype.args[0])).reshape(
-            shape, order=order
-        )
-
-
-class _DataUnpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        if module.partition(".")[0] == "numpy" and name in (
-            "_reconstruct",
-            "_frombuffer",
-            "ndarray",
-            "dtype",
-        ):
-            return type(name, (_Recorded,), {})  # a class of its own, as a pickle can set attributes
-        if (module, name) == ("_codecs", "encode"):  # how Python 3 writes bytes for Python 2
-            return lambda text, _: text.encode("latin-1")
-        raise pickle.UnpicklingError(f"it names {module}.{name}, and Sprat runs no code from files")
+    return list(map(text, names))
 
 
 def _unpickled(name: str, content: bytes) -> dict[str, Any]:
     try:
-        items = _DataUnpickler(io.BytesIO(content), encoding="bytes").load().items()
-        return {_text(key): value.array() if isinstance(value, _Recorded) else value for key, value in items}
-    except Exception as error:  # a damaged pickle can raise nearly anything
-        raise ValueError(f"{name} cannot be read: {error}.") from None
+        return unpickled(content)
+    except ValueError as error:
+        raise ValueError(f"{name} cannot be read: {str(error)[:200]}.") from None

@@ -11,7 +11,7 @@ import numpy as np
 
 from sprat.arrays import Array, Field
 from sprat.data.dataset import TensorDataset
-from sprat.files import PathLike
+from sprat.files import PathLike, reading
 
 MOST_BYTES = 16 << 30
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -20,7 +20,7 @@ _CHUNK = 1 << 20
 
 def read_idx(path: PathLike) -> Array:
     """One IDX file, plain or gzipped, as an array in this machine's byte order."""
-    with Path(path).open("rb") as file:
+    with reading(path), Path(path).open("rb") as file:
         try:
             return _parse(gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file, path)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
