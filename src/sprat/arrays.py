@@ -36,9 +36,18 @@ def as_numbers(values: object, name: str = "The input") -> Array:
     if array.dtype.kind == "O":  # what a frame with columns of several types becomes
         strays = (item for item in array.flat if not isinstance(item, numbers.Real | np.bool_))
         if (stray := next(strays, array)) is array:
-            return array.astype(np.float32)
-        raise TypeError(f"{name} must hold real numbers, but has {stray!r}.")
+            return as_float32(array, name)
+        raise TypeError(f"{name} must hold real numbers, but has {stray!r:.100}.")
     raise TypeError(f"{name} must hold real numbers, not {array.dtype}.")
+
+
+def as_float32(array: Array, name: str = "The input") -> Array:
+    """A value past float32's range becomes infinite, which kernels notice and trace back to its sample."""
+    try:
+        with np.errstate(over="ignore"):
+            return array.astype(np.float32)
+    except OverflowError:
+        raise ValueError(f"{name} has a whole number that is too large for a float.") from None
 
 
 def whole_number(value: Any, name: str, least: int = 1) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sprat.arrays import Array, Field, Storage, as_numbers
+from sprat.arrays import Array, Field, Storage, as_float32, as_numbers
 
 _CHUNK_BYTES = 16 << 20
 
@@ -85,27 +85,22 @@ def native(storage: Storage) -> Iterator[Storage]:
 
 
 def readable(array: Array) -> Array:
-    return array if Field(array).is_native else array.astype(np.float32)
+    return array if Field(array).is_native else as_float32(as_numbers(array))
 
 
 def classes_of(data: Any) -> list[Any] | None:
     """Those of a data set, or of a loader's."""
-    classes = getattr(
-        data if hasattr(data, "__getitem__") else getattr(data, "dataset", None), "classes", None
-    )
+    dataset = data if hasattr(data, "__getitem__") else getattr(data, "dataset", None)
+    classes = getattr(dataset, "classes", None)
     return None if classes is None else list(classes)
 
 
 def class_lookup(data: Any, known: list[Any] | None) -> Array | None:
     """For each of the data's classes, its number among a model's. None if the numbers already agree."""
     names = classes_of(data)
-    if (
-        names is None
-        or known is None
-        or is_numbered(names)
-        or is_numbered(known)
-        or names == known[: len(names)]
-    ):
+    if names is None or known is None or is_numbered(names) or is_numbered(known):
+        return None
+    if names == known[: len(names)]:
         return None
     numbers = {name: number for number, name in enumerate(known)}
     if unknown := [name for name in names if name not in numbers]:
@@ -192,12 +187,6 @@ def refuse_bad_samples(storage: Storage, samples: Array, numbers: Array) -> None
             bad = ~(np.abs(values, dtype=np.float64) <= np.finfo(np.float32).max)
             if bad.any():
                 value = values[bad][0]
-                what = (
-                    "NaN"
-                    if np.isnan(value)
-                    else "an infinite value"
-                    if np.isinf(value)
-                    else f"the huge {value:g}"
-                )
+                what = {"nan": "NaN", "inf": "an infinite value"}.get(str(abs(value)), f"the huge {value:g}")
                 place = f" at {np.argwhere(bad)[0].tolist()}" if field.array.ndim > 1 else ""
                 raise ValueError(f"{part} {number} has {what}{place}. Fill in or drop such values first.")
