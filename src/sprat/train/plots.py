@@ -1,12 +1,15 @@
 """Figures, drawn with matplotlib, which is an extra."""
 
+import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sprat.arrays import Array
 from sprat.extras import require
+from sprat.files import replacing
 
 _MOST_LABELLED = 30  # classes whose names and counts still fit
 
@@ -49,6 +52,9 @@ def _subplots(count: int, size: tuple[float, float]) -> tuple[Any, Any]:
 
 
 def _finished(figure: Any, path: Any) -> Any:
-    if path is not None:
+    if isinstance(path, str | os.PathLike) and (suffix := Path(path).suffix):
+        with replacing(path) as file:
+            figure.savefig(file, format=suffix[1:])
+    elif path is not None:
         figure.savefig(path)
     return figure

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from sprat.files import PathLike
+from sprat.files import PathLike, naming_a_full_disk
 from sprat.tasks.search.jobs import Work, plain
 from sprat.tasks.search.workers import Job, Workers
 from sprat.train.feed import Feed
@@ -34,7 +34,7 @@ class Journal:
         for position, result in workers(list(waiting.values())):
             self.results[names[position]] = result
             if self.path:
-                with self.path.open("a") as file:
+                with naming_a_full_disk(self.path), self.path.open("a") as file:
                     print(json.dumps({"job": names[position], "result": result}), file=file)
         return [self.results[key] for key in keys]
 
@@ -45,7 +45,7 @@ class Journal:
 
 def read_results(path: Path) -> dict[str, Any]:
     """Also starts the file, or ends a line that was cut short, so that more can be added."""
-    with path.open("a+b") as file:
+    with naming_a_full_disk(path), path.open("a+b") as file:
         file.seek(0)
         start = file.read(len(HEADER))
         if not HEADER.startswith(start):
