@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from sprat import data, nn
     from sprat import sklearn as sklearn
     from sprat.export.c_files import export_c
-    from sprat.export.c_training import load_c_weights
+    from sprat.export.c_state import load_c_weights
     from sprat.export.onnx_graph import export_onnx
     from sprat.export.pytorch import from_torch, to_torch
     from sprat.nn.model_file import load
@@ -30,7 +30,7 @@ else:
         "export_c": "export.c_files",
         "export_onnx": "export.onnx_graph",
         "from_torch": "export.pytorch",
-        "load_c_weights": "export.c_training",
+        "load_c_weights": "export.c_state",
         "search": "tasks.search",
         "to_torch": "export.pytorch",
     }

@@ -12,7 +12,6 @@ from stacks import random_stack
 
 import sprat
 from sprat import nn
-from sprat.compiler import each
 from sprat.nn.model_file import built_in_layers
 
 UNDER_BOTH_COMPILERS = "mlp", "har", "batch-norm", "ds-cnn", "resnet-8", "vit"
@@ -65,22 +64,11 @@ def test_random_stacks_at_awkward_sizes(seed, tmp_path):
     np.testing.assert_allclose(classify_here(tmp_path, x)[0], model.predict_proba(x), atol=1e-4, rtol=0)
 
 
-def square(y, x):
-    for at in each(x.shape):
-        y[at] = x[at] * x[at]
-
-
-class Square(nn.Layer):
-    def lower(self, graph, x):
-        graph.call(square, y := graph.like(x), x)
-        return y, None
-
-
-def test_a_new_layer_exports_from_its_kernel_alone(tmp_path):
-    model = nn.Sequential(Square(), input_shape=(3,))
-    model.task = "values"
-    sprat.export_c(model, tmp_path, name="net")
-    assert classify_here(tmp_path, [[1, -2, 3]])[0].tolist() == [[1, 4, 9]]
+def test_loops_and_buffers_are_named_after_what_they_hold():
+    model = nn.Sequential(nn.Conv2D(8, 8, 3, padding=1), nn.MaxPool2D(2), input_shape=(16, 16, 8))
+    source = sprat.export_c(model, None, name="net").source
+    assert {"row", "col", "c", "out", "tap"} <= set(re.findall(r"for \(int32_t ([a-z]+)", source))
+    assert {"x_copy", "sums"} <= set(re.findall(r"(\w+) = \(float \*\)workspace", source))
 
 
 def test_scaling_is_inside_and_its_range_is_stated(tmp_path):

@@ -2,29 +2,16 @@
 
 import copy
 import functools
-from pathlib import Path
 
 import numpy as np
 import pytest
 from export.models import answers, build
-from export.tools import ROOT, SANITIZERS, run_emulated, run_here
+from export.tools import ROOT, train_in_c
 
 import sprat
 from sprat import nn
 
-DRIVER = Path(__file__).with_name("train.c")
 STORED = ROOT / "tests/fixtures/device_state_v1.bin"
-RUNNERS = {
-    "gcc": lambda *arguments: run_here("gcc", *arguments, *SANITIZERS),
-    "clang": functools.partial(run_here, "clang"),
-    "cortex-m4": run_emulated,
-}
-
-
-def train_in_c(folder, batches, runner="gcc"):
-    parts = [np.asarray(part, np.float32).tobytes() for batch in batches for part in batch]
-    (folder / "batches.bin").write_bytes(b"".join(parts))
-    return np.array(RUNNERS[runner](folder, DRIVER, "net.c").split(), float)
 
 
 @pytest.mark.parametrize(
@@ -68,6 +55,14 @@ def test_a_bad_batch_changes_nothing(tmp_path):
     trainer = sprat.Trainer(model, sprat.Adam())
     assert np.isnan(losses[:5]).all()
     np.testing.assert_allclose(losses[5:], [trainer.step(x[k : k + 1], [k + 1]) for k in (0, 1)], atol=1e-5)
+
+
+def test_a_bad_label_leaves_the_running_statistics_too(tmp_path):
+    model = nn.Sequential(nn.BatchNorm(2), nn.Dense(2, 2), input_shape=2)
+    sprat.export_c(model, tmp_path, name="net", trainable=True, batch_size=2)
+    assert np.isnan(train_in_c(tmp_path, [([[5, 6], [7, 9]], [0, 2])])).all()
+    sprat.load_c_weights(model, tmp_path / "state.bin")
+    assert (model[0].running_mean.tolist(), model[0].running_var.tolist()) == ([0, 0], [1, 1])
 
 
 def two_layers(frozen_weight=0.5):

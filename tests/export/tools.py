@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[2]
@@ -38,3 +39,16 @@ def classify_here(folder, x, compiler="gcc", flags=SANITIZERS):
 
 def classify_emulated(folder, x):
     return board.classify(folder, x, runner=run_emulated)
+
+
+RUNNERS = {
+    "gcc": lambda *arguments: run_here("gcc", *arguments, *SANITIZERS),
+    "clang": functools.partial(run_here, "clang"),
+    "cortex-m4": run_emulated,
+}
+
+
+def train_in_c(folder, batches, runner="gcc"):
+    parts = [np.asarray(part, np.float32).tobytes() for batch in batches for part in batch]
+    (folder / "batches.bin").write_bytes(b"".join(parts))
+    return np.array(RUNNERS[runner](folder, Path(__file__).with_name("train.c"), "net.c").split(), float)

@@ -1,69 +1,36 @@
 """Prints a kernel that was traced with one lane as a C99 function."""
 
 import itertools
-import math
 import operator
-import textwrap
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from sprat.compiler.index import Index
-from sprat.compiler.ir import BOOL, COMPARISONS, F32, I32, I64, DType, Function, Pointer, Value
+from sprat.compiler.c_names import Axis, position_names, regions, result_name, variable_names
+from sprat.compiler.c_syntax import HELPERS, INCLUDES, c_list, c_literal, c_type
+from sprat.compiler.ir import BOOL, COMPARISONS, F32, I32, I64, Function, Pointer, Value
 
-INCLUDES = "#include <math.h>\n#include <stdint.h>\n#include <string.h>\n"
-HELPERS = {
-    # In strict C99, GCC fuses no multiply-add unless it is asked to.
-    "MUL_ADD": """\
-#ifdef __FP_FAST_FMAF
-#define MUL_ADD(a, b, c) __builtin_fmaf(a, b, c)
-#else
-#define MUL_ADD(a, b, c) ((a) * (b) + (c))
-#endif
-""",
-    "as_float": "static inline float as_float(uint32_t bits) { float x; memcpy(&x, &bits, 4); return x; }\n",
-    "as_bits": "static inline uint32_t as_bits(float x) { uint32_t u; memcpy(&u, &x, 4); return u; }\n",
-}
 PRELUDE = f"{INCLUDES}\n{''.join(HELPERS.values())}"
 
 _NESTED = ("loop", "when", "repeat")
 _EFFECTS = ("store", "leave_unless", *_NESTED)
 _COUNTERS = "ijklmnpqrstu"
+_LONGEST = 72  # characters of an expression, past which it gets a name
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 _OTHER, _COMPARISON, _SUM, _PRODUCT, _ATOM = range(5)  # how tightly an expression binds
 
 
-def c_type(dtype: DType) -> str:
-    if dtype.kind == "f":
-        return "float" if dtype == F32 else "double"
-    return "int" if dtype == BOOL else f"{dtype.name}_t"
+def print_c(function: Function, axes: Mapping[Pointer, Sequence[Axis]] | None = None) -> str:
+    """The function takes the kernel's parameters, then `workspace` if it needs one.
 
-
-def c_literal(number: float, dtype: DType) -> str:
-    if dtype.kind != "f":
-        return f"{int(number)}{'u' if dtype.kind == 'u' else ''}"
-    if not math.isfinite(number):
-        return "INFINITY" if number > 0 else "-INFINITY" if number < 0 else "NAN"
-    return f"{np.float32(number)!s}f" if dtype == F32 else repr(float(number))
-
-
-def c_list(head: str, items: Sequence[str], indent: str = "") -> str:
-    """`head(items)`, broken between items where it is long."""
-    joined = ", ".join(item.replace(" ", "\0") for item in items)
-    line = f"{head.replace(' ', chr(0))}({joined})"
-    lines = textwrap.wrap(
-        line, 108, initial_indent=indent, subsequent_indent=indent + 8 * " ", break_long_words=False
-    )
-    return "\n".join(lines).replace("\0", " ")
-
-
-def print_c(function: Function) -> str:
-    """The function takes the kernel's parameters, then `workspace` if it needs one."""
+    Loops are named after the `axes` that they walk.
+    """
     if function.target.lanes != 1:
         raise ValueError("C is printed from a kernel traced with one lane.")
-    printer = _Printer(function)
+    printer = _Printer(function, axes or {})
     printer.block(function.body, 1)
     parameters = [
         f"{'' if p.written else 'const '}{c_type(p.dtype)} *{p.name}"
@@ -72,10 +39,25 @@ def print_c(function: Function) -> str:
         for p in function.parameters
     ] + ["void *workspace"] * bool(function.workspace_bytes)
     opening = [f"(void){printer.names[p]};" for p in function.parameters if p not in printer.live]
-    opening += [f"{kind} *{name} = ({kind} *)workspace;" for kind, name in printer.scratch.items()]
+    for (_, dtype, start), name in printer.scratch.items():
+        opening.append(f"{c_type(dtype)} *const {name} = ({c_type(dtype)} *)workspace + {start};")
     opening += ["(void)workspace;"] * bool(function.workspace_bytes and not printer.scratch)
     head = c_list(f"static void {function.name}", parameters)
-    return "\n".join([head, "{", *[f"    {line}" for line in opening], *printer.lines, "}", ""])
+    return "\n".join([head, "{", *[f"    {line}" for line in opening], *_sums_joined(printer.lines), "}", ""])
+
+
+def _sums_joined(lines: list[str]) -> Iterator[str]:
+    """A tile's sums are declared in one statement."""
+
+    def head(line: str) -> tuple[str, ...]:
+        return found.groups() if (found := re.fullmatch(r"( +)(\w+) sum\d+ = [0.f]+;", line)) else ()
+
+    for start, group in itertools.groupby(lines, head):
+        if len(run := list(group)) < 4 or not start:
+            yield from run
+        else:
+            yield f"{start[0]}/* {len(run)} sums stay in registers, and share each value that is loaded. */"
+            yield c_list(start[1], [line.split(maxsplit=1)[1][:-1] for line in run], start[0], " ;")
 
 
 def instructions(body: list[Value]) -> Iterator[Value]:
@@ -120,10 +102,8 @@ class _Text(NamedTuple):
 class _Printer:
     """Values that are used once fold into the statement that uses them; the others get a name."""
 
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, axes: Mapping[Pointer, Sequence[Axis]]) -> None:
         nodes = list(instructions(function.body))
-        self.workspace = function.workspace
-        self.scratch: dict[str, str] = {}  # the workspace's name as each type
         self.lines: list[str] = []
         self.names: dict[Value | Pointer, str] = {
             p: p.name if isinstance(p, Pointer) else p.detail for p in function.parameters
@@ -131,11 +111,15 @@ class _Printer:
         self.taken = set(self.names.values())
         self.waiting: dict[Value, _Text] = {}
         self.live = _live(nodes)
-        self.uses = Counter(item for node in nodes if node in self.live for item in _inputs(node))
+        nodes = [node for node in nodes if node in self.live]
+        self.uses = Counter(item for node in nodes for item in _inputs(node))
+        self.stems = position_names(nodes, axes) | variable_names(nodes)
+        self.regions = regions(nodes, function.workspace)
+        self.scratch = {part: self._fresh(part.name, False) for part in dict.fromkeys(self.regions.values())}
         self.ranges: dict[Value, tuple[int, int]] = {}  # of the int64 values that 32 bits can hold
 
     def _fresh(self, stem: str, numbered: bool = True) -> str:
-        numbers = (f"{stem}{number}" for number in itertools.count())
+        numbers = (f"{stem}{number}" for number in itertools.count(0 if numbered else 2))
         name = next(n for n in itertools.chain([stem] * (not numbered), numbers) if n not in self.taken)
         self.taken.add(name)
         return name
@@ -157,27 +141,37 @@ class _Printer:
     def text(self, value: Value) -> _Text:
         if value.op == "const":
             return _Text(c_literal(value.detail, value.dtype))
-        return self.waiting.pop(value, None) or _Text(self.names[value])
+        self.uses[value] -= 1
+        text = self.waiting.get(value) if self.uses[value] else self.waiting.pop(value, None)
+        return text or _Text(self.names[value])
 
-    def element(self, dtype: DType, base: Pointer, index: Index) -> _Text:
+    def element(self, access: Value) -> _Text:
+        (base, index), region = access.detail, self.regions.get(access)
+        array, fixed = (
+            (self.scratch[region], index.fixed - region.start) if region else (self.names[base], index.fixed)
+        )
         texts = [(self.text(value), factor) for value, factor in index.terms]
         terms = [text.within(_PRODUCT) + (f" * {factor}" if factor != 1 else "") for text, factor in texts]
-        position = " + ".join(terms + [str(index.fixed)] * bool(index.fixed or not terms))
-        if base is self.workspace and (kind := c_type(dtype)) not in self.scratch:
-            self.scratch[kind] = "scratch" + f"_{dtype.name}" * bool(self.scratch)
-        array = self.scratch[c_type(dtype)] if base is self.workspace else self.names[base]
+        position = " + ".join(terms + [str(fixed)] * bool(fixed or not terms))
         reads = frozenset([None]).union(*[text.reads for text, _ in texts])
         return _Text(f"{array}[{position.replace('+ -', '- ')}]", _ATOM, reads)
 
     def expression(self, node: Value) -> _Text:
         if node.op == "load":
-            return self.element(node.dtype, *node.detail)
+            return self.element(node)
         if node.op == "get":
             return _Text(self.names[node.args[0]], _ATOM, frozenset(node.args))
         args = [self.text(arg) for arg in node.args]
         if node.op == "cast" and node.dtype == I64 and node.args[0].dtype.name in ("int8", "int32"):
             limits = np.iinfo(node.args[0].dtype)
             self.ranges[node] = limits.min, limits.max
+            return args[0]
+        if (
+            node.op == "cast"
+            and node.dtype == I32
+            and node.args[0].op == "loop"
+            and node.args[0] in self.ranges
+        ):
             return args[0]
         if node.dtype == I64:
             self._narrow(node)
@@ -198,6 +192,9 @@ class _Printer:
                 return f"{args[2].within(_SUM)} + {args[0].within(_PRODUCT)} * {args[1].within(_ATOM)}", _SUM
             case "where":
                 condition, then, otherwise = (arg.within(_COMPARISON) for arg in args)
+                for macro, sign in ("AT_LEAST", "<"), ("AT_MOST", ">"):
+                    if condition == f"{otherwise} {sign} {then}":
+                        return f"{macro}({otherwise}, {then})", _ATOM
                 return f"{condition} ? {then} : {otherwise}", _OTHER
             case "cast":
                 return f"({c_type(node.dtype)}){args[0].within(_ATOM)}", _ATOM
@@ -205,6 +202,8 @@ class _Printer:
                 return f"{'as_float' if node.dtype == F32 else 'as_bits'}({args[0].code})", _ATOM
             case "+" if node.args[1].op == "const" and node.args[1].detail < 0:
                 return f"{args[0].within(_SUM)} - {args[1].code[1:]}", _SUM
+            case "&" | "|" if node.dtype == BOOL:
+                return f" {2 * node.op} ".join(arg.within(_COMPARISON) for arg in args), _OTHER
             case "+" | "-":
                 binding, left, right = _SUM, _SUM, _PRODUCT
             case "*" | "/" | "%":
@@ -219,23 +218,27 @@ class _Printer:
 
     def declare(self, node: Value, text: _Text, indent: str) -> None:
         source = node.args[0] if node.op == "cast" else node
-        self.names[node] = self._fresh(self.names.get(source.detail[0], "v") if source.op == "load" else "v")
+        if source.op == "load":
+            array = self.regions[source].name if source in self.regions else self.names[source.detail[0]]
+            self.names[node] = self._fresh(array.removesuffix("_copy"))
+        else:
+            self.names[node] = self._fresh(self.stems.get(node) or result_name(source, text.code), False)
         kind = c_type(I32 if node in self.ranges else node.dtype)
         self.lines.append(f"{indent}const {kind} {self.names[node]} = {text.code};")
 
     def _assignment(self, place: str, value: Value) -> str:
         text = self.text(value)
-        start = f"{place} + "
+        start = f"{place} {value.op} "
         rest = text.code.removeprefix(start)
         # Only a single term may move: `a += b + c` rounds otherwise than `a = a + b + c`.
-        if value.op == "+" and value.args[0].op in ("get", "load") and rest != text.code:
-            return f"{place} += {rest};"
+        if value.op in (*_ARITHMETIC, "/") and value.args[0].op in ("get", "load") and rest != text.code:
+            return f"{place} {value.op}= {rest};"
         return f"{place} = {text.code};"
 
     def statement(self, node: Value) -> str:
         match node.op:
             case "store":
-                return self._assignment(self.element(node.dtype, *node.detail).code, node.args[0])
+                return self._assignment(self.element(node).code, node.args[0])
             case "set":
                 return self._assignment(self.names[node.args[0]], node.args[1])
             case "repeat":
@@ -243,7 +246,9 @@ class _Printer:
         argument = self.text(node.args[0])
         match node.op:
             case "var":
-                self.names[node] = self._fresh("acc")
+                self.names[node] = self._fresh(
+                    stem := self.stems[node], [*self.stems.values()].count(stem) > 1
+                )
                 return f"{c_type(node.dtype)} {self.names[node]} = {argument.code};"
             case "when":
                 return f"if ({argument.code}) {{"
@@ -251,14 +256,16 @@ class _Printer:
                 return f"if (!({argument.code})) break;"
         if (count := self._range(node.args[0])) is not None:
             self.ranges[node] = 0, count[1]
-        i = self.names[node] = self._fresh(next((c for c in _COUNTERS if c not in self.taken), "i"), False)
+        free = (name for name in (self.stems.get(node, "i"), *_COUNTERS) if name not in self.taken)
+        i = self.names[node] = self._fresh(next(free, "i"), False)
         return f"for ({c_type(I32 if count else I64)} {i} = 0; {i} < {argument.within(_SUM)}; {i}++) {{"
 
     def _settle(self, node: Value, indent: str) -> None:
         """Name what is still waiting, if the statement could change it or would repeat it."""
-        changed = {"store": None, "set": node.args[0] if node.args else None}
+        inside = list(instructions([node]))
+        changed = {n.args[0] if n.op == "set" else None for n in inside if n.op in ("set", "store")}
         for earlier, text in list(self.waiting.items()):
-            if node.op in _NESTED or (node.op in changed and changed[node.op] in text.reads):
+            if changed & text.reads or (node.op in _NESTED and earlier.op != "get"):
                 self.declare(earlier, self.waiting.pop(earlier), indent)
 
     def block(self, body: list[Value], depth: int) -> None:
@@ -277,7 +284,9 @@ class _Printer:
                     self.block(node.detail, depth + 1)
                     self.lines.append(indent + "}")
                     self.taken = outside - {self.names.get(node, "")}
-            elif self.uses[node] == 1:
-                self.waiting[node] = self.expression(node)
+            elif len((text := self.expression(node)).code) <= _LONGEST and (
+                self.uses[node] == 1 or node.op == "get"
+            ):
+                self.waiting[node] = text
             else:
-                self.declare(node, self.expression(node), indent)
+                self.declare(node, text, indent)

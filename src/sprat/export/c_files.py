@@ -1,10 +1,10 @@
 """`export_c`: a model as one header and one source file of C99."""
 
 import copy
-import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +12,18 @@ import numpy as np
 
 from sprat import nn
 from sprat.arrays import Array, Field, Storage, as_numbers, real_number
-from sprat.compiler.print_c import INCLUDES
+from sprat.compiler.c_syntax import INCLUDES
 from sprat.export.c_header import BANNER, header
 from sprat.export.c_selftest import selftest
-from sprat.export.c_source import Source, c_array, c_string, comment
+from sprat.export.c_source import Source
+from sprat.export.c_text import c_array, c_string, comment
 from sprat.export.c_training import Training
 from sprat.export.calibration import calibrate
-from sprat.export.checks import class_names, exportable_shape
+from sprat.export.checks import answers, class_names, exportable_shape, is_same_sample
 from sprat.export.comparison import Comparison
 from sprat.export.lowering import NONE_LIVE, float_prediction
 from sprat.export.steps import Prediction
-from sprat.files import PathLike, replacing
+from sprat.files import PathLike, replacing, settle
 from sprat.nn.shapes import all_shapes
 from sprat.samples import refuse_bad_samples
 from sprat.train.optimizers import Optimizer
@@ -55,7 +56,7 @@ class CExport:
     def outputs(self, x: Any) -> Array:
         """What the C function writes for each sample: in int8, bit for bit."""
         array, shape = as_numbers(x), self._prediction.input.shape[1:-1]
-        if not array.ndim or [n for n in array.shape[1:] if n > 1] != [n for n in shape if n > 1]:
+        if not array.ndim or not is_same_sample(array.shape[1:], shape):
             raise ValueError(f"Expected a batch of samples of shape {shape}, not {array.shape}.")
         with np.errstate(over="ignore"):
             samples = np.require(array.reshape(len(array), *shape), np.float32, ["C", "A"])
@@ -77,7 +78,7 @@ class CExport:
         return "\n".join(lines)
 
     def write(self, folder: PathLike) -> None:
-        """Earlier exports are replaced, but never a file that someone else wrote."""
+        """Write both files. Earlier exports are replaced, but never a file that someone else wrote."""
         files = {Path(folder, f"{self.name}.h"): self.header, Path(folder, f"{self.name}.c"): self.source}
         if Path(folder).is_file():
             raise NotADirectoryError(
@@ -89,10 +90,9 @@ class CExport:
         Path(folder).mkdir(parents=True, exist_ok=True)
         header_path, source_path = files
         with replacing(header_path) as header_file, replacing(source_path) as source_file:
-            for file, text in (header_file, self.header), (source_file, self.source):
-                file.write(text.encode())
-                file.flush()  # a full disk must show before either file is replaced
-                os.fsync(file.fileno())
+            header_file.write(self.header.encode())
+            source_file.write(self.source.encode())
+            settle(header_file, source_file)
 
 
 def export_c(
@@ -122,10 +122,8 @@ def export_c(
     work = sum(layer.multiply_adds(output) for layer, output in all_shapes([model], shape))
     training = Training(model, shape, optimizer, loss, batch_size) if trainable else None
     if int8 is None:
-        prediction, comparison = (
-            float_prediction(model, shape, training.live if training else NONE_LIVE),
-            None,
-        )
+        live = training.live if training else NONE_LIVE
+        prediction, comparison = float_prediction(model, shape, live), None
     else:
         prediction, comparison = calibrate(model, shape, int8, work, real_number(max_drop, "max_drop", 0))
     export = _printed(name, model, prediction, work, comparison, training)
@@ -189,20 +187,19 @@ def _printed(
         *functions,
         selftest(name, model, prediction, exact=comparison is not None),
     ]
-    exported = copy.deepcopy(model)  # the caller's may go on training
-    python = exported.predict if model._task == "values" else exported.predict_proba
+    names_bytes = sum(len(label.encode(errors="replace")) + 5 for label in classes)  # with a pointer and a 0
+    # The caller's model may go on training.
+    python = prediction.run if comparison else partial(answers, copy.deepcopy(model))
     return CExport(
         name,
         interface,
         "\n".join(filter(None, parts)),
         source.constant_bytes,
-        source.constant_bytes
-        + source.code_bytes
-        + sum(len(label.encode(errors="replace")) + 5 for label in classes),
+        source.constant_bytes + source.code_bytes + names_bytes,
         arena_bytes,
         work,
         comparison,
         training_bytes,
         prediction,
-        prediction.run if comparison else python,
+        python,
     )

@@ -7,7 +7,7 @@ import numpy as np
 from sprat import nn
 from sprat.arrays import Array
 from sprat.compiler import Shape
-from sprat.export.c_source import comment
+from sprat.export.c_text import comment
 from sprat.export.steps import Prediction
 from sprat.kernels.channels import standardize
 from sprat.kernels.int8 import quantize
@@ -83,8 +83,8 @@ extern "C" {{
 #endif
 
 #define {upper}_INPUT_SIZE {prediction.input.size} /* floats in one raw sample */
-#define {upper}_OUTPUT_SIZE {prediction.output.size}
-#define {upper}_CLASS_COUNT {n_classes}
+#define {upper}_OUTPUT_SIZE {prediction.output.size} /* floats in one output */
+#define {upper}_CLASS_COUNT {n_classes} /* names in {name}_classes */
 #define {upper}_ARENA_BYTES {arena_bytes} /* exact; the caller supplies it, aligned to 16 bytes */
 #define {upper}_INTERFACE {checksum} /* {name}.c checks that this header is its own */
 

@@ -4,9 +4,10 @@ import numpy as np
 
 from sprat import nn
 from sprat.compiler import F32
-from sprat.compiler.print_c import c_literal
+from sprat.compiler.c_syntax import c_literal
 from sprat.export.c_header import usual_range
-from sprat.export.c_source import c_constant
+from sprat.export.c_text import c_constant
+from sprat.export.checks import answers
 from sprat.export.steps import Prediction
 
 _CANDIDATES, _MOST_VECTORS, _MOST_VALUES = 32, 4, 256
@@ -22,8 +23,7 @@ def selftest(name: str, model: nn.Sequential, prediction: Prediction, exact: boo
         _CANDIDATES, -1, np.size(low)
     )
     inputs = (low + (high - low) * (steps / 64 + 0.5)).astype(np.float32).reshape(_CANDIDATES, *shape)
-    python = model.predict if model._task == "values" else model.predict_proba
-    outputs = (prediction.run(inputs) if exact else python(inputs)).reshape(_CANDIDATES, -1)
+    outputs = (prediction.run(inputs) if exact else answers(model, inputs)).reshape(_CANDIDATES, -1)
     # Probabilities of 0 and 1 would hide a fault, so the least certain answers are kept.
     certainty = abs(outputs - 0.5).mean(1) * (model._task != "values")
     count = int(np.clip(_MOST_VALUES // (inputs[0].size + outputs[0].size), 1, _MOST_VECTORS))

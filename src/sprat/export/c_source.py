@@ -1,20 +1,22 @@
 """Printing steps as C: their constants, their kernels, and the calls that join them."""
 
 import itertools
-import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from sprat.arrays import Array
-from sprat.compiler import HALT, Tensor
+from sprat.compiler import HALT, Shape, Tensor
+from sprat.compiler.c_names import Axis
+from sprat.compiler.c_syntax import HELPERS, c_list, c_type
+from sprat.compiler.ir import Pointer
 from sprat.compiler.memory import Buffer
-from sprat.compiler.print_c import HELPERS, c_list, c_literal, c_type, instructions, print_c
+from sprat.compiler.print_c import instructions, print_c
+from sprat.export.c_text import c_constant, comment
 from sprat.export.steps import Step, plan_arena
 
-WIDTH = 108
+_WEIGHTS = "w", "dw"
+_IN_MATH_H = "exp2", "exp10", "log2", "log10", "pow10", "j1", "y1"  # such as the second layer of a class Exp
 _BYTES_AN_INSTRUCTION = 2.5  # of the kernel language, as GCC compiles it for a Cortex-M4 at -O2
 _KERNEL = """\
 /* The loops below fill a small chip's registers. Inlining, or carrying values between turns, spills them. */
@@ -30,51 +32,27 @@ _KERNEL = """\
 """
 
 
-def c_string(text: str) -> str:
-    """A literal with the text's UTF-8 bytes. `?` is escaped, as two of them may start a trigraph."""
-    escapes = {code: f"\\{code:03o}" for code in (*range(32), *range(127, 256))}
-    escapes |= {ord(character): f"\\{character}" for character in '"\\?'}
-    return f'"{text.encode(errors="replace").decode("latin-1").translate(escapes)}"'
+def _axes(name: str, tensor: Tensor) -> list[Axis]:
+    """Of a weight `[*taps, in, out]`, or of an activation `[rows, *positions, channels, lanes]`."""
+    if name in _WEIGHTS and len(tensor.shape) > 1:
+        names = [*_spatial(tensor.shape[:-2], "tap", "tap_row", "tap_col"), "in", "out"]
+    elif len(tensor.shape) > 2 and tensor.shape[-1] == 1:
+        names = ["r", *_spatial(tensor.shape[1:-2], "t", "row", "col"), "c", ""]
+    else:
+        return []
+    return list(map(Axis, names, tensor.shape, tensor.strides))
 
 
-def comment(*paragraphs: str, indent: str = "") -> str:
-    """A comment that no text can end, extend or hide. Each line of a paragraph is wrapped on its own."""
-    lines: list[str] = []
-    for line in "\n\n".join(filter(None, paragraphs)).split("\n"):
-        line = "".join(character if character.isprintable() else " " for character in line)
-        for risky, safe in (("*/", "* /"), ("/*", "/ *"), ("??", "? ?"), ("??", "? ?")):
-            line = line.replace(risky, safe)
-        hanging = " " * (len(line) - len(line.lstrip())) * 2
-        lines += textwrap.wrap(line, WIDTH - 6 - len(indent), subsequent_indent=hanging) or [""]
-    lines = [f"{line}." if line.endswith("\\") else line for line in lines]
-    if len(lines) == 1:
-        return f"{indent}/* {lines[0]} */\n"
-    return "".join(f"{indent}{line}".rstrip() + "\n" for line in ["/*", *[f" * {s}" for s in lines], " */"])
-
-
-def c_array(declaration: str, items: Iterable[str]) -> str:
-    rows, row = [], "   "
-    for item in items:
-        if len(row) + len(item) + 2 > WIDTH:
-            rows.append(row)
-            row = "   "
-        row += f" {item},"
-    return "\n".join([f"{declaration} = {{", *rows, row, "};\n"])
-
-
-def c_constant(name: str, array: Array) -> str:
-    if not np.isfinite(array).all():
-        raise ValueError(f"The constants of {name} overflow float32. Are the model's weights sound?")
-    size = " * ".join(str(length) for length in array.shape if length > 1) or "1"
-    items = (c_literal(number, array.dtype) for number in array.ravel().tolist())
-    return c_array(f"static const {c_type(array.dtype)} {name}[{size}]", items)
+def _spatial(lengths: Shape, single: str, *pair: str) -> list[str]:
+    names = iter({1: (single,), 2: pair}.get(sum(length > 1 for length in lengths), ()))
+    return [next(names, "") if length > 1 else "" for length in lengths]
 
 
 class Source:
     """Collects what the bodies of a file's public functions need. Equal kernels and constants appear once."""
 
     def __init__(self, reserved: Iterable[str]) -> None:
-        self._taken = set(reserved)
+        self._taken = {*reserved, *_IN_MATH_H}
         self._constants: dict[tuple[Any, bytes], str] = {}
         self._functions: dict[str, str] = {}
         self.constants: list[str] = []
@@ -106,16 +84,15 @@ class Source:
                 origin.label + f"_{kernel}".removeprefix(f"_{origin.label.rstrip('0123456789')}")
             )
             self._functions[key] = name
+            arrays = {p: operand for operand, p in step.arguments() if isinstance(p, Pointer)}
             shapes = [
-                f"{parameter.name}[{']['.join(str(n) for n in operand.shape if n > 1) or 1}]"
-                for operand, parameter in step.arguments()
-                if isinstance(operand, Tensor) and hasattr(parameter, "name")
+                f"{p.name}[{']['.join(str(n) for n in array.shape if n > 1) or 1}]"
+                for p, array in arrays.items()
             ]
-            title = " + ".join(origin.parts)
+            axes = {p: _axes(p.name, arrays[p]) for p in sorted(arrays, key=lambda p: p.name not in _WEIGHTS)}
+            title = "\n".join(filter(None, [" + ".join(origin.parts), ", ".join(shapes)]))
             self.functions.append(
-                comment("\n".join(filter(None, [title, ", ".join(shapes)])))
-                + "KERNEL "
-                + print_c(replace(step.function, name=name))
+                f"{comment(title)}KERNEL {print_c(replace(step.function, name=name), axes)}"
             )
             self.code_bytes += round(
                 _BYTES_AN_INSTRUCTION

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from sprat import nn
 from sprat.arrays import Array, Field, Storage, as_numbers
 from sprat.compiler import Call, Shape, Tensor, slot
+from sprat.export.checks import answers, is_same_sample
 from sprat.export.comparison import Comparison, compare
 from sprat.export.layers import prediction_layers, with_input_centred
 from sprat.export.lowering import ChipGraph, lower_logits
@@ -24,19 +25,14 @@ FEWEST_SAMPLES, MOST_SAMPLES = 200, 20_000
 _KEPT = (1.0, 0.99, 0.9)  # shares of the samples that a range may cover, so that a glitch does not coarsen it
 
 
-class Calibrated(NamedTuple):
-    prediction: Prediction
-    comparison: Comparison
-
-
 def calibrate(
     model: nn.Sequential, shape: Shape, data: Any, multiply_adds: int, max_drop: float
-) -> Calibrated:
+) -> tuple[Prediction, Comparison]:
     steps, source, z = _float_steps(model, shape)
     check_supported(steps)
     count = int(np.clip(MOST_WORK / (multiply_adds + 50 * source.size), FEWEST_SAMPLES, MOST_SAMPLES))
     samples, labels = _spread_samples(model, shape, z.shape[1:-1], data, count)
-    wanted = model.predict(samples) if model._task == "values" else model.predict_proba(samples)
+    wanted = answers(model, samples)
     extremes = _extremes(steps, source, samples)
     if not np.isfinite(extremes).all():
         raise ValueError(
@@ -63,7 +59,7 @@ def calibrate(
             "the usual cause: start the model with nn.Standardize and train again. Or export in float, "
             "or allow a larger max_drop."
         )
-    return Calibrated(prediction, comparison)
+    return prediction, comparison
 
 
 def _float_steps(model: nn.Sequential, shape: Shape) -> tuple[list[Step], Tensor, Tensor]:
@@ -120,7 +116,7 @@ def _spread_samples(
     kept: list[Array] = []
     for piece in parts:
         found = piece.fields[0].array.shape[1:]
-        if [n for n in found if n > 1] != [n for n in shape if n > 1]:
+        if not is_same_sample(found, shape):
             raise ValueError(f"The model takes samples of shape {shape}, but those for int8 have {found}.")
         lots = rng.random(piece.n_samples)
         drawn = np.sort(np.argsort(lots)[:count])

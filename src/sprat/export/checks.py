@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from sprat.arrays import Array
 from sprat.compiler import Shape
 from sprat.nn import Layer, Sequential
 from sprat.nn.model_file import named_parameters
@@ -32,6 +33,16 @@ def exportable_shape(model: Sequential) -> Shape:
 def place(path: str, layer: Layer) -> str:
     """How messages name a layer."""
     return f"{'Layer ' + path.rstrip('.') if path else 'The model'} ({type(layer).__name__})"
+
+
+def answers(model: Sequential, x: Array) -> Array:
+    """What an export's output must be."""
+    return model.predict(x) if model._task == "values" else model.predict_proba(x)
+
+
+def is_same_sample(found: Shape, wanted: Shape) -> bool:
+    """Axes of length 1 may be added or left out."""
+    return [n for n in found if n != 1] == [n for n in wanted if n != 1]
 
 
 def class_names(model: Sequential, output: Shape) -> list[Any]:

@@ -1,6 +1,7 @@
 """The layers that an exported prediction runs, which compute the model's logits or values."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from sprat.compiler import Shape
 from sprat.nn.activations import UndoSigmoid, UndoSoftmax
 from sprat.nn.shapes import chain_shapes
 
+Rule = TypeVar("Rule")
+_ARITHMETIC = "lower", "function", "_function"
 _VIEWS = nn.Flatten, nn.Reshape, nn.Dropout
 
 
@@ -21,6 +24,17 @@ def prediction_layers(model: nn.Sequential, shape: Shape) -> list[nn.Layer]:
         if isinstance(layers[end], nn.Sigmoid) or before[-1] == after[-1]:
             del layers[-1], layers[end]
     return layers
+
+
+def rule_for(layer: nn.Layer, rules: Mapping[type[nn.Layer], Rule]) -> Rule | None:
+    """A subclass takes its parent's rule, unless it computes something else."""
+    kind = type(layer)
+    parent = next((parent for parent in kind.__mro__ if parent in rules), None)
+    if parent is None or any(
+        getattr(kind, name, None) is not getattr(parent, name, None) for name in _ARITHMETIC
+    ):
+        return None
+    return rules[parent]
 
 
 def _unnested(layers: Iterable[nn.Layer]) -> Iterator[nn.Layer]:

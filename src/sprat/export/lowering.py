@@ -12,7 +12,7 @@ from sprat.compiler.target import CHIP
 from sprat.export.checks import place
 from sprat.export.layers import prediction_layers
 from sprat.export.steps import Origin, Prediction, Recording, moved, with_constants_folded
-from sprat.kernels.activation import Logistic, activate
+from sprat.kernels.activation import Logistic, Rectifier, activate
 from sprat.kernels.copy import copy
 from sprat.kernels.softmax import argmax, softmax, threshold
 from sprat.nn.activations import Elementwise
@@ -64,7 +64,7 @@ class ChipGraph(Graph):
             own = [parameter for parameter, origin in self.origins.items() if origin is self.program.origin]
             return not any(parameter in self.live for parameter in (*own, *layer._declared.values()))
         # Of the activations, only ReLU is a mere clamp in int8.
-        return not (self.int8 and isinstance(layer, Elementwise)) or isinstance(layer, nn.ReLU)
+        return not (self.int8 and isinstance(layer, Elementwise)) or layer.function == Rectifier()
 
     def lower(self, layer: nn.Layer, x: Tensor) -> tuple[Tensor, Backward]:
         program, outer, kind = self.program, self.program.origin, type(layer).__name__

@@ -11,7 +11,7 @@ import numpy as np
 from sprat import nn
 from sprat.compiler import Shape
 from sprat.export.checks import class_names, exportable_shape
-from sprat.export.layers import prediction_layers, with_input_centred
+from sprat.export.layers import prediction_layers, rule_for, with_input_centred
 from sprat.extras import require
 from sprat.files import PathLike, replacing
 from sprat.nn.activations import UndoSoftmax
@@ -70,8 +70,7 @@ class Builder:
 
     def chain(self, layers: Sequence[nn.Layer], x: Edge) -> Edge:
         for layer in layers:
-            rule = next((LAYERS[kind] for kind in type(layer).__mro__ if kind in LAYERS), None)
-            if rule is None:
+            if (rule := rule_for(layer, LAYERS)) is None:
                 raise TypeError(f"The layer {type(layer).__name__} has no form in ONNX.")
             y, shape = rule(self, layer, x), layer.output_shape(x.shape)
             x = Edge(y, shape) if isinstance(y, str) else y._replace(shape=shape)

@@ -1,0 +1,52 @@
+"""C's words for types, numbers and lists, and what printed kernels need above them."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+
+import numpy as np
+
+from sprat.compiler.ir import BOOL, F32, DType
+
+WIDTH = 108
+INCLUDES = "#include <math.h>\n#include <stdint.h>\n#include <string.h>\n"
+HELPERS = {
+    # In strict C99, GCC fuses no multiply-add unless it is asked to.
+    "MUL_ADD": """\
+#ifdef __FP_FAST_FMAF
+#define MUL_ADD(a, b, c) __builtin_fmaf(a, b, c)
+#else
+#define MUL_ADD(a, b, c) ((a) * (b) + (c))
+#endif
+""",
+    "AT_LEAST": "#define AT_LEAST(x, low) ((x) < (low) ? (low) : (x))\n",
+    "AT_MOST": "#define AT_MOST(x, high) ((x) > (high) ? (high) : (x))\n",
+    "as_float": "static inline float as_float(uint32_t bits) { float x; memcpy(&x, &bits, 4); return x; }\n",
+    "as_bits": "static inline uint32_t as_bits(float x) { uint32_t u; memcpy(&u, &x, 4); return u; }\n",
+}
+
+
+def c_type(dtype: DType) -> str:
+    if dtype.kind == "f":
+        return "float" if dtype == F32 else "double"
+    return "int" if dtype == BOOL else f"{dtype.name}_t"
+
+
+def c_literal(number: float, dtype: DType) -> str:
+    if dtype.kind == "u":
+        return f"{int(number):{'#x' if number >= 1 << 16 else ''}}u"
+    if dtype.kind != "f":
+        return str(int(number))
+    if not math.isfinite(number):
+        return "INFINITY" if number > 0 else "-INFINITY" if number < 0 else "NAN"
+    return f"{np.float32(number)!s}f" if dtype == F32 else repr(float(number))
+
+
+def c_list(head: str, items: Sequence[str], indent: str = "", ends: str = "()") -> str:
+    """`head(items)`, broken between items where it is long."""
+    joined = ", ".join(item.replace(" ", "\0") for item in items)
+    line = f"{head.replace(' ', chr(0))}{ends[0]}{joined}{ends[1]}"
+    lines = textwrap.wrap(
+        line, WIDTH, initial_indent=indent, subsequent_indent=indent + 8 * " ", break_long_words=False
+    )
+    return "\n".join(lines).replace("\0", " ")

@@ -1,0 +1,49 @@
+"""Text and arrays as C. No text of a user's can become code."""
+
+import textwrap
+from collections.abc import Iterable
+
+import numpy as np
+
+from sprat.arrays import Array
+from sprat.compiler.c_syntax import WIDTH, c_literal, c_type
+
+
+def c_string(text: str) -> str:
+    """A literal with the text's UTF-8 bytes. `?` is escaped, as two of them may start a trigraph."""
+    escapes = {code: f"\\{code:03o}" for code in (*range(32), *range(127, 256))}
+    escapes |= {ord(character): f"\\{character}" for character in '"\\?'}
+    return f'"{text.encode(errors="replace").decode("latin-1").translate(escapes)}"'
+
+
+def comment(*paragraphs: str, indent: str = "") -> str:
+    """A comment that no text can end, extend or hide. Each line of a paragraph is wrapped on its own."""
+    lines: list[str] = []
+    for line in "\n\n".join(filter(None, paragraphs)).split("\n"):
+        line = "".join(character if character.isprintable() else " " for character in line)
+        for risky, safe in (("*/", "* /"), ("/*", "/ *"), ("??", "? ?"), ("??", "? ?")):
+            line = line.replace(risky, safe)
+        hanging = " " * (len(line) - len(line.lstrip())) * 2
+        lines += textwrap.wrap(line, WIDTH - 6 - len(indent), subsequent_indent=hanging) or [""]
+    lines = [f"{line}." if line.endswith("\\") else line for line in lines]
+    if len(lines) == 1:
+        return f"{indent}/* {lines[0]} */\n"
+    return "".join(f"{indent}{line}".rstrip() + "\n" for line in ["/*", *[f" * {s}" for s in lines], " */"])
+
+
+def c_array(declaration: str, items: Iterable[str]) -> str:
+    rows, row = [], "   "
+    for item in items:
+        if len(row) + len(item) + 2 > WIDTH:
+            rows.append(row)
+            row = "   "
+        row += f" {item},"
+    return "\n".join([f"{declaration} = {{", *rows, row, "};\n"])
+
+
+def c_constant(name: str, array: Array) -> str:
+    if not np.isfinite(array).all():
+        raise ValueError(f"The constants of {name} overflow float32. Are the model's weights sound?")
+    size = " * ".join(str(length) for length in array.shape if length > 1) or "1"
+    items = (c_literal(number, array.dtype) for number in array.ravel().tolist())
+    return c_array(f"static const {c_type(array.dtype)} {name}[{size}]", items)
