@@ -229,6 +229,23 @@ def test_a_wide_table_with_missing_values(write):
     assert x.tolist() == values.tolist()
 
 
-def test_importing_the_readers_leaves_duckdb_out():
-    code = "import sys; from sprat.data import read_table, read_recordings; sys.exit('duckdb' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+def test_reading_text_leaves_duckdb_out(write):
+    code = "import sys, sprat; sprat.data.read_table(sys.argv[1], 'kind'); sys.exit('duckdb' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code, write(CLEAN)], check=False).returncode == 0
+
+
+def test_parquet_with_missing_and_written_numbers(tmp_path):
+    rows = "VALUES (1, '2,5', 1, 'u', [1]), (NULL, NULL, NULL, NULL, []), "
+    rows += "(4, 'n/a', 2, 'v', NULL), (5, '7', 2, 'u', [])"
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
+        table = connection.sql(f"SELECT *, 'cat' AS kind FROM ({rows}) AS t(n, text, zip, word, list)")
+        table.to_parquet(str(tmp_path / "a.parquet"))
+        sources = tmp_path / "a.parquet", table.df()
+    for source in sources:
+        dataset = read_table(source, "kind", columns=["n", "text", "zip", "word"], categories=["zip"])
+        assert inputs(dataset).tolist() == [
+            [1, 2.5, 0, 1, 0, 0, 1, 0],
+            [4, 4.75, 1, 0, 0, 1, 0, 0],
+            [4, 4.75, 0, 0, 1, 0, 0, 1],
+            [5, 7, 0, 0, 1, 0, 1, 0],
+        ]

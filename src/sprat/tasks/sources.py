@@ -13,7 +13,7 @@ from sprat.data.tables import Samples, Schema, read_recordings
 from sprat.data.tables.columns import find_triads, is_label_name
 from sprat.data.tables.options import ReadOptions
 from sprat.data.tables.paths import PART_NAMES, PARTS, TABLES, class_from_path, suffix
-from sprat.data.tables.scan import scanning
+from sprat.data.tables.scan import Scanner
 from sprat.data.tables.table import read_rows
 from sprat.tasks.array_files import idx_files, read_idx_parts, read_numpy_parts
 from sprat.tasks.options import DataOptions, FileOptions
@@ -139,11 +139,11 @@ def _read_rows(path: Path, options: DataOptions) -> Samples:
         return read_recordings(path, **options.only("recordings", *common, *cuts))
     given, notes = options.only("a table", *common, "categories"), []
     if options.label is None:
-        with scanning(path, ReadOptions.of(options.of_files()), []) as scanner:
-            named = next(filter(is_label_name, scanner.head.layout.names), None)
-            classes = {class_from_path(source).lower() for source in scanner.sources}
-            if named is None and len(classes) > 1 and not classes <= PARTS.keys():
-                return read_recordings(path, **options.only("recordings", *common))
+        scanner = Scanner(path, ReadOptions.of(options.of_files()), [])
+        named = next(filter(is_label_name, scanner.head.layout.names), None)
+        classes = {class_from_path(source).lower() for source in scanner.sources}
+        if named is None and len(classes) > 1 and not classes <= PARTS.keys():
+            return read_recordings(path, **options.only("recordings", *common))
         if named is not None:
             given["label"], notes = named, [f"The labels are those in the column {named!r}."]
     table = read_rows(path, **given)

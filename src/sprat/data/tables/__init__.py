@@ -1,6 +1,6 @@
 """Reading tables and sensor logs.
 
-Rows travel through paths, text and layout (finding the table), pieces and blocks (DuckDB) and scan
+Rows travel through paths, text and layout (finding the table), pieces, grids and blocks (cells) and scan
 (arrays). columns and choice say what each column is for; table and recordings make the samples.
 """
 

@@ -8,7 +8,7 @@ from sprat.data.tables.choice import SCHEMA_VERSION, Schema
 from sprat.data.tables.options import Overrides, ReadOptions
 from sprat.data.tables.recordings import recordings_like
 from sprat.data.tables.samples import Samples
-from sprat.data.tables.scan import scanning
+from sprat.data.tables.scan import Scanner
 from sprat.data.tables.table import table_like
 
 READERS = {"table": table_like, "recordings": recordings_like}
@@ -42,15 +42,15 @@ def read_like(
     plain = {name: value for name, value in stored.items() if name not in ("header", "skip")}
     if schema["has_header"] and plain != stored and _has_names(source, plain | options, schema["columns"]):
         stored = plain
-    with scanning(source, ReadOptions.of(stored | options), expected) as scanner:
-        return READERS[schema["kind"]](scanner, schema, labels)
+    scanner = Scanner(source, ReadOptions.of(stored | options), expected)
+    return READERS[schema["kind"]](scanner, schema, labels)
 
 
 def _has_names(source: Any, options: dict[str, Any], columns: list[str]) -> bool:
     """Whether the source has a header of its own, whose order counts before that of stored names."""
     try:
-        with scanning(source, ReadOptions.of(options), columns) as scanner:
-            layout = scanner.head.layout
+        scanner = Scanner(source, ReadOptions.of(options), columns)
+        layout = scanner.head.layout
     except ValueError:
         return False
     return bool(layout.header) and all(find_name(name, layout.names) is not None for name in columns)

@@ -1,4 +1,4 @@
-"""One piece of a source as arrays. DuckDB splits it into cells and reads the plain numbers."""
+"""One piece of a source as the arrays that a reading asks for."""
 
 import re
 from typing import NamedTuple
@@ -8,13 +8,12 @@ import numpy as np
 from sprat.arrays import Array
 from sprat.data.tables import cells
 from sprat.data.tables.clock import Clock
-from sprat.data.tables.engine import Connection, Engine
+from sprat.data.tables.grid import Grid
 from sprat.data.tables.options import ReadOptions
-from sprat.data.tables.paths import Source
-from sprat.data.tables.pieces import Piece, TextPiece, TypedPiece
-from sprat.data.tables.row_states import COMMENT, DATA, EMPTY, HEADER, SHORT, TOTAL, state_sql
+from sprat.data.tables.origins import Origins
+from sprat.data.tables.pieces import Piece
 
-MANY_COLUMNS = 100
+_INFINITY = re.compile(r"\s*[-+]?inf(inity)?\s*", re.I)
 
 
 class Plan(NamedTuple):
@@ -34,223 +33,92 @@ class Block(NamedTuple):
     times: Array | None
     texts: list[tuple[Array, list[str]]]
     """For each column, an index a row into its distinct values."""
-    sources: Array
-    lines: Array
+    origins: Origins
     restarts: Array
-    """The rows that follow a repeated header."""
     notes: list[str]
 
 
 class Parser:
-    def __init__(self, plan: Plan, sources: list[Source], options: ReadOptions, engine: Engine) -> None:
-        self.plan, self.sources, self.options, self.engine = plan, sources, options, engine
+    def __init__(self, plan: Plan, options: ReadOptions) -> None:
+        self.plan, self.options = plan, options
         markers = [str(marker) for marker in options.missing or ()]
         self.missing_words = {cells.key(marker) for marker in markers}
         self.missing_numbers = [value for marker in markers if (value := cells.number(marker)) is not None]
-        self.known: dict[int, str] = {}
-        """Texts by their hash. Fetching hashes is several times as fast as making Python strings."""
 
     def __call__(self, piece: Piece) -> Block:
-        import duckdb
+        plan = self.plan
+        target = [] if plan.target is None else [plan.target]
+        clock = plan.clock.columns if plan.clock else ()
+        at = _positions(piece, [*plan.numbers, *target, *plan.texts, *clock])
+        grid = piece.open(sorted({*at.values()}))
 
-        with self.engine.connect() as connection, piece.relation(connection, self.engine.folder) as relation:
-            reading = _Reading(self, piece, connection, relation)
-            try:
-                return reading.block()
-            except duckdb.Error as error:
-                raise reading.explain(str(error)) from None
+        def numbers(names: list[str]) -> Array:
+            return self._numbers(grid, names, [at[name] for name in names], piece.layout.decimal)
 
-
-class _Reading:
-    def __init__(self, parser: Parser, piece: Piece, connection: Connection, relation: str) -> None:
-        self.parser, self.piece, self.connection, self.relation = parser, piece, connection, relation
-        self.sources = np.repeat([s.source for s in piece.spans], [s.length for s in piece.spans])
-        self.lines = np.concatenate([np.arange(s.first, s.first + s.length) for s in piece.spans])
-        self.positions = {name: position for position, name in enumerate(piece.layout.names)}
-
-    def block(self) -> Block:
-        plan = self.parser.plan
-        numeric = plan.numbers + ([] if plan.target is None else [plan.target])
-        texts = [self._text(name) for name in plan.texts]
-        clock = [plan.clock.sql(self._text, self._cast)] if plan.clock else []
-        # With many columns, planning a query costs more than running it, so it is kept plain.
-        is_wide = len(numeric) > MANY_COLUMNS
-        if is_wide and isinstance(self.piece, TextPiece):
-            self.connection.execute("PRAGMA disable_optimizer")
-        state = state_sql(self.piece.layout) if isinstance(self.piece, TextPiece) else f"{DATA}::TINYINT"
-        states, *found = self._fetch(
-            [
-                state,
-                *map(self._cast if is_wide else self._number, numeric),
-                *(f"hash({text})" for text in texts),
-                *clock,
-            ]
-        )
-        if len(states) != len(self.lines):
-            self._count_lines()
-        notes = self._check(states)
-        kept = states == DATA
-        if is_wide and (gappy := [k for k in range(len(numeric)) if np.ma.is_masked(found[k][kept])]):
-            for k, column in zip(gappy, self._fetch([self._number(numeric[k]) for k in gappy]), strict=True):
-                found[k] = column
-        rows = slice(None) if kept.all() else np.flatnonzero(kept)
-        values = self._numbers(numeric, found[: len(numeric)], kept)[:, rows]
-        hashes = [column[rows] for column in found[len(numeric) :][: len(texts)]]
-        restarts = np.cumsum(kept)[states == HEADER] if HEADER in states else np.zeros(0, np.int64)
         return Block(
-            np.ascontiguousarray(values[: len(plan.numbers)].T),
-            None if plan.target is None else values[-1].copy(),
-            np.ma.filled(found[-1], np.nan)[rows] if clock else None,
-            self._look_up(texts, hashes, self.parser.known),
-            self.sources[rows],
-            self.lines[rows],
-            restarts,
-            notes,
+            numbers(plan.numbers),
+            numbers(target)[:, 0] if target else None,
+            plan.clock.read(grid, [at[name] for name in clock]) if plan.clock else None,
+            [grid.texts(at[name]) for name in plan.texts],
+            grid.origins,
+            grid.restarts,
+            grid.notes,
         )
 
-    def _fetch(self, expressions: list[str]) -> list[Array]:
-        chosen = ", ".join(f"{expression} AS e{k}" for k, expression in enumerate(expressions))
-        return list(self.connection.execute(f"SELECT {chosen} FROM {self.relation}").fetchnumpy().values())
-
-    def _position(self, name: str) -> int:
-        names = self.piece.layout.names
-        position = self.positions[name] if name in self.positions else cells.find_name(name, names)
-        if position is None:
-            where = self.parser.sources[self.piece.spans[0].source].name
-            raise ValueError(
-                f"{where} has no column {name!r}, only {cells.listing(names)}. All files need the same "
-                "columns; choose those that they share with columns=."
-            )
-        return position
-
-    def _text(self, name: str) -> str:
-        return f"coalesce(c{self._position(name)}::VARCHAR, '')"
-
-    def _cast(self, name: str, kind: str = "FLOAT") -> str:
-        position = self._position(name)
-        cell = f"c{position}"
-        if isinstance(self.piece, TypedPiece) and not self.piece.numeric[position]:
-            cell += "::VARCHAR"
-        if self.piece.layout.decimal == ",":
-            cell = f"CASE WHEN NOT contains({cell}, '.') THEN replace({cell}, ',', '.') END"
-        return f"try_cast({cell} AS {kind})"
-
-    def _number(self, name: str) -> str:
-        """NaN for the commonest missing values, which saves reading the piece again for them."""
-        cell = f"c{self._position(name)}"
-        missing = f"{cell} IS NULL" if isinstance(self.piece, TypedPiece) else f"{cell} IN ('', 'NA', '?')"
-        return f"coalesce({self._cast(name)}, CASE WHEN {missing} THEN 'nan'::FLOAT END)"
-
-    def _count_lines(self) -> None:
-        """Quoted cells hold line breaks, or a quote is never closed."""
-        whole = f"concat({', '.join(f'c{k}' for k in range(self.piece.layout.width + 2))})"
-        heights = self._fetch([f"len(string_split({whole}, chr(10)))"])[0]
-        starts = np.cumsum(heights) - heights
-        if heights.sum() != len(self.lines):
-            row = min(starts[-1], len(self.lines) - 1) if len(starts) else 0
-            raise ValueError(f"{self._place(row)}: a quote is opened and never closed. Remove or close it.")
-        self.sources, self.lines = self.sources[starts], self.lines[starts]
-
-    def _place(self, row: int) -> str:
-        return self.parser.sources[int(self.sources[row])].place(self.lines[row])
-
-    def _check(self, states: Array) -> list[str]:
-        """Refuse rows of another length, and keep 'Total' as data unless it ends its file."""
-        for row in np.flatnonzero(states >= SHORT)[:1]:
-            raise self._uneven(row, "fewer" if states[row] == SHORT else "more")
-        notes = [
-            f"Left out comments, as in {self._place(row)}." for row in np.flatnonzero(states == COMMENT)[:1]
-        ]
-        if TOTAL in states:
-            filled = np.flatnonzero((states != EMPTY) & (states != COMMENT))
-            last = filled[np.diff(self.sources[filled], append=-1) != 0]
-            totals = np.flatnonzero(states == TOTAL)
-            if np.isin(totals, last).all():
-                notes.append(f"Left out the totals in {self._place(totals[0])}.")
-            else:
-                states[totals] = DATA
-        return notes
-
-    def _uneven(self, row: int, how: str) -> ValueError:
-        return ValueError(
-            f"{self._place(row)} has {how} cells than the table's {len(self.piece.layout.names)} columns. "
-            "Mend or remove that line. If the table was misjudged, give separator=, header= or skip=."
-        )
-
-    def explain(self, message: str) -> ValueError:
-        if line := re.search(r"Error on Line: (\d+)", message):
-            row = min(int(line[1]), len(self.lines)) - 1
-            if "Expected Number of Columns" in message:
-                return self._uneven(row, "more")
-            return ValueError(f"{self._place(row)} has a quote out of place. Write a quote in a cell as two.")
-        return ValueError(f"The rows from {self._place(0)} on cannot be read: {message.splitlines()[0]}")
-
-    def _look_up(
-        self, expressions: list[str], hashes: list[Array], known: dict[int, str]
-    ) -> list[tuple[Array, list[str]]]:
-        columns = [_factorised(column) for column in hashes]
-        new = [
-            e for e, (_, keys) in zip(expressions, columns, strict=True) if not all(k in known for k in keys)
-        ]
-        if new:
-            lists = ", ".join(f"list(DISTINCT {expression})" for expression in new)
-            query = (
-                f"SELECT hash(text), text FROM (SELECT unnest(flatten([{lists}])) text FROM {self.relation})"
-            )
-            known.update(self.connection.execute(query).fetchall())
-        return [(codes, [known[key] for key in keys]) for codes, keys in columns]
-
-    def _numbers(self, names: list[str], columns: list[Array], kept: Array) -> Array:
-        """(columns, rows). Cells that DuckDB could not read are judged one distinct text at a time."""
-        values = np.empty((len(names), len(kept)), np.float32)
-        failed = {}
-        for k, column in enumerate(columns):
-            values[k] = np.ma.filled(column, np.nan)
-            if np.ma.isMaskedArray(column) and (mask := column.mask & kept).any():
-                failed[k] = np.flatnonzero(mask)
-        if failed:
-            texts = [f"if({self._number(names[k])} IS NULL, {self._text(names[k])}, '')" for k in failed]
-            hashes = self._fetch([f"hash({text})" for text in texts])
-            found = self._look_up(
-                texts, [h[rows] for h, rows in zip(hashes, failed.values(), strict=True)], {}
-            )
-            for (k, rows), (codes, distinct) in zip(failed.items(), found, strict=True):
-                read = [self._odd_number(cell) for cell in distinct]
-                for index in np.flatnonzero(np.array([value is None for value in read])[codes])[:1]:
-                    raise self._not_a_number(rows[index], names[k], distinct[codes[index]])
-                values[k, rows] = np.array(read)[codes]
-        if self.parser.missing_numbers:
-            values[np.isin(values, np.array(self.parser.missing_numbers, np.float32))] = np.nan
-        if (infinite := np.isinf(values)).any():
-            if "inf" not in self.parser.missing_words:
-                for k, row in np.argwhere(infinite & kept)[:1]:
-                    raise ValueError(
-                        f"{self._place(row)}: {names[k]!r} is infinite, or too large for float32. Mend it, "
-                        "or give missing=['inf']."
-                    )
-            values[infinite] = np.nan
+    def _numbers(self, grid: Grid, names: list[str], columns: list[int], decimal: str) -> Array:
+        """Cells that are no plain numbers are judged one distinct text at a time."""
+        with np.errstate(over="ignore"):
+            values = grid.numbers(columns, np.float32)
+            is_odd = np.isinf(values)
+            for k in np.flatnonzero(is_odd.any(0)) if is_odd.any() else ():
+                rows = np.flatnonzero(is_odd[:, k])
+                codes, texts = grid.texts(columns[k], rows)
+                read = np.array([self._odd_number(text, decimal) for text in texts], np.float32)
+                if "inf" in self.missing_words:
+                    read[np.isinf(read) & [_is_numeral(text) for text in texts]] = np.nan
+                for first in np.flatnonzero(np.isinf(read)[codes])[:1]:
+                    raise _refusal(grid.origins.place(rows[first]), names[k], texts[codes[first]])
+                values[rows, k] = read[codes]
+            if self.missing_numbers:
+                values[np.isin(values, np.array(self.missing_numbers, np.float32))] = np.nan
         return values
 
-    def _odd_number(self, cell: str) -> float | None:
-        if cells.is_missing(cell) or cells.key(cell) in self.parser.missing_words:
+    def _odd_number(self, cell: str, decimal: str) -> float:
+        """Infinite if it has no value that float32 can hold."""
+        if cells.is_missing(cell) or (self.missing_words and cells.key(cell) in self.missing_words):
             return np.nan
-        decimal = self.piece.layout.decimal
-        if cells.has_two_readings(cell) and decimal not in cell and self.parser.options.decimal is None:
-            return None
-        return cells.number(cell, decimal)
+        if cells.has_two_readings(cell) and decimal not in cell and self.options.decimal is None:
+            return np.inf
+        return np.inf if (value := cells.number(cell, decimal)) is None else value
 
-    def _not_a_number(self, row: int, name: str, cell: str) -> ValueError:
-        start = f"{self._place(row)}: {cell.strip()[:80]!r} in the column {name!r}"
-        if cells.has_two_readings(cell):
-            return ValueError(f"{start} may be a fraction or thousands. Give decimal=',' or decimal='.'.")
+
+def _positions(piece: Piece, wanted: list[str]) -> dict[str, int]:
+    names = piece.layout.names
+    positions = {name: position for position, name in enumerate(names)}
+    for name in wanted:
+        if name not in positions:
+            if (position := cells.find_name(name, names)) is None:
+                raise ValueError(
+                    f"{piece.where} has no column {name!r}, only {cells.listing(names)}. All files need the "
+                    "same columns; choose those that they share with columns=."
+                )
+            positions[name] = position
+    return {name: positions[name] for name in wanted}
+
+
+def _is_numeral(cell: str) -> bool:
+    return not cells.has_two_readings(cell) and bool(_INFINITY.fullmatch(cell) or cells.number(cell))
+
+
+def _refusal(place: str, name: str, cell: str) -> ValueError:
+    if _is_numeral(cell):
         return ValueError(
-            f"{start} is not a number. Mend it, list it in missing= if it stands for no value, leave the "
-            "column out with columns=, or in a table list the column in categories=."
+            f"{place}: {name!r} is infinite, or too large for float32. Mend it, or give missing=['inf']."
         )
-
-
-def _factorised(hashes: Array) -> tuple[Array, list[int]]:
-    """Labels and ids come in long runs, so only the first of each run is sorted."""
-    starts = np.flatnonzero(np.concatenate([[True], hashes[1:] != hashes[:-1]])[: len(hashes)])
-    keys, codes = np.unique(hashes[starts], return_inverse=True)
-    return np.repeat(codes.astype(np.int32), np.diff(starts, append=len(hashes))), keys.tolist()
+    start = f"{place}: {cell.strip()[:80]!r} in the column {name!r}"
+    if cells.has_two_readings(cell):
+        return ValueError(f"{start} may be a fraction or thousands. Give decimal=',' or decimal='.'.")
+    return ValueError(
+        f"{start} is not a number. Mend it, list it in missing= if it stands for no value, leave the "
+        "column out with columns=, or in a table list the column in categories=."
+    )

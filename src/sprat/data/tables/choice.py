@@ -6,6 +6,7 @@ from sprat.data.tables import cells
 from sprat.data.tables.blocks import Plan
 from sprat.data.tables.clock import Clock
 from sprat.data.tables.columns import Columns, Kind
+from sprat.data.tables.doubts import doubts, rounded
 from sprat.data.tables.labels import Labels, is_target, known_labels, new_labels
 from sprat.data.tables.scan import Rows, Scanner
 
@@ -97,7 +98,7 @@ def choose(
     ]
     if label is not None and is_target(found.numbers(label), task):
         task = "values"
-        if fault := found.rounded([label]):
+        for fault in doubts(found, [label], rounded):
             raise ValueError(f"The target {fault}")
     return Choice(used, categorical, label, task, group, left_out, kinds)
 

@@ -3,12 +3,15 @@
 import contextlib
 import itertools
 import re
-from collections.abc import Callable
 from datetime import datetime
 from typing import NamedTuple
 
+import numpy as np
+
+from sprat.arrays import Array
 from sprat.data.tables.cells import is_date_or_time, number, words
-from sprat.data.tables.engine import literal
+from sprat.data.tables.engine import connect, literal
+from sprat.data.tables.grid import Grid
 
 SECONDS = {
     word: seconds
@@ -50,16 +53,27 @@ class Clock(NamedTuple):
     is_counter: bool = False
     """A count of rows shows gaps, but no rate."""
 
-    def sql(self, text: Callable[[str], str], value: Callable[[str, str], str]) -> str:
+    def read(self, grid: Grid, columns: list[int]) -> Array:
+        """Each row's time, in seconds if the unit is known. It is NaN where it cannot be read."""
         if self.formats is None:
-            return f"{value(self.columns[0], 'DOUBLE')} * {self.seconds or 1}::DOUBLE"
-        cell = " || ' ' || ".join(f"trim({text(name)})" for name in self.columns)
+            times = grid.numbers(columns, np.float64)[:, 0]
+            return np.where(np.isinf(times), np.nan, times * (self.seconds or 1))
+        codes, texts = grid.texts(columns[0])
+        if len(columns) > 1:
+            others, hours = grid.texts(columns[1])
+            pairs = zip(codes.tolist(), others.tolist(), strict=True)
+            codes, texts = np.arange(len(codes)), [f"{texts[a].strip()} {hours[b].strip()}" for a, b in pairs]
+        cells = "SELECT trim(unnest(string_split(?, chr(0)))) AS cell"
+        with connect() as connection:
+            found = connection.execute(f"SELECT {self._sql()} AS time FROM ({cells})", ["\0".join(texts)])
+            return np.asarray(np.ma.filled(found.fetchnumpy()["time"], np.nan)[codes])
+
+    def _sql(self) -> str:
         if self.formats:
-            return f"epoch(try_strptime({cell}, [{', '.join(map(literal, self.formats))}]))"
+            return f"epoch(try_strptime(cell, [{', '.join(map(literal, self.formats))}]))"
         # Without an offset the time is taken as UTC, whatever zone this computer is in.
-        has_offset = rf"regexp_matches({cell}, ':[\d.]+ ?[-+]\d')"
-        zoned, plain = (f"epoch_us(try_cast({cell} AS {kind}))" for kind in ("TIMESTAMPTZ", "TIMESTAMP"))
-        return f"if({has_offset}, {zoned}, {plain}) / 1e6"
+        zoned, plain = (f"epoch_us(try_cast(cell AS {kind}))" for kind in ("TIMESTAMPTZ", "TIMESTAMP"))
+        return rf"if(regexp_matches(cell, ':[\d.]+ ?[-+]\d'), {zoned}, {plain}) / 1e6"
 
 
 def choose_clock(times: dict[str, list[str]], counters: list[str]) -> Clock | None:

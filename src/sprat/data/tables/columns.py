@@ -2,7 +2,6 @@
 
 import enum
 import itertools
-import operator
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from sprat.arrays import Array
 from sprat.data.tables import cells
 from sprat.data.tables.clock import SECONDS
 from sprat.data.tables.options import as_list
@@ -87,7 +87,7 @@ class Columns:
         taken += [] if group is None else [self.find(group, "the group")]
         return next((name for name in self.names if is_label_name(name) and name not in taken), None)
 
-    def numbers(self, name: str) -> list[float] | None:
+    def numbers(self, name: str) -> Array | None:
         """The first values of a column of numbers, or None for a column of text."""
         return self._numbers[name]
 
@@ -97,7 +97,7 @@ class Columns:
             return Kind.EMPTY
         parts = cells.words(name)
         core = "".join(word for word in parts if word not in NUMBER_WORDS)
-        is_whole = values is None or 0.9 * len(values) < sum(value.is_integer() for value in values)
+        is_whole = values is None or 0.9 * len(values) < _count_whole(values)
         repeats = len(set(column)) < len(column)
         if self._is_time(name, parts):
             return Kind.TIME
@@ -131,11 +131,11 @@ class Columns:
         is_unix = any(1e9 < values[0] / scale < 3e9 for scale in (1, 1e3, 1e6, 1e9))
         return is_unix or (name == "0" and _is_even(values) and values[1] - values[0] != 1)
 
-    def _counts_rows(self, name: str, core: str, values: list[float]) -> bool:
+    def _counts_rows(self, name: str, core: str, values: Array) -> bool:
         if core in COUNTERS or (not core and not name.isdigit()):
-            return _rises(values) and 2 * len(set(values)) > len(values)
+            return _rises(values) and 2 * len(np.unique(values)) > len(values)
         if name == "0" and self.has_header:  # the index of a data frame, in any order
-            return len(set(values)) == len(values)
+            return len(np.unique(values)) == len(values)
         # Under any other name it is a first column that counts, or a long rise of serial numbers, and
         # no measurement may rise likewise.
         rises = _counts_up if name == self.names[0] and _counts_up(values) else _always_rises
@@ -157,78 +157,46 @@ class Columns:
         is_named = core in SUBJECTS | RECORDINGS | COUNTERS or ID_WORDS.intersection(parts)
         return not (is_named or self._is_time(name, parts) or not (core or name.isdigit()))
 
-    def sentinel(self, names: list[str]) -> str | None:
-        """A note on a value such as -999 that lies far below all others again and again."""
-        for name in names:
-            values = self._numbers[name] or [0.0]
-            low = min(values)
-            above = min((value for value in values if value > low), default=low)
-            if low <= -99 and low.is_integer() and values.count(low) > 2 and above > low / 4:
-                return f"{name!r} is often {low:g}. If that stands for no value, give missing=[{low:g}]."
-        return None
 
-    def staircase(self, names: list[str]) -> str | None:
-        """A note on a channel that holds 0, 1, 2 and so on, each for many rows."""
-        for name in names:
-            values = self._numbers[name] or [0.0]
-            steps = np.diff(values)
-            if values[0] in (0, 1) and np.isin(steps, (0, 1)).all() and 2 <= steps.sum() <= len(steps) / 8:
-                return (
-                    f"{name!r} is an input, but counts up as the number of a recording or a person does. "
-                    "If it is one, give it as group=, or the score may be too high."
-                )
-        return None
-
-    def rounded(self, names: list[str]) -> str | None:
-        """A message on a column whose changes are too small beside its offset for float32."""
-        for name in names:
-            values = np.array(self._numbers[name] or [0.0])
-            with np.errstate(all="ignore"):  # reading reports what is out of range
-                if 4 * np.std(values - values.astype(np.float32)) > np.ptp(values) / 4 > 0:
-                    return (
-                        f"{name!r} varies too little around {values[0]:.6g} for float32, which keeps 7 "
-                        "digits. Subtract that offset from the column."
-                    )
-        return None
-
-
-def _as_numbers(column: list[str]) -> list[float] | None:
+def _as_numbers(column: list[str]) -> Array | None:
     """A few strays leave a column numeric, so that they are reported and not made into categories."""
     try:
         if "_" not in "".join(column):
-            return list(map(float, column))
+            return np.array(column, np.float64)
     except ValueError:
         pass
     read = {cell: cells.number(cell) for cell in set(column)}
-    values = [value for cell in column if (value := read[cell]) is not None]
+    values = np.array([value for cell in column if (value := read[cell]) is not None])
     strays = sum(value is None for value in read.values())
     if len(values) >= 0.9 * len(column) or len(read) - strays >= 4 * strays + (len(column) > 20):
         return values
-    if len(read) - strays > 12 and 3 * sum(not value.is_integer() for value in values) > len(column):
+    if len(read) - strays > 12 and 3 * (len(values) - _count_whole(values)) > len(column):
         return values
     measures = [found for cell in read if (found := _WITH_UNIT.fullmatch(cell))]
     if len(measures) > max(0.9 * len(read), 12) and len({(m[1], m[3]) for m in measures}) == 1:
-        return [cells.number(found[2]) or 0.0 for found in measures]
+        return np.array([cells.number(found[2]) or 0.0 for found in measures])
     return None
 
 
-def _rises(values: list[float]) -> bool:
-    steps = list(map(operator.sub, values[1:], values))
-    ups, downs = sum(step > 0 for step in steps), sum(step < 0 for step in steps)
-    return ups > 4 * downs
+def _count_whole(values: Array) -> int:
+    return int(np.count_nonzero(values == np.floor(values)))
 
 
-def _is_even(values: list[float]) -> bool:
-    steps = sorted(map(operator.sub, values[1:], values))
-    return len(steps) >= 7 and 0 < steps[len(steps) * 9 // 10] < 1.5 * steps[len(steps) // 10]
+def _rises(values: Array) -> bool:
+    return bool(np.count_nonzero(values[1:] > values[:-1]) > 4 * np.count_nonzero(values[1:] < values[:-1]))
 
 
-def _counts_up(values: list[float] | None) -> bool:
-    return values is not None and _is_even(values) and values[1] - values[0] == 1
+def _is_even(values: Array) -> bool:
+    steps = np.sort(np.diff(values[np.isfinite(values)]))
+    return len(steps) >= 7 and bool(0 < steps[len(steps) * 9 // 10] < 1.5 * steps[len(steps) // 10])
 
 
-def _always_rises(values: list[float] | None) -> bool:
-    return values is not None and len(values) >= 100 and all(map(operator.lt, values, values[1:]))
+def _counts_up(values: Array | None) -> bool:
+    return values is not None and _is_even(values) and bool(values[1] == values[0] + 1)
+
+
+def _always_rises(values: Array | None) -> bool:
+    return values is not None and len(values) >= 100 and bool((values[1:] > values[:-1]).all())
 
 
 def is_label_name(name: str) -> bool:

@@ -46,12 +46,12 @@ def fit(data: Rows, columns: list[str], rows: Array | None) -> Encoding:
     numeric = [name for name in columns if name not in data.texts]
     every = int(chosen.sum()) * len(numeric) // CELLS_FOR_MEDIANS + 1
     sample = np.concatenate(
-        [data.numbers[part][np.flatnonzero(chosen[part])[::every]] for part in sweep(data.numbers)]
+        [data.numbers[part].take(np.flatnonzero(chosen[part])[::every], 0) for part in sweep(data.numbers)]
     )
     fill = {}
-    for name, values in zip(numeric, sample.T, strict=True):
-        values = values[~np.isnan(values)]
-        fill[name] = float(np.median(values)) if len(values) else 0.0
+    ordered = np.sort(sample.T.copy())  # faster than np.median, and NaN comes last
+    for name, values, count in zip(numeric, ordered, (~np.isnan(ordered)).sum(1).tolist(), strict=True):
+        fill[name] = (float(values[(count - 1) // 2]) + float(values[count // 2])) / 2 if count else 0.0
     categories: dict[str, list[str | None]] = {}
     for name in columns:
         if name in data.texts:
@@ -82,9 +82,9 @@ def encode(data: Rows, encoding: Encoding) -> Array:
     for part in sweep(numbers, *(text.codes for text in texts.values()), row_bytes=4 * sum(widths)):
         block = np.zeros((part.stop - part.start, sum(widths)), np.float32)
         block[:, [firsts[name] for name in numeric]] = np.where(np.isnan(numbers[part]), fill, numbers[part])
+        starts = np.arange(len(block)) * block.shape[1]
         for name, text in texts.items():
-            places = inputs[name][text.codes[part]]
-            known = np.flatnonzero(places >= 0)
-            block[known, firsts[name] + places[known]] = 1
+            places = inputs[name].take(text.codes[part])
+            block.ravel()[(starts + firsts[name] + places)[places >= 0]] = 1
         x.append(block)
     return x.finish()

@@ -7,8 +7,9 @@ import numpy as np
 from sprat.arrays import Array
 from sprat.data.dataset import MOST_CLASSES
 from sprat.data.tables import cells
+from sprat.data.tables.origins import Origins
 from sprat.data.tables.paths import Source, class_from_path
-from sprat.data.tables.scan import Origins, Text
+from sprat.data.tables.scan import Text
 from sprat.data.tables.spool import Spool, recode
 
 MOST_NUMBERED_CLASSES = 20
@@ -28,11 +29,11 @@ def check_task(task: str | None) -> None:
         raise ValueError(f"task must be 'classes' or 'values', not {task!r}.")
 
 
-def is_target(first_values: list[float] | None, task: str | None) -> bool:
+def is_target(first_values: Array | None, task: str | None) -> bool:
     """Whether the first rows already show that the label is a quantity."""
     if task is not None:
         return task == "values"
-    distinct = set(first_values or ())
+    distinct = set(() if first_values is None else first_values.tolist())
     return len(distinct) > MOST_NUMBERED_CLASSES and (
         not all(value.is_integer() for value in distinct) or max(distinct) - min(distinct) > MOST_CLASSES
     )
@@ -102,8 +103,10 @@ def _first_place(text: Text, value: str, origins: Origins) -> str:
 def _class_names(sources: list[Source], classes: list[Any] | None) -> list[str]:
     """Given one class's folder, or a file from it, the names of the files say nothing."""
     names, known = [class_from_path(source) for source in sources], set(map(cells.key, classes or ()))
+    if sources[0].folders or not known:
+        return names
     folders = [source.content.absolute().parent.name for source in sources]
-    if sources[0].folders or not known.issuperset(map(cells.key, folders)):
+    if not known.issuperset(map(cells.key, set(folders))):
         return names
     are_classes = known.issuperset(map(cells.key, names)) and not "".join(names).isdigit()
     return names if are_classes else folders

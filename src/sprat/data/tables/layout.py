@@ -1,9 +1,10 @@
 """Finding the table in the first lines of a text file."""
 
 import csv
+import functools
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from sprat.data.tables.cells import decimal_mark, find_name, is_date_or_time, is_missing, number, tidy
@@ -26,15 +27,12 @@ class Row(NamedTuple):
     line: int
     """Counted from 0."""
     cells: list[str]
-
-    @property
-    def used(self) -> int:
-        """The number of cells, without a trailing run of empty ones."""
-        return next((k + 1 for k in reversed(range(len(self.cells))) if not is_void(self.cells[k])), 0)
+    used: int
+    """The number of cells, without a trailing run of empty ones."""
 
     @property
     def is_comment(self) -> bool:
-        return self.cells[0].startswith(COMMENT_MARKS) and not re.fullmatch(SPREADSHEET_ERROR, self.cells[0])
+        return starts_comment(self.cells[0])
 
 
 class Layout(NamedTuple):
@@ -50,11 +48,15 @@ class Layout(NamedTuple):
     """The most cells seen in a row, with the empty ones at its end."""
 
 
+def starts_comment(cell: str) -> bool:
+    return cell.startswith(COMMENT_MARKS) and not re.fullmatch(SPREADSHEET_ERROR, cell)
+
+
 def is_void(cell: str) -> bool:
     return not cell.strip(" ,;\t")
 
 
-def split_lines(lines: Sequence[str], separator: str) -> list[Row]:
+def _split(lines: Sequence[str], separator: str) -> list[Row]:
     """The rows that are not empty."""
     if separator == " ":
         lines = [" ".join(line.split()) for line in lines]
@@ -62,8 +64,11 @@ def split_lines(lines: Sequence[str], separator: str) -> list[Row]:
     rows, line = [], 0
     try:
         for cells in reader:
-            if not all(map(is_void, cells)):
-                rows.append(Row(line, [cell.strip() for cell in cells]))
+            cells, used = list(map(str.strip, cells)), len(cells)
+            while used and is_void(cells[used - 1]):
+                used -= 1
+            if used:
+                rows.append(Row(line, cells, used))
             line = reader.line_num
     except csv.Error:  # an open quote ends the sample; reading the whole file reports it with its line
         pass
@@ -74,8 +79,9 @@ def find_layout(lines: Sequence[str], options: ReadOptions, expected: Sequence[s
     """`expected` has names that the header should hold, which settles doubts about the row that it is."""
     offset = options.skip or 0
     lines = lines[offset : offset + LINES_SEARCHED]
-    separator = options.separator or _separator(lines)
-    rows = split_lines(lines, separator)
+    split = functools.cache(functools.partial(_split, lines))
+    separator = options.separator or _separator("".join(lines), split)
+    rows = split(separator)
     body = _body(rows)
     if not body:
         raise ValueError(f"{where} has no rows{f' after the {offset} lines skipped' if offset else ''}.")
@@ -145,14 +151,13 @@ def _body(rows: list[Row]) -> list[Row]:
     return rows[len(rows) // 2 :][-min(max(len(rows) // 8, 6), ROWS_COMPARED) :]
 
 
-def _separator(lines: Sequence[str]) -> str:
+def _separator(text: str, split: Callable[[str], list[Row]]) -> str:
     """The one that cuts rows evenly and leaves the most characters inside numbers."""
-    text = "".join(lines)
     scores: dict[str, tuple[int, int]] = {}
     for separator in "\t;|, ":
         if separator not in text or (separator == " " and scores):
             continue
-        rows = split_lines(lines, separator)
+        rows = split(separator)
         if not (body := _body(rows)):
             continue
         widths = [len(row.cells) for row in body]

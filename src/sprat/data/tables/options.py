@@ -44,7 +44,7 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.separator is not None:
             self.separator = SEPARATOR_NAMES.get(self.separator, self.separator)
-            if not isinstance(self.separator, str) or len(self.separator) != 1 or self.separator in '"\r\n':
+            if not isinstance(self.separator, str) or len(self.separator) != 1 or self.separator in '"\r\n\0':
                 raise ValueError(f"separator must be one character, or 'tab', not {self.separator!r}.")
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"decimal must be '.' or ',', not {self.decimal!r}.")

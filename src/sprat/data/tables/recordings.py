@@ -13,11 +13,12 @@ from sprat.data.tables import cells, copies, splits
 from sprat.data.tables.choice import Choice, Schema, choose, choose_like
 from sprat.data.tables.clock import Clock, choose_clock
 from sprat.data.tables.columns import Columns, Kind, find_triads
+from sprat.data.tables.doubts import doubts, rounded, sentinel, staircase
 from sprat.data.tables.labels import Labels, check_task, labels_from_paths
 from sprat.data.tables.options import Overrides, ReadOptions
 from sprat.data.tables.paths import doubts_about_classes
 from sprat.data.tables.samples import Samples
-from sprat.data.tables.scan import Rows, Scanner, scanning
+from sprat.data.tables.scan import Rows, Scanner
 from sprat.data.tables.splits import Division
 from sprat.data.tables.spool import changes
 from sprat.data.tables.timing import Timing, common_step, measure
@@ -123,17 +124,14 @@ def read_recordings(
         None if max_gap is None else real_number(max_gap, "max_gap", 0),
         real_number(rate_tolerance, "rate_tolerance", 0),
     )
-    with scanning(path, ReadOptions.of(options), [label, group]) as scanner:
-        found = Columns(scanner.full_head())
-        notes = []
-        if label is None and (label := found.label(columns, group)):
-            notes.append(f"The labels are those in the column {label!r}.")
-        choice = choose(found, label, group, columns, None, task, {Kind.NUMBER})
-        recordings = _read(
-            scanner, found, choice._replace(task=choice.task or "classes"), cutting, None, True
-        )
-    doubts = [check(choice.columns) for check in (found.sentinel, found.rounded, found.staircase)]
-    recordings.notes += filter(None, [*notes, *doubts])
+    scanner = Scanner(path, ReadOptions.of(options), [label, group])
+    found = Columns(scanner.full_head())
+    notes = []
+    if label is None and (label := found.label(columns, group)):
+        notes.append(f"The labels are those in the column {label!r}.")
+    choice = choose(found, label, group, columns, None, task, {Kind.NUMBER})
+    recordings = _read(scanner, found, choice._replace(task=choice.task or "classes"), cutting, None, True)
+    recordings.notes += notes + doubts(found, choice.columns, sentinel, rounded, staircase)
     return recordings
 
 

@@ -89,10 +89,12 @@ class Samples(Dataset):
         return self._divide_ungrouped(samples, labels, test_ratio, seed)
 
     def _units(self, name: str, samples: Any) -> Array:
-        codes = self._data.texts[name].codes
-        units = np.asarray(codes[self.rows_of(samples)])
+        """Numbered by their names, so that a split does not depend on how the file is written."""
+        codes, values = self._data.texts[name]
+        ranks = np.argsort(np.argsort(np.array(values, object))).astype(np.int32)
+        units = ranks.take(codes[self.rows_of(samples)])
         release(codes)
-        return units
+        return np.asarray(units)
 
     def _files(self, samples: Array) -> Array:
         return np.asarray(self._data.origins.locate(self.rows_of(samples))[0])

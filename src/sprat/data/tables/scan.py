@@ -1,10 +1,8 @@
 """Reading all rows of all sources, with pieces parsed on other threads while the next is unpacked."""
 
-import tempfile
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,9 +12,9 @@ from sprat.arrays import Array
 from sprat.compiler.cpus import usable_cpus
 from sprat.data.tables import cells
 from sprat.data.tables.blocks import Block, Parser, Plan
-from sprat.data.tables.engine import Engine
 from sprat.data.tables.options import ReadOptions
-from sprat.data.tables.paths import Source, find_sources
+from sprat.data.tables.origins import Origins
+from sprat.data.tables.paths import find_sources
 from sprat.data.tables.pieces import HEAD_ROWS, Cutter, Head
 from sprat.data.tables.spool import Spool, sweep
 
@@ -40,28 +38,6 @@ class Text(NamedTuple):
         return counts
 
 
-class Origins(NamedTuple):
-    """Where rows came from, as runs: row `starts[k]` is line `lines[k]` of source `files[k]`."""
-
-    sources: list[Source]
-    starts: Array
-    files: Array
-    lines: Array
-
-    def locate(self, rows: Any) -> tuple[Any, Any]:
-        """The source and the line of each row."""
-        runs = np.searchsorted(self.starts, rows, "right") - 1
-        return self.files[runs], self.lines[runs] + (rows - self.starts[runs])
-
-    def place(self, row: Any) -> str:
-        file, line = self.locate(row)
-        return self.sources[int(file)].place(line)
-
-    @property
-    def file_starts(self) -> Array:
-        return np.asarray(self.starts[np.diff(self.files, prepend=-1) != 0])
-
-
 class Rows(NamedTuple):
     numbers: Array
     target: Array | None
@@ -83,13 +59,14 @@ class _Names:
         self._by_key: dict[str, int] = {}
 
     def append(self, codes: Array, distinct: list[str]) -> None:
-        # The commonest spelling comes first, and so names the value.
-        for index in np.argsort(-np.bincount(codes, minlength=len(distinct)), kind="stable").tolist():
-            if (cell := distinct[index]) not in self._by_cell:
-                value = cells.tidy(cell)
-                if value in cells.MISSING_LABELS or cells.key(value) in self.missing:
-                    value = ""
-                self._by_cell[cell] = self._by_key.setdefault(cells.key(value), len(self.values))
+        if new := [index for index, cell in enumerate(distinct) if cell not in self._by_cell]:
+            counts = np.bincount(codes).tolist()
+            for index in sorted(new, key=lambda k: -counts[k]):  # the commonest spelling names the value
+                value = cells.tidy(distinct[index])
+                key = cells.key(value)
+                if value in cells.MISSING_LABELS or key in self.missing:
+                    value = key = ""
+                self._by_cell[distinct[index]] = self._by_key.setdefault(key, len(self.values))
                 if len(self._by_key) > len(self.values):
                     self.values.append(value)
         if len(self.values) > MOST_TEXTS:
@@ -97,12 +74,15 @@ class _Names:
                 f"The column {self.name!r} has over {MOST_TEXTS:,} different values, too many for "
                 "categories or groups. Leave it out with columns=, or give task='values' if it is the label."
             )
-        self.codes.append(np.array([self._by_cell[cell] for cell in distinct], np.int32)[codes])
+        self.codes.append(np.array([self._by_cell[cell] for cell in distinct], np.int32).take(codes))
 
 
 class Scanner:
-    def __init__(self, cutter: Cutter) -> None:
-        self.cutter, self.sources, self.options = cutter, cutter.sources, cutter.options
+    def __init__(self, given: Any, options: ReadOptions, expected: Sequence[object] = ()) -> None:
+        """`expected` has columns that the caller will ask for."""
+        self.sources, self.options = find_sources(given), options
+        names = [name for name in expected if isinstance(name, str) and cells.number(name) is None]
+        self.cutter = Cutter(self.sources, options, names)
         self.missing = {cells.key(marker) for marker in self.options.missing or ()}
         self.head = self._head()
 
@@ -136,11 +116,10 @@ class Scanner:
         return self.head._replace(columns=list(columns.values()))
 
     def _blocks(self, plan: Plan) -> Iterator[Block]:
-        parser = Parser(plan, self.sources, self.options, self.cutter.engine)
+        parser = Parser(plan, self.options)
         threads = min(usable_cpus(), MOST_THREADS)
         pending: deque[Future[Block]] = deque()
         with ThreadPoolExecutor(threads) as pool:
-            pool.submit(self.cutter.engine.connect)  # starts DuckDB while the first piece is unpacked
             for piece in self.cutter.pieces():
                 pending.append(pool.submit(parser, piece))
                 while pending and (len(pending) > threads + 1 or pending[0].done()):
@@ -155,17 +134,11 @@ class Scanner:
         layout = self.head.layout
         if self.options.skip is None and layout.skip > bool(layout.header):
             notes.append(f"The data of {self.head.where} starts on line {layout.skip + 1}.")
-        last = (-1, -1)
         for block in self._blocks(plan):
             notes += block.notes
             restarts.append(block.restarts + numbers.count)
-            if not len(block.lines):
-                continue
-            starts = np.flatnonzero(
-                np.diff(block.sources, prepend=last[0]) | (np.diff(block.lines, prepend=last[1]) - 1)
-            )
-            runs.append(np.stack([starts + numbers.count, block.sources[starts], block.lines[starts]], 1))
-            last = block.sources[-1], block.lines[-1]
+            _, starts, files, lines = block.origins
+            runs.append(np.stack([starts + numbers.count, files, lines], 1))
             for spool, rows in (numbers, block.numbers), (target, block.target), (times, block.times):
                 if rows is not None:
                     spool.append(rows)
@@ -180,20 +153,7 @@ class Scanner:
             None if plan.target is None else target.finish(),
             None if plan.clock is None else times.finish(),
             {column.name: Text(column.codes.finish(), column.values) for column in texts},
-            Origins(sources, *runs.finish().T.copy()),
+            Origins(sources, *runs.finish().T).merged(),
             restarts.finish(),
             list({note.split(" in ")[0]: note for note in reversed(notes)}.values()),
         )
-
-
-@contextmanager
-def scanning(given: Any, options: ReadOptions, expected: Sequence[object]) -> Iterator[Scanner]:
-    """`expected` has columns that the caller will ask for."""
-    sources = find_sources(given)
-    names = [name for name in expected if isinstance(name, str) and cells.number(name) is None]
-    with tempfile.TemporaryDirectory(prefix="sprat-") as folder:
-        engine = Engine(Path(folder))
-        try:
-            yield Scanner(Cutter(sources, options, names, engine))
-        finally:
-            engine.close()

@@ -10,7 +10,7 @@ import numpy as np
 from sprat.arrays import Array
 
 MOST_IN_MEMORY = 1 << 26
-BLOCK_BYTES = 1 << 24
+BLOCK_BYTES = 1 << 21
 
 
 class Spool:
@@ -18,21 +18,25 @@ class Spool:
 
     def __init__(self, dtype: Any, *row_shape: int) -> None:
         self.dtype, self.row_shape = np.dtype(dtype), row_shape
-        self.count = 0
-        self._memory = bytearray()
+        self.count, self._size = 0, 0
+        self._memory = np.empty(0, np.uint8)
         self._file: IO[bytes] | None = None
 
     def append(self, rows: Array) -> None:
-        self.count += len(rows)
-        data = np.ascontiguousarray(rows, self.dtype).reshape(-1).view(np.uint8).data
-        if self._file is None and len(self._memory) + len(data) > MOST_IN_MEMORY:
+        data = np.ascontiguousarray(rows, self.dtype).reshape(-1).view(np.uint8)
+        end = self._size + len(data)
+        if self._file is None and end > MOST_IN_MEMORY:
             self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed by finish)
-            self._file.write(self._memory)
-            self._memory = bytearray()
-        if self._file is None:
-            self._memory += data
+            self._file.write(self._memory[: self._size].data)
+            self._memory = np.empty(0, np.uint8)
+        if self._file is not None:
+            self._file.write(data.data)
         else:
-            self._file.write(data)
+            if end > len(self._memory):  # room costs nothing until it is used, and NumPy asks for huge pages
+                self._memory, old = np.empty(min(8 * end, MOST_IN_MEMORY), np.uint8), self._memory
+                self._memory[: self._size] = old[: self._size]
+            self._memory[self._size : end] = data
+        self.count, self._size = self.count + len(rows), end
 
     def finish(self) -> Array:
         """The rows, read-only."""
@@ -74,7 +78,7 @@ def recode(codes: Array, table: Array) -> Array:
     """`table[codes]`, spooled."""
     spool = Spool(table.dtype)
     for rows in sweep(codes):
-        spool.append(table[codes[rows]])
+        spool.append(table.take(codes[rows]))
     return spool.finish()
 
 

@@ -12,10 +12,11 @@ from sprat.data.tables import copies, encoding, splits
 from sprat.data.tables.cells import listing
 from sprat.data.tables.choice import Choice, Schema, choose, choose_like
 from sprat.data.tables.columns import Columns, Kind, find_triads
+from sprat.data.tables.doubts import doubts, rounded, sentinel
 from sprat.data.tables.labels import Labels, check_task, spelt_twice
 from sprat.data.tables.options import Overrides, ReadOptions
 from sprat.data.tables.samples import Samples
-from sprat.data.tables.scan import Rows, Scanner, scanning
+from sprat.data.tables.scan import Rows, Scanner
 from sprat.data.tables.splits import Division
 from sprat.data.tables.spool import changes, sweep
 from sprat.data.tables.windows import cuts
@@ -145,15 +146,13 @@ def read_rows(
 ) -> Table:
     """As `read_table`, but the label is optional."""
     check_task(task)
-    with scanning(path, ReadOptions.of(options), [label]) as scanner:
-        found = Columns(scanner.full_head())
-        choice = choose(found, label, group, columns, categories, task, {Kind.NUMBER, Kind.CATEGORY})
-        data = scanner.read(choice.plan([]))
-        labels = choice.labels(data)
-        table = Table(data, choice, labels, choice.schema("table", scanner, labels))
-    table.notes += filter(
-        None, [found.sentinel(choice.columns), found.rounded(choice.columns), *_filled(data, choice)]
-    )
+    scanner = Scanner(path, ReadOptions.of(options), [label])
+    found = Columns(scanner.full_head())
+    choice = choose(found, label, group, columns, categories, task, {Kind.NUMBER, Kind.CATEGORY})
+    data = scanner.read(choice.plan([]))
+    labels = choice.labels(data)
+    table = Table(data, choice, labels, choice.schema("table", scanner, labels))
+    table.notes += doubts(found, choice.columns, sentinel, rounded) + _filled(data, choice)
     if task is None and len(table.classes or ()) > 2 and _is_a_scale(table.classes or []):
         table.notes.append(
             f"The numbers in {choice.label!r} count as classes. If they are a quantity, give task='values'."

@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import lzma
+import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,15 +13,19 @@ from pathlib import Path
 from typing import IO, Any
 
 from sprat.data.tables.cells import listing
-from sprat.data.tables.engine import Engine, literal, local_file
 from sprat.data.tables.options import ReadOptions
 from sprat.data.tables.paths import WORKBOOKS, suffix
 
-OPENERS: dict[str, Any] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+OPENERS: dict[str, Any] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open, ".zst": zstd.open}
 
 
 @contextmanager
-def open_text(path: Path, options: ReadOptions, engine: Engine) -> Iterator[IO[str]]:
+def open_text(path: Path, options: ReadOptions) -> Iterator[IO[str]]:
     """Every kind of line end reads as a line feed."""
     packing = path.suffix.lower()
     if packing in WORKBOOKS:
@@ -28,39 +33,18 @@ def open_text(path: Path, options: ReadOptions, engine: Engine) -> Iterator[IO[s
         return
     if suffix(path) in (".tar", ".tgz", ".zip"):
         raise ValueError(f"{path} is an archive. Unpack it and give the folder.")
-    plain = _unpack_zstd(path, engine) if packing == ".zst" else path
     try:
-        with OPENERS.get(packing, open)(plain, "rt", encoding=options.encoding or "utf-8") as stream:
+        with OPENERS.get(packing, open)(path, "rt", encoding=options.encoding or "utf-8") as stream:
             yield stream
     except UnicodeError:
         raise ValueError(
             f"{path} is not {options.encoding or 'UTF-8'} text. If it is a table, give its encoding=, such "
             "as 'cp1252' or 'utf-16'."
         ) from None
-    except (EOFError, lzma.LZMAError, zlib.error, OSError) as error:
+    except (EOFError, lzma.LZMAError, zlib.error, zstd.ZstdError, OSError) as error:
         if getattr(error, "errno", None):  # from the system, not from unpacking
             raise
         raise ValueError(f"{path} is damaged, cut short or not a {packing} file: {error}") from None
-
-
-def _unpack_zstd(path: Path, engine: Engine) -> Path:
-    """The standard library has no Zstandard before Python 3.14, so DuckDB copies the lines out."""
-    import duckdb
-
-    status = path.stat()
-    plain = engine.folder / f"{status.st_dev}-{status.st_ino}.txt"
-    if not plain.exists():
-        whole_lines = "header = false, delim = chr(1), quote = '', escape = ''"
-        with engine.connect() as connection:
-            try:
-                connection.sql(
-                    f"FROM read_csv({local_file(connection, path)}, {whole_lines}, auto_detect = false, "
-                    "columns = {line: 'VARCHAR'}, compression = 'zstd', hive_partitioning = false)"
-                ).query("lines", f"COPY lines TO {literal(str(plain))} (HEADER 0, DELIM '\1', QUOTE '')")
-            except duckdb.Error as error:
-                reason = str(error).splitlines()[0]
-                raise ValueError(f"{path} is damaged or is not UTF-8 text in Zstandard: {reason}") from None
-    return plain
 
 
 def _workbook(path: Path, name: str | None) -> IO[str]:

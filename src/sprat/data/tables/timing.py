@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sprat.arrays import Array
-from sprat.data.tables.scan import Origins
+from sprat.data.tables.origins import Origins
 from sprat.data.tables.spool import release
 
 ROWS_AT_ONCE = 1 << 20
@@ -29,6 +29,11 @@ def measure(times: Array, starts: Array, max_gap: float | None) -> Timing:
     for start, stop in itertools.pairwise([*starts.tolist(), len(times)]):
         for first in range(start, stop - 1, ROWS_AT_ONCE):
             stretch = times[first : min(first + ROWS_AT_ONCE + 1, stop)]
+            jumps = stretch[1:] - stretch[:-1]
+            least = jumps.min()
+            if least > 0 and jumps.max() <= min(2.5 * least, math.inf if max_gap is None else max_gap):
+                steps.append((first, len(stretch), float(stretch[-1] - stretch[0]) / len(jumps)))
+                continue  # the usual case, which needs no sorting
             timed = np.flatnonzero(np.isfinite(stretch))
             ticks = np.flatnonzero(np.diff(stretch[timed])) + 1
             if not len(ticks):

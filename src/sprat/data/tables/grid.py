@@ -1,0 +1,34 @@
+"""The cells of one piece of a source, whether that is text, Parquet or a frame."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from sprat.arrays import Array
+from sprat.data.tables.origins import Origins
+
+
+class Grid(ABC):
+    """Rows of data, with columns by position."""
+
+    origins: Origins
+    restarts: Array
+    """The rows that follow a repeated header."""
+    notes: list[str]
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def numbers(self, columns: Sequence[int], dtype: DTypeLike) -> Array:
+        """(rows, columns): NaN for an empty cell, and infinite for any but a plain number."""
+
+    @abstractmethod
+    def texts(self, column: int, rows: Array | None = None) -> tuple[Array, list[str]]:
+        """For each of the rows, or of all, an index into the distinct texts, which come second."""
+
+    def first_cells(self, column: int, count: int) -> list[str]:
+        codes, texts = self.texts(column, np.arange(min(count, len(self))))
+        return list(map([text.strip() for text in texts].__getitem__, codes.tolist()))
