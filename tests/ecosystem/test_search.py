@@ -1,5 +1,9 @@
+import ctypes
 import json
+import os
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +16,7 @@ from sprat import data
 from sprat.cli.app import app
 from sprat.tasks.options import DataOptions
 from sprat.tasks.parts import read_and_split
-from sprat.tasks.search import jobs, journal
+from sprat.tasks.search import jobs, journal, workers
 from sprat.tasks.search.folds import make_folds
 
 RANDOM = np.random.default_rng(0)
@@ -81,6 +85,31 @@ def test_two_processes_give_the_same_scores(found):
     assert sprat.search((X, Y), **QUICK | {"jobs": 2, "trials": 3}).trials == found.trials[:3]
 
 
+def test_a_process_that_dies_is_a_clear_error():
+    with pytest.raises(ChildProcessError, match="memory"), workers.on_cores(None, 2) as run:
+        list(run([(lambda work: os._exit(9),)]))
+
+
+KILLED = """
+import os, time
+from sprat.tasks.search.workers import on_cores
+def job(work):
+    print("busy", flush=True)
+    time.sleep(60)
+with on_cores(None, 2) as run:
+    list(run([(job,)]))
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Only there can a process tell that it is an orphan.")
+def test_no_process_outlives_a_killed_search():
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([sys.executable, "-c", KILLED], **pipes) as search:
+        assert search.stdout.readline() == b"busy\n"
+        search.kill()
+        search.communicate(timeout=20)  # the pipe ends with the last process that has inherited it
+
+
 def test_a_diverged_trial_is_passed_over(monkeypatch):
     fit = jobs.fit
     monkeypatch.setattr(
@@ -97,6 +126,7 @@ def test_a_diverged_trial_is_passed_over(monkeypatch):
         ({"max_ram": 1}, "smallest takes"),
         ({"trials": 10**9}, "at most"),
         ({"label": "y"}, "does not apply"),
+        ({"name": "9 lives"}, "C symbol"),
         ({"ray": "auto"}, "Leave jobs out"),
     ],
 )
@@ -143,6 +173,14 @@ def test_folds_of_arrays_keep_their_groups():
         assert not set(groups[train.indices]) & set(groups[val.indices])
 
 
+def test_copies_stay_on_one_side_of_a_fold():
+    result = sprat.search((np.tile(X, (3, 1)), np.tile(Y, 3)), **QUICK | {"trials": 1})
+    folds, rule = make_folds(result.parts, 3, 0)
+    assert rule == "3 folds at random, with copies together"
+    for train, val in folds:
+        assert len(val) > 250 and not set(train.indices % len(X)) & set(val.indices % len(X))
+
+
 def test_the_command_saves_a_regression_that_reads_its_table(tmp_path):
     table, out = tmp_path / "table.csv", tmp_path / "best.safetensors"
     np.savetxt(table, np.c_[X, 100 + 9 * X[:, 0]], "%.4f", ",", header="a,b,c,d,e,f,y", comments="")
@@ -152,3 +190,13 @@ def test_the_command_saves_a_regression_that_reads_its_table(tmp_path):
     assert abs(sprat.predict(sprat.load(out), table).ravel() - 100 - 9 * X[:, 0]).mean() < 2
     assert f"R2 {facts['r2']:.3f}" in CliRunner().invoke(app, command).stdout
     assert (tmp_path / "best.search.jsonl").exists()
+
+    if not shutil.which("cc"):
+        pytest.skip("There is no C compiler.")
+    subprocess.run(["cc", "-shared", "-fPIC", facts["c"], "-o", tmp_path / "c.so", "-lm"], check=True)
+    predict, arena = ctypes.CDLL(str(tmp_path / "c.so")).model_predict, np.zeros(facts["ram_bytes"], np.uint8)
+    x, y = data.collate.collate(list(read_and_split(table, DataOptions(label="y")).test))
+    found = np.empty_like(y, np.float32).reshape(-1, 1)
+    for sample, output in zip(x, found, strict=True):
+        predict(sample.ctypes, output.ctypes, arena.ctypes)
+    assert 1 - ((found.ravel() - y.ravel()) ** 2).mean() / y.var() == pytest.approx(facts["r2"], abs=1e-7)

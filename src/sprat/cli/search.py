@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -55,8 +54,12 @@ def search(
     jobs: Annotated[int | None, Option(min=1, help="Local processes. By default one a core.")] = None,
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="Run the trials on this Ray cluster.")] = None,
     out: Annotated[
-        Path | None, Option(help="The winner's file. The search resumes from NAME.search.jsonl beside it.")
+        Path | None,
+        Option(
+            help="The winner's file. Its C goes into OUT_c/, and the search resumes from OUT.search.jsonl."
+        ),
     ] = None,
+    name: Annotated[str, Option(help="Names the C files, and starts each C symbol.")] = "model",
     as_json: AsJson = False,
     options: DataOptions,
 ) -> None:
@@ -79,6 +82,7 @@ def search(
             model=model,
             epochs=epochs,
             seed=seed,
+            name=name,
             jobs=jobs,
             ray=ray,
             journal=journal,
@@ -86,12 +90,14 @@ def search(
         )
     target = out or free_name()  # the name may have been taken since
     found.model.save(target)
-    facts: dict[str, Any] = {**found.facts(), "model": str(target)}
+    # A later export would calibrate on other samples, so the C that was scored is kept.
+    folder = target.parent / f"{target.stem}_c"
+    found.export.write(folder)
+    facts: dict[str, Any] = {**found.facts(), "model": str(target), "c": str(folder / f"{name}.c")}
     print(json.dumps(facts) if as_json else f"{_frontier_text(found)}\n{score_text(facts)}")
-    command = ["sprat", "export", str(target), "--out", "firmware", *["--int8", str(data)] * facts["int8"]]
     sizes = f"{facts['flash_bytes']:,} bytes of flash and {facts['ram_bytes']:,} of RAM"
     form = "int8" if facts["int8"] else "float"
-    (say if as_json else print)(plain(f"Saved {target}: {sizes} in {form}. For C: {shlex.join(command)}"))
+    (say if as_json else print)(plain(f"Saved {target}, and as {facts['c']} in {form}: {sizes}"))
 
 
 def _frontier_text(found: "Search") -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from sprat.arrays import Array
 from sprat.data import Dataset, Subset, TensorDataset
-from sprat.data.tables import Part, Samples
+from sprat.data.tables import Part, Samples, copies
 from sprat.samples import storage_of
 from sprat.tasks.parts import Parts
 
@@ -21,6 +21,8 @@ def make_folds(parts: Parts, count: int, seed: int) -> tuple[list[Fold], str]:
         ], "the data's own validation part"
     whole = parts.train
     whole = Part(whole, np.arange(len(whole)), "") if isinstance(whole, Samples) else whole
+    grouped = None if isinstance(whole, Part) or whole.groups is not None else _grouped_by_copies(whole)
+    whole = grouped or whole
     for fewer in range(min(count, len(whole)), 1, -1):
         if blocks := _blocks(whole, fewer, seed):
             root, rows = _rooted(whole)[0], [_rooted(block)[1] for block in blocks]
@@ -28,8 +30,23 @@ def make_folds(parts: Parts, count: int, seed: int) -> tuple[list[Fold], str]:
             folds: list[Fold] = [
                 (Subset(root, a), Subset(root, b)) for a, b in zip(others, rows, strict=True)
             ]
-            return folds, f"{fewer} folds {_rule(blocks[0])}"
+            return (
+                folds,
+                f"{fewer} folds {'at random, with copies together' if grouped else _rule(blocks[0])}",
+            )
     raise ValueError("The training part is too small to cross-validate. Give more groups or samples.")
+
+
+def _grouped_by_copies(dataset: Dataset) -> Dataset | None:
+    """If samples repeat. A copy on the other side of a fold would favour the model that memorises most."""
+    root, rows = _rooted(dataset)
+    if not (storage := storage_of(root)):
+        return None
+    if (originals := copies.originals([storage.fields[0].array], rows, dataset.class_labels())) is None:
+        return None
+    groups = np.zeros(len(root), np.int64)
+    groups[rows] = originals
+    return Subset(TensorDataset(*storage.fields, classes=dataset.classes, groups=groups), rows)
 
 
 def _blocks(rest: Dataset, count: int, seed: int) -> list[Dataset] | None:

@@ -30,11 +30,12 @@ class Work:
     schema: Schema
     seed: int
     int8: bool
+    name: str
 
     def exported(self, model: Sequential, calibration: Dataset) -> CExport:
         """What int8 loses shows in the score, so it is no error here."""
         int8 = calibration if self.int8 else None
-        return export_c(model, None, name="model", int8=int8, max_drop=1e38)
+        return export_c(model, None, name=self.name, int8=int8, max_drop=1e38)
 
 
 def fit_budget(work: Work, recipe: Recipe, max_flash: float, max_ram: float) -> dict[str, Any]:

@@ -97,6 +97,7 @@ def search(
     model: str | None = None,
     epochs: int | None = None,
     seed: int = 0,
+    name: str = "model",
     jobs: int | None = None,
     ray: str | None = None,
     journal: PathLike | None = None,
@@ -107,23 +108,23 @@ def search(
 
     Trials run in `jobs` processes, or on the Ray cluster at the address `ray`, with the same results.
     With `journal`, a file, the same call carries on after a crash. `say` is told of the progress.
-    `options`, such as `label=` and `group=`, say how a path is read.
+    `name` starts each symbol of the export. `options`, such as `label=`, say how a path is read.
     """
-    for name, count, least, most in ("trials", trials, 1, MOST_TRIALS), ("folds", folds, 2, MOST_FOLDS):
-        if whole_number(count, name, least) > most:
-            raise ValueError(f"{name} must be at most {most:,}, not {count:,}.")
+    for option, count, least, most in ("trials", trials, 1, MOST_TRIALS), ("folds", folds, 2, MOST_FOLDS):
+        if whole_number(count, option, least) > most:
+            raise ValueError(f"{option} must be at most {most:,}, not {count:,}.")
     if ray is not None and jobs is not None:
         raise ValueError("A Ray cluster uses all its cores. Leave jobs out.")
     flash, ram = (
-        math.inf if limit is None else whole_number(limit, name)
-        for name, limit in (("max_flash", max_flash), ("max_ram", max_ram))
+        math.inf if limit is None else whole_number(limit, option)
+        for option, limit in (("max_flash", max_flash), ("max_ram", max_ram))
     )
     optuna, tell = require("optuna", "search"), say or (lambda text: None)
     parts = _parts(data, DataOptions(**options), None if test is None else Path(test), check_seed(seed))
     base = default_recipe(parts.schema, len(parts.train), model)
     base = base if epochs is None else replace(base, epochs=whole_number(epochs, "epochs"))
     halves, validation = make_folds(parts, folds, seed)
-    work = Work(halves, parts.schema, seed, int8 and base.model != "vit")  # attention has no int8 form
+    work = Work(halves, parts.schema, seed, int8 and base.model != "vit", name)  # attention has no int8 form
     tell(f"Searching in {'int8' if work.int8 else 'float'}, validated on {validation}")
     jobs = None if jobs is None else whole_number(jobs, "jobs")
     done: list[Trial] = []
@@ -147,9 +148,7 @@ def search(
         tell(f"Training {best.recipe}")
         trained, _ = fit(best.recipe, parts.train, parts.schema, seed=seed)
         export = work.exported(trained, parts.train)
-        if (
-            export.flash_bytes <= flash and export.arena_bytes <= ram
-        ):  # the trained weights have the last word
+        if export.flash_bytes <= flash and export.arena_bytes <= ram:  # trained weights have the last word
             result = score(trained, parts.test)
             result = in_int8(result, export, parts.test) if work.int8 else result
             return Search(trained, export, best, result, done, validation, parts)

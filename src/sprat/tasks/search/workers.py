@@ -1,8 +1,12 @@
 """Running jobs on this machine's cores or on a Ray cluster. Results come back as they are finished."""
 
 import logging
+import os
 import socket
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
@@ -25,8 +29,27 @@ def _done(work: Work, position: int, job: Job) -> tuple[int, Any]:
 @contextmanager
 def on_cores(work: Work, count: int | None) -> Iterator[Workers]:
     joblib = require("joblib", "search")
-    with joblib.Parallel(count or usable_cpus(), return_as="generator_unordered", batch_size=1) as parallel:
-        yield lambda jobs: parallel(joblib.delayed(_done)(work, *numbered) for numbered in enumerate(jobs))
+    with joblib.parallel_config("loky", initializer=_end_with, initargs=(os.getpid(),)):
+        parallel = joblib.Parallel(count or usable_cpus(), return_as="generator_unordered", batch_size=1)
+    try:
+        with parallel:
+            yield lambda jobs: parallel(joblib.delayed(_done)(work, *each) for each in enumerate(jobs))
+    except BrokenExecutor as error:
+        raise ChildProcessError(
+            "A process of the search has died. If memory ran out, run it again with a smaller jobs=."
+        ) from error
+
+
+def _end_with(parent: int) -> None:
+    """joblib's processes would outlive a search that is killed, and hold its data for minutes."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    if os.name == "posix":  # elsewhere an orphan keeps its parent's number
+        threading.Thread(target=watch, daemon=True).start()
 
 
 @contextmanager
