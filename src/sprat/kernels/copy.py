@@ -15,6 +15,7 @@ from sprat.compiler import (
     shuffle,
     vector_width,
 )
+from sprat.compiler.ir import conform
 
 Convert = Callable[[Value], Value]
 
@@ -73,7 +74,7 @@ def _transposed(rows: list[Tensor]) -> list[Value]:
     groups of four lanes that every CPU does quickly.
     """
     width = max(4, 1 << (len(rows) - 1).bit_length())
-    loaded = [row[Index().spread(4)] for row in rows]
+    loaded = [conform(row[Index().spread(4)], row.dtype, 4) for row in rows]  # a stride of 0 loads one value
     loaded += loaded[-1:] * (width - len(rows))
     a, b, c, d = (_joined(loaded[k::4]) for k in range(4))
 
