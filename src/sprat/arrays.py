@@ -17,7 +17,7 @@ _LARGEST = float(np.finfo(np.float32).max)
 def as_array(values: object, name: str = "The input") -> Array:
     """A NumPy view of an array, data frame or CPU tensor, or an array of a list."""
     if isinstance(values, np.ndarray):
-        if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        if hasattr(values, "mask") and np.ma.is_masked(values):  # NumPy imports `ma` when it is named
             raise ValueError(f"{name} has masked values. Fill them in or drop those samples.")
         return np.asarray(values)
     if hasattr(values, "detach"):  # PyTorch refuses to show a tensor that has a gradient

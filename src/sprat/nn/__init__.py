@@ -1,5 +1,6 @@
 """Layers and models."""
 
+from sprat.nn import runner  # noqa: F401 (a fork during its import on first use would hang)
 from sprat.nn.activations import GELU, LeakyReLU, ReLU, Sigmoid, SiLU, Softmax, Tanh
 from sprat.nn.attention import Attention
 from sprat.nn.conv import Conv1D, Conv2D

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from sprat.arrays import Array
 from sprat.compiler import Shape, Tensor
-from sprat.nn.parameter import Parameter, Weight
+from sprat.nn.parameter import Parameter, Weight, made_once
 
 if TYPE_CHECKING:
     from sprat.nn.graph import Backward, Graph
@@ -133,12 +133,11 @@ class Layer:
         self._revision += 1
         Edits.count += 1
 
-    @cached_property
+    @made_once
     def _runner(self) -> Runner:
         from sprat.nn.runner import Runner  # which builds on layers
 
-        runner: Runner = vars(self).setdefault("_runner", Runner(self))  # threads may get here together
-        return runner
+        return Runner(self)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name.startswith("_") or name in DESCRIPTIVE or isinstance(getattr(type(self), name, None), Weight):

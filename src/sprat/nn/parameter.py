@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import numpy as np
 from numpy.random import default_rng
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 Initialiser = Callable[[Shape, int], Any]  # of a shape and a random key
 MOST_ELEMENTS = 1 << 30
+Made = TypeVar("Made")
 
 
 def _constant(number: float, shape: Shape, key: int) -> float:
@@ -40,6 +41,15 @@ def he(shape: Shape, key: int) -> Array:
 zeros, ones, small = partial(_constant, 0.0), partial(_constant, 1.0), partial(_normal, 0.02)
 
 
+class made_once(cached_property[Made]):
+    """Threads that come together get the same object, and there is no lock for a fork to inherit."""
+
+    if not TYPE_CHECKING:
+
+        def __get__(self, instance, owner=None):
+            return self if instance is None else vars(instance).setdefault(self.attrname, self.func(instance))
+
+
 class Parameter:
     """Its arrays are made on first use and never move, so compiled programs can hold their addresses."""
 
@@ -49,13 +59,13 @@ class Parameter:
         self.shape, self.initialiser, self.learned = shape, initialiser, learned
         self.key = 0
 
-    @cached_property
+    @made_once
     def value(self) -> Array:
         value = aligned_zeros(self.shape)
         value[...] = self.initialiser(self.shape, self.key)
         return value
 
-    @cached_property
+    @made_once
     def grad(self) -> Array:
         return aligned_zeros(self.shape)
 
