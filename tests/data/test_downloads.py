@@ -1,10 +1,14 @@
 import gzip
 import hashlib
+import io
 import pickle
+import resource
 import struct
 import subprocess
 import sys
+import tarfile
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -12,7 +16,7 @@ import numpy as np
 import pytest
 
 from sprat import data
-from sprat.data import catalog, download
+from sprat.data import catalog, download, transfer
 
 DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
 FIRST = "train-images-idx3-ubyte.gz"
@@ -28,12 +32,16 @@ class Handler(BaseHTTPRequestHandler):
             return
         content = server.files[folder, name]
         self.send_response(200)
-        self.send_header("Content-Length", str(len(content)))
+        if fault != "unannounced cut":
+            self.send_header("Content-Length", str(len(content)))
+        self.send_header("Content-Encoding", "gzip")  # as some servers say of any .gz file
         self.end_headers()
         self.wfile.write(content[:20])
         if fault == "together":
             server.barrier.wait(30)
-        if fault != "cut":
+        if fault == "stall":
+            self.rfile.read()
+        elif fault not in ("cut", "unannounced cut"):
             self.wfile.write(content[20:][::-1] if fault == "wrong" else content[20:])
 
     def log_message(self, *args):
@@ -78,14 +86,24 @@ def test_a_set_is_downloaded_once_and_kept_apart_in_the_cache(server, tmp_path, 
     assert len(server.requests) == len(files_in(tmp_path)) == 8
 
 
-@pytest.mark.parametrize(("fault", "reason"), [("403", "403"), ("cut", "IncompleteRead"), ("wrong", "hash")])
-def test_a_bad_response_is_tried_again_and_never_kept(server, tmp_path, fault, reason):
-    server.faults = [fault] * 3
-    with pytest.raises(OSError, match=reason):
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [
+        ("403", "403"),
+        ("cut", "IncompleteRead"),
+        ("wrong", "hash"),
+        ("unannounced cut", "20 bytes"),
+        ("stall", "timed out"),
+    ],
+)
+def test_a_bad_response_is_tried_again_and_never_kept(server, tmp_path, monkeypatch, fault, reason):
+    server.faults = [fault] * 3 if fault != "stall" else [fault] * 2
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=reason):
+        patch.setattr(transfer, "TIMEOUTS", 0.05 if fault == "stall" else 60)
         data.download_mnist(tmp_path, mirror=f"{server.url}/MNIST")
     assert files_in(tmp_path) == []
     assert pixel(data.download_mnist(tmp_path, mirror=f"{server.url}/MNIST")) == 51
-    assert server.requests.count(FIRST) == 4
+    assert server.requests.count(FIRST) == 4 - (fault == "stall")
 
 
 def test_the_next_address_takes_over(server, tmp_path, monkeypatch):
@@ -134,6 +152,74 @@ def test_two_processes_download_at_once(server, tmp_path):
     assert [process.communicate(timeout=60)[0] for process in processes] == ["3\n"] * 2
     assert server.requests[:2] == [FIRST] * 2
     assert files_in(tmp_path) == sorted(file.name for file in catalog.MNIST.files)
+
+
+def test_a_killed_download_leaves_nothing_behind_the_next(server, tmp_path):
+    server.faults = ["stall"]
+    command = [
+        sys.executable,
+        "-c",
+        DOWNLOADER,
+        pickle.dumps(catalog.MNIST).hex(),
+        tmp_path,
+        f"{server.url}/MNIST",
+    ]
+    with subprocess.Popen(command) as process:
+        while not server.requests and process.poll() is None:
+            time.sleep(0.01)
+        process.kill()
+    assert files_in(tmp_path) == [f".{FIRST}.0.partial"]
+    assert pixel(data.download_mnist(tmp_path)) == 51
+    assert files_in(tmp_path) == sorted(file.name for file in catalog.MNIST.files)
+
+
+def test_a_full_disk_is_not_blamed_on_the_network(server, tmp_path):
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(OSError, match=f"Make room.*{FIRST}"), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "stderr", io.StringIO())  # pytest's own is a file
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10, before[1]))
+        try:
+            data.download_mnist(tmp_path)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert (server.requests, files_in(tmp_path)) == ([FIRST], [])
+
+
+def test_a_cache_that_cannot_be_written_costs_only_time(server, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()  # nothing can be written below a file, even by root
+    monkeypatch.setattr(download, "cache_folder", lambda: tmp_path / "file")
+    with pytest.warns(UserWarning, match="not kept"):
+        assert pixel(data.download_mnist()) == 51
+    with pytest.raises(NotADirectoryError, match="file"):
+        data.download_mnist(tmp_path / "file/mine")
+
+
+def test_an_endless_answer_is_cut_off(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(transfer, "MOST_BYTES", 30)
+    with pytest.raises(OSError, match="more than 30 bytes"):
+        data.download_mnist(tmp_path)
+
+
+def test_others_may_read_a_download_as_the_umask_allows(server, tmp_path):
+    (tmp_path / "plain").touch()
+    data.download_mnist(tmp_path)
+    assert (tmp_path / FIRST).stat().st_mode == (tmp_path / "plain").stat().st_mode
+
+
+def test_an_archives_odd_members_are_neither_followed_nor_written(server, tmp_path, monkeypatch):
+    (tmp_path / "secret").write_bytes(bytes(3074))
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w:gz") as archive:
+        for name in "../train.bin", f"{tmp_path}/outside":
+            archive.add(tmp_path / "secret", name)
+        link = tarfile.TarInfo("test.bin")
+        link.type, link.linkname = tarfile.SYMTYPE, str(tmp_path / "secret")
+        archive.addfile(link)
+    server.files["cifar", "odd.tar.gz"] = buffer.getvalue()
+    file = catalog.File("odd.tar.gz", hashlib.sha256(buffer.getvalue()).hexdigest())
+    monkeypatch.setitem(catalog.CIFAR, 100, catalog.CIFAR[100]._replace(files=(file,)))
+    with pytest.raises(OSError, match=r"lacks test\.bin"):
+        data.download_cifar100(tmp_path / "data", mirror=f"{server.url}/cifar")
+    assert files_in(tmp_path) == ["odd.tar.gz", "secret"]
 
 
 def test_real_mnist_through_a_mirror(real_data, tmp_path, closed_port, server, monkeypatch):

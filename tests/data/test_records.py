@@ -143,9 +143,11 @@ sprat.data.write_patch_records([(np.zeros((6, 6, 3)), 0)] * 5, sys.argv[1], 2)
 
 
 @pytest.mark.parametrize("renames", [1, 2])
-def test_a_killed_writer_never_leaves_a_mix_of_old_and_new(folder, renames):
+def test_a_killed_writer_leaves_the_old_records(folder, renames):
+    before = [(x.tolist(), y) for x, y in data.PatchRecords(folder)]
     shutil.copy(folder / "images.bin", folder / ".images.bin.0.partial")
-    assert subprocess.run([sys.executable, "-c", DYING_WRITER, folder, str(renames)]).returncode == 9
-    with pytest.raises(FileNotFoundError, match="not whole"):
-        data.PatchRecords(folder, shape=(9, 12))
-    assert not list(folder.glob(".images.bin.*"))
+    for _ in range(2):
+        assert subprocess.run([sys.executable, "-c", DYING_WRITER, folder, str(renames)]).returncode == 9
+        assert [(x.tolist(), y) for x, y in data.PatchRecords(folder)] == before
+    data.write_patch_records([(np.zeros((2, 2)), 0)], folder, 2)
+    assert not list(folder.glob(".*"))

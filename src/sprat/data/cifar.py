@@ -1,6 +1,8 @@
 """CIFAR-10 and CIFAR-100, in the binary and in the pickled version."""
 
+import io
 import lzma
+import shutil
 import tarfile
 import zlib
 from pathlib import Path, PurePosixPath
@@ -121,7 +123,8 @@ def _unpack(path: Path) -> dict[str, bytes]:
                         break
                     name = PurePosixPath(member.name).name
                     if name in wanted and member.isfile() and (content := archive.extractfile(member)):
-                        files[name] = content.read()
+                        shutil.copyfileobj(content, copy := io.BytesIO(), 1 << 20)  # the size may be a lie
+                        files[name] = copy.getvalue()
                 archive.fileobj.read(1 << 20)  # the checksum follows the last member
         except _DAMAGE as error:
             reason = str(error).partition("\n")[0].rstrip(":")

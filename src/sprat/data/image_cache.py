@@ -1,6 +1,6 @@
 """Decoded images on disk. A cache that is missing, full, read-only or damaged only costs time.
 
-One file serves a folder at one size: the count and a checksum of the pixels as 64-bit words, a
+One file serves a folder at one size: the count and a checksum as 64-bit words, a
 fingerprint of each image's file, zeros up to a page's end, the pixels, and zeros up to a word's end.
 """
 
@@ -8,7 +8,9 @@ import contextlib
 import hashlib
 import math
 import os
+import shutil
 import struct
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -21,7 +23,7 @@ from sprat.compiler.cpus import usable_cpus
 from sprat.data.prefetch import prefetched
 from sprat.files import replacing
 
-VERSION = 1  # raise it when the layout or the decoded values change
+VERSION = 2  # raise it when the layout or the decoded values change
 _FINGERPRINT_BYTES = 16
 _PAGE = 4096
 _WORD = 8
@@ -55,8 +57,10 @@ def cached_images(
     try:
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         _make_room(file, most_bytes - size)
+        if shutil.disk_usage(file.parent).free < size:  # filling the disk first would harm other programs
+            return None
         with replacing(file, durable=False) as new:
-            checksum = new.seek(start)
+            checksum = new.seek(start) + zlib.crc32(b"".join(wanted))
             for content, words in prefetched(
                 load, range(0, len(paths), _IMAGES_A_JOB), usable_cpus(), helping=True
             ):
@@ -92,8 +96,8 @@ def _open(file: Path, shape: Shape) -> tuple[list[bytes], Array]:
         content = np.asarray(np.memmap(file, mode="r"))
         count, checksum = struct.unpack_from("2Q", content.data)
         start = _header_bytes(count)
-        if (start + _word_sum(content[start:])) % 2**64 == checksum:
-            fingerprints = content[2 * _WORD :][: count * _FINGERPRINT_BYTES].view(f"V{_FINGERPRINT_BYTES}")
+        fingerprints = content[2 * _WORD :][: count * _FINGERPRINT_BYTES].view(f"V{_FINGERPRINT_BYTES}")
+        if (start + zlib.crc32(fingerprints.tobytes()) + _word_sum(content[start:])) % 2**64 == checksum:
             return fingerprints.tolist(), content[start:][: count * math.prod(shape)].reshape(count, *shape)
     return [], np.empty(0)
 

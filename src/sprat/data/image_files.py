@@ -8,12 +8,13 @@ import numpy as np
 
 from sprat.arrays import Array
 from sprat.compiler import ANY, U8, Routine, integer, slot
+from sprat.files import reading
 from sprat.kernels.resize import EIGHTHS, LEAST_SIDE, MOST_SIDE, resize
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-MOST_PIXELS = 250_000_000  # of a JPEG; Pillow has a limit of its own for the other formats
+MOST_PIXELS = 250_000_000  # Pillow, which decodes all but plain JPEGs, has a lower limit of its own
 
 # Only formats that Pillow decodes itself: for some others it would start a program.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF")
@@ -25,7 +26,7 @@ def decode_image(path: str, size: int, scaled_decode: bool) -> Array:
     """`(size, size, 3)`, stretched with a bicubic filter. What is transparent lies on white."""
     from PIL import UnidentifiedImageError
 
-    with io.FileIO(path) as file:
+    with reading(path), io.FileIO(path) as file:
         content = file.readall()
     try:
         pixels, orientation = _plain_jpeg(content, size, scaled_decode) or _any_image(content, size)
@@ -34,7 +35,8 @@ def decode_image(path: str, size: int, scaled_decode: bool) -> Array:
             f"{path} is damaged, or is none of {', '.join(_FORMATS)}. Convert or remove it."
         ) from None
     except Exception as error:  # Pillow's decoders raise many types
-        raise ValueError(f"{path} cannot be decoded ({error}). Replace or remove it.") from error
+        reason = "there is not enough memory" if isinstance(error, MemoryError) else error
+        raise ValueError(f"{path} cannot be decoded ({reason}). Replace or remove it.") from error
     if orientation in (5, 6, 7, 8):
         pixels = pixels.swapaxes(0, 1)
     return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
@@ -76,6 +78,8 @@ def _any_image(content: bytes, size: int) -> tuple[Array, int | None]:
     from PIL import Image
 
     image: Image.Image = Image.open(io.BytesIO(content), formats=_FORMATS)
+    if image.width * image.height > MOST_PIXELS:  # many programs lift Pillow's own limit
+        raise ValueError(f"it has {image.width} x {image.height} pixels, past the limit of {MOST_PIXELS:,}")
     image.load()
     orientation = image.getexif().get(_ORIENTATION)
     if image.mode[0] in "IF":  # Pillow's own conversion clips deep pixels to white

@@ -1,6 +1,8 @@
 """Writing patch records."""
 
+import contextlib
 import json
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,7 @@ from sprat.arrays import Array, as_numbers, whole_number
 from sprat.compiler import Shape
 from sprat.data.dataset import MOST_CLASSES
 from sprat.data.loader import DataLoader
-from sprat.data.records import IMAGES, LABEL, LABELS, META, VALUE, PatchRecords
+from sprat.data.records import IMAGES, LABEL, LABELS, META, PREVIOUS, VALUE, PatchRecords
 from sprat.files import PathLike, replacing, settle
 
 _BATCH_VALUES = 1 << 18
@@ -27,8 +29,7 @@ def write_patch_records(dataset: Any, folder: PathLike, patch_size: int) -> Patc
     side, channels = shape[0], (*shape, 1)[2]
     classes = getattr(dataset, "classes", None)
     folder.mkdir(parents=True, exist_ok=True)
-    # Nothing opens without labels.bin, so the old one goes first and the new one arrives last.
-    with (
+    with (  # labels.bin arrives last
         replacing(folder / LABELS) as labels_file,
         replacing(folder / META) as meta_file,
         replacing(folder / IMAGES) as images_file,
@@ -60,8 +61,20 @@ def write_patch_records(dataset: Any, folder: PathLike, patch_size: int) -> Patc
         }
         meta_file.write(json.dumps(meta, indent=2).encode() + b"\n")
         settle(images_file, meta_file, labels_file)
-        (folder / LABELS).unlink(missing_ok=True)
+        _set_aside(folder)
+    shutil.rmtree(folder / PREVIOUS, ignore_errors=True)
     return PatchRecords(folder)
+
+
+def _set_aside(folder: Path) -> None:
+    """Three files cannot be replaced at once. Until labels.bin is back, readers find the old ones linked."""
+    if (folder / LABELS).exists():
+        shutil.rmtree(folder / PREVIOUS, ignore_errors=True)
+        with contextlib.suppress(OSError):  # not every file system has links
+            (folder / PREVIOUS).mkdir()
+            for name in filter(lambda name: (folder / name).exists(), (IMAGES, META, LABELS)):
+                (folder / PREVIOUS / name).hardlink_to(folder / name)
+        (folder / LABELS).unlink()
 
 
 def _image_shape(batch: Any, patch: int) -> Shape:

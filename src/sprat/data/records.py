@@ -14,7 +14,9 @@ from sprat.data.dataset import MOST_CLASSES, TensorDataset
 from sprat.files import PathLike
 
 VERSION = 1
+MOST_META_BYTES = 16 << 20  # 160 bytes for each of the most classes
 IMAGES, LABELS, META = "images.bin", "labels.bin", "meta.json"
+PREVIOUS = ".previous"  # holds the old records while a writer puts its three files in place
 VALUE, LABEL = np.dtype("<f4"), np.dtype("<i4")
 
 
@@ -26,11 +28,13 @@ class PatchRecords(TensorDataset):
 
     def __init__(self, folder: PathLike, *, shape: Sequence[int] | None = None) -> None:
         self.folder = Path(folder).resolve()
-        images, labels_path = self.folder / IMAGES, self.folder / LABELS
+        was_cut_short = not (self.folder / LABELS).exists() and (self.folder / PREVIOUS / LABELS).exists()
+        home = self.folder / PREVIOUS if was_cut_short else self.folder
+        images, labels_path = home / IMAGES, home / LABELS
         for path in images, labels_path:
             if not path.is_file():
                 raise FileNotFoundError(f"{path} is missing: these are not patch records, or not whole ones.")
-        self.meta = _read_meta(self.folder / META)
+        self.meta = _read_meta(home / META)
         self.shape = self._sample_shape(shape)
         count = self.meta.get("n_images", labels_path.stat().st_size // LABEL.itemsize)
         _check_size(labels_path, count * LABEL.itemsize, f"{count:,} labels")
@@ -108,6 +112,8 @@ def _read_meta(path: Path) -> dict[str, Any]:
     if not path.exists():
         return {}
     try:
+        if path.stat().st_size > MOST_META_BYTES:
+            raise ValueError(f"it is larger than {MOST_META_BYTES >> 20} MiB")
         meta = json.loads(path.read_bytes())
         if not isinstance(meta, dict):
             raise TypeError("it is not a JSON object")
@@ -118,5 +124,5 @@ def _read_meta(path: Path) -> dict[str, Any]:
         if not isinstance(meta.get("classes"), list | None):
             raise TypeError("classes must be a list of names")
     except (ValueError, TypeError, RecursionError) as error:
-        raise ValueError(f"{path} cannot be used: {error}") from None
+        raise ValueError(f"{path} cannot be used: {error!s:.300}") from None
     return meta

@@ -42,9 +42,9 @@ def check_targets(storage: Storage, output: Shape, task: str, numbers: Array | i
         values.dtype == np.int64 and np.maximum.reduce(values.view(np.uint64), None) <= top
     ):
         return
-    bad = ~((values >= 0) & (values <= top)) | (
-        labels and values.dtype.kind == "f" and values != np.floor(values)
-    )
+    bad = ~((values >= 0) & (values <= top))
+    if labels and values.dtype.kind == "f":
+        bad |= values != np.floor(values)
     if bad.any():
         sample = int(np.argwhere(bad)[0][0])
         number = numbers[sample] if isinstance(numbers, np.ndarray) else sample + (numbers or 0)
