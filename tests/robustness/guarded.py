@@ -1,0 +1,169 @@
+"""Runs kernels with guard pages round all that they touch: guarded.py LIBRARY JOB. A stray access kills it."""
+
+import ctypes
+import faulthandler
+import io
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from layer_table import LAYERS
+from PIL import Image
+from robustness.fuzzing import rounds
+from stacks import force, random_stack, targets
+
+import sprat
+from sprat import data, nn
+from sprat.compiler import ANY, Executable, Program, executable, integer, memory, wrap
+from sprat.compiler.memory import AllShards, External
+from sprat.compiler.target import runnable_targets
+from sprat.data.image_files import decode_image
+from sprat.data.pool import Pool
+
+SET_HANDLER = 304  # PyDataMem_SetHandler's place in NumPy's C interface
+HANDLER_NAME = b"mem_handler"
+
+
+def guard_arrays(library):
+    api, pointer = ctypes.pythonapi, ctypes.c_void_p
+    api.PyCapsule_GetPointer.restype, api.PyCapsule_New.restype = ctypes.POINTER(pointer), pointer
+    table = api.PyCapsule_GetPointer(ctypes.py_object(np._core._multiarray_umath._ARRAY_API), None)
+    capsule = api.PyCapsule_New(ctypes.byref(ctypes.c_char.in_dll(library, "handler")), HANDLER_NAME, None)
+    ctypes.PYFUNCTYPE(pointer, pointer)(table[SET_HANDLER])(capsule)
+
+
+def remove_slack():
+    """Each of a program's buffers becomes an array of its own, and no array is padded."""
+    padded, locate = memory.aligned_zeros, Executable.locate
+
+    def locate_apart(self, tensor, shard):
+        if isinstance(tensor.base, External):
+            return locate(self, tensor, shard)
+        buffer = tensor.base.buffer if isinstance(tensor.base, AllShards) else tensor.base
+        shard *= buffer is tensor.base and not self.program.helpers
+        copies, own, start = (self.program.shards, 0, shard * buffer.size) if buffer.shared else (1, shard, 0)
+        arrays = vars(self).setdefault("apart", {})
+        if (buffer, own) not in arrays:  # NaN shows where a kernel reads what none has written
+            arrays[buffer, own] = np.full(copies * buffer.size, 0 if buffer.shared else 0xFF, np.uint8)
+        return arrays[buffer, own].ctypes.data + start + tensor.offset.fixed * tensor.dtype.itemsize
+
+    for module in [module for name, module in sys.modules.items() if name.startswith("sprat")]:
+        if getattr(module, "aligned_zeros", None) is padded:
+            module.aligned_zeros = lambda shape, dtype=np.float32: np.zeros(shape, dtype)
+    Executable.locate, executable._PAGE = locate_apart, 64
+    Pool.empty = lambda self, shape, dtype: np.empty(shape, dtype)
+
+
+def samples(rng, count, shape):
+    """In a type and an order of memory that kernels read where it lies."""
+    values = np.random.default_rng(rng.randrange(1000)).integers(0, 3, (count, *shape))
+    array = np.array(values, rng.choice("ffffdBbhi?"), order=rng.choice("CCCF"))
+    corner = array[tuple(slice(rng.choice([1, None])) for _ in array.shape)]
+    return rng.choice([array, array, array[::-1], array[..., ::-1], np.broadcast_to(corner, array.shape)])
+
+
+def some_model(rng):
+    if rng.random() < 0.6:
+        return random_stack(np.random.default_rng(rng.randrange(10**6)))
+    layers, shape = rng.choice(list(LAYERS.values()))
+    model = nn.Sequential(*layers(), nn.Flatten())
+    return model.add(nn.Dense(*model.output_shape(shape), 7)), shape
+
+
+def models(rng, patch):
+    (model, shape), count = some_model(rng), rng.choice([1, 2, 3, 7, 17, 33, 65])
+    layout = rng.choice([None, (True, 1), (True, 2), (False, 1), (False, 3), (False, 1, 2)])
+    if layout:
+        count = 1 if len(layout) == 3 else count
+        force(patch, rng.choice(targets()), *layout)
+    print(model, shape, count, layout, flush=True)
+    x, y = samples(rng, count, shape), np.arange(count).astype(rng.choice("llBi")) % 7
+    job = rng.choice(["predict", "backward", "fit"])
+    if job == "predict":
+        return [model.predict_proba(x), model.predict(data.Subset(data.TensorDataset(x), [count - 1, 0]))]
+    if job == "backward":
+        dx = model.backward(model.forward(x, training=True).copy())
+        return [dx, *[gradient for _, gradient in model.collect_params()]]
+    loss, optimizer = (
+        rng.choice(["cross_entropy", "mse", "binary_cross_entropy"]),
+        rng.choice([sprat.Adam, sprat.SGD]),
+    )
+    y = y if loss == "cross_entropy" else np.eye(7, dtype=np.float32)[y]
+    trainer = sprat.Trainer(model, optimizer(1e-4), loss, clip_norm=rng.choice([None, None, 1.0]))
+    weights = rng.choice([None, np.ones(count)])
+    trainer.fit((x, y), 1, -(-count // rng.choice([1, 2])), progress=False, sample_weights=weights)
+    return [trainer.evaluate((x, y)).loss, *[weight for weight, _ in model.collect_params()]]
+
+
+def loaders(rng, patch):
+    patch.setenv("SPRAT_TARGET", rng.choice(list(runnable_targets())))
+    side, channels = rng.choice([1, 5, 8, 17, 33]), rng.choice([1, 3, 6, 17])
+    if rng.random() < 0.6:
+        shape, padding = (
+            (side, side + rng.choice([0, 2]), channels)[: rng.choice([2, 3, 3])],
+            rng.choice([0, 1, 9]),
+        )
+        size = rng.randint(1, side + 2 * padding)
+        choices = [
+            data.RandomCrop(size, padding),
+            data.RandomFlip(),
+            data.Cutout(rng.randint(1, min(size, side))),
+        ]
+    else:
+        shape = side, channels
+        choices = [data.RandomRotation(30)] * (channels % 3 == 0)
+    choices += (
+        data.Jitter(0.1),
+        data.RandomScale(0.1),
+        data.Normalize([0.5] * (channels if len(shape) == 3 else 1), 2),
+    )
+    transforms, count = rng.sample(choices, rng.randint(0, 3)), rng.choice([1, 7, 40])
+    print(shape, transforms, flush=True)
+    dataset = data.TensorDataset(samples(rng, count, shape), np.arange(count) % 2)
+    weights = rng.choice([None, np.ones(count)])
+    loader = data.DataLoader(
+        dataset, rng.choice([1, 3, 16]), True, transform=transforms, weights=weights, threads=1
+    )
+    batches = [x for x, _ in loader]
+    if rng.random() < 0.2 and not any(isinstance(step, data.Normalize) for step in transforms):
+        model = nn.Sequential(nn.Flatten(), nn.Dense(batches[0][0].size, 2))
+        return sprat.Trainer(model, sprat.SGD()).fit(loader, 1, progress=False).loss
+    return batches
+
+
+def photos(rng, patch):
+    rows, columns, size = (rng.choice([10, 11, 12, 31, 64, 97, 400]) for _ in range(3))
+    Image.linear_gradient("L").resize((columns, rows)).convert("RGB").save(content := io.BytesIO(), "jpeg")
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "photo").write_bytes(content.getvalue())
+        return [decode_image(f"{folder}/photo", size, True)]
+
+
+def peek(y, x, place):
+    y[0] = x[place]
+
+
+def stray(rng, patch):
+    """Reads one value outside an array, a parameter or a buffer, as a faulty kernel would."""
+    what, place, program = sys.argv[3], int(sys.argv[4]), Program()
+    arrays = {"array": np.zeros(16, np.float32), "parameter": nn.Dense(4, 4).weight}
+    x = program.empty((16,)) if what == "buffer" else wrap(arrays[what]).reshape(-1)
+    program.call(peek, program.empty((1,)), x._restride((ANY,), (1,)), integer(place))
+    Executable(program).run()
+    return []
+
+
+if __name__ == "__main__":
+    faulthandler.enable()
+    library, (job, count) = ctypes.CDLL(sys.argv[1]), sys.argv[2].split(":")
+    guard_arrays(library)
+    remove_slack()
+    for twins in zip(rounds(int(count)), rounds(int(count)), strict=True):
+        results = []
+        for flush_with_end, rng in enumerate(twins):
+            ctypes.c_int.in_dll(library, "flush_with_end").value = flush_with_end
+            with pytest.MonkeyPatch.context() as patch:
+                results.append(globals()[job](rng, patch))
+        assert all(np.isfinite(a).all() and np.array_equal(a, b) for a, b in zip(*results, strict=True))
