@@ -10,6 +10,10 @@ LAYERS = {
     "conv1d, winograd": (lambda: [nn.Conv1D(32, 40, 5), nn.ReLU(), nn.MaxPool1D(2)], (75, 32)),
     "conv1d, strided winograd": (lambda: [nn.Conv1D(40, 48, 5, stride=2, padding="same")], (50, 40)),
     "conv2d": (lambda: [nn.Conv2D(1, 7, (3, 2), stride=(2, 1)), nn.MaxPool2D(2), nn.LeakyReLU()], (17, 7)),
+    "conv2d, winograd on both axes": (
+        lambda: [nn.Conv2D(24, 32, 3), nn.ReLU(), nn.MaxPool2D(2), nn.Conv2D(32, 32, 5, stride=2, padding=4)],
+        (27, 25, 24),
+    ),
     "conv2d, winograd": (lambda: [nn.Conv2D(17, 24, 3, padding="same")], (11, 7, 17)),
     "conv2d, grouped": (lambda: [nn.Conv2D(6, 9, 2, groups=3, padding="same")], (7, 7, 6)),
     "conv2d, depthwise": (lambda: [nn.Conv2D(17, 17, 3, groups=17, stride=2, bias=False)], (7, 8, 17)),

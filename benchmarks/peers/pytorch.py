@@ -103,7 +103,7 @@ def transformer(model):
     """The ViT preset, with PyTorch's own fused blocks."""
     shapes = chain_shapes(model, model.input_shape)
     layers = []
-    for layer, shape, following in zip(model, shapes, model[1:] + [None], strict=False):
+    for layer, shape, following in zip(model, shapes, [*model[1:], None], strict=False):
         if not isinstance(layer, nn.Residual):
             layers.append(convert(layer, shape))
         elif isinstance(attention := layer.layers[1], nn.Attention):

@@ -62,7 +62,6 @@ __all__ = [
     "from_torch",
     "load",
     "load_c_weights",
-    "load_c_weights",
     "nn",
     "predict",
     "search",

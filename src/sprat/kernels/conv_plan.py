@@ -1,17 +1,20 @@
 """Choosing how a convolution is computed: in which strips, and whether in Winograd's form."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from sprat.compiler import Shape, Target
+from sprat.compiler import Shape, Target, round_up
 from sprat.kernels import winograd
+from sprat.kernels.conv_forms import Direct, Form, Winograd, inner_window
 from sprat.kernels.pool import Pair, Window
 
-_STRIP_SHARE = 1 / 8  # of the cache; its transforms and its input need several times as much
-_DIRECT_BONUS = 0.85  # a near tie goes to the direct form, which is exact and less code
-_MOVE = 3  # what storing and loading a transformed value costs, in multiply-adds
+_STRIP_BYTES = 24 << 10  # of output; a larger strip leaves the first cache between its passes
+_MOST_POINTS = 48  # of both axes together; rounding errors grow quickly with more
+_DIRECT_BONUS = 0.95  # a near tie goes to the direct form, which is exact and less code
+_MOVE = 1  # what storing and loading a transformed value costs, in multiply-adds
 
 _TILE_POSITIONS = 4
 
@@ -20,12 +23,10 @@ _TILE_POSITIONS = 4
 class ConvPlan:
     """A strip is some rows of some groups of samples. All that is made from one stays in the cache."""
 
-    window: Window
-    groups: int  # of channels
+    form: Form
     pool: Pair  # the max-pool that is fused, or (1, 1)
     strip_groups: int
     strip_rows: int
-    tile: int  # rows that Winograd's form yields at once; 1 for the direct form
     margins: Pair | None = None  # above and to the left, if each strip pads its own part of the input
 
 
@@ -33,51 +34,66 @@ def plan_chip_conv(y: Shape, window: Window, groups: int, pool: Pair, margins: P
     """Strips cost RAM here, so they are only just large enough for a good register tile."""
     rows, columns = y[1] * pool[0], y[2] * pool[1]
     if pool == (1, 1) and margins is None:
-        return ConvPlan(window, groups, pool, 1, rows, 1)
+        return ConvPlan(Direct(window, groups), pool, 1, rows)
     heights = range(pool[0], min(rows, max(pool[0], _TILE_POSITIONS // columns)) + 1, pool[0])
     height = min(heights, key=lambda n: -(-rows // n) * n * (1 + 1 / (n * columns)))
-    return ConvPlan(window, groups, pool, 1, height, 1, margins)
+    return ConvPlan(Direct(window, groups), pool, 1, height, margins)
 
 
 def plan_conv(y: Shape, w: Shape, window: Window, groups: int, pool: Pair, target: Target) -> ConvPlan:
     """`y` is the shape after pooling."""
     if target.is_chip:
         return plan_chip_conv(y, window, groups, pool, None)
-    count, rows, columns = y[0], y[1] * pool[0], y[2] * pool[1]
-    row_bytes = 4 * columns * y[3] * y[4]
-    budget = target.cache_bytes * _STRIP_SHARE
-    options = []
-    for tile, cost in _row_costs(w, window, groups, count * rows * columns * y[4], target).items():
-        unit = math.lcm(tile, pool[0])
-        most = min(rows, max(unit, int(budget / row_bytes)))
-        for strip_rows in range(unit, most + 1, unit):
-            fitting = max(1, int(budget / (strip_rows * row_bytes)))
-            strip_groups = max(n for n in range(1, min(count, fitting) + 1) if count % n == 0)
-            computed = -(-rows // strip_rows) * strip_rows  # the last strip overlaps the one before
-            overhead = (
-                1 + 4 / (strip_groups * strip_rows * columns * y[4] / tile) + 0.02 / (strip_rows / tile)
-            )
-            plan = ConvPlan(window, groups, pool, strip_groups, strip_rows, tile)
-            options.append((cost * computed * overhead, plan))
-    return min(options, key=lambda option: option[0])[1]
+    return min(_plans(y, w, window, groups, pool, target), key=lambda option: option[0])[1]
 
 
-def _row_costs(w: Shape, window: Window, groups: int, positions: int, target: Target) -> dict[int, float]:
-    """The multiply-adds for one output position, with other work counted as such, by tile."""
-    size, width, inputs, outputs = w
-    products = width * inputs * outputs
-    costs = {1: _DIRECT_BONUS * size * products}
-    phases = window.stride[0]
-    taps = -(-size // phases)
-    if target.lanes == 1 or groups > 1 or taps == 1 or window.dilation[0] > 1:
-        return costs
-    products *= phases
-    for points in winograd.POINTS:
-        if (tile := points - taps + 1) > 1:
-            matrices = winograd.transforms(tile, taps)
-            moved = (inputs * phases * window.stride[1], matrices.inputs), (outputs, matrices.outputs)
-            moves = sum(
-                channels * (int(np.count_nonzero(matrix)) + _MOVE * points) for channels, matrix in moved
-            )
-            costs[tile] = (points * products + moves) / tile + 8 * points * products / positions
-    return costs
+def _plans(
+    y: Shape, w: Shape, window: Window, groups: int, pool: Pair, target: Target
+) -> Iterator[tuple[float, ConvPlan]]:
+    """Each plan that is worth a thought, with its cost in multiply-adds."""
+    count, rows, columns, width = y[0], y[1] * pool[0], y[2] * pool[1], y[4]
+    row_bytes = 4 * columns * y[3] * width
+    direct = Direct(window, groups)
+    for form in [direct] if target.lanes == 1 or groups > 1 else _forms(window):
+        work, weights, tile = _work(form, w[2], w[3], columns)
+        work = (
+            work * _DIRECT_BONUS if form == direct else work + 8 * weights / (count * rows * columns * width)
+        )
+        # Each strip reads the weights and adds to their gradient, which sample lanes first have to sum.
+        start = (1 + 6 * (width > 1) + 12 * weights / target.cache_bytes) * tile
+        unit = math.lcm(form.tile, pool[0])
+        most = max(unit, target.cache_bytes // 2 // row_bytes)
+        for strip_rows in range(unit, min(rows, most) + 1, unit):
+            computed = round_up(rows, strip_rows)  # the last strip overlaps the one before
+            for strip_groups in (n for n in range(1, min(count, most // strip_rows) + 1) if count % n == 0):
+                spill = math.log2(max(1, strip_groups * strip_rows * row_bytes / _STRIP_BYTES))
+                overhead = (
+                    start / (strip_groups * strip_rows * columns * width) + 0.02 * form.tile / strip_rows
+                )
+                yield (
+                    work * computed * (1 + overhead + 0.03 * spill),
+                    ConvPlan(form, pool, strip_groups, strip_rows),
+                )
+
+
+def _forms(window: Window, most_points: int = _MOST_POINTS, axes: int = 2) -> Iterator[Form]:
+    yield Direct(window)
+    taps = -(-window.size[0] // window.stride[0])
+    if axes and taps > 1 and window.dilation[0] == 1:
+        for points in (points for points in winograd.POINTS if taps < points <= most_points):
+            for inner in _forms(inner_window(window), most_points // points, axes - 1):
+                yield Winograd(window, points - taps + 1, inner)
+
+
+def _work(form: Form, inputs: int, outputs: int, columns: int) -> tuple[float, int, int]:
+    """Multiply-adds an output position, with other work counted as such; weights; positions in a tile."""
+    if isinstance(form, Direct):
+        weights = math.prod(form.window.size) * inputs * outputs
+        return weights, weights, 1
+    work, weights, tile = _work(form.inner, inputs, outputs, 1)
+    moved = (inputs * math.prod(form.window.stride), form.matrices.inputs), (outputs, form.matrices.outputs)
+    moves = sum(
+        channels * (int(np.count_nonzero(matrix)) + _MOVE * form.points) for channels, matrix in moved
+    )
+    padding = round_up(columns, tile) / columns
+    return (form.points * work * padding + moves) / form.tile, form.points * weights, form.tile * tile

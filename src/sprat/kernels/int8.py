@@ -78,11 +78,12 @@ def dense(y: Tensor, x: Tensor, w: Tensor, scale: Requantize) -> None:
 
 
 def conv(y: Tensor, x: Tensor, w: Tensor, scale: Requantize, plan: ConvPlan, zero: int) -> None:
-    method = convolution.Direct(w, plan.window, plan.groups)
     for groups, pooled, source, _ in convolution.strips(y, plan):
         out = y.at(groups, pooled)
         strip = out if plan.pool == (1, 1) else convolution.empty_strip(y, plan)
-        method.forward(scale.outputs(strip), convolution.cut(x, groups, source, plan, zero), scale.finish)
+        plan.form.forward(
+            scale.outputs(strip), convolution.cut(x, groups, source, plan, zero), w, scale.finish
+        )
         if strip is not out:
             max_pool(out, None, strip, Window(plan.pool, plan.pool), None, Identity())
 
