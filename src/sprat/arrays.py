@@ -16,10 +16,16 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 def as_array(values: object, name: str = "The input") -> Array:
     """A NumPy view of an array, data frame or CPU tensor, or an array of a list."""
-    if isinstance(values, np.ndarray):
-        if hasattr(values, "mask") and np.ma.is_masked(values):  # NumPy imports `ma` when it is named
-            raise ValueError(f"{name} has masked values. Fill them in or drop those samples.")
-        return np.asarray(values)
+    if type(values) is np.ndarray:
+        return values
+    parts = (
+        values if isinstance(values, list | tuple) and values and hasattr(values[0], "shape") else [values]
+    )
+    # NumPy imports `ma` when it is first named, which takes time.
+    if any(
+        isinstance(part, np.ndarray) and hasattr(part, "mask") and np.ma.is_masked(part) for part in parts
+    ):
+        raise ValueError(f"{name} has masked values. Fill them in or drop those samples.")
     if hasattr(values, "detach"):  # PyTorch refuses to show a tensor that has a gradient
         values = values.detach()
     try:

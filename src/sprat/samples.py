@@ -2,7 +2,7 @@
 
 import itertools
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,9 @@ class Stored:
 
 def storage_of(dataset: Any) -> Storage | None:
     """A data set's arrays, unless a subclass has changed what indexing makes of them."""
+    if isinstance(dataset, Mapping) and dataset and 0 not in dataset:
+        keys = list(itertools.islice(dataset, 5))
+        raise TypeError(f"A data set numbers its samples from 0, but this has the keys {keys}. Give (X, y).")
     if not issubclass(type(dataset), Stored):
         return None
     for kind in type(dataset).__mro__:

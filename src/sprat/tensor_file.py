@@ -13,7 +13,7 @@ import safetensors.numpy
 from sprat.arrays import Array, whole_number
 from sprat.files import PathLike, reading, replacing
 
-MOST_TEXT, MOST_NESTING = 64_000_000, 100  # of the description. safetensors takes a header of 100 MB
+MOST_NESTING = 100  # of the description
 MALFORMED = LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError
 """What JSON of the wrong form raises in the code that takes it apart."""
 
@@ -32,7 +32,10 @@ def write_tensors(
     except (TypeError, ValueError, RecursionError) as error:
         raised = TypeError if isinstance(error, TypeError) else ValueError
         raise raised(f"A {kind}'s classes and metadata must be plain JSON: {error}.") from None
-    content = safetensors.numpy.save(arrays, {"sprat": header})
+    try:
+        content = safetensors.numpy.save(arrays, {"sprat": header})
+    except safetensors.SafetensorError as error:
+        raise ValueError(f"The {kind} cannot be saved ({error}). Is its metadata past 100 MB?") from None
     with replacing(path) as file:
         file.write(content)
 
@@ -65,8 +68,6 @@ def cause(error: Exception) -> str:
 
 def _parsed(text: str) -> Any:
     """Python follows nested data by recursion, as when it copies a model."""
-    if len(text) > MOST_TEXT:
-        raise ValueError(f"the description is longer than {MOST_TEXT:,} characters")
     level = [content := json.loads(text)]
     for _ in range(MOST_NESTING):
         inner = (item.values() if isinstance(item, dict) else item for item in level)

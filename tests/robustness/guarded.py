@@ -1,4 +1,4 @@
-"""Runs kernels with guard pages round all that they touch: guarded.py LIBRARY JOB. A stray access kills it."""
+"""Kernels with guard pages round all that they touch: guarded.py LIBRARY JOB:ROUNDS. Straying kills it."""
 
 import ctypes
 import faulthandler

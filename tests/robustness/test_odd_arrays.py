@@ -51,6 +51,8 @@ EQUAL = LAYOUTS | TYPES | {"object": lambda a: a.astype(object), "list": np.ndar
 BAD = {
     "complex": lambda a: a + 1j,
     "masked": lambda a: np.ma.masked_equal(a, 0),
+    "masked rows": lambda a: list(np.ma.masked_equal(a, 0)),
+    "dict": lambda a: {"values": a},
     "text": lambda a: a.astype(str),
     "dates": lambda a: a.astype(int).astype("datetime64[s]"),
     "records": lambda a: np.zeros(a.shape, "f4,f4"),

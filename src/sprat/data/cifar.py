@@ -69,9 +69,8 @@ def _parts(path: Path, files: dict[str, bytes]) -> tuple[TensorDataset, TensorDa
         raise FileNotFoundError(f"{path} is incomplete: it lacks {', '.join(missing)}. Fetch it again.")
     try:
         classes = _class_names(layout, files.get(layout.names))
-        return _dataset(layout, layout.train, files, classes), _dataset(
-            layout, (layout.test,), files, classes
-        )
+        train, test = (_dataset(layout, names, files, classes) for names in (layout.train, (layout.test,)))
+        return train, test
     except ValueError as error:
         raise ValueError(f"{path} is not intact CIFAR-{layout.n_classes}: {error}") from None
 

@@ -43,13 +43,8 @@ class Dataset(Stored, ABC):
 
     def split(self, *, test_ratio: float = 0.2, seed: int = 0) -> tuple["Subset", "Subset"]:
         """`(train, test)` views. Groups stay whole, and each class keeps its share on both sides."""
-        train, test = split_indices(
-            len(self),
-            test_ratio,
-            seed,
-            self.class_labels(),
-            None if self.groups is None else np.asarray(self.groups),
-        )
+        groups = None if self.groups is None else np.asarray(self.groups)
+        train, test = split_indices(len(self), test_ratio, seed, self.class_labels(), groups)
         return Subset(self, train), Subset(self, test)
 
 

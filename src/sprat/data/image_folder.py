@@ -45,11 +45,8 @@ class ImageFolder(Dataset):
         cache_bytes: int = CACHE_BYTES,
         scaled_decode: bool = True,
     ) -> None:
-        self.root, self.size, self.scaled_decode = (
-            Path(root).resolve(),
-            whole_number(size, "size"),
-            scaled_decode,
-        )
+        self.root, self.size = Path(root).resolve(), whole_number(size, "size")
+        self.scaled_decode = scaled_decode
         if size > MOST_SIZE:
             raise ValueError(f"size must be at most {MOST_SIZE}, not {size}.")
         self._cache_bytes = whole_number(cache_bytes, "cache_bytes", 0) if cache else 0

@@ -18,9 +18,7 @@ def split_indices(
     if count < 2:
         raise ValueError(f"A split needs at least two samples, not {count}.")
     order = permutation(count, derive(check_seed(seed), Stream.SPLIT))
-    classes = (
-        np.zeros(count, np.int64) if labels is None else np.unique(labels[order], return_inverse=True)[1]
-    )
+    classes = np.zeros_like(order) if labels is None else np.unique(labels[order], return_inverse=True)[1]
     if groups is None:
         tested = _stratified(classes, test_ratio)
     else:
@@ -38,15 +36,17 @@ def _stratified(classes: Indices, ratio: float) -> NDArray[np.bool_]:
     # others, so that every class is trained on.
     places = (ranks + 0.5) / sizes[classes] + (ranks == sizes[classes] - 1)
     tested = np.zeros(len(classes), bool)
-    tested[
-        np.argsort(places, kind="stable")[: min(max(int(len(classes) * ratio + 0.5), 1), len(classes) - 1)]
-    ] = True
+    n_test = min(max(int(len(classes) * ratio + 0.5), 1), len(classes) - 1)
+    tested[np.argsort(places, kind="stable")[:n_test]] = True
     return tested
 
 
 def _grouped(classes: Indices, groups: Array, ratio: float, key: int) -> NDArray[np.bool_]:
     """Take groups in random order, each one that brings the classes nearer to their shares."""
-    names, members = np.unique(groups, return_inverse=True)
+    try:
+        names, members = np.unique(groups, return_inverse=True)
+    except TypeError:
+        raise TypeError("groups must be all names or all numbers, with none missing.") from None
     if len(names) < 2:
         raise ValueError("All samples are in one group, so no split can keep groups apart. Give more groups.")
     sizes = np.bincount(classes)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -194,6 +194,6 @@ def _built_in(kind: type[Layer]) -> type[Layer]:
     return next(base for base in kind.__mro__ if base.__module__.startswith("sprat."))
 
 
-@lru_cache
-def _parameters(kind: type[Layer]) -> Mapping[str, inspect.Parameter]:
-    return inspect.signature(kind).parameters
+_parameters: Callable[[type], Mapping[str, inspect.Parameter]] = lru_cache(
+    lambda kind: inspect.signature(kind).parameters
+)

@@ -1,6 +1,5 @@
 """Saving and loading models. The format is in docs/formats.md."""
 
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -103,7 +102,7 @@ def _blank_model(description: dict[str, Any]) -> Sequential:
     task, shape, classes, model.metadata = (description[name] for name in DESCRIPTIVE)
     if task not in TASKS:
         raise ValueError(f"its task is {task!r}, and not one of {TASKS}")
-    if not (classes is None or isinstance(classes, Collection)):
+    if classes is not None and not hasattr(classes, "__len__"):
         raise ValueError(f"its classes are {classes!r}, and not a list")
     model.task, model.classes = task, classes
     model.input_shape = None if shape is None else checked_shape(shape)

@@ -38,9 +38,7 @@ def check_targets(storage: Storage, output: Shape, task: str, numbers: Array | i
     top = output[-1] - 1 if labels else 1
     values = field.take(storage.locate(slice(None)))
     # Seen as unsigned, a negative label is huge, so one pass finds both faults.
-    if not values.size or (
-        values.dtype == np.int64 and np.maximum.reduce(values.view(np.uint64), None) <= top
-    ):
+    if values.dtype == np.int64 and np.maximum.reduce(values.view(np.uint64), None, initial=0) <= top:
         return
     bad = ~((values >= 0) & (values <= top))
     if labels and values.dtype.kind == "f":
@@ -69,9 +67,8 @@ def true_labels(storage: Storage, output: Shape, task: str) -> Array:
     if task == "values":
         return values.reshape(len(values), *output)
     if task == "binary":
-        return (
-            (values > 0.5).astype(np.int64).reshape(len(values), *output[: -1 if output[-1] == 1 else None])
-        )
+        shape = output[:-1] if output[-1] == 1 else output
+        return (values > 0.5).astype(np.int64).reshape(len(values), *shape)
     if has_class_labels(values.shape[1:], output):
         return values.astype(np.int64).reshape(len(values), *output[:-1])
     return np.asarray(values.argmax(-1))

@@ -88,10 +88,8 @@ class Checkpoint:
             if not (objection := self._objection(facts)):
                 self.ahead = facts["first_step"] > self.fit.first_step
                 resumes = facts["first_step"] == self.fit.first_step or not (self.ahead or facts["finished"])
-                if resumes and len(facts["history"]["loss"]) > self.fit.epochs:
-                    objection = (
-                        f"is after {len(facts['history']['loss'])} epochs, more than {self.fit.epochs}"
-                    )
+                if resumes and (done := len(facts["history"]["loss"])) > self.fit.epochs:
+                    objection = f"is after {done} epochs, more than {self.fit.epochs}"
                 elif resumes:
                     self._restore(facts, tensors)
         except MALFORMED as error:
@@ -124,9 +122,8 @@ class Checkpoint:
 
         values, moments = all_stored("weight"), {}
         best = all_stored("best") if any(name.startswith("best/") for name in tensors) else {}
-        first_epoch, first_step, steps = (
-            _count(facts[key]) for key in ("first_epoch", "first_step", "steps")
-        )
+        steps = _count(facts["steps"])
+        first_epoch, first_step = _count(facts["first_epoch"]), _count(facts["first_step"], steps)
         for name, (count, missed, frozen_at) in facts["moments"].items():
             parameter = weights[name][1]
             own = moments[parameter] = Moments(parameter, _count(missed, steps))
