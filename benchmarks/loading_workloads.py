@@ -13,6 +13,7 @@ from pathlib import Path
 import grain
 import mlx.data as dx
 import numpy as np
+import torch
 from PIL import Image
 from torch.utils import data as td
 
@@ -192,8 +193,8 @@ def photos_later(folder):
     yield from photo_peers(photos)
 
 
-def own_dataset(count, sample):
-    yield from sprat_loader(Indexed(count, sample), 32)
+def own_dataset(count, sample, **options):
+    yield from sprat_loader(Indexed(count, sample), 32, **options)
     yield from pytorch(count, 32, sample, workers=(0, 1, CORES, 2 * CORES))
 
 
@@ -201,6 +202,12 @@ def own_light(folder):
     """A user's data set: a scaled row"""
     x, y = rng.random((20_000, 64), np.float32), labels(20_000)
     yield from own_dataset(len(x), lambda i: (x[i] * 2, int(y[i])))
+
+
+def own_tensors(folder):
+    """A user's PyTorch data set: a row of a tensor, handed over as tensors"""
+    x = torch.rand(20_000, 64)
+    yield from own_dataset(len(x), lambda i: (x[i], i % 10), to="torch")
 
 
 def own_spectra(folder):
@@ -219,13 +226,13 @@ def own_photos(folder):
 
 
 def own_python(folder):
-    """A user's data set: parsing text in pure Python"""
+    """A user's data set: parsing text in pure Python; Sprat has a process a core"""
     lines = [",".join(map(str, row)) for row in rng.random((2000, 768)).round(4)]
 
     def sample(index):
         return np.float32(list(itertools.accumulate(map(float, lines[index].split(","))))), index % 10
 
-    yield from own_dataset(len(lines), sample)
+    yield from own_dataset(len(lines), sample, processes=CORES)
 
 
 TARGETS = {
@@ -236,6 +243,7 @@ TARGETS = {
     photos_first: 1,
     photos_later: 20,
     own_light: 1,
+    own_tensors: 1,
     own_spectra: 1,
     own_photos: 1,
     own_python: 1,

@@ -1,6 +1,8 @@
 import collections
 import itertools
 import json
+import math
+import random
 from pathlib import Path
 
 import numpy as np
@@ -169,3 +171,59 @@ def test_weights_set_the_share_of_each_sample():
     assert len(samples) == 20_000
     assert weights[samples].all()
     assert (samples % 4 == 2).mean() == pytest.approx(0.75, abs=0.01)
+
+
+ODD_VALUES = [
+    None,
+    True,
+    -1,
+    0,
+    1,
+    2,
+    3,
+    4,
+    5,
+    1.0,
+    2.5,
+    math.nan,
+    2**63,
+    10**400,
+    "1",
+    "",
+    b"1",
+    [],
+    [1],
+    {},
+]
+ODD_VALUES += [np.int64(2), np.float32(1), np.array(1), np.array([1]), np.array([1, 2]), np.array(1.5), ...]
+
+
+def test_any_state_resumes_rightly_or_is_refused_and_changes_nothing():
+    def new_loader():
+        return data.DataLoader(np.arange(10), 3, shuffle=True, seed=1)
+
+    good, choose, accepted = new_loader().state_dict(), random.Random(0), 0
+    for _ in range(1500):
+        state = good | {"epoch": choose.randrange(3), "batch": choose.randrange(4)}
+        state |= {
+            name: choose.choice(ODD_VALUES) for name in choose.sample([*good, "x"], choose.randint(1, 2))
+        }
+        state = {name: value for name, value in state.items() if value is not ...}
+        state = choose.choice(ODD_VALUES) if choose.random() < 0.05 else state
+        loader, twin = new_loader(), new_loader()
+        running, twins = iter(loader), iter(twin)
+        next(running), next(twins)
+        try:
+            loader.load_state_dict(state)
+        except (ValueError, TypeError) as error:
+            assert "state" in str(error)
+            assert loader.state_dict() == twin.state_dict()
+            found, wanted = [*running, *loader], [*twins, *twin]
+        else:
+            accepted += 1
+            assert all(state[name] == good[name] for name in good.keys() - {"epoch", "batch"})
+            assert json.loads(json.dumps(loader.state_dict())) == {name: state[name] for name in good}
+            twin.set_epoch(state["epoch"])
+            found, wanted = [*loader, *loader], [*list(twin)[state["batch"] :], *twin]
+        assert [batch.tolist() for batch in found] == [batch.tolist() for batch in wanted]
+    assert 100 < accepted < 1000

@@ -1,11 +1,15 @@
 """PyTorch, JAX and Lightning, fed by a Sprat loader."""
 
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
-from contextlib import ExitStack
+import time
+from collections import UserDict
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -13,10 +17,12 @@ import torch
 
 import sprat
 from sprat import data, nn
+from sprat.data import handover
 
 X = np.random.default_rng(0).normal(size=(100, 16)).astype(np.float32)
 Y = (X[:, 0] > 0).astype(np.int64)
 PAIRS = data.TensorDataset(X, Y)
+FORKS = pytest.mark.skipif(multiprocessing.get_all_start_methods()[0] != "fork", reason="It uses a closure.")
 
 
 @pytest.mark.parametrize("to", ["torch", "jax"])
@@ -47,9 +53,16 @@ def test_text_stays_and_awkward_arrays_convert(to):
         np.testing.assert_array_equal(np.asarray(x), change(X))
 
 
-def test_takes_pytorch_data_sets_as_they_are():
+class Doubled(torch.utils.data.TensorDataset):
+    def __getitem__(self, index):
+        return 2 * self.tensors[0][index], self.tensors[1][index]
+
+
+@pytest.mark.parametrize("kind", [torch.utils.data.TensorDataset, Doubled])
+@pytest.mark.parametrize("indices", [range(5, 90), [-1, 3, 3], torch.arange(99, 0, -2)])
+def test_takes_pytorch_data_sets_as_they_are(kind, indices):
     tools = torch.utils.data
-    dataset = tools.Subset(tools.TensorDataset(torch.from_numpy(X), torch.from_numpy(Y)), range(5, 90))
+    dataset = tools.Subset(kind(torch.from_numpy(X), torch.from_numpy(Y)), indices)
     own = data.DataLoader(dataset, 32, to="torch")
     torch.testing.assert_close(list(own), list(tools.DataLoader(dataset, 32)))
     assert (
@@ -63,6 +76,60 @@ def test_batches_on_their_way_to_a_device_are_not_consumed(to, device):
     for count, (x, _) in enumerate(loader, 1):
         assert str(x.device) == device and loader.state_dict()["batch"] == count % 7
     assert count == 7
+
+
+def test_tensors_of_several_shapes_are_explained():
+    with pytest.raises(ValueError, match="cannot be stacked"):
+        list(data.DataLoader([torch.ones(1), torch.ones(2)], 2))
+
+
+def test_bfloat16_and_a_tokenizers_mapping_reach_the_device():
+    halves = torch.utils.data.TensorDataset(torch.from_numpy(X).bfloat16())
+    torch.testing.assert_close(list(data.DataLoader(halves, 100, to="torch")), [halves.tensors])
+    (batch,) = data.DataLoader(
+        X, 100, collate=lambda rows: UserDict(x=np.stack(rows)), to="torch", device="meta"
+    )
+    assert isinstance(batch, UserDict) and batch["x"].is_meta
+    (again,) = data.DataLoader(torch.utils.data.TensorDataset(batch["x"]), 100, to="torch")
+    assert again[0].is_meta and again[0].shape == X.shape
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")  # of JAX's threads
+@pytest.mark.parametrize("processes", [0, pytest.param(2, marks=FORKS)])
+def test_pytorchs_own_random_draws_are_repeatable(processes):
+    class Noise:
+        def __len__(self):
+            return 24
+
+        def __getitem__(self, index):
+            time.sleep(0.003 if index % 3 else 0.0002)
+            return (torch.ones(200, 200) + 1)[0, 0] * torch.rand(())  # large enough for PyTorch's threads
+
+    def drawn():
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)
+            return np.concatenate(list(data.DataLoader(Noise(), 1, processes=processes))).tolist()
+
+    first = drawn()
+    assert drawn() == first and len(set(first)) == 24
+
+
+def test_a_cuda_batch_is_pinned_copied_and_waited_for_in_that_order(monkeypatch):
+    """With stand-ins for CUDA's calls, so it shows their order and nothing of a real GPU."""
+    calls, side, main = [], Mock(), Mock()
+    side.record_event = lambda: calls.append("event") or "arrival"
+    main.wait_event = calls.append
+    monkeypatch.setattr(handover, "_copying_stream", lambda *_: side)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda device: main)
+    monkeypatch.setattr(torch.cuda, "device", nullcontext)
+    monkeypatch.setattr(torch.cuda, "stream", lambda stream: nullcontext(calls.append(stream)))
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda self: calls.append("pin") or self)
+    monkeypatch.setattr(torch.Tensor, "to", lambda self, to, non_blocking: calls.append(to.type) or self)
+    monkeypatch.setattr(torch.Tensor, "record_stream", lambda self, stream: calls.append(stream))
+    loader = data.DataLoader(X, 100, to="torch")
+    loader.device = torch.device("cuda", 0)
+    np.testing.assert_array_equal(*loader, X)
+    assert calls == [side, "pin", "cuda", "event", "arrival", main]
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no CUDA device.")

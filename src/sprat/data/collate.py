@@ -1,5 +1,7 @@
 """Stacking samples into a batch."""
 
+import contextlib
+import sys
 from collections.abc import Mapping, Sequence
 from numbers import Number
 from typing import Any
@@ -30,6 +32,11 @@ def collate(samples: Sequence[Any]) -> Any:
         if any(not isinstance(sample, Mapping) or sample.keys() != first.keys() for sample in samples):
             raise ValueError(f"One sample of a batch has the keys {list(first)}, and another has not.")
         return {key: collate([sample[key] for sample in samples]) for key in first}
+    if (torch := sys.modules.get("torch")) and isinstance(first, torch.Tensor):
+        with contextlib.suppress(RuntimeError, TypeError):  # samples that differ are explained below
+            batch = torch.stack(list(samples))
+            suits_numpy = batch.is_cpu and batch.dtype != torch.bfloat16
+            return as_array(batch) if suits_numpy else batch
     if hasattr(first, "__array__") or hasattr(first, "__array_interface__"):
         return _stacked([as_array(sample, "A sample") for sample in samples])
     return list(samples)

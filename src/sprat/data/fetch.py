@@ -1,12 +1,16 @@
 """Batches from any object with a length and indexing."""
 
+import functools
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from sprat.compiler.cpus import usable_cpus
 from sprat.data.prefetch import prefetched
-from sprat.data.shared_state import has_shared_state
+from sprat.data.shared_state import generators, global_random_state, has_shared_state, open_file, reseed
+from sprat.data.split import Indices
+from sprat.randomness import Stream, derive
 
 Collate = Callable[[list[Any]], Any]
 
@@ -15,35 +19,72 @@ SLOW_SAMPLE_SECONDS = 50e-6
 """On quicker samples, threads lose more by passing the interpreter's lock around than they gain."""
 
 
+@dataclass(eq=False)
+class Source:
+    """Batch b is of the samples `indices[bounds[b] : bounds[b + 1]]`."""
+
+    dataset: Any
+    collate: Collate
+    indices: Indices
+    bounds: list[int]
+    key: int
+
+    def load(self, number: int) -> Any:
+        indices = self.indices[self.bounds[number] : self.bounds[number + 1]].tolist()
+        return self.collate(_samples(self.dataset, indices))
+
+    def load_reseeded(self, number: int) -> Any:
+        """Each process starts with the same generators, and would repeat the others' augmentations."""
+        for place, generator in enumerate(self._generators):
+            reseed(generator, derive(self.key, Stream.AUGMENT, number, place))
+        return self.load(number)
+
+    @functools.cached_property
+    def _generators(self) -> list[Any]:
+        return generators((self.dataset, self.collate))
+
+
 class Fetcher:
     """With `threads=None` it stays on the calling thread until two batches in a row have been slow."""
 
-    def __init__(self, collate: Collate, threads: int | None) -> None:
-        self.collate, self.threads = collate, threads
+    def __init__(self, threads: int | None, processes: int) -> None:
+        self.threads, self.processes = threads, processes
 
-    def batches(self, dataset: Any, jobs: Iterator[list[int]]) -> Iterator[Any]:
-        def load(indices: list[int]) -> Any:
-            return self.collate(_samples(dataset, indices))
-
+    def batches(self, source: Source, first: int) -> Iterator[Any]:
+        numbers = range(first, len(source.bounds) - 1)
+        if self.processes:
+            yield from self._in_processes(source, numbers)
+            return
+        rest = iter(numbers)
         if self.threads is None:
-            yield from self._until_slow(dataset, load, jobs)
+            yield from self._until_slow(source, rest)
         threads = self.threads or 1
-        yield from map(load, jobs) if threads == 1 else prefetched(load, jobs, threads)
+        yield from map(source.load, rest) if threads == 1 else prefetched(source.load, rest, threads)
 
-    def _until_slow(
-        self, dataset: Any, load: Callable[[list[int]], Any], jobs: Iterator[list[int]]
-    ) -> Iterator[Any]:
+    def _in_processes(self, source: Source, numbers: range) -> Iterator[Any]:
+        from sprat.data.processes import in_processes
+
+        if (file := open_file(source.dataset)) is not None:
+            raise ValueError(
+                f"The data set holds {file!r:.120} open, so processes would read each other's samples. "
+                "Open it inside __getitem__, or leave processes= out."
+            )
+        return in_processes(source.load_reseeded, numbers, self.processes)
+
+    def _until_slow(self, source: Source, numbers: Iterator[int]) -> Iterator[Any]:
         was_slow = False
-        for indices in jobs:
-            start, cpu_start = time.perf_counter(), time.thread_time() if was_slow else 0.0
-            batch = load(indices)
+        for number in numbers:
+            drawn, cpu_start = (global_random_state(), time.thread_time()) if was_slow else (b"", 0.0)
+            start = time.perf_counter()
+            batch = source.load(number)
             seconds = time.perf_counter() - start
-            is_slow = seconds > SLOW_SAMPLE_SECONDS * (len(indices) + 2)
+            is_slow = seconds > SLOW_SAMPLE_SECONDS * (source.bounds[number + 1] - source.bounds[number] + 2)
             if is_slow and was_slow:  # samples that wait for a disk or a network leave room for more threads
                 busy = max(time.thread_time() - cpu_start, 1e-9) / seconds
                 wanted = max(1, min(round(usable_cpus() / busy), MOST_THREADS))
                 # Only now, since files may open on first use.
-                self.threads = 1 if has_shared_state(dataset) else wanted
+                is_shared = drawn != global_random_state() or has_shared_state(source.dataset)
+                self.threads = 1 if is_shared else wanted
             was_slow = is_slow
             yield batch
             if self.threads:
@@ -76,6 +117,7 @@ def _prefix(error: Exception, culprit: str) -> None:
     """Name the culprit, and keep the exception's type and traceback."""
     if isinstance(error, OSError) and error.strerror:
         error.strerror = f"{culprit}: {error.strerror}"
+        error.args = error.errno, error.strerror  # which is all that a pickle keeps
     elif len(error.args) <= 1:
         error.args = (f"{culprit}: {error}",)
     if culprit not in str(error):

@@ -1,6 +1,8 @@
 """Handing batches to PyTorch or JAX: in the same memory on the CPU, and ahead of time on a device."""
 
 import copy
+import functools
+from collections import UserDict
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -55,8 +57,11 @@ def handed_over(batches: Batches, epoch: Epoch, to: str, device: Any) -> Iterato
 def _through_pinned_memory(
     torch: Any, tensor: Callable[[Any], Any], batches: Iterator[Any], device: Any
 ) -> Iterator[Any]:
-    """A thread pins the next batches and copies them on a stream of their own."""
-    stream = torch.cuda.Stream(device)
+    """A thread pins the next batches and copies them on a stream of their own.
+
+    PyTorch does not reuse pinned memory until the copies out of it are done, so none needs keeping.
+    """
+    stream = _copying_stream(torch, device)
 
     def copied(array: Any) -> Any:
         values = tensor(array)
@@ -74,6 +79,12 @@ def _through_pinned_memory(
         yield batch
 
 
+@functools.cache
+def _copying_stream(torch: Any, device: Any) -> Any:
+    """Freed memory serves only the stream that had it, so a new one for each epoch would hoard it."""
+    return torch.cuda.Stream(device)
+
+
 def _counted(batches: Iterator[Any], epoch: Epoch) -> Iterator[Any]:
     for batch in batches:
         epoch.consumed += 1
@@ -86,8 +97,10 @@ def _mapped(function: Callable[[Any], Any], batch: Any) -> Any:
         return function(batch) if batch.dtype.kind in "fiubc" else batch
     if isinstance(batch, tuple | list):
         return getattr(batch, "_make", type(batch))([_mapped(function, field) for field in batch])
-    if isinstance(batch, dict):
-        return {name: _mapped(function, field) for name, field in batch.items()}
+    if isinstance(batch, dict | UserDict):  # a tokenizer's result, say, keeps its type
+        mapped = copy.copy(batch)
+        mapped.update({name: _mapped(function, field) for name, field in batch.items()})
+        return mapped
     return function(batch) if hasattr(batch, "pin_memory") and hasattr(batch, "dtype") else batch
 
 

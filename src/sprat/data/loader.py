@@ -1,10 +1,11 @@
 """The data loader: settings, position, and the choice between gathering and fetching."""
 
+import contextlib
 import copy
 import dataclasses
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import pairwise
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,26 +13,27 @@ import numpy as np
 
 from sprat.arrays import Field, Storage, whole_number
 from sprat.data import collate as default
-from sprat.data.dataset import root_of
+from sprat.data.dataset import Dataset, Subset, TensorDataset, root_of
 from sprat.data.epoch import Epoch, Sampler, cumulative
-from sprat.data.fetch import Collate, Fetcher
+from sprat.data.fetch import Collate, Fetcher, Source
 from sprat.data.gather import Gather, gathered_batches
 from sprat.data.handover import checked_device, handed_over
 from sprat.data.pool import Pool
 from sprat.data.split import Indices
 from sprat.data.transforms import AnyTransform, Stage, apply_stages, checked_transforms, split_stages
 from sprat.kernels.augment import BY_POSITION, Transform
-from sprat.randomness import check_seed
+from sprat.randomness import Stream, check_seed, derive
 from sprat.samples import storage_of
 
 STATE_VERSION = 1
-MOST_THREADS = 1024
+MOST_WORKERS = 1024  # threads or processes
 
 
 class DataLoader:
     """Batches of a data set, as stacked tuples (dicts for dict samples). Each pass is a new epoch.
 
     The batches are a function of the settings and the epoch; `threads` changes only the speed.
+    `processes` loads a data set of your own in that many other processes, which suits pure Python.
     `weights` draws `len(dataset)` samples an epoch, with replacement. `collate` turns a list of
     samples into a batch. `rank` of `world_size` processes each take their own share of an epoch.
     `to="torch"` or `"jax"` yields that framework's tensors, on `device` if one is given.
@@ -52,6 +54,7 @@ class DataLoader:
         weights: object = None,
         collate: Collate | None = None,
         threads: int | None = None,
+        processes: int = 0,
         rank: int = 0,
         world_size: int = 1,
         to: str = "numpy",
@@ -60,8 +63,9 @@ class DataLoader:
         _check_dataset(dataset)
         if whole_number(rank, "rank", 0) >= whole_number(world_size, "world_size"):
             raise ValueError(f"rank must be below world_size ({world_size}), not {rank}.")
-        if threads is not None and whole_number(threads, "threads", 0) > MOST_THREADS:
-            raise ValueError(f"threads must be at most {MOST_THREADS}, not {threads}.")
+        for name, count in ("threads", 0 if threads is None else threads), ("processes", processes):
+            if whole_number(count, name, 0) > MOST_WORKERS:
+                raise ValueError(f"{name} must be at most {MOST_WORKERS}, not {count}.")
         if collate is not None and not callable(collate):
             raise TypeError(f"collate must be a function of a list of samples, not {collate!r}.")
         self.to, self.device = to, checked_device(to, device)
@@ -79,7 +83,7 @@ class DataLoader:
             None if weights is None else cumulative(weights),
         )
         self.sampler.n_batches(len(dataset))
-        self._fetcher = Fetcher(collate or default.collate, self.threads)
+        self._fetcher = Fetcher(self.threads, int(processes))
         self._pools: defaultdict[int, Pool] = defaultdict(Pool)  # one a field
         self._next = 0, 0  # the epoch and the batch at which the next pass starts
         self._running: Epoch | None = None
@@ -129,18 +133,21 @@ class DataLoader:
     def batches(self, epoch: Epoch) -> Iterator[Any]:
         """The batches of an epoch that have not been consumed."""
         storage, root, locate = self._source()
-        rows, bounds, key = locate(epoch.order), epoch.bounds[epoch.consumed :], epoch.key
+        rows, key = locate(epoch.order), epoch.key
         counters = np.arange(len(rows), dtype=np.int64) if key & BY_POSITION else rows
         stages = split_stages(self.transforms)
         if storage is None or self.collate:
             dataset, indices = (root, rows) if storage is None else (self.dataset, epoch.order)
-            jobs = (indices[start:stop].tolist() for start, stop in pairwise(bounds))
-            runs: Iterator[Any] = iter([self._fetcher.batches(dataset, jobs)])
+            own_key = derive(key, Stream.AUGMENT, self.sampler.rank)
+            source = Source(dataset, self.collate or default.collate, indices, epoch.bounds.tolist(), own_key)
+            runs: Iterator[Any] = iter([self._fetcher.batches(source, epoch.consumed)])
         else:
             fused = stages.pop(0).transform if stages and isinstance(stages[0].transform, tuple) else ()
             assert isinstance(fused, tuple)
             gathers = [Gather(f, () if k else fused, self._pools[k]) for k, f in enumerate(storage.fields)]
-            runs = gathered_batches(gathers, rows, counters, key, bounds, self.threads)
+            runs = gathered_batches(
+                gathers, rows, counters, key, epoch.bounds[epoch.consumed :], self.threads
+            )
             if isinstance(self.dataset, np.ndarray):
                 runs = ((batch[0] for batch in run) for run in runs)
         return _handed_out(runs, epoch, stages, counters)
@@ -171,17 +178,18 @@ class DataLoader:
         identity = self._identity()
         if not isinstance(state, Mapping) or "version" not in state:
             raise ValueError("This is not a loader's state. Pass what DataLoader.state_dict() returned.")
-        if state["version"] != STATE_VERSION:
-            raise ValueError(f"The state has format version {state['version']!r}. Upgrade Sprat to read it.")
+        state = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in state.items()}
+        if (version := whole_number(state["version"], "The state's version")) > STATE_VERSION:
+            raise ValueError(f"The state has format version {version}. Upgrade Sprat to read it.")
         if missing := [name for name in ("epoch", "batch", *identity) if name not in state]:
             raise ValueError(f"The loader's state is incomplete: it lacks {', '.join(missing)}.")
         for name, value in identity.items():
             if state[name] != value:
                 raise ValueError(
-                    f"The state is of a loader with {name}={state[name]}, but this one has {name}={value}. "
-                    "Resume with the same data and settings."
+                    f"The state is of a loader with {name}={state[name]!r:.80}, but this one has "
+                    f"{name}={value!r}. Resume with the same data and settings."
                 )
-        epoch, batch = whole_number(state["epoch"], "epoch", 0), whole_number(state["batch"], "batch", 0)
+        epoch, batch = (whole_number(state[name], f"The state's {name}", 0) for name in ("epoch", "batch"))
         if batch > len(self):
             raise ValueError(f"The state is at batch {batch}, but an epoch has only {len(self)}.")
         self._next, self._running = (epoch, batch), None
@@ -192,9 +200,10 @@ class DataLoader:
     def _source(self) -> tuple[Storage | None, Any, Callable[[Indices], Indices]]:
         """The storage if there is one, the data set under all subsets, and the rows of samples in either."""
         dataset = self.dataset
-        storage = (
-            Storage((Field(np.asarray(dataset)),)) if isinstance(dataset, np.ndarray) else storage_of(dataset)
-        )
+        if isinstance(dataset, np.ndarray):
+            storage: Storage | None = Storage((Field(np.asarray(dataset)),))
+        else:
+            storage = storage_of(dataset) or storage_of(_twin_of_pytorchs(dataset))
         if storage:
             return storage, dataset, storage.locate
         root, rows = root_of(dataset)
@@ -212,6 +221,18 @@ def _handed_out(runs: Iterator[Any], epoch: Epoch, stages: list[Stage], counters
                 yield batch
     finally:  # a traceback keeps this frame alive, and must not keep the threads too
         runs = run = iter(())
+
+
+def _twin_of_pytorchs(dataset: Any) -> Dataset | None:
+    """PyTorch's own TensorDataset, also under its Subsets, as Sprat's over the same memory."""
+    if tools := sys.modules.get("torch.utils.data"):
+        # Tensors that NumPy cannot show, and negative indices, go a sample at a time.
+        with contextlib.suppress(TypeError, IndexError, RuntimeError):
+            if type(dataset) is tools.TensorDataset:
+                return TensorDataset(*dataset.tensors)
+            if type(dataset) is tools.Subset and (parent := _twin_of_pytorchs(dataset.dataset)):
+                return Subset(parent, dataset.indices)
+    return None
 
 
 def _repeats(rows: Indices) -> bool:

@@ -1,37 +1,83 @@
-"""Whether threads could disturb each other inside a user's data set."""
+"""What threads or processes would share inside a user's data set: open files and random generators."""
 
 import contextlib
 import inspect
+import io
 import itertools
+import pickle
 import random
+import socket
 import sys
 import types
 from collections import deque
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
 _MOST_PARTS = 64  # of one container
 _MOST_OBJECTS = 5000
-_GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 
 
 def has_shared_state(dataset: object) -> bool:
     """Whether the data set can reach an open file or connection, or a random generator.
 
     Threads that share a file's position read each other's samples, and draws from one generator
-    would depend on their timing. The search follows attributes, containers, and the variables
-    that the data set's own code names.
+    would depend on their timing.
     """
+    return any(_is_generator(part) or _can_close(part) for part in _reachable(dataset))
+
+
+def open_file(dataset: object) -> object | None:
+    """A file or socket that the data set reads, and whose position forked processes would share."""
+    for part in _reachable(dataset):
+        with contextlib.suppress(OSError, ValueError):  # it is closed, or lies in memory
+            is_read = isinstance(part, socket.socket) or (isinstance(part, io.IOBase) and part.readable())
+            if is_read and part.fileno() >= 0:
+                return part
+    return None
+
+
+def generators(dataset: object) -> list[Any]:
+    """The global random generators, from which libraries draw, and those that a data set can reach."""
+    torch = [sys.modules["torch"].default_generator] if "torch" in sys.modules else []
+    return [random, np.random, *torch, *filter(_is_generator, _reachable(dataset))]
+
+
+def global_random_state() -> bytes:
+    torch = sys.modules["torch"].get_rng_state().numpy() if "torch" in sys.modules else None
+    return pickle.dumps((random.getstate(), np.random.get_state(), torch))
+
+
+def reseed(generator: Any, key: int) -> None:
+    if isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = type(generator.bit_generator)(key).state
+    elif hasattr(generator, "manual_seed"):
+        generator.manual_seed(key)
+    else:
+        generator.seed(
+            key if generator is random or isinstance(generator, random.Random) else divmod(key, 2**32)
+        )
+
+
+def _can_close(part: object) -> bool:
+    return callable(getattr(type(part), "close", None))
+
+
+def _is_generator(part: object) -> bool:
+    kinds = np.random.Generator, np.random.RandomState, random.Random
+    return isinstance(part, kinds) or hasattr(type(part), "manual_seed")
+
+
+def _reachable(dataset: object) -> Iterator[Any]:
+    """Follows attributes, containers, and the variables that the data set's own code names."""
     seen, waiting = {id(dataset): dataset}, deque([dataset])
     while waiting and len(seen) < _MOST_OBJECTS:
         for part in _parts(waiting.popleft()):
-            if isinstance(part, _GENERATORS) or callable(getattr(type(part), "close", None)):
-                return True
             if id(part) not in seen:
                 seen[id(part)] = part
                 waiting.append(part)
-    return False
+                yield part
 
 
 def _parts(holder: object) -> Iterable[object]:
@@ -51,10 +97,10 @@ def _parts(holder: object) -> Iterable[object]:
 
 def _variables(function: types.FunctionType) -> Iterator[object]:
     names = set(_names(function.__code__))
-    found = [function.__globals__[name] for name in names & function.__globals__.keys()]
+    found = [function.__globals__[name] for name in sorted(names & function.__globals__.keys())]
     for value in found:  # grows, to follow such paths as np.random.normal
         if isinstance(value, types.ModuleType):
-            members = [vars(value)[name] for name in names & vars(value).keys()]
+            members = [vars(value)[name] for name in sorted(names & vars(value).keys())]
             found += [member for member in members if not any(member is known for known in found)]
     yield from (*found, *(function.__defaults__ or ()))
     for cell in function.__closure__ or ():

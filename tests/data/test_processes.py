@@ -1,0 +1,135 @@
+import multiprocessing
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+from sprat import data
+
+pytestmark = [
+    pytest.mark.skipif(multiprocessing.get_all_start_methods()[0] != "fork", reason="They use closures."),
+    pytest.mark.filterwarnings("ignore:.*fork"),  # of the threads that other tests have left
+]
+
+
+class Calls:
+    def __init__(self, load, count=40):
+        self.load, self.count = load, count
+
+    def __len__(self):
+        return self.count
+
+    def __getitem__(self, index):
+        return self.load(index)
+
+
+def workers():
+    return [child for child in multiprocessing.active_children() if child.name == "sprat-loader"]
+
+
+def test_batches_equal_those_without_processes():
+    dataset = data.Subset(Calls(lambda i: (np.full(30_000, i), os.getpid())), range(3, 40))
+    plain, shared = (data.DataLoader(dataset, 4, True, transform=data.Jitter(1), processes=n) for n in (0, 3))
+    for _ in range(2):
+        (wanted, _), (found, makers) = (
+            map(np.concatenate, zip(*each, strict=True)) for each in (plain, shared)
+        )
+        np.testing.assert_array_equal(found, wanted)
+        assert len(set(makers) - {os.getpid()}) == 3 and not workers()
+
+
+def test_random_draws_never_repeat_and_follow_from_the_seed_and_the_position():
+    own, old = np.random.default_rng(0), random.Random(0)
+    dataset = Calls(lambda i: [own.random(), old.random(), random.random(), np.random.rand()], 12)
+    two, three, other = (
+        data.DataLoader(dataset, 2, seed=s, processes=n) for s, n in ((0, 2), (0, 3), (1, 2))
+    )
+    ranks = [data.DataLoader(dataset, 2, seed=2, rank=rank, world_size=2, processes=2) for rank in (0, 1)]
+    draws = np.concatenate([*two, *two, *other, *ranks[0], *ranks[1]])
+    assert len(np.unique(draws)) == draws.size
+    three.load_state_dict(three.state_dict() | {"batch": 1})
+    np.testing.assert_array_equal(np.concatenate([*three, *three]), draws[2:24])
+
+
+class NeedsTwo(Exception):
+    def __init__(self, first, second):
+        super().__init__(first)
+
+
+@pytest.mark.parametrize(
+    ("error", "kind"),
+    [(KeyError("k"), KeyError), (OSError(2, "gone", "a"), FileNotFoundError), (NeedsTwo(1, 2), RuntimeError)],
+)
+def test_an_exception_names_its_sample_and_follows_the_batches_before(error, kind):
+    def load(index):
+        if index == 21:
+            raise error
+        return index
+
+    loader, seen = data.DataLoader(Calls(load), 4, processes=2), []
+    with pytest.raises(kind) as caught:
+        seen.extend(loader)
+    assert "Sample 21" in str(caught.value) and "raise error" in caught.value.__notes__[-1]
+    assert len(seen) == loader.state_dict()["batch"] == 5 and not workers()
+
+
+def test_a_process_that_dies_is_an_error():
+    loader = data.DataLoader(Calls(lambda i: i != 9 or os.kill(os.getpid(), signal.SIGKILL)), 4, processes=2)
+    with pytest.raises(ChildProcessError, match="-9"):
+        list(loader)
+    assert loader.state_dict()["batch"] == 2 and not workers()
+
+
+def test_a_break_ends_even_processes_that_are_stuck():
+    for _ in data.DataLoader(Calls(lambda i: i < 4 or time.sleep(600)), 4, processes=2):
+        assert len(workers()) == 2
+        break
+    assert not workers()
+
+
+def test_a_file_is_refused_unless_each_process_opens_it(tmp_path):
+    (tmp_path / "bytes").write_bytes(bytes(range(40)))
+    files = []
+
+    def read(index):
+        files[:] = files or [os.fdopen(os.open(tmp_path / "bytes", os.O_RDONLY), "rb", 0)]
+        files[0].seek(index)
+        return files[0].read(1)[0]
+
+    loader = data.DataLoader(Calls(read), 4, processes=2)
+    assert np.concatenate(list(loader)).tolist() == list(range(40))
+    read(0)
+    with files[0], pytest.raises(ValueError, match="inside __getitem__"):
+        list(loader)
+
+
+SCRIPT = """
+import multiprocessing, sys, time
+from sprat import data
+
+class Stuck:
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, index):
+        return index if index < 2 else time.sleep(60)
+
+if __name__ == "__main__":
+    multiprocessing.set_start_method(sys.argv[1])
+    for batch in data.DataLoader(Stuck(), 1, processes=2):
+        print(*batch, flush=True)
+"""
+
+
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+def test_no_process_outlives_a_killed_parent(method, tmp_path):
+    (tmp_path / "loop.py").write_text(SCRIPT)
+    with subprocess.Popen([sys.executable, tmp_path / "loop.py", method], stdout=subprocess.PIPE) as parent:
+        assert parent.stdout.read(4) == b"0\n1\n"
+        parent.kill()
+        parent.communicate(timeout=20)  # the pipe ends with the last process that has inherited it
