@@ -54,6 +54,37 @@ def test_follows_scikit_learns_own_training(task, weights):
     np.testing.assert_allclose(own.loss_curve_, peer.loss_curve_, rtol=1e-3)
     np.testing.assert_allclose(outputs(own), outputs(peer), atol=1e-3)
     np.testing.assert_allclose(own.intercepts_[0], peer.intercepts_[0], atol=1e-3)
+    assert (own.n_layers_, own.out_activation_) == (peer.n_layers_, peer.out_activation_)
+
+
+def test_takes_another_models_weights():
+    peer = MLPClassifier((8,), max_iter=20, random_state=3).fit(X, NAMES)
+    own = Classifier((8,), max_iter=1, learning_rate="adaptive").fit(X, NAMES)
+    own.coefs_, own.intercepts_ = peer.coefs_, peer.intercepts_
+    with pytest.raises(ValueError, match="shapes"):
+        own.coefs_ = [np.zeros((4, 8)), np.zeros(3)]
+    np.testing.assert_allclose(outputs(own), outputs(peer), atol=1e-5)
+
+
+@pytest.mark.parametrize("task", ["classes", "multilabel", "value"])
+def test_large_sparse_input_goes_in_pieces_with_the_same_result(task, monkeypatch):
+    kind, _, y = TARGETS[task]
+    estimator = kind((8,), "tanh", max_iter=3, batch_size=32, early_stopping=True)
+    wanted = outputs(estimator.fit(X, y, sample_weight=COUNTS))
+    monkeypatch.setattr("sprat.sklearn.sparse.PIECE_BYTES", 10 * 4 * 4)
+    heights, toarray = [], sparse.csr_array.toarray
+    monkeypatch.setattr(sparse.csr_array, "toarray", lambda x, **_: heights.append(x.shape[0]) or toarray(x))
+    estimator.fit(sparse.csc_array(X), y, sample_weight=COUNTS)
+    np.testing.assert_allclose(outputs(estimator, sparse.coo_array(X)), wanted, atol=1e-5)
+    assert max(heights) == 32
+
+
+def test_refusals_name_their_cause():
+    estimator = Classifier((8,), max_iter=1, warm_start=True).fit(X, Y)
+    with pytest.raises(ValueError, match="classes of the fit before"):
+        estimator.fit(X, Y % 2)
+    with pytest.raises(ValueError, match="TransformedTargetRegressor"):
+        Regressor((8,)).fit(X, X[:, 0] * 1e30)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])

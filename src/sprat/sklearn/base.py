@@ -8,7 +8,6 @@ from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
@@ -19,12 +18,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from sprat import nn
 from sprat.arrays import Array, whole_number
 from sprat.compiler import Shape
+from sprat.sklearn.sparse import in_pieces, training_data
 from sprat.train.checkpoint import named_weights
 from sprat.train.history import History
 from sprat.train.optimizers import Adam
 from sprat.train.trainer import Trainer
 
-MOST_DENSE_BYTES = 2 << 30  # of sparse input, once its zeros are filled in
 _ACTIVATIONS: dict[str, Callable[[], nn.Layer]] = {
     "relu": nn.ReLU,
     "tanh": nn.Tanh,
@@ -49,6 +48,7 @@ class Network(BaseEstimator):  # type: ignore[misc]
         "solver": [StrOptions({"adam"})],
         "alpha": [_SIZE],
         "batch_size": [StrOptions({"auto"}), _COUNT],
+        "learning_rate": [StrOptions({"constant", "invscaling", "adaptive"})],  # all one to Adam
         "learning_rate_init": [_POSITIVE],
         "max_iter": [_COUNT],
         "shuffle": ["boolean"],
@@ -74,6 +74,7 @@ class Network(BaseEstimator):  # type: ignore[misc]
         solver: str = "adam",
         alpha: float = 1e-4,
         batch_size: int | str = "auto",
+        learning_rate: str = "constant",
         learning_rate_init: float = 1e-3,
         max_iter: int = 200,
         shuffle: bool = True,
@@ -90,7 +91,8 @@ class Network(BaseEstimator):  # type: ignore[misc]
         threads: int | None = None,
     ) -> None:
         self.hidden_layer_sizes, self.activation, self.model = hidden_layer_sizes, activation, model
-        self.solver, self.learning_rate_init, self.alpha = solver, learning_rate_init, alpha
+        self.solver, self.alpha = solver, alpha
+        self.learning_rate, self.learning_rate_init = learning_rate, learning_rate_init
         self.beta_1, self.beta_2, self.epsilon = beta_1, beta_2, epsilon
         self.batch_size, self.shuffle, self.random_state = batch_size, shuffle, random_state
         self.max_iter, self.tol, self.n_iter_no_change = max_iter, tol, n_iter_no_change
@@ -100,11 +102,30 @@ class Network(BaseEstimator):  # type: ignore[misc]
     @property
     def coefs_(self) -> list[Array]:
         """The live weights of the dense layers."""
-        return [layer.weight for _, layer in self.model_.walk() if isinstance(layer, nn.Dense)]
+        return [layer.weight for layer in self._dense_layers()]
+
+    @coefs_.setter
+    def coefs_(self, arrays: Sequence[Any]) -> None:
+        _assign(self.coefs_, arrays)
 
     @property
     def intercepts_(self) -> list[Array]:
-        return [layer.bias for _, layer in self.model_.walk() if isinstance(layer, nn.Dense)]
+        return [layer.bias for layer in self._dense_layers()]
+
+    @intercepts_.setter
+    def intercepts_(self, arrays: Sequence[Any]) -> None:
+        _assign(self.intercepts_, arrays)
+
+    @property
+    def n_layers_(self) -> int:
+        return len(self.coefs_) + 1
+
+    @property
+    def out_activation_(self) -> str:
+        return {"classes": "softmax", "binary": "logistic", "values": "identity"}[self.model_.task]
+
+    def _dense_layers(self) -> list[nn.Dense]:
+        return [layer for _, layer in self.model_.walk() if isinstance(layer, nn.Dense)]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
@@ -115,12 +136,19 @@ class Network(BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _validated(self, x: Any, *y: Any, **options: Any) -> Any:
-        options |= {"accept_sparse": ["csr", "csc"], "allow_nd": self.model is not None}
+        options |= {"accept_sparse": "csr", "allow_nd": self.model is not None}
         return validate_data(self, x, *y, dtype=np.float32, order="C", **options)
 
-    def _inputs(self, x: Any) -> Array:
+    def _predicted(self, x: Any, *, chances: bool = False) -> Array:
         check_is_fitted(self)
-        return dense(self._validated(x, reset=False))
+        predict = self.model_.predict_proba if chances else self.model_.predict
+        return in_pieces(predict, self._validated(x, reset=False))
+
+    def _starts_anew(self, partial: bool) -> bool:
+        self._validate_params()
+        if not (partial or self.warm_start):
+            self.__dict__.pop("model_", None)  # a fit that fails must not pair it with other classes
+        return not self.__sklearn_is_fitted__()
 
     def _start(self, shape: Shape, outputs: int, loss_for: Callable[[Shape], str]) -> None:
         """A new model and trainer. `loss_for` takes the shape of the model's output."""
@@ -154,7 +182,7 @@ class Network(BaseEstimator):  # type: ignore[misc]
         held: list[Array] = []
         if self.early_stopping:
             x, y, weights, held = self._hold_out(x, y, weights)
-        size = min(200 if self.batch_size == "auto" else int(self.batch_size), len(x))
+        size = min(200 if self.batch_size == "auto" else int(self.batch_size), len(y))
         mean_weight = 1.0 if weights is None else float(weights.mean())
         penalty = self.alpha / (size * mean_weight)
         loss_scale, gradient_scale = self._scales(y)
@@ -168,20 +196,30 @@ class Network(BaseEstimator):  # type: ignore[misc]
         def end_epoch(history: History) -> bool:
             self.loss_curve_.append(history.loss[-1] * loss_scale + penalties[-1])
             penalties.append(penalty * _half_squares(matrices))
-            return patience.is_spent(self._held_score(*held) if held else -self.loss_curve_[-1])
+            if not held:
+                return patience.is_spent(-self.loss_curve_[-1])
+            return patience.is_spent(self._held_score(in_pieces(self.model_.predict, held[0]), *held[1:]))
 
-        history = self._trainer.fit(
-            (x, y),
-            1 if partial else self.max_iter,
-            size,
-            shuffle=self.shuffle,
-            progress=bool(self.verbose),
-            callback=end_epoch,
-            sample_weights=None if weights is None else weights / mean_weight,
-        )
+        try:
+            history = self._trainer.fit(
+                training_data(x, y),
+                1 if partial else self.max_iter,
+                size,
+                shuffle=self.shuffle,
+                progress=bool(self.verbose),
+                callback=end_epoch,
+                sample_weights=None if weights is None else weights / mean_weight,
+            )
+        except ValueError as error:
+            if "diverged" not in str(error):
+                raise
+            raise ValueError(
+                "Training has diverged. Lower learning_rate_init, or scale large features with "
+                "StandardScaler and large targets with TransformedTargetRegressor."
+            ) from error
         patience.restore_best()
         self.n_iter_, self.loss_ = len(history.loss), self.loss_curve_[-1]
-        self.t_ += self.n_iter_ * len(x)
+        self.t_ += self.n_iter_ * len(y)
         self.validation_scores_ = patience.scores if held else None
         self.best_validation_score_ = patience.best if held else None
         self.best_loss_ = None if held else min(self.loss_curve_)
@@ -191,7 +229,7 @@ class Network(BaseEstimator):  # type: ignore[misc]
 
     def _hold_out(self, x: Array, y: Array, weights: Array | None) -> tuple[Array, Array, Any, list[Array]]:
         kept, held = train_test_split(
-            np.arange(len(x)) if weights is None else np.flatnonzero(weights),
+            np.arange(len(y)) if weights is None else np.flatnonzero(weights),
             test_size=self.validation_fraction,
             random_state=self._trainer.seed,
             stratify=(y if weights is None else y[weights != 0]) if y.ndim == 1 else None,
@@ -206,7 +244,7 @@ class Network(BaseEstimator):  # type: ignore[misc]
         """scikit-learn's loss as a multiple of the trainer's, and the trainer's gradient as one of its."""
         raise NotImplementedError
 
-    def _held_score(self, x: Array, y: Array, weights: Array | None = None) -> float:
+    def _held_score(self, found: Array, y: Array, weights: Array | None = None) -> float:
         raise NotImplementedError
 
 
@@ -228,18 +266,16 @@ class _Patience:
         return self.waited > self.epochs
 
     def restore_best(self) -> None:
-        for weight, best in zip(self._live, self._kept, strict=True):
-            weight[...] = best
+        _assign(self._live, self._kept)
+
+
+def _assign(live: list[Array], arrays: Sequence[Any]) -> None:
+    wanted, given = ([np.shape(array) for array in each] for each in (live, arrays))
+    if given != wanted:
+        raise ValueError(f"The model's arrays have the shapes {wanted}, not {given}.")
+    for weight, values in zip(live, arrays, strict=True):
+        weight[...] = values
 
 
 def _half_squares(matrices: list[Array]) -> float:
     return sum(float(np.vdot(matrix, matrix)) for matrix in matrices) / 2
-
-
-def dense(x: Any) -> Array:
-    if issparse(x) and 4 * math.prod(x.shape) > MOST_DENSE_BYTES:
-        raise ValueError(
-            f"Sprat trains on dense input, and this sparse {x.shape} would pass {MOST_DENSE_BYTES >> 30} GB. "
-            "Give it in parts to partial_fit and predict, or reduce it with TruncatedSVD."
-        )
-    return np.asarray(x.toarray(order="C") if issparse(x) else x)

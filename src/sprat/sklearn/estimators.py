@@ -14,7 +14,8 @@ from sklearn.utils.validation import _check_sample_weight, column_or_1d
 from sprat import nn
 from sprat.arrays import Array
 from sprat.compiler import Shape
-from sprat.sklearn.base import Network, dense
+from sprat.sklearn.base import Network
+from sprat.sklearn.sparse import dense
 
 
 class Classifier(ClassifierMixin, Network):  # type: ignore[misc]
@@ -40,6 +41,7 @@ class Classifier(ClassifierMixin, Network):  # type: ignore[misc]
         solver: str = "adam",
         alpha: float = 1e-4,
         batch_size: int | str = "auto",
+        learning_rate: str = "constant",
         learning_rate_init: float = 1e-3,
         max_iter: int = 200,
         shuffle: bool = True,
@@ -74,13 +76,11 @@ class Classifier(ClassifierMixin, Network):  # type: ignore[misc]
         return self._fit(X, y, sample_weight, classes, partial=True)
 
     def predict(self, X: Any) -> Array:
-        x = self._inputs(X)
-        found = self.model_.predict(x)
+        found = self._predicted(X)
         return found if self._multilabel else np.asarray(self.classes_[found])
 
     def predict_proba(self, X: Any) -> Array:
-        x = self._inputs(X)
-        chances = self.model_.predict_proba(x)
+        chances = self._predicted(X, chances=True)
         is_one_of_two = chances.shape[1] < len(self.classes_)
         return np.hstack([1 - chances, chances]) if is_one_of_two else chances
 
@@ -94,18 +94,18 @@ class Classifier(ClassifierMixin, Network):  # type: ignore[misc]
         return tags
 
     def _fit(self, x: Any, y: Any, sample_weight: Any, classes: Any, *, partial: bool) -> Self:
-        self._validate_params()
-        is_new = not (self.__sklearn_is_fitted__() and (partial or self.warm_start))
+        is_new = self._starts_anew(partial)
         x, y = self._validated(x, y, multi_output=True, reset=is_new)
-        x, y = dense(x), dense(y)
+        y = dense(y)
         y = column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
         check_classification_targets(y)
         if y.ndim > 1 and type_of_target(y) != "multilabel-indicator":
             raise ValueError("Multioutput targets must be 0 or 1. Wrap this in MultiOutputClassifier.")
         if is_new:
-            self.__dict__.pop("model_", None)  # a fit that fails must not pair it with other classes
             self._multilabel = y.ndim > 1
             self.classes_ = unique_labels(y if classes is None or self._multilabel else classes)
+        elif not partial and not np.array_equal(found := unique_labels(y), self.classes_):
+            raise ValueError(f"warm_start needs the classes of the fit before, {self.classes_}, not {found}.")
         labels = self._encoded(y)
         weights = self._weights(x, y, labels, sample_weight)
         if is_new:
@@ -146,8 +146,8 @@ class Classifier(ClassifierMixin, Network):  # type: ignore[misc]
     def _scales(self, y: Array) -> tuple[float, float]:
         return y[0].size, 1 / y[0].size
 
-    def _held_score(self, x: Array, y: Array, weights: Array | None = None) -> float:
-        right = (self.model_.predict(x) == y).reshape(len(y), -1).all(1)
+    def _held_score(self, found: Array, y: Array, weights: Array | None = None) -> float:
+        right = (found == y).reshape(len(y), -1).all(1)
         return float(np.average(right, weights=weights))
 
 
@@ -162,8 +162,7 @@ class Regressor(RegressorMixin, Network):  # type: ignore[misc]
         return self._fit(X, y, sample_weight, partial=True)
 
     def predict(self, X: Any) -> Array:
-        x = self._inputs(X)
-        values = self.model_.predict(x).astype(np.float64)
+        values = self._predicted(X).astype(np.float64)
         return values[:, 0] if values.shape[1] == 1 else values
 
     def __sklearn_tags__(self) -> Any:
@@ -172,10 +171,9 @@ class Regressor(RegressorMixin, Network):  # type: ignore[misc]
         return tags
 
     def _fit(self, x: Any, y: Any, sample_weight: Any, *, partial: bool) -> Self:
-        self._validate_params()
-        is_new = not (self.__sklearn_is_fitted__() and (partial or self.warm_start))
+        is_new = self._starts_anew(partial)
         x, y = self._validated(x, y, multi_output=True, y_numeric=True, reset=is_new)
-        x, y = dense(x), np.ascontiguousarray(dense(y).reshape(y.shape[0], -1), np.float32)
+        y = np.ascontiguousarray(dense(y).reshape(y.shape[0], -1), np.float32)
         weights = _checked_weights(sample_weight, x)
         if is_new:
             self._start(x.shape[1:], y.shape[1], lambda _: "mse")
@@ -185,8 +183,8 @@ class Regressor(RegressorMixin, Network):  # type: ignore[misc]
     def _scales(self, y: Array) -> tuple[float, float]:
         return 0.5, 2 / y.shape[1]
 
-    def _held_score(self, x: Array, y: Array, weights: Array | None = None) -> float:
-        return float(r2_score(y, self.model_.predict(x), sample_weight=weights))
+    def _held_score(self, found: Array, y: Array, weights: Array | None = None) -> float:
+        return float(r2_score(y, found, sample_weight=weights))
 
 
 def _checked_weights(weights: Any, x: Array) -> Array | None:
