@@ -6,11 +6,9 @@ import inspect
 import re
 from pathlib import Path
 
-import typer
-
 import sprat
 from sprat import data, nn
-from sprat.cli.app import app
+from sprat.cli.app import COMMANDS, load_command
 from sprat.data.tables import read_like
 from sprat.export.c_files import CExport
 from sprat.nn.parameter import Weight
@@ -135,12 +133,12 @@ def option_rows(parameters):
 
 def command_sections():
     yield "\n## Commands\n\n[More on this topic](command-line.md)"
-    commands, shared = typer.main.get_command(app).commands, {}
+    commands, shared = {name: load_command(name) for name in COMMANDS}, {}
     for name, command in commands.items():
         yield f"\n### sprat {name}\n\n{command.help}\n"
-        yield from option_rows(p for p in command.params if not p.rich_help_panel)
-        for p in filter(lambda p: p.rich_help_panel, command.params):
-            takers, options = shared.setdefault(p.rich_help_panel, ({}, {}))
+        yield from option_rows(p for p in command.params if not hasattr(p, "heading"))
+        for p in filter(lambda p: hasattr(p, "heading"), command.params):
+            takers, options = shared.setdefault(p.heading, ({}, {}))
             takers[f"`{name}`"], options[p.name] = None, p
     for title, (takers, options) in shared.items():
         yield f"\n### {title}\n\nOptions of {', '.join(takers)}.\n"

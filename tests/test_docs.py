@@ -14,7 +14,6 @@ import tomllib
 from pathlib import Path
 
 import pytest
-import typer
 from doc_files import DOWNLOADS, FILES, images
 from export.tools import ROOT, board, need, run_here
 
@@ -22,7 +21,7 @@ import sprat
 from benchmarks import chart
 from scripts import api_page
 from sprat import data, nn
-from sprat.cli.app import app
+from sprat.cli.app import COMMANDS, app, load_command
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```", re.DOTALL | re.MULTILINE)
@@ -58,7 +57,7 @@ def command_lines(language, code):
 
 @functools.cache
 def commands():
-    return typer.main.get_command(app).commands
+    return {name: load_command(name) for name in COMMANDS}
 
 
 def check_names(words):

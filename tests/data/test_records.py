@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from sprat import data
-from sprat.tasks.loading import pack_images
+from sprat.tasks.packing import pack_images
 
 STORED = Path(__file__).parents[1] / "fixtures" / "patch_records_v1"
 IMAGES = np.random.default_rng(0).integers(0, 256, (5, 6, 6, 3), np.uint8)

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from click.testing import CliRunner
 from export.tools import ROOT, board, classify_emulated, need
-from typer.testing import CliRunner
 
 import sprat
 from sprat.cli.app import app

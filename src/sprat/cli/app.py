@@ -1,32 +1,43 @@
 """The table of commands, and how their failures are shown."""
 
+import importlib
 import sys
 
-import typer
+import click
 
-from sprat.cli.export import export
-from sprat.cli.options import as_flags
-from sprat.cli.pack import pack
+from sprat.cli.options import as_command, as_flags
 from sprat.cli.printing import plain
-from sprat.cli.profile import profile
-from sprat.cli.search import search
-from sprat.cli.train import inspect, train
-from sprat.cli.use import evaluate, predict
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command()(train)
-app.command("eval")(evaluate)
-app.command()(predict)
-app.command()(inspect)
-app.command()(export)
-app.command()(search)
-app.command()(pack)
-app.command()(profile)
+COMMANDS = {  # each one's module and function
+    "train": ("train", "train"),
+    "eval": ("evaluate", "evaluate"),
+    "predict": ("predict", "predict"),
+    "inspect": ("inspect", "inspect"),
+    "export": ("export", "export"),
+    "search": ("search", "search"),
+    "pack": ("pack", "pack"),
+    "profile": ("profile", "profile"),
+}
 
 
-@app.callback()
-def sprat() -> None:
-    """Train small neural nets fast on a CPU."""
+class Commands(click.Group):
+    """Only the command that runs is imported."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        return load_command(name) if name in COMMANDS else None
+
+
+def load_command(name: str) -> click.Command:
+    module, function = COMMANDS[name]
+    return as_command(name, getattr(importlib.import_module(f"sprat.cli.{module}"), function))
+
+
+app = Commands(
+    "sprat", help="Train small neural nets fast on a CPU.", context_settings={"max_content_width": 110}
+)
 
 
 def main() -> None:

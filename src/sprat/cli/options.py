@@ -1,6 +1,5 @@
 """The options about data, which several commands share."""
 
-import functools
 import inspect
 import re
 from collections.abc import Callable
@@ -8,13 +7,14 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+import click
 
+from sprat.cli.signatures import Command, Option, Shared, parameters_of
 from sprat.tasks.options import DataOptions, FileOptions
 
 DATA_HELP = "A table, sensor logs, folders of images, IDX, CIFAR, npz or patch records."
-Data = Annotated[Path, Argument(help=DATA_HELP)]
-ModelFile = Annotated[Path, Argument(help="A file that sprat train wrote.")]
+Data = Annotated[Path, Option(help=DATA_HELP)]
+ModelFile = Annotated[Path, Option(help="A file that sprat train wrote.")]
 Test = Annotated[Path | None, Option(help="Data to score on. By default a part of DATA is held out.")]
 Seed = Annotated[int, Option(help="Decides the split, the first weights and the order of samples.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
@@ -39,6 +39,7 @@ _FLAGS: dict[str, tuple[Any, str]] = {
     "sheet": (str, "The sheet of a workbook."),
     "rate_tolerance": (float, "The fraction by which sample rates may differ. 0.05 by default."),
 }
+_OF_FILES = {field.name for field in fields(FileOptions)} | {"names"}
 _LISTS = "columns", "categories", "names", "missing"
 _PHRASES = {"header=True": "--header", "header=False": "--no-header", "header=[...]": "--names A,B,C"}
 _KEYWORD = re.compile(
@@ -46,33 +47,29 @@ _KEYWORD = re.compile(
 )
 
 
-def with_data_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Spread a command's parameter `options`, a FileOptions or DataOptions, into one flag a field."""
-    signature = inspect.signature(command)
-    kind: type[FileOptions] = signature.parameters["options"].annotation
-    of_files = {field.name for field in fields(FileOptions)} | {"names"}
-    names = [name for name in _FLAGS if kind is DataOptions or name in of_files]
+def as_command(name: str, function: Callable[..., None]) -> click.Command:
+    """A parameter `options`, which is a FileOptions or DataOptions, is spread into one flag a field."""
+    own, spread = parameters_of(function), inspect.signature(function).parameters.get("options")
+    if spread is None:
+        return Command(name, callback=function, params=own, help=function.__doc__)
+    shared = [_shared(flag) for flag in _FLAGS if spread.annotation is DataOptions or flag in _OF_FILES]
 
-    @functools.wraps(command)
-    def spread(**arguments: Any) -> None:
-        given = {name: value for name in names if (value := arguments.pop(name)) is not None}
-        given |= {name: [item.strip() for item in given[name].split(",")] for name in _LISTS if name in given}
+    def run(**arguments: Any) -> None:
+        given = {flag: value for flag in _FLAGS if (value := arguments.pop(flag, None)) is not None}
+        given |= {flag: [item.strip() for item in given[flag].split(",")] for flag in _LISTS if flag in given}
         if "names" in given:
             given["header"] = given.pop("names")
-        command(**arguments, options=kind(**given))
+        function(**arguments, options=spread.annotation(**given))
 
-    parameters = [parameter for name, parameter in signature.parameters.items() if name != "options"]
-    for name in names:
-        form, text = _FLAGS[name]
-        flag = Option(help=text, rich_help_panel="How files are written" if name in of_files else "The data")
-        parameters.append(
-            inspect.Parameter(
-                name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[form | None, flag]
-            )
-        )
-    vars(spread)["__signature__"] = signature.replace(parameters=parameters)
-    spread.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return spread
+    return Command(name, callback=run, params=[*own, *shared], help=function.__doc__)
+
+
+def _shared(name: str) -> Shared:
+    kind, text = _FLAGS[name]
+    flag = f"--{name}/--no-{name}" if kind is bool else f"--{name.replace('_', '-')}"
+    return Shared(
+        flag, "How files are written" if name in _OF_FILES else "The data", type=kind, default=None, help=text
+    )
 
 
 def as_flags(message: str) -> str:

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
-
-from sprat.tasks.loading import pack_images
+from sprat.cli.signatures import Option
+from sprat.tasks.packing import pack_images
 
 
 def pack(
-    folder: Annotated[Path, Argument(help="Images, in one folder a class.")],
+    folder: Annotated[Path, Option(help="Images, in one folder a class.")],
+    *,
     size: Annotated[int, Option(help="The side that each image is stretched to.")],
     patch: Annotated[int, Option(help="The side of a patch.")],
     out: Annotated[Path, Option(help="The folder for images.bin, labels.bin and meta.json.")],

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from sprat.cli.options import as_flags
-from sprat.tasks.training import class_rows
+from sprat.tasks.scores import class_rows
 
 _MOST_LISTED = 40
 _NOUNS = {"table": "rows", "recordings": "windows", "images": "images"}
@@ -21,7 +21,12 @@ def say(text: str) -> None:
     print(plain(text), file=sys.stderr)
 
 
-def note_lines(notes: Iterable[str]) -> list[str]:
+def say_notes(dataset: object) -> None:
+    for line in _note_lines(getattr(dataset, "notes", [])):
+        say(line)
+
+
+def _note_lines(notes: Iterable[str]) -> list[str]:
     return [f"Note: {as_flags(note)}" for note in dict.fromkeys(notes)]
 
 
@@ -60,7 +65,7 @@ def data_text(facts: dict[str, Any]) -> str:
     if counts := facts["class_counts"]:
         columns = [[f"{count:,}" for count in column] for column in counts.values()]
         lines += text_table(["Class", *counts], list(zip(facts["classes"], *columns, strict=True)))
-    return plain("\n".join(lines + note_lines(facts["notes"])))
+    return plain("\n".join(lines + _note_lines(facts["notes"])))
 
 
 def score_text(facts: dict[str, Any]) -> str:

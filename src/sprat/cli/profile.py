@@ -5,14 +5,12 @@ import json
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
-from sprat.cli.options import AsJson, Data, with_data_options
-from sprat.tasks.loading import open_dataset, profile_dataset
+from sprat.cli.options import AsJson, Data
+from sprat.cli.signatures import Option
 from sprat.tasks.options import DataOptions
+from sprat.tasks.profiling import open_dataset, profile_dataset
 
 
-@with_data_options
 def profile(
     data: Data,
     *,

@@ -7,10 +7,11 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import BadParameter, Option
+from click import BadParameter
 
-from sprat.cli.options import AsJson, Data, Seed, Test, with_data_options
+from sprat.cli.options import AsJson, Data, Seed, Test
 from sprat.cli.printing import data_text, plain, say, score_text, text_table
+from sprat.cli.signatures import Option
 from sprat.tasks import describing
 from sprat.tasks.options import DataOptions
 from sprat.tasks.outputs import check_outputs, free_name
@@ -32,7 +33,6 @@ def byte_count(text: str) -> int:
     return round(float(found[1]) * _UNITS[found[2]])
 
 
-@with_data_options
 def search(
     data: Data,
     *,

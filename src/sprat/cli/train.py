@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
-
-from sprat.cli.options import DATA_HELP, AsJson, Data, Seed, Test, with_data_options
+from sprat.cli.options import DATA_HELP, AsJson, Seed, Test
 from sprat.cli.printing import as_object, data_text, plain, say, score_text
+from sprat.cli.signatures import Option
 from sprat.tasks import describing, training
 from sprat.tasks.options import DataOptions
 from sprat.tasks.outputs import check_outputs, write_outputs
@@ -14,9 +13,8 @@ from sprat.tasks.parts import read_and_split
 from sprat.tasks.sources import SAMPLE
 
 
-@with_data_options
 def train(
-    data: Annotated[Path | None, Argument(help=f"{DATA_HELP} Without it, a sample of watch data.")] = None,
+    data: Annotated[Path | None, Option(help=f"{DATA_HELP} Without it, a sample of watch data.")] = None,
     *,
     test: Test = None,
     model: Annotated[
@@ -43,12 +41,3 @@ def train(
     print(as_object(facts | {"model": str(out)}) if as_json else score_text(facts))
     saved = f"Saved {out} ({facts['parameters']:,} parameters, {facts['bytes'] / 1000:,.1f} kB as float32)"
     (say if as_json else print)(plain(saved + (f" and {report}" if report else "")))
-
-
-@with_data_options
-def inspect(
-    data: Data, *, test: Test = None, seed: Seed = 0, as_json: AsJson = False, options: DataOptions
-) -> None:
-    """Show how data is understood, and how it would be split."""
-    facts = describing.inspect(data, options, test, seed)
-    print(as_object(facts) if as_json else data_text(facts))

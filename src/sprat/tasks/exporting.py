@@ -1,28 +1,68 @@
-"""What an exported model must tell firmware about its input."""
+"""The jobs behind `sprat export`."""
 
-from typing import Any
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from sprat.data.tables import Schema
+from sprat.nn import Sequential
+from sprat.nn.model_file import load
+from sprat.tasks.input_notes import describe_input
+from sprat.tasks.options import FileOptions
+
+if TYPE_CHECKING:
+    from sprat.export.c_files import CExport
 
 
-def describe_input(schema: Schema) -> dict[str, Any]:
-    """For `model.metadata["input"]`: a name for each channel, and a note on how samples are made."""
-    if schema["kind"] == "recordings":
-        rate = f" at {schema['sample_rate']:.6g} Hz" if schema.get("sample_rate") else ""
-        note = f"A sample is {schema['window']} consecutive readings{rate}, the oldest first."
-        return {"names": schema["columns"], "note": note}
-    if schema["kind"] == "table":
-        notes = ["A name such as coat=long is 1 for that category and 0 for any other."] * bool(
-            schema["categories"]
-        )
-        if fill := ", ".join(f"{name} {value:.6g}" for name, value in schema["fill"].items()):
-            notes.append(f"For a missing value, give: {fill}.")
-        return {"names": schema["features"], "note": " ".join(notes)}
-    if schema["kind"] == "patches":
-        return {
-            "note": "Patches run row by row, and their values by y, x and RGB. A byte p is p / 127.5 - 1."
-        }
-    if schema["kind"] == "images" and schema.get("byte_divisor") == 255:
-        names = ["red", "green", "blue"] if schema["sample_shape"][2:] == [3] else []
-        return {"names": names, "note": "Pixels run from 0 to 1: divide bytes by 255."}
-    return {}
+def write_onnx(model: Path, out: Path, name: str | None) -> Path:
+    from sprat.export.onnx_graph import export_onnx
+
+    loaded = _loaded(model)
+    out = out / f"{name or model.stem}.onnx" if out.is_dir() else out
+    if out.exists() and out.samefile(model):
+        raise ValueError(f"{out} is the model itself. Choose another --out.")
+    export_onnx(loaded, out)
+    return out
+
+
+def write_c(
+    model: Path,
+    out: Path,
+    name: str | None,
+    int8: Path | None,
+    options: FileOptions,
+    max_drop: float,
+    trainable: bool,
+    last: int | None,
+) -> tuple[Path, "CExport"]:
+    """The files' path without its ending, and the report. With `last`, only so many layers learn."""
+    from sprat.export.c_files import export_c
+
+    loaded, data = _loaded(model), None
+    for layer in [layer for layer in loaded if layer.collect_params()][:-last] if last else ():
+        layer.trainable = False
+    if out.suffix in (".c", ".h") and not out.is_dir():
+        if name not in (None, out.stem):
+            raise ValueError(f"--name {name} writes {name}.h and {name}.c. Give --out a folder for them.")
+        out, name = out.parent, out.stem
+    name = _c_name(model.stem) if name is None else name
+    if int8 is not None:
+        from sprat.tasks.reread import read_for  # which loads every reader
+
+        data = read_for(loaded, int8, part="train", **options.given())
+    return out / name, export_c(
+        loaded, out, name=name, int8=data, trainable=trainable or bool(last), max_drop=max_drop
+    )
+
+
+def _loaded(path: Path) -> Sequential:
+    """Some stored models describe their data, but not their input."""
+    model = load(path)
+    if "data" in model.metadata and "input" not in model.metadata:
+        from sprat.tasks.reread import schema_of
+
+        model.metadata["input"] = describe_input(schema_of(model))
+    return model
+
+
+def _c_name(stem: str) -> str:
+    return re.sub(r"^(?![a-z])", "model_", re.sub(r"[^a-z0-9]+", "_", stem.lower())).rstrip("_")

@@ -10,7 +10,7 @@ from sprat.data.tables import Schema
 from sprat.nn import Sequential
 from sprat.randomness import Stream, derive
 from sprat.samples import storage_of
-from sprat.tasks.exporting import describe_input
+from sprat.tasks.input_notes import describe_input
 from sprat.tasks.nets import build, fit_scaling
 from sprat.tasks.recipes import Recipe, suited
 from sprat.tasks.shards import runs, shard, shard_count

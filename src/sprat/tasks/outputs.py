@@ -1,23 +1,12 @@
-"""What the commands write: model files, reports and predictions."""
+"""What training writes: a model's file and a report."""
 
-import csv
-import functools
 import itertools
 import os
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, TextIO
 
-import numpy as np
-
-from sprat.data import Dataset
-from sprat.data.tables.cells import number
 from sprat.files import replacing
-from sprat.nn import Sequential
-from sprat.tasks.predicting import places, predictions
 from sprat.tasks.training import Result
-
-_ROWS_AT_ONCE = 1 << 16
 
 
 def check_outputs(out: Path | None, report: Path | None, inputs: list[Path | None]) -> None:
@@ -53,34 +42,3 @@ def write_outputs(result: Result, out: Path | None, report: Path | None, title: 
         out = out or free_name()
         result.model.save(out)
     return out
-
-
-def write_predictions(model: Sequential, dataset: Dataset, stream: TextIO) -> None:
-    writer, done = csv.writer(stream, lineterminator="\n"), 0
-    text = functools.cache(_as_text)
-    for values, chances in predictions(model, dataset):
-        values = values.reshape(len(values), -1)
-        for start in range(0, len(values), _ROWS_AT_ONCE):
-            block = slice(start, start + _ROWS_AT_ONCE)
-            titles, origins = places(dataset, np.arange(len(values[block])) + done)
-            first, *others = zip(*origins, strict=True)
-            columns: list[Any] = [
-                column.astype(str).tolist() if model.task == "values" else map(text, column.tolist())
-                for column in values[block].T
-            ]
-            names = ["prediction", *(f"prediction_{k}" for k in range(2, len(columns) + 1))]
-            if chances is not None and chances.ndim == 1:
-                names.append("probability")
-                columns.append(chances[block].astype(np.float64).round(4).tolist())
-            if not done:
-                writer.writerow(names + titles)
-            writer.writerows(
-                zip(*columns, map(text, first) if titles[0] == "file" else first, *others, strict=True)
-            )
-            done += len(first)
-
-
-def _as_text(cell: object) -> object:
-    """A spreadsheet would run a cell that starts like a formula. An apostrophe keeps it text."""
-    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) and len(cell) > 1
-    return f"'{cell}" if is_formula and number(str(cell)) is None else cell

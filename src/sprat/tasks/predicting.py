@@ -1,7 +1,10 @@
 """Using a trained model on files."""
 
-from collections.abc import Iterator
-from typing import Any
+import csv
+import functools
+import io
+from collections.abc import Iterable, Iterator
+from typing import Any, TextIO
 
 import numpy as np
 
@@ -9,9 +12,12 @@ from sprat.arrays import Array
 from sprat.data import Dataset
 from sprat.data.dataset import root_of
 from sprat.data.tables import Part, Samples
+from sprat.data.tables.cells import number
 from sprat.nn import Sequential
 from sprat.tasks.reread import read_for
 from sprat.tasks.shards import runs
+
+_ROWS_AT_ONCE = 1 << 14
 
 
 def predict(model: Sequential, source: Any, **options: Any) -> Array:
@@ -34,19 +40,50 @@ def predictions(model: Sequential, dataset: Dataset) -> Iterator[tuple[Array, Ar
         if model.task == "binary":
             chances = np.stack([1 - _one_each(chances), _one_each(chances)], -1)
         best = chances.argmax(-1)
-        yield names[best] if classes else best, chances.max(-1)
+        yield names[best] if classes else best, np.take_along_axis(chances, best[..., None], -1)[..., 0]
 
 
 def _one_each(values: Array) -> Array:
     return values[:, 0] if values.shape[1:] == (1,) else values
 
 
-def places(dataset: Dataset, samples: Array) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
-    """Where samples came from: the names of some columns, and their values for each sample."""
+def places(dataset: Dataset, samples: Array) -> dict[str, list[Any]]:
+    """Where samples came from, as columns."""
     root, rows = root_of(dataset)
     samples = samples if rows is None else rows[samples]
     if isinstance(root, Samples | Part):
-        return ["file", "line"], root.origins(samples)
+        return dict(zip(("file", "line"), root.locate(samples), strict=True))
     if paths := getattr(root, "paths", None):
-        return ["file"], ((paths[sample],) for sample in samples.tolist())
-    return ["sample"], ((sample,) for sample in samples.tolist())
+        return {"file": [paths[sample] for sample in samples.tolist()]}
+    return {"sample": samples.tolist()}
+
+
+def write_predictions(model: Sequential, dataset: Dataset, stream: TextIO) -> None:
+    """As CSV. Names and probabilities repeat, so each is formatted once."""
+    done, cell = 0, functools.cache(_cell)
+    probability = functools.cache(lambda parts: str(parts / 10_000))
+    for values, chances in predictions(model, dataset):
+        for start in range(0, len(values), _ROWS_AT_ONCE):
+            block = values[start : start + _ROWS_AT_ONCE]
+            columns: dict[str, Iterable[str]] = {}
+            for k, column in enumerate(block.reshape(len(block), -1).T, 1):
+                texts = column.astype(str).tolist() if model.task == "values" else map(cell, column.tolist())
+                columns["prediction" if k == 1 else f"prediction_{k}"] = texts
+            if chances is not None and chances.ndim == 1:
+                parts = np.rint(chances[start : start + len(block)] * np.float64(10_000))
+                columns["probability"] = map(probability, parts.astype(np.int64).tolist())
+            for title, found in places(dataset, done + np.arange(len(block))).items():
+                columns[title] = map(cell if title == "file" else str, found)
+            lines = [",".join(columns)] * (not done) + list(
+                map(",".join, zip(*columns.values(), strict=True))
+            )
+            stream.write("\n".join(lines) + "\n")
+            done += len(block)
+
+
+def _cell(value: object) -> str:
+    """A spreadsheet would run a cell that starts like a formula. An apostrophe keeps it text."""
+    text, line = str(value), io.StringIO()
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and len(text) > 1 and number(text) is None
+    csv.writer(line).writerow(["'" * is_formula + text])
+    return line.getvalue().removesuffix("\r\n")

@@ -14,7 +14,8 @@ from sprat.data.tables import Schema
 from sprat.nn.summary import summarise
 from sprat.tasks import drawing
 from sprat.tasks.predicting import places
-from sprat.tasks.training import Result, class_rows
+from sprat.tasks.scores import class_rows
+from sprat.tasks.training import Result
 from sprat.train.evaluation import Evaluation
 
 _MISTAKES_SHOWN, _MISTAKES_RANKED = 12, 2000
@@ -159,11 +160,11 @@ def _mistakes(result: Result) -> str:
     if not len(worst):
         return "<p>The model made no mistake on the test part.</p>"
     test, schema, cards = result.parts.test, result.parts.schema, []
-    titles, origins = places(test, worst)
-    for sample, caption, origin in zip(worst.tolist(), captions, origins, strict=True):
+    origins = places(test, worst)
+    for sample, caption, *origin in zip(worst.tolist(), captions, *origins.values(), strict=True):
         where = ", ".join(
             "/".join(Path(value).parts[-2:]) if title == "file" else f"{title} {value}"
-            for title, value in zip(titles, origin, strict=True)
+            for title, value in zip(origins, origin, strict=True)
         )
         drawn = _sample(result, test[sample][0])
         cards.append(

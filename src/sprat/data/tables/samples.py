@@ -147,13 +147,15 @@ class Samples(Dataset):
             return None
         return np.asarray(self._labels.y[self.rows_of(slice(None))])
 
+    def locate(self, samples: Array) -> tuple[list[str], list[int]]:
+        """The file and the line of each."""
+        files, lines = self._data.origins.locate(self.rows_of(samples))
+        return np.array([each.name for each in self._data.origins.sources], object)[
+            files
+        ].tolist(), lines.tolist()
+
     def origins(self, samples: Any = None) -> Iterator[Origin]:
-        chosen = np.arange(len(self)) if samples is None else np.asarray(samples)
-        files, lines = self._data.origins.locate(self.rows_of(chosen))
-        return (
-            Origin(self._data.origins.sources[f].name, int(line))
-            for f, line in zip(files, lines, strict=True)
-        )
+        return map(Origin, *self.locate(np.arange(len(self)) if samples is None else np.asarray(samples)))
 
     def split(
         self, *, test_ratio: float = 0.2, seed: int = 0, keep_shape: bool = True
@@ -190,6 +192,9 @@ class Part(Subset):
     @property
     def schema(self) -> Schema:
         return self.dataset.schema
+
+    def locate(self, samples: Array) -> tuple[list[str], list[int]]:
+        return self.dataset.locate(self.indices[samples])
 
     def origins(self, samples: Any = None) -> Iterator[Origin]:
         return self.dataset.origins(self.indices if samples is None else self.indices[samples])

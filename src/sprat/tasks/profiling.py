@@ -1,4 +1,4 @@
-"""The jobs behind `sprat pack` and `sprat profile`."""
+"""The job behind `sprat profile`."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,13 +10,6 @@ from sprat.tasks.options import DataOptions
 from sprat.tasks.sources import read_data
 from sprat.train.optimizers import Adam
 from sprat.train.trainer import Trainer
-
-
-def pack_images(folder: Path, size: int, patch: int, out: Path) -> data.PatchRecords:
-    """JPEGs are decoded in full, so that the records equal those of the format's first writer."""
-    return data.write_patch_records(
-        data.ImageFolder(folder, size, cache=False, scaled_decode=False), out, patch
-    )
 
 
 def profile_dataset(dataset: data.Dataset, batch_sizes: Sequence[int], model: Path | None) -> data.Profile:

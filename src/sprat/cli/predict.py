@@ -1,0 +1,17 @@
+"""`sprat predict`."""
+
+import sys
+
+from sprat.cli.options import Data, ModelFile
+from sprat.cli.printing import say_notes
+from sprat.nn.model_file import load
+from sprat.tasks.options import FileOptions
+from sprat.tasks.predicting import read_inputs, write_predictions
+
+
+def predict(model: ModelFile, data: Data, *, options: FileOptions) -> None:
+    """Print a model's predictions as CSV: one for each row, window or image."""
+    loaded = load(model)
+    dataset = read_inputs(loaded, data, **options.given())
+    say_notes(dataset)
+    write_predictions(loaded, dataset, sys.stdout)
