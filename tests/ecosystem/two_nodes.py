@@ -1,5 +1,6 @@
 """Searches on a Ray cluster of two nodes, and notes what happens. test_ray.py runs it in isolation."""
 
+import hashlib
 import json
 import os
 import signal
@@ -58,6 +59,22 @@ def loopback_bytes():
     return int(Path("/proc/net/dev").read_text().partition("lo:")[2].split()[0])
 
 
+def command(folder, *options):
+    """The trials and the C of `sprat search`. Each option has its own journal, so that nothing is resumed."""
+    arguments = [
+        RAY.with_name("sprat"),
+        "search",
+        "data.npz",
+        "--trials=3",
+        "--folds=2",
+        "--epochs=2",
+        "--json",
+    ]
+    arguments += [f"--out={options[0].strip('-')}.safetensors", *options]
+    printed = json.loads(subprocess.run(arguments, cwd=folder, check=True, stdout=subprocess.PIPE).stdout)
+    return printed["trials"], hashlib.sha256((folder / printed["c"]).read_bytes()).hexdigest()
+
+
 def main(folder):
     import ray
 
@@ -79,6 +96,11 @@ def main(folder):
         before = loopback_bytes()
         facts["cluster"] = scores(ray=ADDRESS)
         facts["sent_bytes"] = loopback_bytes() - before
+
+        before = loopback_bytes()
+        np.savez(folder / "data.npz", x=x[:2000], y=pair[1][:2000])
+        facts["command"] = [command(folder, "--ray", ADDRESS), command(folder, "--jobs", "1")]
+        facts["command_bytes"] = loopback_bytes() - before
 
         journal = folder / "journal"
 
