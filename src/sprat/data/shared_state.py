@@ -28,7 +28,7 @@ def has_shared_state(dataset: object) -> bool:
     return any(_is_generator(part) or _can_close(part) for part in _reachable(dataset))
 
 
-def open_file(dataset: object) -> object | None:
+def open_file(dataset: object) -> Any:
     """A file or socket that the data set reads, and whose position forked processes would share."""
     for part in _reachable(dataset):
         with contextlib.suppress(OSError, ValueError):  # it is closed, or lies in memory

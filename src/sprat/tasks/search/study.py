@@ -18,11 +18,11 @@ from sprat.files import PathLike
 from sprat.nn import Sequential
 from sprat.randomness import check_seed
 from sprat.samples import is_pair
-from sprat.tasks import training
 from sprat.tasks.fitting import fit, score
 from sprat.tasks.options import DataOptions
 from sprat.tasks.parts import Parts, read_and_split, split_reading
 from sprat.tasks.recipes import Recipe, default_recipe
+from sprat.tasks.scores import scores
 from sprat.tasks.search.folds import make_folds
 from sprat.tasks.search.jobs import Work, fit_budget, in_int8, score_fold
 from sprat.tasks.search.journal import Journal
@@ -70,7 +70,7 @@ class Search:
 
     def facts(self) -> dict[str, Any]:
         """As plain JSON."""
-        return training.scores(self.evaluation) | {
+        return scores(self.evaluation) | {
             "n_train": len(self.parts.train),
             "split": self.parts.rule,
             "validation": self.validation,
@@ -180,9 +180,9 @@ def _round(
         run([(score_fold, r, fold) for r, size in fitted if size["fits"] for fold in range(folds)])
     )
     for number, (recipe, size) in enumerate(fitted, first):
-        scores = [next(results) for _ in range(folds * size["fits"])]
-        mean = fmean(scores) if scores and None not in scores else None
-        yield Trial(number, recipe, size["flash_bytes"], size["ram_bytes"], size["fits"], mean, scores)
+        found = [next(results) for _ in range(folds * size["fits"])]
+        mean = fmean(found) if found and None not in found else None
+        yield Trial(number, recipe, size["flash_bytes"], size["ram_bytes"], size["fits"], mean, found)
 
 
 def _ranked(trials: list[Trial]) -> list[Trial]:
