@@ -3,7 +3,7 @@
 import functools
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -67,11 +67,16 @@ class Executable:
         """The first step of the last run that was not completed."""
         return self._clock[runtime.CURRENT_STEP]
 
-    def paced(self, start: int, stop: int, period: int = 1 << 30) -> Iterator[tuple[int, int]]:
+    def paced(self, start: int, stop: int, period: int = 1 << 30) -> Iterable[tuple[int, int]]:
         """Cut steps into runs of some hundredths of a second, between which Python answers Ctrl-C.
 
         No run crosses a multiple of `period`.
         """
+        if stop - start <= self._pace // 16 + 1 and start % period + stop - start <= period:
+            return [(start, stop)] * (start < stop)
+        return self._timed_runs(start, stop, period)
+
+    def _timed_runs(self, start: int, stop: int, period: int) -> Iterator[tuple[int, int]]:
         while start < stop:
             steps, began = min(self._pace, period - start % period, stop - start), time.perf_counter()
             yield start, start + steps

@@ -53,10 +53,8 @@ def aligned_copy(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def address_of(array: NDArray[Any]) -> int:
-    try:  # four times as quick, which shows in the time of one small prediction
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
-    except (TypeError, ValueError):  # read-only, strided or empty
-        return array.ctypes.data
+    """As `array.ctypes.data` in a tenth of the time: NumPy's C interface puts it first in the object."""
+    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
 
 
 def place(buffers: Sequence[Buffer]) -> tuple[dict[Buffer, int], int]:

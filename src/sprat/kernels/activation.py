@@ -12,8 +12,13 @@ from sprat.kernels import maths
 @dataclass(frozen=True)
 class Activation(ABC):
     @property
+    def rises(self) -> bool:
+        """Whether it never falls, so that it may wait until after a max-pool."""
+        return True
+
+    @property
     def fuses(self) -> bool:
-        """Whether it is cheap, never falls, and finds its slope from y, so that x need not be stored."""
+        """Whether it is cheap and finds its slope from y, so that x need not be stored."""
         return False
 
     @abstractmethod
@@ -38,8 +43,12 @@ class Rectifier(Activation):
     slope: float = 0.0
 
     @property
-    def fuses(self) -> bool:
+    def rises(self) -> bool:
         return self.slope >= 0
+
+    @property
+    def fuses(self) -> bool:
+        return self.rises
 
     def apply(self, x: Value) -> Value:
         return where(x > 0.0, x, x * self.slope) if self.slope else maximum(x, 0)
@@ -67,31 +76,36 @@ class HyperbolicTangent(Activation):
 
 
 @dataclass(frozen=True)
-class Swish(Activation):
+class Gated(Activation):
+    """y = x * sigmoid(linear * x + cubic * x^3)."""
+
+    linear: ClassVar[float]
+    cubic: ClassVar[float]
+
+    @property
+    def rises(self) -> bool:
+        return False
+
     def apply(self, x: Value) -> Value:
-        return x * maths.sigmoid(x)
+        return x * maths.sigmoid(x * fma(x * x, self.cubic, self.linear) if self.cubic else x)
 
     def chain(self, dy: Value, x: Value, y: Value) -> Value:
-        gate = maths.sigmoid(x)
-        return dy * fma(y, 1.0 - gate, gate)
+        gate = where(abs(x) > 1e-20, y / x, 0.5)  # in a third of the time that the sigmoid takes
+        slope = y * fma(x * x, 3 * self.cubic, self.linear) if self.cubic else y
+        return dy * fma(slope, 1.0 - gate, gate)
 
 
 @dataclass(frozen=True)
-class Gaussian(Activation):
+class Swish(Gated):
+    linear, cubic = 1.0, 0.0
+
+
+@dataclass(frozen=True)
+class Gaussian(Gated):
     """GELU's tanh form, written with a sigmoid: (1 + tanh(u)) / 2 = sigmoid(2 u)."""
 
-    linear: ClassVar[float] = 2 * math.sqrt(2 / math.pi)
-    cubic: ClassVar[float] = linear * 0.044715
-
-    def _gate(self, x: Value) -> Value:
-        return maths.sigmoid(x * fma(x * x, self.cubic, self.linear))
-
-    def apply(self, x: Value) -> Value:
-        return x * self._gate(x)
-
-    def chain(self, dy: Value, x: Value, y: Value) -> Value:
-        gate = self._gate(x)
-        return dy * fma(x * gate * (1.0 - gate), fma(x * x, 3 * self.cubic, self.linear), gate)
+    linear = 2 * math.sqrt(2 / math.pi)
+    cubic = linear * 0.044715
 
 
 @dataclass(frozen=True)

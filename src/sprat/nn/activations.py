@@ -34,6 +34,10 @@ def absorb_activation(graph: Graph) -> functions.Activation:
     return layer.function if layer else functions.Identity()
 
 
+def never_falls(layer: Layer) -> bool:
+    return isinstance(layer, Elementwise) and layer.function.rises
+
+
 class ReLU(Elementwise):
     """y = max(x, 0)."""
 

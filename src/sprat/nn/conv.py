@@ -10,7 +10,7 @@ from sprat.kernels.conv import conv, conv_backward, mirror, pad
 from sprat.kernels.conv_plan import plan_chip_conv, plan_conv
 from sprat.kernels.copy import copy
 from sprat.kernels.pool import Pair, Window
-from sprat.nn.activations import absorb_activation
+from sprat.nn.activations import absorb_activation, never_falls
 from sprat.nn.dense import lower_epilogue_backward
 from sprat.nn.graph import Backward, Graph
 from sprat.nn.layer import Layer, ShapeError
@@ -101,10 +101,8 @@ class Conv(Layer):
         # Folding is a pass over the weights, which an export makes only once.
         if graph.program.target.is_chip or w.size <= math.prod(shape) * graph.layout.shard_size:
             w, b = absorb_batch_norm(graph, w, b)
-        # A fused activation never falls, so it may come after the pool whichever the model has first.
+        pool = graph.absorb(MaxPool, lambda pool: pool.window.size == pool.window.stride, past=never_falls)
         activation = absorb_activation(graph)
-        pool = graph.absorb(MaxPool, lambda pool: pool.window.size == pool.window.stride)
-        activation = absorb_activation(graph) if activation == Identity() else activation
         y = graph.empty(pool.output_shape(shape) if pool else shape)
         pooled, pool_size = as_image(y, self.axes), pool.window.size if pool else (1, 1)
         winner = graph.empty(pooled.shape[1:-1], I32) if graph.taped and pool_size != (1, 1) else None

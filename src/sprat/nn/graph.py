@@ -129,12 +129,20 @@ class Graph:
         share = self.gradients[parameter] = self.program.empty(parameter.shape)
         return share
 
-    def absorb(self, kind: type[SomeLayer], wanted: Callable[[SomeLayer], bool]) -> SomeLayer | None:
-        """Take over the next layer, if it is one that the current layer's kernel can do too."""
-        following = self._following[0] if self._following else None
-        if isinstance(following, kind) and not following.is_users and wanted(following):
-            self._following.popleft()
-            return following
+    def absorb(
+        self,
+        kind: type[SomeLayer],
+        wanted: Callable[[SomeLayer], bool],
+        past: Callable[[Layer], bool] = lambda _: False,
+    ) -> SomeLayer | None:
+        """Take over the next layer, if it is one that the current layer's kernel can do too.
+
+        `past` tells which layers on the way to it may as well come after it.
+        """
+        layer = next((layer for layer in self._following if layer.is_users or not past(layer)), None)
+        if isinstance(layer, kind) and not layer.is_users and wanted(layer):
+            self._following.remove(layer)
+            return layer
         return None
 
     def lower(self, layer: Layer, x: Tensor) -> tuple[Tensor, Backward]:

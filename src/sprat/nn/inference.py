@@ -1,38 +1,21 @@
 """Running a model over any number of samples, a chunk at a time, in bounded memory."""
 
-import math
 from collections.abc import Sequence
 from typing import Literal, NoReturn
 
 import numpy as np
 
 from sprat.arrays import Array, Field, Storage
-from sprat.compiler import ANY, F32, I32, I64, Executable, Shape, Tensor, slot
-from sprat.compiler.cpus import usable_cpus
+from sprat.compiler import ANY, F32, I32, I64, Executable, Tensor, slot
 from sprat.kernels.activation import Logistic, activate
 from sprat.kernels.batch import COUNT, SIZE, halt_unless_finite
 from sprat.kernels.softmax import argmax, softmax, threshold
 from sprat.nn.graph import Graph
 from sprat.nn.layer import Layer
-from sprat.nn.shapes import all_shapes
 from sprat.samples import refuse_bad_samples
 
 Ending = Literal["values", "softmax", "sigmoid", "argmax", "threshold"]
 LABEL_ENDINGS: dict[str, Ending] = {"classes": "argmax", "binary": "threshold", "values": "values"}
-_CHUNKS = (256, 64, 16, 4, 1)
-_CACHED_VALUES = 1 << 17  # in the widest activation of a chunk that stays in the cores' own caches
-_MOST_VALUES = 1 << 24
-
-
-def chunk_size(layers: Sequence[Layer], shape: Shape, count: int) -> int:
-    """The largest of a few sizes that wastes little on `count` samples and keeps memory small."""
-    leaves = list(all_shapes(layers, shape))
-    widest = max(map(math.prod, [shape, *[output for _, output in leaves]]))
-    weights = sum(math.prod(p.shape) for layer, _ in leaves for p in layer._declared.values())
-    # Each chunk reads all weights, so large ones call for large chunks. So do Python layers and many cores.
-    room = _MOST_VALUES if any(layer.is_users for layer, _ in leaves) else max(_CACHED_VALUES, 4 * weights)
-    most = min(max(room // widest, 4 * usable_cpus() - 4), _MOST_VALUES // widest)
-    return next((size for size in _CHUNKS if size <= most and -count % size <= count / 4), 1)
 
 
 def lower_ending(graph: Graph, z: Tensor, ending: Ending) -> Tensor:
@@ -59,19 +42,29 @@ def refuse_input(storage: Storage, samples: Array, first: int = 0) -> NoReturn:
 
 class Inference:
     def __init__(
-        self, layers: Sequence[Layer], field: Field, ordered: bool, ending: Ending, chunk: int
+        self,
+        layers: Sequence[Layer],
+        field: Field,
+        ordered: bool,
+        ending: Ending,
+        chunk: int,
+        threads: int | None = None,
     ) -> None:
-        graph = Graph(layers, field.array.shape[1:], chunk)
+        graph = Graph(layers, field.array.shape[1:], chunk, threads=threads)
         self.order = slot((ANY,), I64) if ordered else None
         self.source, x = graph.read(field, self.order)
-        y = lower_ending(graph, graph.chain(layers, x)[0], ending)
+        y = self.finish(graph, graph.chain(layers, x)[0], ending)
         self.results = graph.write(y, I64 if y.dtype == I32 else F32)
         self.chunk, self.control = chunk, graph.control
         self.control[SIZE] = chunk
         self.shape, self.dtype = self.results.shape[1:], self.results.dtype
         self.executable = Executable(graph.program)
 
+    def finish(self, graph: Graph, z: Tensor, ending: Ending) -> Tensor:
+        return lower_ending(graph, z, ending)
+
     def run(self, array: Array, rows: Array | None = None, first: int = 0) -> Array:
+        """`first` is the number that messages give the first sample."""
         executable = self.executable
         count = self.control[COUNT] = len(array if rows is None else rows)
         results = np.empty((count, *self.shape), self.dtype)
@@ -80,12 +73,14 @@ class Inference:
         if self.order and rows is not None:
             executable.bind(self.order, np.ascontiguousarray(rows))
         try:
-            for start, stop in (
-                ((0, 1),) if 0 < count <= self.chunk else executable.paced(0, -(-count // self.chunk))
-            ):
+            for start, stop in executable.paced(0, -(-count // self.chunk)):
                 if executable.run(start, stop):
-                    samples = np.arange(executable.reached * self.chunk, count)[: self.chunk]
-                    refuse_input(Storage((Field(array),), rows), samples, first)
+                    self.refuse(
+                        array, rows, np.arange(executable.reached * self.chunk, count)[: self.chunk], first
+                    )
         finally:
             executable.release()
         return results
+
+    def refuse(self, array: Array, rows: Array | None, samples: Array, first: int) -> NoReturn:
+        refuse_input(Storage((Field(array),), rows), samples, first)

@@ -12,11 +12,17 @@ from typing import NamedTuple
 from sprat.compiler import Shape, Target, round_up
 from sprat.compiler.cpus import usable_cpus
 from sprat.compiler.runtime import MOST_THREADS
+from sprat.compiler.target import host_target
 from sprat.nn.layer import Layer
 from sprat.nn.shapes import all_shapes
 
 SHARD_CYCLES = 6000  # a smaller share of a step is not worth another thread's cache misses
 HELPER_CYCLES = 50_000  # nor of a single sample, whose activations cross between cores at each layer
+_BARRIER_CYCLES = 600
+_CHUNKS = (512, 384, 256, 192, 128, 96, 64, 48, 32, 24, 16, 12, 8, 6, 4, 3, 2, 1)
+_CACHED_VALUES = 1 << 15  # in the widest activation of a shard that stays in its core's own cache
+_CHUNK_VALUES = 1 << 24  # at most, in the widest activation of a chunk
+_KEPT_VALUES = 1 << 23
 
 
 class Layout(NamedTuple):
@@ -30,30 +36,76 @@ class Layout(NamedTuple):
         return self.groups * self.width
 
 
+class _Estimate:
+    """A model's cycles. `passes` is 1 for a forward pass and 3 with gradients."""
+
+    def __init__(
+        self, layers: Sequence[Layer], shape: Shape, passes: int, threads: int | None, target: Target
+    ) -> None:
+        self.lanes = lanes = target.lanes
+        self.threads = min(threads or usable_cpus(), MOST_THREADS)
+        self.by_samples, self.by_channels = 2 * math.prod(shape) / lanes, 40.0  # for one sample
+        self.widest, self.weights, self.has_python = math.prod(shape), 0, False
+        for layer, output in all_shapes(layers, shape):
+            size, channels = passes * math.prod(output), output[-1]
+            products = passes * layer.multiply_adds(output) / 2
+            # Sample lanes pay for larger working sets, and in training for transposes and sums across lanes.
+            self.by_samples += (
+                products * (1 + 0.025 * (passes - 1)) + size * (1 if products else 0.5)
+            ) / lanes
+            # Channels pay for registers half filled, and for rows that straddle cache lines.
+            spare = round_up(channels, lanes) / channels * (1.1 if channels % lanes else 1)
+            self.by_channels += (products + size * 0.5) / lanes * spare + 2 * passes
+            self.weights += sum(math.prod(parameter.shape) for parameter in layer._declared.values())
+            self.widest, self.has_python = (
+                max(self.widest, math.prod(output)),
+                self.has_python or layer.is_users,
+            )
+        self.update = (passes > 1) * self.weights * 9 / lanes
+
+    def best(self, batch: int) -> tuple[float, Layout]:
+        """The quickest layout for a batch, after its cycles."""
+        if batch == 1 and self.by_channels > max(self.update, 2 * HELPER_CYCLES):
+            threads = min(self.threads, int(self.by_channels / HELPER_CYCLES))
+            return self.by_channels / threads**0.5, Layout(1, 1, 1, threads - 1)
+        return min(self._shared(batch, 1, self.by_channels), self._shared(batch, self.lanes, self.by_samples))
+
+    def _shared(self, batch: int, width: int, cycles: float) -> tuple[float, Layout]:
+        groups = -(-batch // width)
+        shards = min(self.threads, max(1, int((batch * cycles + self.update) / SHARD_CYCLES)))
+        each = -(-groups // shards)
+        if self.update < max(
+            16 * SHARD_CYCLES, batch * cycles / 2
+        ):  # else even a shard without samples helps
+            shards = -(-groups // each)
+        # However few its samples, each shard reads all the weights.
+        fixed = 0.7 * self.weights / self.lanes + _BARRIER_CYCLES * (shards > 1) + self.update / shards
+        return each * width * cycles + fixed, Layout(shards, each, width)
+
+
 def choose_layout(
     layers: Sequence[Layer], shape: Shape, batch: int, passes: int, threads: int | None, target: Target
 ) -> Layout:
-    """`passes` is 1 for a forward pass and 3 with gradients."""
-    lanes, threads = target.lanes, min(threads or usable_cpus(), MOST_THREADS)
-    # Estimated cycles: for one sample in either layout, and for one update of all weights.
-    by_samples, by_channels, update = 2 * math.prod(shape) / lanes, 40.0, 0.0
-    for layer, output in all_shapes(layers, shape):
-        size, channels = passes * math.prod(output), output[-1]
-        products = passes * layer.multiply_adds(output) / 2
-        # Sample lanes pay for transposes and larger working sets; channels pay for registers half filled.
-        by_samples += (products * 1.05 + size * (1 if products else 0.5)) / lanes
-        spare = round_up(channels, lanes) / channels * (1.15 if channels < lanes else 1)
-        by_channels += (products + size * 0.5) / lanes * spare + 2 * passes
-        update += (passes > 1) * sum(math.prod(p.shape) for p in layer._declared.values()) * 9 / lanes
+    return _Estimate(layers, shape, passes, threads, target).best(batch)[1]
 
-    def layout(width: int, cycles: float) -> tuple[float, Layout]:
-        groups = -(-batch // width)
-        shards = min(threads, max(1, int((batch * cycles + update) / SHARD_CYCLES)))
-        each = -(-groups // shards)
-        if update < max(16 * SHARD_CYCLES, batch * cycles / 2):  # else even a shard without samples helps
-            shards = -(-groups // each)
-        return each * width * cycles + update / shards, Layout(shards, each, width)
 
-    if batch == 1 and by_channels > max(update, 2 * HELPER_CYCLES):
-        return Layout(1, 1, 1, min(threads, int(by_channels / HELPER_CYCLES)) - 1)
-    return min(layout(1, by_channels), layout(lanes, by_samples))[1]
+def chunk_size(layers: Sequence[Layer], shape: Shape, count: int, threads: int | None = None) -> int:
+    """How many of `count` samples to predict at once. Each size is compiled apart, so there are few."""
+    estimate = _Estimate(layers, shape, 1, threads, host_target())
+    enough = min((size for size in _CHUNKS if size >= count), default=count)
+    sizes = [size for size in _CHUNKS if size <= min(enough, max(1, _CHUNK_VALUES // estimate.widest))]
+
+    def cycles(size: int) -> float:
+        own, layout = estimate.best(size)
+        spill = math.log2(max(1, layout.shard_size * estimate.widest / _CACHED_VALUES))
+        return -(-count // size) * (own * (1 + 0.02 * spill) + 1e5 * estimate.has_python)
+
+    costs = list(map(cycles, sizes))
+    # Near ties go to the larger size, so that large counts all share one.
+    return next(size for size, cost in zip(sizes, costs, strict=True) if cost <= 1.02 * min(costs))
+
+
+def is_quick_to_keep(layers: Sequence[Layer], shape: Shape) -> bool:
+    """Whether a pass over a whole batch of this shape is about as quick as one in chunks."""
+    sizes = (math.prod(output) for _, output in all_shapes(layers, shape[1:]))
+    return shape[0] <= _CHUNKS[0] and shape[0] * sum(sizes, math.prod(shape[1:])) <= _KEPT_VALUES

@@ -9,20 +9,20 @@ from sprat.nn.graph import Backward, Graph
 from sprat.nn.layer import Layer, ShapeError
 
 
-class _View(Layer):
+class View(Layer):
     def lower(self, graph: Graph, x: Tensor) -> tuple[Tensor, Backward]:
         y = x.reshape(x.shape[0], *self.output_shape(x.shape[1:-1]), x.shape[-1])
         return y, lambda dy, _: dy.reshape(*x.shape)
 
 
-class Flatten(_View):
+class Flatten(View):
     """Each sample as one axis, in C order: channels vary fastest."""
 
     def output_shape(self, shape: Shape) -> Shape:
         return (math.prod(shape),)
 
 
-class Reshape(_View):
+class Reshape(View):
     """Each sample in another shape. One length may be -1, for whatever is left."""
 
     def __init__(self, *shape: Any) -> None:

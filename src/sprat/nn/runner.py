@@ -7,8 +7,9 @@ import numpy as np
 from sprat.arrays import Array, Field, Storage, as_numbers
 from sprat.compiler import Shape, Tensor
 from sprat.nn.graph import Backward, Graph
-from sprat.nn.inference import Ending, Inference, chunk_size
+from sprat.nn.inference import Ending, Inference
 from sprat.nn.layer import Layer, ShapeError
+from sprat.nn.layout import chunk_size, is_quick_to_keep
 from sprat.nn.programs import Programs, Turns, form_of, rounded_batch
 from sprat.nn.shapes import check_batch
 from sprat.nn.tape import Tape
@@ -21,9 +22,10 @@ class Runner:
         self.root = root
         self._turns = Turns()
         self._inferences: Programs[Inference] = Programs(root)
-        self._shortcuts: Programs[Inference] = Programs(root)  # by the whole shape, which skips all checks
         self._tapes: Programs[Tape] = Programs(root)
-        self._kinds: Programs[set[bool]] = Programs(root)
+        # The same programs by their input's whole description, which skips all checks.
+        self._quick_inferences: Programs[Inference] = Programs(root)
+        self._quick_tapes: Programs[Tape] = Programs(root)
         self._last: Tape | Array | None = None
         self._passes = 0
         self._key = derive(getattr(root, "seed", 0), Stream.DROPOUT, 0)
@@ -33,18 +35,17 @@ class Runner:
         array = x if type(x) is np.ndarray else as_numbers(x)
         key = ending, layers, array.shape, array.strides, array.dtype
         with self._turns.lock:
-            if inference := self._shortcuts.find(key):
+            if inference := self._quick_inferences.find(key):
                 return inference.run(array)
             field = Field(as_numbers(array))
             if field.array is not array or not field.is_native or self._has_users_layers():
                 return self.infer_stored(Storage((field,)), ending, layers())
-            return self._shortcuts.keep(key, self._inference(Storage((field,)), ending, layers())).run(array)
+            return self._quick_inferences.keep(key, self._inference(Storage((field,)), ending, layers())).run(
+                array
+            )
 
     def _has_users_layers(self) -> bool:
-        found = self._kinds.find(None) or self._kinds.keep(
-            None, {layer.is_users for path, layer in self.root.walk() if path}
-        )
-        return True in found
+        return any(layer.is_users for path, layer in self.root.walk() if path)
 
     def infer_stored(
         self, storage: Storage, ending: Ending, layers: Sequence[Layer], first: int = 0
@@ -73,19 +74,26 @@ class Runner:
     def forward(self, x: object, training: bool) -> Array:
         with self._turns.lock:
             self._last = None
-            array = as_numbers(x)
+            array = x if type(x) is np.ndarray else as_numbers(x)
+            key = training, array.shape, array.strides, array.dtype
+            if tape := self._quick_tapes.find(key):
+                return self._record(tape, array)
+            field = Field(readable(as_numbers(array)))
             # A user's layer may draw at random or look across the batch, so it runs once, on all of it.
-            if training or (array.size and self._has_users_layers()):
-                return self._record(array, training)
+            if training or (array.size and (self._has_users_layers() or self._is_quick_to_keep(array.shape))):
+                tape = self._tape(field, training)
+                return self._record(
+                    self._quick_tapes.keep(key, tape) if field.array is array else tape, field.array
+                )
             # Most such calls have no backward pass, so only the input is kept, to be run again.
             y = self.infer(array, "values", self.whole)
-            self._last = array.copy()
+            self._last = field.array.copy()
             return y
 
     def backward(self, grad_out: object) -> Array:
         with self._turns.lock:
             if isinstance(self._last, np.ndarray):
-                self._record(self._last, False)
+                self._record(self._tape(Field(self._last), False), self._last)
             if not isinstance(self._last, Tape):
                 raise ValueError("backward needs a forward pass just before it.")
             return self._last.backward(as_numbers(grad_out, "grad_out"))
@@ -93,17 +101,22 @@ class Runner:
     def whole(self) -> Sequence[Layer]:
         return self._native
 
-    def _record(self, x: Array, training: bool) -> Array:
-        field = Field(readable(x))
+    def _is_quick_to_keep(self, shape: Shape) -> bool:
+        self._check(shape)
+        return is_quick_to_keep(self._native, shape)
+
+    def _tape(self, field: Field, training: bool) -> Tape:
+        x = field.array
         if not x.size:
             raise ValueError(f"The batch is empty: it has the shape {x.shape}.")
-        capacity = rounded_batch(len(x) if x.ndim else 0)
+        self._check(x.shape)
+        capacity = rounded_batch(len(x))
         key = form_of(field), capacity, training
-        if not (tape := self._tapes.find(key)):
-            self._check(x.shape)
-            tape = self._tapes.keep(key, Tape(self._native, field, capacity, training))
+        return self._tapes.find(key) or self._tapes.keep(key, Tape(self._native, field, capacity, training))
+
+    def _record(self, tape: Tape, x: Array) -> Array:
         self._passes += 1
-        y = tape.forward(field.array, self._key, self._passes)
+        y = tape.forward(x, self._key, self._passes)
         self._last = tape
         return y
 

@@ -9,11 +9,10 @@ from sprat.arrays import Array, whole_number
 from sprat.compiler import Shape, Tensor
 from sprat.files import PathLike
 from sprat.nn.activations import Sigmoid, Softmax, UndoSigmoid, UndoSoftmax
-from sprat.nn.dense import Dense
 from sprat.nn.graph import Backward, Graph
 from sprat.nn.inference import LABEL_ENDINGS, Ending
 from sprat.nn.layer import Layer, ShapeError
-from sprat.nn.reshape import Flatten, Reshape
+from sprat.nn.reshape import View
 from sprat.nn.shapes import chain_shapes
 from sprat.nn.summary import summarise
 from sprat.nn.targets import TASKS, check_targets, true_labels
@@ -115,18 +114,16 @@ class Sequential(Layer):
         )
 
     def ends_in(self, kind: type[Layer]) -> bool:
-        last = next(
-            (layer for layer in reversed(self._layers) if not isinstance(layer, Flatten | Reshape)), None
-        )
-        return last.ends_in(kind) if isinstance(last, Sequential) else isinstance(last, kind)
+        for layer in reversed(self._layers):
+            if not isinstance(layer, View):
+                return layer.ends_in(kind) if isinstance(layer, Sequential) else isinstance(layer, kind)
+        return False
 
     @property
     def _task(self) -> str:
         """Before any training has said otherwise, a final Sigmoid stands for a binary task."""
-        if self.classes is not None or self.task != "classes":
-            return self.task
-        is_plain = bool(self._layers) and type(self._layers[-1]) is Dense  # the usual case, decided quickly
-        return "binary" if not is_plain and self.ends_in(Sigmoid) else "classes"
+        is_open = self.classes is None and self.task == "classes"
+        return "binary" if is_open and self.ends_in(Sigmoid) else self.task
 
     def predict(self, x: Any) -> Array:
         """Class indices; for a binary task, 1 where p > 0.5; for regression, the values."""

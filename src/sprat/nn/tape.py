@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sprat.arrays import Array, Field, Storage
-from sprat.compiler import Executable
+from sprat.compiler import F32, Executable
 from sprat.kernels.batch import COUNT, SEED, SIZE, STEPS_BEFORE, silence_padding
 from sprat.nn.gradients import store_gradients
 from sprat.nn.graph import Graph
@@ -48,7 +48,8 @@ class Tape:
         if dy.shape != (expected := (count, *self.results.shape[1:])):
             raise ValueError(f"grad_out must have the shape of the last output, {expected}, not {dy.shape}.")
         dx = np.empty((count, *self.dx_results.shape[1:]), np.float32)
-        executable.bind(self.dy_source, np.require(dy, np.float32, ["C", "A"]))
+        is_readable = dy.dtype is F32 and dy.flags.carray
+        executable.bind(self.dy_source, dy if is_readable else np.array(dy, F32, order="C"))
         executable.bind(self.dx_results, dx)
         executable.run(section=1)
         executable.release()

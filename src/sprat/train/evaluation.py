@@ -1,18 +1,16 @@
 """Scoring a model on labelled data."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from sprat.arrays import Array, Field, Storage
-from sprat.compiler import ANY, F32, I32, I64, Executable, slot
-from sprat.kernels.batch import COUNT, SIZE
+from sprat.compiler import Tensor
 from sprat.nn.graph import Graph
-from sprat.nn.inference import LABEL_ENDINGS, lower_ending
+from sprat.nn.inference import LABEL_ENDINGS, Ending, Inference
 from sprat.nn.layer import Layer
 from sprat.samples import refuse_bad_samples
 from sprat.train.objective import LoweredLoss, Objective
@@ -88,45 +86,28 @@ class Evaluation:
         return f"Evaluation(loss={self.loss:.4f}, {score}, samples={len(self.targets)})"
 
 
-class Scoring:
-    """A compiled forward pass that yields both predictions and their loss."""
+class Scoring(Inference):
+    """Predictions together with their loss."""
 
     def __init__(
-        self,
-        layers: Sequence[Layer],
-        fields: Sequence[Field],
-        chunk: int,
-        objective: Objective,
-        threads: int | None,
+        self, layers: Sequence[Layer], storage: Storage, chunk: int, objective: Objective, threads: int | None
     ) -> None:
-        graph = Graph(layers, fields[0].array.shape[1:], chunk, threads=threads)
-        self.order = slot((ANY,), I64)
-        self.source, x = graph.read(fields[0], self.order)
-        z, _ = graph.chain(layers, x)
-        self.loss = LoweredLoss(objective, graph, z, fields[1], self.order)
-        y = lower_ending(graph, z, LABEL_ENDINGS[objective.task])
-        self.results = graph.write(y, I64 if y.dtype == I32 else F32)
-        self.chunk, self.control, self.executable = chunk, graph.control, Executable(graph.program)
+        self._objective, (inputs, self._targets) = objective, storage.fields
+        super().__init__(
+            layers, inputs, storage.rows is not None, LABEL_ENDINGS[objective.task], chunk, threads
+        )
 
-    def run(self, storage: Storage, first: int) -> tuple[Array, float, float]:
+    def finish(self, graph: Graph, z: Tensor, ending: Ending) -> Tensor:
+        self._loss = LoweredLoss(self._objective, graph, z, self._targets, self.order)
+        return super().finish(graph, z, ending)
+
+    def score(self, storage: Storage, first: int) -> tuple[Array, float, float]:
         """The predictions, their summed loss, and its summed weight."""
-        executable, count = self.executable, storage.n_samples
-        self.control[COUNT], self.control[SIZE] = count, self.chunk
-        samples = np.arange(count, dtype=np.int64)
-        results = np.empty((count, *self.results.shape[1:]), self.results.dtype)
-        executable.bind(self.source, storage.fields[0].array)
-        executable.bind(self.loss.source, storage.fields[1].array)
-        executable.bind(self.order, np.ascontiguousarray(storage.locate(samples)))
-        executable.bind(self.results, results)
-        self.loss.take()
-        try:
-            for start, stop in executable.paced(0, math.ceil(count / self.chunk)):
-                if executable.run(start, stop):
-                    culprits = samples[executable.reached * self.chunk :][: self.chunk]
-                    refuse_bad_samples(storage, culprits, first + culprits)
-                    raise ValueError(
-                        "The model's loss is not finite on this data. Has its training diverged?"
-                    )
-        finally:
-            executable.release()
-        return results, *self.loss.take()
+        inputs, self._targets = storage.fields
+        self.executable.bind(self._loss.source, self._targets.array)
+        self._loss.take()
+        return self.run(inputs.array, storage.rows, first), *self._loss.take()
+
+    def refuse(self, array: Array, rows: Array | None, samples: Array, first: int) -> NoReturn:
+        refuse_bad_samples(Storage((Field(array), self._targets), rows), samples, first + samples)
+        raise ValueError("The model's loss is not finite on this data. Has its training diverged?")

@@ -10,7 +10,7 @@ from sprat.compiler import Shape
 from sprat.files import PathLike
 from sprat.kernels.augment import output_shape
 from sprat.nn import Sequential, Softmax
-from sprat.nn.inference import chunk_size
+from sprat.nn.layout import chunk_size
 from sprat.nn.programs import Programs, Turns, form_of, rounded_batch
 from sprat.nn.shapes import check_batch, shape_after
 from sprat.nn.targets import check_targets, true_labels
@@ -168,19 +168,19 @@ class Trainer:
 
     def evaluate(self, data: Any) -> Evaluation:
         """Loss, accuracy, per-class figures and the confusion matrix; for regression, loss and R²."""
-        task = self._objective.task
+        task, threads = self._objective.task, self._stepper.threads
         layers = self.model.logit_layers(task)
         targets, predictions, summed, weight, seen = [], [], 0.0, 0.0, 0
         for piece in filter(lambda piece: piece.n_samples, pieces(data, self.model.classes)):
             shape = piece.fields[0].array.shape[1:]
             output = self._check(piece, shape, seen)
-            chunk = chunk_size(layers, shape, piece.n_samples)
-            key = chunk, *map(form_of, piece.fields)
-            scoring = self._scorings.find(key) or self._scorings.keep(
-                key, Scoring(layers, piece.fields, chunk, self._objective, self._stepper.threads)
-            )
+            chunk = chunk_size(layers, shape, piece.n_samples, threads)
+            key = chunk, piece.rows is None, *map(form_of, piece.fields)
             with self._turns.lock:
-                predicted, loss, mass = scoring.run(piece, seen)
+                scoring = self._scorings.find(key) or self._scorings.keep(
+                    key, Scoring(layers, piece, chunk, self._objective, threads)
+                )
+                predicted, loss, mass = scoring.score(piece, seen)
             predictions.append(predicted)
             targets.append(true_labels(piece, output, task))
             summed, weight, seen = summed + loss, weight + mass, seen + len(predicted)
