@@ -135,6 +135,41 @@ def test_refuses(options, message):
         sprat.search((X, Y), **QUICK | {"trials": 1} | options)
 
 
+def test_takes_named_classes_and_a_test_part_in_memory():
+    names = np.array(["up", "down"])[Y]
+    ups = data.Subset(
+        data.TensorDataset(X[300:], Y[300:], classes=["up", "down"]), np.flatnonzero(Y[300:] == 0)
+    )
+    for test in ups, (X[300:][ups.indices], ["up"] * len(ups)):
+        found = sprat.search((X[:300], names[:300]), test=test, **QUICK | {"trials": 1, "epochs": 30})
+        assert found.model.classes == ["down", "up"] and len(found.parts.train) == 300
+        assert found.evaluation.targets.tolist() == [1] * len(ups) and found.evaluation.accuracy > 0.9
+
+
+def test_takes_a_regression_that_only_python_can_index():
+    class Own(data.Dataset):
+        def __len__(self):
+            return len(X)
+
+        def __getitem__(self, index):
+            return X[index], 3 * X[index, 0]
+
+    assert sprat.search(Own(), **QUICK | {"trials": 1, "epochs": 30}).evaluation.r2 > 0.95
+
+
+@pytest.mark.parametrize(
+    ("pair", "message"),
+    [
+        ((np.where(np.arange(400)[:, None] == 5, np.nan, X), Y), "Sample 5 has NaN"),
+        ((X[:, 0], Y), "samples, features"),
+        ((X[:0], Y[:0]), "needs samples"),
+    ],
+)
+def test_refuses_bad_arrays(pair, message):
+    with pytest.raises(ValueError, match=message):
+        sprat.search(pair, **QUICK)
+
+
 def write_log(path, subjects):
     lines = [
         f"s{subject},{activity},{value:.3f},{-value:.3f}"

@@ -1,34 +1,29 @@
 """The search itself: Optuna proposes, workers cross-validate, and the winner meets the test part once."""
 
 import math
-import os
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from sprat.arrays import whole_number
-from sprat.data import Dataset, TensorDataset
-from sprat.data.tables import Part, Samples
 from sprat.export.c_files import CExport
 from sprat.extras import require
 from sprat.files import PathLike
 from sprat.nn import Sequential
 from sprat.randomness import check_seed
-from sprat.samples import is_pair
 from sprat.tasks.fitting import fit, score
 from sprat.tasks.options import DataOptions
-from sprat.tasks.parts import Parts, read_and_split, split_reading
+from sprat.tasks.parts import Parts
 from sprat.tasks.recipes import Recipe, default_recipe
 from sprat.tasks.scores import scores
 from sprat.tasks.search.folds import make_folds
+from sprat.tasks.search.given import parts_of
 from sprat.tasks.search.jobs import Work, fit_budget, in_int8, score_fold
 from sprat.tasks.search.journal import Journal
 from sprat.tasks.search.space import default_point, propose
 from sprat.tasks.search.workers import Job, on_cores, on_ray
-from sprat.tasks.sources import SCHEMA_VERSION, Reading, kind_of_shape
 from sprat.train.evaluation import Evaluation
 
 MOST_TRIALS, MOST_FOLDS = 10_000, 100
@@ -88,7 +83,7 @@ class Search:
 def search(
     data: Any,
     *,
-    test: PathLike | None = None,
+    test: Any = None,
     trials: int = 24,
     folds: int = 3,
     max_flash: int | None = None,
@@ -120,11 +115,11 @@ def search(
         for option, limit in (("max_flash", max_flash), ("max_ram", max_ram))
     )
     optuna, tell = require("optuna", "search"), say or (lambda text: None)
-    parts = _parts(data, DataOptions(**options), None if test is None else Path(test), check_seed(seed))
+    parts = parts_of(data, test, DataOptions(**options), check_seed(seed))
     base = default_recipe(parts.schema, len(parts.train), model)
     base = base if epochs is None else replace(base, epochs=whole_number(epochs, "epochs"))
-    halves, validation = make_folds(parts, folds, seed)
-    work = Work(halves, parts.schema, seed, int8 and base.model != "vit", name)  # attention has no int8 form
+    pairs, validation = make_folds(parts, folds, seed)
+    work = Work(pairs, parts.schema, seed, int8 and base.model != "vit", name)  # attention has no int8 form
     tell(f"Searching in {'int8' if work.int8 else 'float'}, validated on {validation}")
     jobs = None if jobs is None else whole_number(jobs, "jobs")
     done: list[Trial] = []
@@ -133,9 +128,7 @@ def search(
         while len(done) < trials:
             asked = [study.ask() for _ in range(min(max(_LEAST_ROUND, len(done) // 2), trials - len(done)))]
             recipes = [propose(trial, base, epochs is None) for trial in asked]
-            done += _round(
-                lambda jobs: record.run(workers, jobs), recipes, len(done), len(halves), flash, ram
-            )
+            done += _round(lambda jobs: record.run(workers, jobs), recipes, len(done), len(pairs), flash, ram)
             for trial in done[-len(asked) :]:
                 state = optuna.trial.TrialState.PRUNED if trial.score is None else None
                 study.tell(trial.number, trial.score, state)
@@ -198,25 +191,3 @@ def _check_any_fits(trials: list[Trial]) -> None:
             f"No model fits the budget. The smallest takes {least.flash_bytes:,} bytes of flash and "
             f"{least.ram_bytes:,} of RAM. Allow more, or make the samples smaller."
         )
-
-
-def _parts(data: Any, options: DataOptions, test: Path | None, seed: int) -> Parts:
-    if isinstance(data, Parts):
-        return data
-    if isinstance(data, str | os.PathLike):
-        return read_and_split(Path(data), options, test, seed)
-    options.only("a data set")
-    dataset, name = TensorDataset(*data) if is_pair(data) else data, Path("the data")
-    if not isinstance(dataset, Dataset):
-        raise TypeError(f"A search takes a path, (X, y) or a sprat.data.Dataset, not {type(data).__name__}.")
-    if isinstance(dataset, Samples | Part):
-        schema = dataset.schema
-    else:
-        shape, classes = dataset[0][0].shape, dataset.classes
-        schema = {"version": SCHEMA_VERSION, "kind": kind_of_shape(name, shape, "numpy"), "byte_divisor": 1}
-        schema |= {
-            "sample_shape": list(shape),
-            "classes": classes,
-            "task": "classes" if classes else "values",
-        }
-    return split_reading(Reading({"train": dataset}, schema, []), name, options, test, seed)
