@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from tables.helpers import inputs, names, table
 
-from sprat.data import read_table
+from sprat.data import read_recordings, read_table
 from sprat.data.tables import Origin
 
 HEADER, BODY = "width,height,kind\n", "1.5,-2,cat\n3.25,40,dog\n0.125,6.5,cat\n7,8,dog\n"
@@ -194,6 +194,21 @@ def test_data_frame():
     assert_is_clean(read_table(frame, "kind"))
     frame = frame.assign(height=pd.array([1, None, 3, 5], "Int64"), wet=[True, None, False, True])
     assert inputs(read_table(frame, "kind"))[:2].tolist() == [[1.5, 1, 0, 0, 1], [3.25, 3, 1, 0, 0]]
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_stored_times_show_the_rate_and_gaps(tmp_path, zone):
+    import pandas as pd
+
+    times = pd.Series(pd.date_range("2024-01-01", periods=60, freq="20ms", tz=zone).delete(range(30, 40)))
+    frame = pd.DataFrame({"when": times.mask(times.index == 5), "x": np.sin(range(50)), "label": "a"})
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
+        connection.from_df(frame).to_parquet(str(tmp_path / "a.parquet"))
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    for source in frame, tmp_path / "a.parquet", tmp_path / "a.csv":
+        log = read_recordings(source, window=20, step=20)
+        assert log.schema["sample_rate"] == pytest.approx(50, rel=1e-3)
+        np.testing.assert_array_equal(inputs(log)[:, 0, 0], np.float32(np.sin([0, 30])))
 
 
 def test_names_stay_text(write):

@@ -1,5 +1,8 @@
 """Data that looks independent and is not."""
 
+import itertools
+from pathlib import Path
+
 import numpy as np
 import pytest
 from tables.helpers import inputs, names, table
@@ -74,46 +77,67 @@ def test_numbered_files_take_the_class_of_their_folder(write, tmp_path):
         read_like(schema, write(table("p,q,r", noise(4)), "short.csv"))
 
 
+def write_layout(write, form, classes=("run", "walk"), takes=(1, 2, 3)):
+    for seed, (name, take) in enumerate(itertools.product(classes, takes)):
+        person = ("anna", "ben", "cleo")[takes.index(take)]
+        write(table("p,q,r", noise(8, seed)), form.format(name=name, take=take, person=person))
+
+
 @pytest.mark.parametrize(
-    ("form", "note"), [("{}_{}.csv", "folder run/"), ("s{1}/{0}.csv", "people"), ("{}/{}.csv", None)]
+    ("form", "is_by_folder"),
+    [
+        ("{name}_{take}.csv", False),
+        ("{name} ({take}).csv", False),
+        ("{name}-2024-01-0{take}T10-00.csv", False),
+        ("{name}.{take}.csv", False),
+        ("{name}/{take}.csv", False),
+        ("{name}/{person}.csv", False),
+        ("s{take}/{name}.csv", True),
+        ("{person}/{name}.csv", True),
+        ("{person}/{name}_{take}.csv", True),
+        ("Subject {take}/{name}/1.csv", True),
+    ],
 )
-def test_doubtful_layouts_get_a_note(write, tmp_path, form, note):
-    for name, k in ("run", 1), ("run", 2), ("run", 3), ("walk", 1), ("walk", 2), ("walk", 3):
-        write(table("p,q,r", noise(8, k)), form.format(name, k))
-    notes = data.read_recordings(tmp_path).notes
-    assert note in notes[0] if note else not notes
-
-
-def test_values_that_float32_would_flatten_are_reported(write):
-    path = write(
-        table("p,q,r,y", [[*row, "ab"[k % 2]] for k, row in enumerate(np.add(noise(50), [0, 8e5, 4e9]))])
+def test_classes_are_found_in_the_names(write, tmp_path, form, is_by_folder):
+    write_layout(write, "old/" + form)
+    logs = data.read_recordings(tmp_path / "old")
+    assert logs.classes == ["run", "walk"]
+    assert all(
+        name in Path(o.file).relative_to(tmp_path).as_posix()
+        for name, o in zip(names(logs), logs.origins(), strict=True)
     )
-    assert [note[:10] for note in data.read_table(path, "y").notes] == ["'r' varies"]
-    with pytest.raises(ValueError, match="Subtract that offset"):
-        data.read_table(path, "r")
+    sides = [{Path(o.file).relative_to(tmp_path).parts[1] for o in part.origins()} for part in logs.split()]
+    assert is_by_folder == ("the folder" in logs.split()[1].rule)
+    assert not (is_by_folder and sides[0] & sides[1])
+    write_layout(write, "new/" + form, ["walk"], [7])
+    assert names(read_like(logs.schema, tmp_path / "new", labels=True)) == ["walk"]
 
 
-@pytest.mark.parametrize("form", ["{}/a/1.csv", "{}.csv"])
-def test_a_stray_file_does_not_undo_the_users_split(write, tmp_path, form):
-    for part in "train", "test", "extra":
-        write(table("p,q,r", noise(8)), form.format(part))
-    with pytest.raises(ValueError, match=r"extra.*lies beside the parts"):
-        data.read_table(tmp_path, "r")
+@pytest.mark.parametrize(
+    ("form", "takes", "count", "note"),
+    [
+        ("{name}_{take}.csv", ("007", "014", "021"), 6, "folder ball/"),
+        ("{name}/{person}.csv", (1, 2, 3), 2, "people or sessions"),
+        ("{name}{take}.{person}.csv", (1, 2, 3), 6, None),
+    ],
+)
+def test_numbers_that_measure_are_classes(write, tmp_path, form, takes, count, note):
+    write_layout(write, form, ("ball", "race"), takes)
+    logs = data.read_recordings(tmp_path)
+    assert len(logs.classes) == count
+    assert note in logs.notes[0] if note else not logs.notes
 
 
-def test_a_class_may_start_with_two_underscores(write, tmp_path):
-    for name in "__background__", "wave", "__MACOSX":
-        write(table("p,q,r", noise(8)), f"{name}/1.csv")
-    assert data.read_recordings(tmp_path).classes == ["__background__", "wave"]
-
-
-@pytest.mark.parametrize(("top", "options"), [(None, {"header": list("pqr")}), ("t\nt\np,q,r", {"skip": 2})])
-def test_a_files_own_header_counts_before_stored_options(write, top, options):
-    x = noise(30)
-    path = write(table(top, x))
-    schema = data.read_table(path, "r", **options).schema
-    for again in path, write(table("R,Q,P", x[:, ::-1]), "new.csv"):
-        np.testing.assert_allclose(inputs(read_like(schema, again)), x[:, :2], 1e-6)
+def test_a_model_of_numbered_classes_keeps_them(write, tmp_path):
+    for name in "run_1", "run_2", "walk_1", "walk_2":
+        for path in f"old/{name}/a.csv", f"new/{name}.csv":
+            write(table("p,q,r", noise(8)), path)
+    old = data.read_recordings(tmp_path / "old")
+    assert (
+        names(read_like(old.schema, tmp_path / "new"))
+        == old.classes
+        == ["run_1", "run_2", "walk_1", "walk_2"]
+    )
 
 
 def test_a_channel_that_numbers_the_recordings_gets_a_note(write):

@@ -155,6 +155,17 @@ def test_the_label_is_optional(write, text):
         read_like(schema, write(text), labels=True)
 
 
+def test_a_frame_keeps_its_empty_rows_since_only_position_matches_them(write):
+    import pandas as pd
+
+    schema, path = (
+        read_table(write(PETS), "kind").schema,
+        write("mass,coat,age\n1,long,2\n,,\n3,long,4\n", "new.csv"),
+    )
+    assert [origin.line for origin in read_like(schema, path).origins()] == [2, 4]
+    assert inputs(read_like(schema, pd.read_csv(path)))[:, 0].tolist() == [1, schema["fill"]["mass"], 3]
+
+
 def test_without_a_header_columns_go_by_position(write):
     import pandas as pd
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pytest
 
-from sprat.cli import main
+from sprat.cli import app
 
 
 class Run(NamedTuple):
@@ -30,7 +30,7 @@ def cli(monkeypatch, capsys, tmp_path):
     def cli(*words, fails=False):
         monkeypatch.setattr(sys, "argv", ["sprat", *map(str, words)])
         with pytest.raises(SystemExit) as end:
-            main()
+            app.run()
         run = Run(*capsys.readouterr())
         assert bool(end.value.code) == fails, (end.value.code, run)
         return end.value.code if fails else run

@@ -1,6 +1,9 @@
 """The table of commands, and how their failures are shown."""
 
+import atexit
+import gc
 import importlib
+import os
 import sys
 
 import click
@@ -41,6 +44,15 @@ app = Commands(
 
 
 def main() -> None:
+    # A short command would spend a sixth of its time on threads that NumPy never uses here, and on
+    # searching its modules for garbage as they load and as they go.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    run()
+
+
+def run() -> None:
     try:
         app(prog_name="sprat")
     except (ValueError, TypeError, IndexError, OSError, MemoryError, ModuleNotFoundError) as error:

@@ -3,7 +3,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,9 +15,11 @@ from sprat.data.image_folder import ImageFolder, image_paths
 from sprat.data.tables import Schema, read_like
 from sprat.data.tables.cells import key, listing
 from sprat.data.tables.paths import PART_NAMES, find_sources
-from sprat.nn import Sequential
 from sprat.samples import storage_of
 from sprat.tasks.sources import SCHEMA_VERSION, format_of, part_folders, read_parts
+
+if TYPE_CHECKING:
+    from sprat.nn import Sequential
 
 ROW_KINDS = "table", "recordings"
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
@@ -29,8 +31,10 @@ class Files(TensorDataset):
     paths: list[str]
 
 
-def schema_of(model: Sequential) -> Schema:
+def schema_of(model: "Sequential") -> Schema:
     """What a model remembers of its data. For one that was trained on bare arrays, what its shape tells."""
+    from sprat.nn import Sequential  # inspecting data needs no layers
+
     if not isinstance(model, Sequential):
         raise TypeError(f"The model must be an nn.Sequential, not {type(model).__name__}. Use sprat.load.")
     if schema := model.metadata.get("data"):
@@ -50,7 +54,7 @@ def schema_of(model: Sequential) -> Schema:
 
 
 def read_for(
-    model: Sequential, source: Any, *, labels: bool | None = None, part: str | None = None, **options: Any
+    model: "Sequential", source: Any, *, labels: bool | None = None, part: str | None = None, **options: Any
 ) -> Dataset:
     """A file, folder or data frame as the model's inputs, with labels numbered as its classes.
 

@@ -6,16 +6,14 @@ import numpy as np
 
 from sprat.arrays import Array, Field
 from sprat.data import Dataset, Subset, TensorDataset
-from sprat.data.dataset import root_of
-from sprat.data.image_folder import ImageFolder
-from sprat.data.tables.spool import mapping_of, release
+from sprat.data.tables import Part, Samples
+from sprat.data.tables.spool import mapping_of, release, sweep
 from sprat.samples import storage_of
 
 MOST_WHOLE_BYTES = 1 << 29
 SHARD_BYTES = 1 << 27
 _BLOCK_BYTES = 1 << 24
 _BYTES_TO_SHUFFLE = 32  # a sample's label, and its place in several orders
-_LABELS_AT_ONCE = 1 << 21
 
 
 def shard_count(dataset: Dataset) -> int:
@@ -63,15 +61,12 @@ def runs(dataset: Dataset) -> Iterator[Dataset]:
 
 
 def class_counts(dataset: Dataset) -> Array:
-    counts, storage = np.zeros(len(dataset.classes or ()), np.int64), None
-    if not isinstance(root_of(dataset)[0], ImageFolder):  # whose storage would decode every image
-        storage = storage_of(dataset)
-    if storage is None:
-        return np.bincount(np.asarray(dataset.class_labels()), minlength=len(counts))
-    for start in range(0, len(dataset), _LABELS_AT_ONCE):
-        labels = storage.fields[1].array
-        counts += np.bincount(
-            labels[storage.locate(slice(start, start + _LABELS_AT_ONCE))], minlength=len(counts)
-        )
-        release(labels)
-    return counts
+    """Of a data set that has classes."""
+    counts = np.zeros(len(dataset.classes or ()), np.int64)
+    if isinstance(dataset, Samples):
+        dataset = Part(dataset, np.arange(len(dataset)), "")
+    labels = (
+        dataset.dataset.classes_of(dataset.indices) if isinstance(dataset, Part) else dataset.class_labels()
+    )
+    assert labels is not None
+    return sum((np.bincount(labels[part], minlength=len(counts)) for part in sweep(labels)), counts)

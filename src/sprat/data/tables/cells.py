@@ -42,6 +42,8 @@ def is_date_or_time(cell: str) -> bool:
 def number(cell: str, decimal: str | None = None) -> float | None:
     """The cell's value, or None. Only for 1,234 and 1.234 does the decimal mark decide."""
     text = cell.strip()
+    if text.isdecimal():
+        return float(text)
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
     if (grouped := _GROUPED.fullmatch(text)) and not (

@@ -41,6 +41,7 @@ FORMATS = [
     *TIMES,
     "%M:%S.%f",
 ]
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:[\d.]+)? ?(Z|(?P<zone>UTC|[-+][\d:]+))?)?")
 
 
 class Clock(NamedTuple):
@@ -50,6 +51,7 @@ class Clock(NamedTuple):
     """The length of its unit, if that is known."""
     formats: tuple[str, ...] | None = None
     """None for numbers, and empty for ISO 8601."""
+    has_zone: bool = False
     is_counter: bool = False
     """A count of rows shows gaps, but no rate."""
 
@@ -58,22 +60,32 @@ class Clock(NamedTuple):
         if self.formats is None:
             times = grid.numbers(columns, np.float64)[:, 0]
             return np.where(np.isinf(times), np.nan, times * (self.seconds or 1))
+        if len(columns) == 1 and (moments := grid.moments(columns[0])) is not None:
+            return _seconds(moments)
         codes, texts = grid.texts(columns[0])
         if len(columns) > 1:
             others, hours = grid.texts(columns[1])
             pairs = zip(codes.tolist(), others.tolist(), strict=True)
             codes, texts = np.arange(len(codes)), [f"{texts[a].strip()} {hours[b].strip()}" for a, b in pairs]
-        cells = "SELECT trim(unnest(string_split(?, chr(0)))) AS cell"
-        with connect() as connection:
-            found = connection.execute(f"SELECT {self._sql()} AS time FROM ({cells})", ["\0".join(texts)])
-            return np.asarray(np.ma.filled(found.fetchnumpy()["time"], np.nan)[codes])
+        return self._parse(texts).take(codes)
 
-    def _sql(self) -> str:
+    def _parse(self, texts: list[str]) -> Array:
+        """NumPy reads plain ISO 8601 five times as fast as DuckDB, but nothing else."""
+        if not self.formats and not self.has_zone:
+            with contextlib.suppress(ValueError):
+                return _seconds(np.array([text.strip(" \tZ") for text in texts], "datetime64[us]"))
         if self.formats:
-            return f"epoch(try_strptime(cell, [{', '.join(map(literal, self.formats))}]))"
-        # Without an offset the time is taken as UTC, whatever zone this computer is in.
-        zoned, plain = (f"epoch_us(try_cast(cell AS {kind}))" for kind in ("TIMESTAMPTZ", "TIMESTAMP"))
-        return rf"if(regexp_matches(cell, ':[\d.]+ ?[-+]\d'), {zoned}, {plain}) / 1e6"
+            time = f"epoch(try_strptime(cell, [{', '.join(map(literal, self.formats))}]))"
+        else:  # without an offset the time is taken as UTC, whatever zone this computer is in
+            zoned, plain = (f"epoch_us(try_cast(cell AS {kind}))" for kind in ("TIMESTAMPTZ", "TIMESTAMP"))
+            time = rf"if(regexp_matches(cell, ':[\d.]+ ?[-+]\d'), {zoned}, {plain}) / 1e6"
+        query = f"SELECT {time} AS time FROM (SELECT trim(unnest(string_split(?, chr(0)))) AS cell)"
+        with connect() as connection:
+            return np.ma.filled(connection.execute(query, ["\0".join(texts)]).fetchnumpy()["time"], np.nan)
+
+
+def _seconds(moments: Array) -> Array:
+    return np.asarray((moments - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
 
 
 def choose_clock(times: dict[str, list[str]], counters: list[str]) -> Clock | None:
@@ -106,8 +118,8 @@ def _numeric(columns: tuple[str, ...], cells: list[str]) -> Clock | None:
 
 
 def _written(columns: tuple[str, ...], cells: list[str]) -> Clock | None:
-    if re.fullmatch(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:[\d.]+)? ?(Z|UTC|[-+][\d:]+)?)?", cells[-1]):
-        return Clock(columns, 1.0, ())
+    if iso := _ISO.fullmatch(cells[-1]):
+        return Clock(columns, 1.0, (), has_zone=bool(iso["zone"]))
     travel = {}
     for form in FORMATS:
         with contextlib.suppress(ValueError):

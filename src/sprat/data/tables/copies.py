@@ -35,7 +35,10 @@ def originals(arrays: list[Array], rows: Array, labels: Array | None) -> Array |
     count = len(rows)
     if count > MOST_TO_COMPARE:
         return None
-    _, first, kind, sizes = np.unique(digests(arrays, rows), True, True, True)
+    keys = digests(arrays, rows)
+    if np.count_nonzero(np.diff(np.sort(keys)) == 0) <= HARMLESS_SHARE * count:
+        return None
+    _, first, kind, sizes = np.unique(keys, True, True, True)
     is_common = sizes[kind] > max(_COMMON_SHARE * count, 4)  # such as a row of zeros
     found = np.where(is_common, np.arange(count), first[kind])
     copies = np.count_nonzero(found != np.arange(count))

@@ -55,7 +55,7 @@ def fit(data: Rows, columns: list[str], rows: Array | None) -> Encoding:
     categories: dict[str, list[str | None]] = {}
     for name in columns:
         if name in data.texts:
-            texts, counts = data.texts[name].values, data.texts[name].counts(chosen)
+            texts, counts = data.texts[name].values, data.texts[name].counts(None if rows is None else chosen)
             ranked = sorted((-counts[code], texts[code]) for code in np.flatnonzero(counts))
             categories[name] = [*sorted(text for _, text in ranked[:MOST_CATEGORIES])]
     return Encoding(columns, fill, categories)

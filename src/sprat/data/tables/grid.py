@@ -29,6 +29,10 @@ class Grid(ABC):
     def texts(self, column: int, rows: Array | None = None) -> tuple[Array, list[str]]:
         """For each of the rows, or of all, an index into the distinct texts, which come second."""
 
+    def moments(self, column: int) -> Array | None:
+        """The column as datetime64, if it is stored so."""
+        return None
+
     def first_cells(self, column: int, count: int) -> list[str]:
         codes, texts = self.texts(column, np.arange(min(count, len(self))))
         return list(map([text.strip() for text in texts].__getitem__, codes.tolist()))

@@ -8,9 +8,8 @@ from sprat.arrays import Array
 from sprat.data.dataset import MOST_CLASSES
 from sprat.data.tables import cells
 from sprat.data.tables.origins import Origins
-from sprat.data.tables.paths import Source, class_from_path
 from sprat.data.tables.scan import Text
-from sprat.data.tables.spool import Spool, recode
+from sprat.data.tables.spool import recode
 
 MOST_NUMBERED_CLASSES = 20
 
@@ -98,40 +97,3 @@ def known_labels(text: Text, classes: list[Any], origins: Origins) -> Labels:
 
 def _first_place(text: Text, value: str, origins: Origins) -> str:
     return origins.place(np.argmax(text.codes == text.values.index(value)))
-
-
-def _class_names(sources: list[Source], classes: list[Any] | None) -> list[str]:
-    """Given one class's folder, or a file from it, the names of the files say nothing."""
-    names, known = [class_from_path(source) for source in sources], set(map(cells.key, classes or ()))
-    if sources[0].folders or not known:
-        return names
-    folders = [source.content.absolute().parent.name for source in sources]
-    if not known.issuperset(map(cells.key, set(folders))):
-        return names
-    are_classes = known.issuperset(map(cells.key, names)) and not "".join(names).isdigit()
-    return names if are_classes else folders
-
-
-def labels_from_paths(origins: Origins, count: int, classes: list[Any] | None, needed: bool) -> Labels | None:
-    """The class of each of `count` rows by its file. Names that are no classes count only if `needed`."""
-    sources = origins.sources
-    if any(source.content is None for source in sources):
-        if needed:
-            raise ValueError("A data frame has no file name to take a class from. Give label=.")
-        return None
-    if len({bool(source.folders) for source in sources}) > 1:
-        if not needed:
-            return None
-        loose = next(source for source in sources if not source.folders)
-        raise ValueError(f"{loose.name} lies beside the folders of the classes. Move it into one, or away.")
-    given = _class_names(sources, classes)
-    keys = [cells.key(name) for name in given]
-    names = {key: cells.tidy(name) for key, name in zip(keys, given, strict=True)}
-    if classes is not None and not needed and not set(names) <= set(map(cells.key, classes)):
-        return None
-    places = {key: place for place, key in enumerate(names)}
-    starts, codes = origins.file_starts, Spool(np.int32)
-    for file, length in zip(origins.locate(starts)[0], np.diff(starts, append=count), strict=True):
-        codes.append(np.full(length, places[keys[file]], np.int32))
-    text = Text(codes.finish(), list(names.values()))
-    return known_labels(text, sorted(text.values) if classes is None else classes, origins)

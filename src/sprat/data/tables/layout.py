@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import itertools
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -180,15 +181,15 @@ def _is_one_column(rows: list[Row]) -> bool:
 
 def _numeric_columns(body: list[Row]) -> list[int]:
     votes: Counter[int] = Counter()
-    for row in body:
-        for position, cell in enumerate(row.cells):
+    for position, column in enumerate(itertools.zip_longest(*(row.cells for row in body), fillvalue="")):
+        for cell, count in Counter(column).items():
             if not is_missing(cell):
-                votes[position] += -1 if _is_word(cell) else 1
+                votes[position] += -count if _is_word(cell) else count
     return [position for position, vote in votes.items() if vote > 0]
 
 
 def _is_word(cell: str) -> bool:
-    return not (is_missing(cell) or is_void(cell) or is_date_or_time(cell)) and number(cell) is None
+    return number(cell) is None and not (is_missing(cell) or is_void(cell) or is_date_or_time(cell))
 
 
 def _count_words(row: Row, columns: list[int]) -> int:

@@ -1,8 +1,6 @@
 """Which files a path stands for, and what their names and folders say."""
 
 import os
-import re
-from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,7 +35,8 @@ class Source(NamedTuple):
 
 def suffix(path: Path) -> str:
     """The kind of file, under any compression."""
-    return (Path(path.stem) if path.suffix.lower() in COMPRESSED else path).suffix.lower()
+    ending = path.suffix.lower()
+    return Path(path.stem).suffix.lower() if ending in COMPRESSED else ending
 
 
 def find_sources(given: Any) -> list[Source]:
@@ -101,27 +100,10 @@ def _fail(error: OSError) -> None:
     raise error
 
 
-def doubts_about_classes(sources: list[Source]) -> list[str]:
-    """A note where files are named as if their classes lay elsewhere than Sprat takes them."""
-    classes = sorted({class_from_path(source) for source in sources})
-    if not sources[0].folders:
-        stems = Counter(re.sub(r"[\W_]*\d+\)?$", "", name) for name in classes)
-        stem, count = stems.most_common(1)[0]
-        if count > 1 and len(stems) > 1 and 2 * len(stems) <= len(classes):
-            return [
-                f"{count} different classes are named {stem!r} and a number. If they are takes of one class, "
-                f"move them into a folder {stem}/, or name them {stem}.1.csv and so on."
-            ]
-        return []
-    names = {source.content.name.split(".")[0] for source in sources}
-    if len(names) > 1 and len(sources) == len(names) * len(classes) and not re.search(r"\d", "".join(names)):
-        return [
-            f"The classes are the folders, such as {min(classes)!r}, and not the files, such as "
-            f"{min(names)!r}. If the folders are people or sessions, make one folder a class instead."
-        ]
-    return []
-
-
 def class_from_path(source: Source) -> str:
-    """The class's folder, or else the file's name up to its first full stop, as in LABEL.ID.csv."""
-    return source.folders[0] if source.folders else str(source.content.name.split(".")[0])
+    return source.folders[0] if source.folders else first_name(source)
+
+
+def first_name(source: Source) -> str:
+    """The file's name up to its first full stop, as in LABEL.ID.csv."""
+    return str(source.content.name.split(".")[0])

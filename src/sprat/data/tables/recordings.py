@@ -14,9 +14,9 @@ from sprat.data.tables.choice import Choice, Schema, choose, choose_like
 from sprat.data.tables.clock import Clock, choose_clock
 from sprat.data.tables.columns import Columns, Kind, find_triads
 from sprat.data.tables.doubts import doubts, rounded, sentinel, staircase
-from sprat.data.tables.labels import Labels, check_task, labels_from_paths
+from sprat.data.tables.labels import Labels, check_task
 from sprat.data.tables.options import Overrides, ReadOptions
-from sprat.data.tables.paths import doubts_about_classes
+from sprat.data.tables.path_classes import label_by_path
 from sprat.data.tables.samples import Samples
 from sprat.data.tables.scan import Rows, Scanner
 from sprat.data.tables.splits import Division
@@ -25,6 +25,7 @@ from sprat.data.tables.timing import Timing, common_step, measure
 from sprat.data.tables.windows import Windows, bursts, cut_windows, cuts, whole_recordings
 
 _ROWS_TO_COMPARE = 1 << 18
+_FOLDER = "the folder"  # as the name of a group
 
 
 class Cutting(NamedTuple):
@@ -61,7 +62,7 @@ class Recordings(Samples):
         steps = np.unique(np.linspace(0, last, min(max(_ROWS_TO_COMPARE // len(rows), 1), 16), dtype=int))
         keys = np.column_stack([copies.digests([self._data.numbers], rows + step) for step in steps])
         merged = copies.merged(units, copies.digests([keys], np.arange(len(keys))))
-        for own in splits.each_class(self._classes_of(samples), len(samples)):
+        for own in splits.each_class(self.classes_of(samples), len(samples)):
             if (merged[own] == merged[own[0]]).all():
                 merged[own] = units[own]
         return merged
@@ -161,8 +162,9 @@ def _read(
     classes = like["classes"] if like else None
     labels = choice.labels(data, classes)
     if labels is None and labelled is not False and (like is None or like["label"] is None):
-        labels = labels_from_paths(data.origins, len(data.numbers), classes, bool(labelled))
-        data.notes.extend([] if like else doubts_about_classes(data.origins.sources))
+        labels, folders = label_by_path(data, classes, bool(labelled))
+        if folders and choice.group is None:
+            data.texts[_FOLDER], choice = folders, choice._replace(group=_FOLDER)
 
     count = len(data.numbers)
     marks = [changes(data.texts[name].codes) for name in ids + choice.groupings]

@@ -71,7 +71,7 @@ class Samples(Dataset):
     def divide(self, samples: Array, test_ratio: float, seed: int) -> Division:
         """By the user's folders, else by group, else as suits the data. `samples` are in order."""
         splits.check_split(len(samples), test_ratio, seed)
-        labels = self._classes_of(samples)
+        labels = self.classes_of(samples)
         parts = np.array([source.part for source in self._data.origins.sources], np.int8)
         if parts.any() and (division := splits.by_folder(samples, parts[self._files(samples)])):
             return division
@@ -100,14 +100,15 @@ class Samples(Dataset):
         return np.asarray(self._data.origins.locate(self.rows_of(samples))[0])
 
     def _has_all(self, side: Array, labels: Array | None) -> bool:
-        own = self._classes_of(side)
+        own = self.classes_of(side)
         return (
             labels is None
             or own is None
             or np.count_nonzero(np.bincount(own)) == np.count_nonzero(np.bincount(labels))
         )
 
-    def _classes_of(self, samples: Array) -> Array | None:
+    def classes_of(self, samples: Array) -> Array | None:
+        """In the smallest type that holds them, and without making the inputs."""
         if self._labels is None or self.classes is None:
             return None
         labels = np.empty(len(samples), np.min_scalar_type(len(self.classes)))

@@ -33,7 +33,7 @@ class Text(NamedTuple):
         """How often each value occurs, in all rows or in those of a mask."""
         counts = np.zeros(len(self.values), np.int64)
         for rows in sweep(self.codes):
-            codes = self.codes[rows] if chosen is None else self.codes[rows][chosen[rows]]
+            codes = self.codes[rows] if chosen is None else self.codes[rows].compress(chosen[rows])
             counts += np.bincount(codes, minlength=len(counts))
         return counts
 

@@ -1,6 +1,7 @@
 """Sources whose columns have types: data frames and Parquet files."""
 
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,7 +17,9 @@ from sprat.data.tables.grid import Grid
 from sprat.data.tables.origins import Origins
 
 Column: TypeAlias = tuple[Array, list[str] | None]
-"""Numbers, or for each row an index into the texts."""
+"""Numbers or times, or for each row an index into the texts."""
+
+_NOT_TEXT = re.compile(r".*(int|integer)|float|double|date|timestamp.*")  # DuckDB's types
 
 
 class Frame:
@@ -29,18 +32,18 @@ class Frame:
         self._series = [frame[name] for name in frame.columns]
 
     def fetch(self, columns: Sequence[int], rows: slice) -> list[Column]:
-        by_position = (getattr(self._series[k], "iloc", self._series[k]) for k in columns)
-        return [_column(np.asarray(series[rows])) for series in by_position]
+        return [_column(getattr(self._series[k], "iloc", self._series[k])[rows]) for k in columns]
 
 
-def _column(cells: Array) -> Column:
-    if cells.dtype.kind in "fium":
+def _column(series: Any) -> Column:
+    if str(series.dtype).lower().startswith("datetime"):
+        return np.asarray(series, "datetime64[ns]"), None  # in UTC
+    if np.asarray(series.head(1)).dtype.kind in "fium" and (cells := np.asarray(series)).dtype != object:
         return (cells / np.timedelta64(1, "s") if cells.dtype.kind == "m" else cells), None
-    items = (cells.astype(str) if cells.dtype.kind == "M" else cells).tolist()
     try:
-        codes, distinct = _numbered(items)
+        codes, distinct = _numbered(series.to_list())
     except TypeError:  # cells that hold lists
-        codes, distinct = _numbered(list(map(str, items)))
+        codes, distinct = _numbered(list(map(str, series.to_list())))
     return codes, ["" if cell is None else str(cell) for cell in distinct]
 
 
@@ -56,9 +59,7 @@ class Parquet:
         self._path, self._file = path, f"{local_file(path)}, hive_partitioning = false"
         with self._query(f"FROM read_parquet({self._file})") as table:
             self.names, self.count = list(table.columns), len(table)
-            self._is_text = [
-                not kind.id.endswith(("int", "integer", "float", "double")) for kind in table.types
-            ]
+            self._is_text = [not _NOT_TEXT.fullmatch(kind.id) for kind in table.types]
 
     def fetch(self, columns: Sequence[int], rows: slice) -> list[Column]:
         """Texts come as their hashes, which is several times as fast as making a string for each row."""
@@ -106,7 +107,7 @@ class TypedGrid(Grid):
     def numbers(self, columns: Sequence[int], dtype: DTypeLike) -> Array:
         values = np.empty((len(columns), len(self)), dtype)
         for row, (cells, texts) in zip(values, map(self._columns.__getitem__, columns), strict=True):
-            row[:] = cells if texts is None else np.inf
+            row[:] = cells if texts is None and cells.dtype.kind != "M" else np.inf
             if hasattr(cells, "mask"):
                 row[cells.mask] = np.nan
         return np.ascontiguousarray(values.T)
@@ -122,6 +123,12 @@ class TypedGrid(Grid):
         return codes, distinct.astype(str).tolist() if texts is None else [
             texts[k] for k in distinct.tolist()
         ]
+
+    def moments(self, column: int) -> Array | None:
+        cells = self._columns[column][0]
+        if cells.dtype.kind != "M":
+            return None
+        return np.where(getattr(cells, "mask", False), np.datetime64("NaT", "us"), cells)
 
 
 def _factorised(cells: Array) -> tuple[Array, Array]:
