@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from layer_table import LAYERS
 from PIL import Image
-from robustness.fuzzing import rounds
+from robustness.fuzzing import rounds, works_or_explains
 from stacks import force, random_stack, targets
 
 import sprat
@@ -64,10 +64,24 @@ def samples(rng, count, shape):
     return rng.choice([array, array, array[::-1], array[..., ::-1], np.broadcast_to(corner, array.shape)])
 
 
+def wide_convolution(rng):
+    """The other models have too few channels for Winograd's form to pay."""
+    axes, (before, after) = rng.choice([1, 2, 2]), rng.choices([3, 16, 17, 32, 41], k=2)
+    conv, pool = [(nn.Conv1D, nn.MaxPool1D), (nn.Conv2D, nn.MaxPool2D)][axes - 1]
+    options = {"stride": rng.choice([1, 1, 2]), "padding": rng.choice([0, 1, "same"])}
+    layers = [
+        nn.Dense(2, before),
+        conv(before, after, rng.choice([2, 3, 3, 5]), **options),
+        nn.ReLU(),
+        pool(2),
+    ]
+    return lambda: layers[: rng.choice([3, 4])], (*rng.choices(range(8, 60 // axes), k=axes), 2)
+
+
 def some_model(rng):
-    if rng.random() < 0.6:
+    if rng.random() < 0.5:
         return random_stack(np.random.default_rng(rng.randrange(10**6)))
-    layers, shape = rng.choice(list(LAYERS.values()))
+    layers, shape = rng.choice([wide_convolution(rng), rng.choice(list(LAYERS.values()))])
     model = nn.Sequential(*layers(), nn.Flatten())
     return model.add(nn.Dense(*model.output_shape(shape), 7)), shape
 
@@ -139,6 +153,28 @@ def photos(rng, patch):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "photo").write_bytes(content.getvalue())
         return [decode_image(f"{folder}/photo", size, True)]
+
+
+def tables(rng, patch):
+    frombuffer = np.frombuffer  # the text would lie in memory that is not NumPy's
+    patch.setattr(np, "frombuffer", lambda *arguments, **options: frombuffer(*arguments, **options).copy())
+    separator, cells = rng.choice(",; \t§"), ["1", "-2.5e3", "", '"7"', "0.123456789012345678901", "NA"]
+    rows = [
+        [rng.choice(cells), str(k / 7), rng.choice(["a", '"b ""c"""', "é" * 40]), "xy"[k % 2]]
+        for k in range(70)
+    ]
+    text = "\n".join(map(separator.join, [["one", "two", "three", "label"], *rows[: rng.randrange(70)]]))
+    for _ in range(rng.choice([0, 1, 5])):
+        at = rng.randrange(len(text) + 1)
+        text = (
+            text[:at]
+            + rng.choice('"\n\r\0,; e-') * rng.choice([0, 1, 70])
+            + text[at + rng.choice([0, 1, 99]) :]
+        )
+    with tempfile.TemporaryDirectory() as folder, works_or_explains():
+        Path(folder, "table.csv").write_bytes(text.encode())
+        return [x for x, _ in data.read_table(f"{folder}/table.csv", -1)]
+    return []
 
 
 def peek(y, x, place):

@@ -95,6 +95,7 @@ def _module(function: Function) -> Any:
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
     passes.add_simplify_cfg_pass()
+    # llvmlite never frees 1.5 kB of a builder, but one that is used again calls into the earlier run's stack.
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
     return module
 
