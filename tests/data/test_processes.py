@@ -56,6 +56,15 @@ def test_random_draws_never_repeat_and_follow_from_the_seed_and_the_position():
     np.testing.assert_array_equal(np.concatenate([*three, *three]), draws[2:24])
 
 
+def test_awkward_fields_arrive_whole():
+    def batch(_):
+        return np.zeros((0, 3)), np.eye(3, 4).T, np.arange(9)[::2], np.array(["a", "bc"]), np.array(2.5)
+
+    for found in data.DataLoader(Calls(int), 20, collate=batch, processes=2):
+        np.testing.assert_equal(found, batch(None))
+        assert all(field.flags.writeable for field in found)
+
+
 class NeedsTwo(Exception):
     def __init__(self, first, second):
         super().__init__(first)
