@@ -10,6 +10,7 @@ from stacks import force
 import sprat
 from sprat import nn
 from sprat.compiler import ANY, I64, STEP, Call, Routine, each, jit, loop, runtime, slot, wrap
+from sprat.compiler.codegen import assembly
 from sprat.compiler.memory import Buffer, place
 from sprat.compiler.target import AVX512, NEON, SCALAR, host_target
 from sprat.kernels import maths
@@ -123,7 +124,7 @@ def test_other_cpus_code_compiles(target, instruction, monkeypatch):
         build, shape = LAYERS[name]
         model = nn.Sequential(*build(), nn.Flatten())
         sprat.Trainer(model, sprat.Adam()).step(np.ones((32, *shape)), np.zeros(32, int))
-    assert instruction in "".join(jit.assembly(call.trace(target)) for call in calls.values())
+    assert instruction in "".join(assembly(call.trace(target)) for call in calls.values())
     words = slot((ANY,), I64)
-    threads = jit.assembly(Call(runtime.lead, words, words, STEP).trace(target))
+    threads = assembly(Call(runtime.lead, words, words, STEP).trace(target))
     assert ("FPCR" if target == NEON else "ldmxcsr") in threads

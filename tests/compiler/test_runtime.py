@@ -118,9 +118,17 @@ def test_training_works_in_a_forked_child():
     assert parent == child
 
 
+def test_a_thread_that_outlives_the_main_one_can_compile(tmp_path):
+    code = """
+        import threading
+        threading.Thread(target=lambda: (threading.main_thread().join(), print(train()))).start()
+    """
+    assert python(code, SPRAT_CACHE=str(tmp_path)) == python("print(train())")
+
+
 def test_a_missing_blocked_or_damaged_cache_changes_nothing(tmp_path):
     counting = (
-        "from sprat.compiler import jit; m = jit._module; n = []; jit._module = lambda f: n.append(f) or m(f)"
+        "import sprat.compiler.codegen as c; m = c._module; n = []; c._module = lambda f: n.append(f) or m(f)"
     )
     code, folder = f"{counting}; print(train(), len(n))", tmp_path / "new/cache"
     bits, compiled = python(code, SPRAT_CACHE=str(folder))

@@ -6,16 +6,15 @@ import hashlib
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from llvmlite import binding as llvm
 
-from sprat.compiler import cache
+from sprat.compiler import cache, codegen
 from sprat.compiler.ir import Function
 from sprat.compiler.kernel import Call
-from sprat.compiler.print_llvm import print_llvm
 from sprat.compiler.target import Target
 
 MOST_LOADED = 2048
@@ -39,8 +38,8 @@ def load(calls: Sequence[Call], target: Target) -> list[Code]:
     with _lock:
         missing = {call.signature: call for call in calls if (call.signature, target) not in _loaded}
         if missing:
-            objects = [_object_code(call, target) for call in missing.values()]
-            engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(target))
+            objects = _object_files(list(missing.values()), target)
+            engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), codegen.new_machine(target))
             for _, _, content in objects:
                 engine.add_object_file(llvm.ObjectFileRef.from_data(content))
             engine.finalize_object()
@@ -54,23 +53,31 @@ def load(calls: Sequence[Call], target: Target) -> list[Code]:
         return codes
 
 
-def assembly(function: Function) -> str:
-    """The kernel as its target's assembly. The target need not be this CPU."""
-    return str(_machine(function.target).emit_assembly(_module(function)))
+def _object_files(calls: Sequence[Call], target: Target) -> list[tuple[str, int, bytes]]:
+    """For each call: its code's name, the workspace that it needs, and the code."""
+    keys = [_key(call, target) for call in calls]
+    names = {key: f"{call.kernel.__name__}_{key}" for key, call in zip(keys, calls, strict=True)}
+    stored = {key: content for key in keys if (content := cache.read(key))}
+    workspaces: dict[str, int] = {}
+
+    def traced() -> Iterator[Function]:
+        for key, call in zip(keys, calls, strict=True):
+            if key not in stored:
+                function = call.trace(target, names[key])
+                workspaces[key] = function.workspace_bytes
+                yield function
+
+    for code, key in zip(codegen.object_code(traced()), workspaces, strict=True):
+        stored[key] = workspaces[key].to_bytes(8) + code
+        cache.write(key, stored[key])
+    return [(names[key], int.from_bytes(stored[key][:8]), stored[key][8:]) for key in keys]
 
 
-def _object_code(call: Call, target: Target) -> tuple[str, int, bytes]:
-    # The key comes from what the IR depends on, so that a hit needs no tracing.
+def _key(call: Call, target: Target) -> str:
+    """It comes from what the IR depends on, so that a hit needs no tracing."""
     sources = _package_digest(), _file_digest(Path(call.kernel.__code__.co_filename))
     identity = repr((call.signature, target, llvm.llvm_version_info, sources))
-    key = hashlib.sha256(identity.encode()).hexdigest()[:32]
-    name = f"{call.kernel.__name__}_{key}"
-    stored = cache.read(key)
-    if stored is None:
-        function = call.trace(target, name)
-        stored = function.workspace_bytes.to_bytes(8) + _machine(target).emit_object(_module(function))
-        cache.write(key, stored)
-    return name, int.from_bytes(stored[:8]), stored[8:]
+    return hashlib.sha256(identity.encode()).hexdigest()[:32]
 
 
 @functools.cache
@@ -85,27 +92,3 @@ def _package_digest() -> bytes:
     package = Path(__file__).parent.parent
     paths = sorted([*package.glob("compiler/*.py"), *package.glob("kernels/*.py")])
     return hashlib.sha256(b"".join(map(_file_digest, paths))).digest()
-
-
-def _module(function: Function) -> Any:
-    machine = _machine(function.target)
-    module = llvm.parse_assembly(print_llvm(function), llvm.create_context())
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    # Kernels arrive tiled and vectorised. All that is left is to put their variables in registers.
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_sroa_pass()
-    passes.add_simplify_cfg_pass()
-    # llvmlite never frees 1.5 kB of a builder, but one that is used again calls into the earlier run's stack.
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-    return module
-
-
-def _new_machine(target: Target) -> Any:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
-    return llvm.Target.from_triple(target.triple).create_target_machine(
-        cpu=target.cpu, features=target.features, opt=2, reloc="pic", codemodel="small", jit=True
-    )
-
-
-_machine = functools.cache(_new_machine)

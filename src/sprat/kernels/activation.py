@@ -14,7 +14,7 @@ class Activation(ABC):
     @property
     def rises(self) -> bool:
         """Whether it never falls, so that it may wait until after a max-pool."""
-        return True
+        return False
 
     @property
     def fuses(self) -> bool:
@@ -59,6 +59,8 @@ class Rectifier(Activation):
 
 @dataclass(frozen=True)
 class Logistic(Activation):
+    rises = True
+
     def apply(self, x: Value) -> Value:
         return maths.sigmoid(x)
 
@@ -68,6 +70,8 @@ class Logistic(Activation):
 
 @dataclass(frozen=True)
 class HyperbolicTangent(Activation):
+    rises = True
+
     def apply(self, x: Value) -> Value:
         return maths.tanh(x)
 
@@ -81,10 +85,6 @@ class Gated(Activation):
 
     linear: ClassVar[float]
     cubic: ClassVar[float]
-
-    @property
-    def rises(self) -> bool:
-        return False
 
     def apply(self, x: Value) -> Value:
         return x * maths.sigmoid(x * fma(x * x, self.cubic, self.linear) if self.cubic else x)

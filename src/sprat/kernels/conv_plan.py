@@ -68,7 +68,8 @@ def _plans(
             for strip_groups in (n for n in range(1, min(count, most // strip_rows) + 1) if count % n == 0):
                 spill = math.log2(max(1, strip_groups * strip_rows * row_bytes / _STRIP_BYTES))
                 overhead = (
-                    start / (strip_groups * strip_rows * columns * width) + 0.02 * form.tile / strip_rows
+                    start / (strip_groups * strip_rows * columns * width)
+                    + 0.02 * (form.tile + window.reach(0) - 1) / strip_rows
                 )
                 yield (
                     work * computed * (1 + overhead + 0.03 * spill),

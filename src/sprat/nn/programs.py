@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, ClassVar, Generic, TypeVar
 from weakref import WeakSet
 
@@ -56,6 +56,9 @@ class Programs(Generic[Compiled]):
         if len(self._kept) > MOST_PROGRAMS:
             del self._kept[next(iter(self._kept))]
         return compiled
+
+    def get(self, key: Hashable, make: Callable[[], Compiled]) -> Compiled:
+        return self.find(key) or self.keep(key, make())
 
     def clear(self) -> None:
         self._kept.clear()

@@ -64,12 +64,16 @@ class Runner:
 
     def _inference(self, storage: Storage, ending: Ending, layers: Sequence[Layer]) -> Inference:
         field, ordered = storage.fields[0], storage.rows is not None
-        self._check(field.array.shape)
-        chunk = chunk_size(layers, field.array.shape[1:], storage.n_samples)
-        key = ending, tuple(map(id, layers)), form_of(field), ordered, chunk
-        return self._inferences.find(key) or self._inferences.keep(
-            key, Inference(layers, field, ordered, ending, chunk)
-        )
+        form = ending, tuple(map(id, layers)), form_of(field), ordered
+
+        def for_count() -> Inference:
+            self._check(field.array.shape)
+            chunk = chunk_size(layers, field.array.shape[1:], storage.n_samples)
+            return self._inferences.get(
+                (form, chunk), lambda: Inference(layers, field, ordered, ending, chunk)
+            )
+
+        return self._quick_inferences.get((form, storage.n_samples), for_count)
 
     def forward(self, x: object, training: bool) -> Array:
         with self._turns.lock:
@@ -112,7 +116,7 @@ class Runner:
         self._check(x.shape)
         capacity = rounded_batch(len(x))
         key = form_of(field), capacity, training
-        return self._tapes.find(key) or self._tapes.keep(key, Tape(self._native, field, capacity, training))
+        return self._tapes.get(key, lambda: Tape(self._native, field, capacity, training))
 
     def _record(self, tape: Tape, x: Array) -> Array:
         self._passes += 1

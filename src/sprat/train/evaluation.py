@@ -27,9 +27,11 @@ class Evaluation:
     classes: list[Any] | None = field(repr=False)
     """The name of each class. None for regression."""
 
-    @cached_property
+    @property
     def accuracy(self) -> float | None:
-        return None if self.classes is None else float(np.mean(self.predictions == self.targets))
+        if self.classes is None:
+            return None
+        return int(np.count_nonzero(self.predictions == self.targets)) / self.targets.size
 
     @cached_property
     def r2(self) -> float | None:

@@ -168,19 +168,12 @@ class Trainer:
 
     def evaluate(self, data: Any) -> Evaluation:
         """Loss, accuracy, per-class figures and the confusion matrix; for regression, loss and R²."""
-        task, threads = self._objective.task, self._stepper.threads
-        layers = self.model.logit_layers(task)
+        task = self._objective.task
         targets, predictions, summed, weight, seen = [], [], 0.0, 0.0, 0
         for piece in filter(lambda piece: piece.n_samples, pieces(data, self.model.classes)):
-            shape = piece.fields[0].array.shape[1:]
-            output = self._check(piece, shape, seen)
-            chunk = chunk_size(layers, shape, piece.n_samples, threads)
-            key = chunk, piece.rows is None, *map(form_of, piece.fields)
+            output = self._check(piece, piece.fields[0].array.shape[1:], seen)
             with self._turns.lock:
-                scoring = self._scorings.find(key) or self._scorings.keep(
-                    key, Scoring(layers, piece, chunk, self._objective, threads)
-                )
-                predicted, loss, mass = scoring.score(piece, seen)
+                predicted, loss, mass = self._scoring(piece).score(piece, seen)
             predictions.append(predicted)
             targets.append(true_labels(piece, output, task))
             summed, weight, seen = summed + loss, weight + mass, seen + len(predicted)
@@ -190,6 +183,18 @@ class Trainer:
         return Evaluation(
             _mean(summed, weight), np.concatenate(targets), np.concatenate(predictions), classes
         )
+
+    def _scoring(self, piece: Storage) -> Scoring:
+        form, threads = (piece.rows is None, *map(form_of, piece.fields)), self._stepper.threads
+
+        def for_count() -> Scoring:
+            layers = self.model.logit_layers(self._objective.task)
+            chunk = chunk_size(layers, piece.fields[0].array.shape[1:], piece.n_samples, threads)
+            return self._scorings.get(
+                (form, "chunk", chunk), lambda: Scoring(layers, piece, chunk, self._objective, threads)
+            )
+
+        return self._scorings.get((form, "count", piece.n_samples), for_count)
 
     def _train_epoch(self, fit: Fit, feed: Feed, bar: Progress | None) -> None:
         span = range(fit.first_step, fit.first_step + fit.epochs * feed.n_batches)
