@@ -93,3 +93,22 @@ def test_an_abandoned_loop_leaves_no_thread(dataset):
         list(data.DataLoader(dataset, 2, threads=3, transform=lambda batch: 1 // 0))
     assert held.traceback
     assert not loader_threads()
+
+
+def test_threads_that_are_slower_are_given_up():
+    def load(index):
+        time.sleep(0.001 if threading.current_thread().name != "sprat-loader" else 0.2)
+        return index
+
+    source = Source(load, 40)
+    loader = data.DataLoader(source, 1)
+    assert np.concatenate(list(loader)).tolist() == list(range(40)) and len(source.callers) > 1
+    source.callers.clear()
+    assert len(list(loader)) == 40 and source.callers == {threading.current_thread()}
+
+
+def test_an_exception_while_threads_are_on_trial_follows_the_batches_before():
+    seen = []
+    with pytest.raises(ZeroDivisionError, match="Sample 4"):
+        seen.extend(data.DataLoader(Source(lambda index: time.sleep(0.001) or 1 / (index - 4)), 1))
+    assert len(seen) == 4

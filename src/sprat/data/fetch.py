@@ -4,6 +4,7 @@ import functools
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from sprat.compiler.cpus import usable_cpus
@@ -15,6 +16,7 @@ from sprat.randomness import Stream, derive
 Collate = Callable[[list[Any]], Any]
 
 MOST_THREADS = 16
+_MOST_SLOWDOWN = 1.2  # that threads may show on trial, as a batch or two is a rough measure
 SLOW_SAMPLE_SECONDS = 50e-6
 """On quicker samples, threads lose more by passing the interpreter's lock around than they gain."""
 
@@ -85,10 +87,26 @@ class Fetcher:
                 # Only now, since files may open on first use.
                 is_shared = drawn != global_random_state() or has_shared_state(source.dataset)
                 self.threads = 1 if is_shared else wanted
+                yield batch
+                yield from self._on_trial(source, numbers, self.threads, seconds)
+                return
             was_slow = is_slow
             yield batch
-            if self.threads:
-                return
+
+    def _on_trial(self, source: Source, numbers: Iterator[int], threads: int, alone: float) -> Iterator[Any]:
+        """Samples made by many tiny calls, each of which lets go of the lock, are slower on threads."""
+        if threads == 1:
+            return
+        batches: list[Any] = []
+        start = time.perf_counter()
+        try:
+            batches.extend(prefetched(source.load, islice(numbers, 2 * threads), threads))
+        except Exception:
+            yield from batches
+            raise
+        if batches and time.perf_counter() - start > _MOST_SLOWDOWN * alone * len(batches):
+            self.threads = 1
+        yield from batches
 
 
 def _samples(dataset: Any, indices: list[int]) -> Any:
