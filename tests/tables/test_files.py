@@ -182,7 +182,7 @@ def test_workbook(tmp_path, monkeypatch):
         read_table(path, "kind")
     assert_is_clean(read_table(path, "kind", sheet="Sheet"))
     monkeypatch.setitem(sys.modules, "python_calamine", None)
-    with pytest.raises(ValueError, match=r"pip install .*\[xlsx\]"):
+    with pytest.raises(ModuleNotFoundError, match=r"pip install .*\[xlsx\]"):
         read_table(path, "kind")
 
 

@@ -1,5 +1,6 @@
 """Training one recipe, and scoring the result."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -52,32 +53,23 @@ def fit(
         seed=seed,
         label_smoothing=recipe.label_smoothing if classes else 0.0,
     )
-    history, transforms = History(), recipe.transforms(shape)
-    bar = Progress(history, recipe.epochs, batches) if progress and count > 1 else None
+    transforms = recipe.transforms(shape)
 
-    def loader(part: Dataset, key: int) -> DataLoader:
-        return DataLoader(_scaled(part, scale), batch_size, True, seed=key, transform=transforms)
+    def loader(number: int, key: int) -> DataLoader:
+        part = _scaled(shard(train, number, count), scale)
+        return DataLoader(part, batch_size, True, seed=key, transform=transforms)
 
     val = None if val is None else _scaled(val, scale)
     if count == 1:
-        history = trainer.fit(loader(train, seed), recipe.epochs, val=val, progress=progress)
+        history = trainer.fit(loader(0, seed), recipe.epochs, val=val, progress=progress)
     else:
+        history = History()
+        bar = Progress(history, recipe.epochs, batches) if progress else None
         for epoch in range(recipe.epochs):
-            losses = []
-            for number in range(count):
-                key, before = derive(seed, Stream.SHUFFLE, epoch, number) >> 1, trainer.steps
-                losses += trainer.fit(loader(shard(train, number, count), key), 1, progress=False).loss
-                if bar:
-                    bar.advance(trainer.steps - before)
-            history.loss.append(float(np.mean(losses)))
-            if val is not None:
-                result = _evaluated(trainer, val)
-                history.val_loss.append(result.loss)
-                history.val_accuracy += [] if result.accuracy is None else [result.accuracy]
-            if bar:
-                bar.end_epoch()
-    if bar:
-        bar.close()
+            loaders = (loader(k, derive(seed, Stream.SHUFFLE, epoch, k) >> 1) for k in range(count))
+            _epoch_in_shards(trainer, loaders, val, history, bar)
+        if bar:
+            bar.close()
     if scale:
         mean, std = scale
         last = model[-1]
@@ -89,6 +81,28 @@ def fit(
         "recipe": asdict(recipe) | {"widths": list(recipe.widths), "seed": seed},
     }
     return model, history
+
+
+def _epoch_in_shards(
+    trainer: Trainer,
+    loaders: Iterable[DataLoader],
+    val: Dataset | None,
+    history: History,
+    bar: Progress | None,
+) -> None:
+    losses = []
+    for loader in loaders:
+        losses += trainer.fit(loader, 1, progress=False).loss
+        if bar:
+            bar.advance(len(loader))
+        del loader  # before the next shard is copied
+    history.loss.append(float(np.mean(losses)))
+    if val is not None:
+        result = _evaluated(trainer, val)
+        history.val_loss.append(result.loss)
+        history.val_accuracy += [] if result.accuracy is None else [result.accuracy]
+    if bar:
+        bar.end_epoch()
 
 
 def _target_scale(train: Dataset) -> tuple[Array, Array]:

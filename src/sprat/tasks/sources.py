@@ -138,17 +138,20 @@ def _read_rows(path: Path, options: DataOptions) -> Samples:
     if options.given().keys() & set(cuts):
         return read_recordings(path, **options.only("recordings", *common, *cuts))
     given, notes = options.only("a table", *common, "categories"), []
+    written = ReadOptions.of(options.of_files())
     if options.label is None:
-        scanner = Scanner(path, ReadOptions.of(options.of_files()), [])
+        scanner = Scanner(path, written)
         named = next(filter(is_label_name, scanner.head.layout.names), None)
         classes = {class_from_path(source).lower() for source in scanner.sources}
         if named is None and len(classes) > 1 and not classes <= PARTS.keys():
             return read_recordings(path, **options.only("recordings", *common))
         if named is not None:
             given["label"], notes = named, [f"The labels are those in the column {named!r}."]
-    table = read_rows(path, **given)
+    table = read_rows(
+        path, written, given.get("label"), options.columns, options.group, options.categories, options.task
+    )
     samples = read_recordings(path, **given) if options.categories is None and table.is_captures() else table
-    if samples is table and find_triads(table.schema["columns"]):
+    if samples is table and find_triads(table.columns):
         notes.append("Each row is one sample. If this is a sensor log, give window= to learn from stretches.")
     samples.notes += notes
     return samples

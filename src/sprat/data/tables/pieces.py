@@ -2,9 +2,10 @@
 
 import dataclasses
 import functools
+import io
 import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -15,17 +16,16 @@ from sprat.data.tables.layout import Layout, distinct_names, find_layout
 from sprat.data.tables.options import ReadOptions
 from sprat.data.tables.origins import Origins
 from sprat.data.tables.paths import WORKBOOKS, Source
-from sprat.data.tables.text import open_text
+from sprat.data.tables.text import open_text, read_lines
 from sprat.data.tables.text_grid import TextGrid
 from sprat.data.tables.typed import Frame, Parquet, TypedGrid
+from sprat.data.tables.workbook import sheet_text
 
 HEAD_CHARACTERS = 1 << 17
 HEAD_LINES = 32
 HEAD_ROWS = 2000
 PIECE_CHARACTERS = 1 << 20
 PIECE_CELLS = 1 << 21
-LONGEST_LINE = 1 << 21
-LONGEST_QUOTE = 1 << 18
 MOST_COLUMNS = 25_000
 
 
@@ -58,6 +58,7 @@ class Cutter:
     def __init__(self, sources: list[Source], options: ReadOptions, expected: Sequence[str]) -> None:
         self.sources, self.options, self.expected = sources, options, expected
         self._layouts: dict[tuple[str, tuple[bool, int]], Layout] = {}
+        self._sheet = functools.lru_cache(1)(sheet_text)  # for its head, and then for its rows
 
     def with_names(self, names: list[str]) -> "Cutter":
         return Cutter(self.sources, dataclasses.replace(self.options, header=names), ())
@@ -88,10 +89,16 @@ class Cutter:
         where, layout = self.sources[files[0]].name, layouts[0]
         return Piece(where, layout, lambda _: TextGrid(parts, sum(lengths), lines, layout, strict))
 
+    def _open(self, path: Path) -> AbstractContextManager[IO[str]]:
+        if path.suffix.lower() in WORKBOOKS:
+            return io.StringIO(self._sheet(path, self.options.sheet))
+        return open_text(path, self.options)
+
     def _start(self, source: Source, stream: IO[str]) -> tuple[Layout, str]:
         """The layout, and the first lines of data."""
-        least = (self.options.skip or 0) + HEAD_LINES
-        text = _read_lines(stream, HEAD_CHARACTERS, source.name, least).removeprefix("\ufeff")
+        options = self.options
+        least = (options.skip or 0) + HEAD_LINES
+        text = read_lines(stream, HEAD_CHARACTERS, source.name, least).removeprefix("\ufeff")
         text += "" if text.endswith("\n") else "\n"
         for (above, shape), layout in self._layouts.items():  # files from one logger start alike
             if text.startswith(above) and _shape(text, len(above), layout) == shape:
@@ -100,7 +107,6 @@ class Cutter:
             raise ValueError(f"{source.name} is not a text file. If it is UTF-16, give encoding='utf-16-le'.")
         text = text.replace("\0", "")
         lines = text.split("\n")
-        options = self.options
         if source.content.suffix.lower() in WORKBOOKS:
             options = dataclasses.replace(options, separator=",")
         layout = find_layout(lines, options, self.expected, source.name)
@@ -113,7 +119,7 @@ class Cutter:
 
     def _lines(self, index: int) -> Generator[_Lines, None, None]:
         source = self.sources[index]
-        with open_text(source.content, self.options) as stream:
+        with self._open(source.content) as stream:
             layout, text = self._start(source, stream)
             line = layout.skip + 1
             while text:
@@ -121,7 +127,7 @@ class Cutter:
                 length = int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))
                 yield _Lines(layout, index, line, length, content)
                 line += length
-                text = _read_lines(stream, PIECE_CHARACTERS, source.name)
+                text = read_lines(stream, PIECE_CHARACTERS, source.name)
 
     def _typed_pieces(self, index: int, size: int | None = None) -> Iterator[Piece]:
         source = self.sources[index]
@@ -163,27 +169,6 @@ def _shape(text: str, start: int, layout: Layout) -> tuple[bool, int]:
     """Whether the line begins with a number, and its separators."""
     line = text[start : text.find("\n", start)].strip(' "')
     return line.lstrip("+-")[:1].isdigit(), 0 if layout.separator == " " else line.count(layout.separator)
-
-
-def _read_lines(stream: IO[str], size: int, where: str, least_lines: int = 0) -> str:
-    """About `size` characters, up to a line end that is outside quotes."""
-    parts = [stream.read(size)]
-    if len(parts[0]) < size:
-        return parts[0]
-
-    def next_line() -> str:
-        parts.append(line := stream.readline(LONGEST_LINE))
-        if len(line) == LONGEST_LINE:
-            raise ValueError(f"{where} has a line of over {LONGEST_LINE:,} characters, so it is not a table.")
-        return line
-
-    missing = least_lines and least_lines - parts[0].count("\n")
-    while next_line() and (missing := missing - 1) > 0:
-        pass
-    quotes, extra = sum(part.count('"') for part in parts if '"' in part), 0
-    while quotes % 2 and extra < LONGEST_QUOTE and (line := next_line()):  # that of 5" disk never closes
-        quotes, extra = quotes + line.count('"'), extra + len(line)
-    return "".join(parts)
 
 
 def _check_width(width: int, where: str) -> None:

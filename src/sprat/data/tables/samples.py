@@ -140,6 +140,10 @@ class Samples(Dataset):
         return [] if self._choice.group is None else self._data.texts[self._choice.group].values
 
     @property
+    def columns(self) -> list[str]:
+        return self._choice.columns
+
+    @property
     def has_labels(self) -> bool:
         return self._labels is not None
 

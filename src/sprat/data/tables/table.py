@@ -131,22 +131,21 @@ def read_table(
     """
     if label is None:
         raise ValueError("A table needs label=, the column to predict.")
-    return read_rows(path, label, columns=columns, group=group, categories=categories, task=task, **options)
+    return read_rows(path, ReadOptions.of(options), label, columns, group, categories, task)
 
 
 def read_rows(
     path: Any,
-    label: str | int | None = None,
-    *,
-    columns: Sequence[str | int] | None = None,
-    group: str | int | None = None,
-    categories: Sequence[str | int] | None = None,
+    options: ReadOptions,
+    label: Any = None,
+    columns: Any = None,
+    group: Any = None,
+    categories: Any = None,
     task: str | None = None,
-    **options: Unpack[Overrides],
 ) -> Table:
     """As `read_table`, but the label is optional."""
     check_task(task)
-    scanner = Scanner(path, ReadOptions.of(options), [label])
+    scanner = Scanner(path, options, [label])
     found = Columns(scanner.full_head())
     choice = choose(found, label, group, columns, categories, task, {Kind.NUMBER, Kind.CATEGORY})
     data = scanner.read(choice.plan([]))

@@ -12,13 +12,13 @@ from sprat.compiler import ANY, F64, I32, I64, U8, U64, Routine, integer, slot
 from sprat.data.tables.grid import Grid
 from sprat.data.tables.layout import COMMENT_MARKS, Layout, starts_comment
 from sprat.data.tables.origins import Origins
-from sprat.kernels import delimited
+from sprat.kernels import delimited, numerals
 from sprat.kernels.delimited import FIRST_CELL, INITIAL, LINE, USED_CELLS
 
 DATA, EMPTY, COMMENT, HEADER, TOTAL, SHORT, LONG = range(7)
 TOTALS = {form for word in ("total", "totals", "sum", "grand total") for form in (word.upper(), word.title())}
 
-_POWERS = np.array([float(f"1e{power}") for power in range(delimited.MOST_POWER + 1)])
+_POWERS = np.array([float(f"1e{power}") for power in range(numerals.MOST_POWER + 1)])
 _QUOTED = re.compile(r'[ \t]*"(.*)"[ \t]*', re.DOTALL)
 _QUOTE_FAULTS = {
     delimited.OPEN_QUOTE: ": a quote is opened and never closed. Remove or close it.",
@@ -147,7 +147,7 @@ def _split(aligned: bool) -> Routine:
 def _numbers() -> Routine:
     floats = slot((ANY,), F64)
     return Routine(
-        delimited.numbers, floats, _BYTES, _CELLS, _CELLS, _NUMBER, _CELLS, _NUMBER, floats, _NUMBER
+        numerals.numbers, floats, _BYTES, _CELLS, _CELLS, _NUMBER, _CELLS, _NUMBER, floats, _NUMBER
     )
 
 

@@ -41,7 +41,13 @@ def _column(series: Any) -> Column:
     if np.asarray(series.head(1)).dtype.kind in "fium" and (cells := np.asarray(series)).dtype != object:
         return (cells / np.timedelta64(1, "s") if cells.dtype.kind == "m" else cells), None
     try:
-        codes, distinct = _numbered(series.to_list())
+        if hasattr(series, "factorize"):
+            codes, distinct = series.factorize(use_na_sentinel=False)
+        elif str(series.dtype) == "String":
+            distinct = series.unique(maintain_order=True)
+            codes = series.replace_strict(distinct, range(len(distinct)), return_dtype=int).to_numpy()
+        else:
+            codes, distinct = _numbered(series.to_list())
     except TypeError:  # cells that hold lists
         codes, distinct = _numbered(list(map(str, series.to_list())))
     return codes, ["" if cell is None else str(cell) for cell in distinct]
