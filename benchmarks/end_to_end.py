@@ -1,8 +1,8 @@
 """Runs `sprat train` as a user does, from start to exit, on the files under SPRAT_DATA.
 
-    python benchmarks/end_to_end.py accuracy [SET ...]  # default settings, three seeds
-    python benchmarks/end_to_end.py race                # HAPT with an empty compile cache, beside PyTorch
-    python benchmarks/end_to_end.py large [SHAPE ...]   # CSVs of 0.2 and 2 GB
+    python -m benchmarks.end_to_end accuracy [SET ...]  # default settings, three seeds
+    python -m benchmarks.end_to_end race                # HAPT with an empty compile cache, beside PyTorch
+    python -m benchmarks.end_to_end large [SHAPE ...]   # made-up CSVs of 0.2 and 2 GB
 
 It fails if a target is missed.
 """
@@ -12,16 +12,16 @@ import compileall
 import json
 import os
 import statistics
-import subprocess
 import sys
 import tarfile
 import tempfile
-import time
 from pathlib import Path
 
-from reading import scales
+import numpy as np
 
 import sprat
+from benchmarks import processes
+from benchmarks.inputs import data_root
 
 HAPT = "{root}/imu/hapt_train.csv.xz --label activity --group subject --window 128"
 HAPT += " --test {root}/imu/hapt_test.csv.xz"
@@ -43,29 +43,14 @@ SCRIPT = Path(__file__).with_name("peers") / "pytorch_sensor_script.py"
 
 def run(command, folder):
     """What it printed as JSON, its seconds and its peak memory in bytes. Every run has an empty cache."""
-    with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryFile("w+") as log:
-        start = time.perf_counter()
-        environment = os.environ | {"SPRAT_CACHE": cache}
-        with subprocess.Popen(
-            command, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=log
-        ) as child:
-            output = child.stdout.read()
-            _, status, usage = os.wait4(child.pid, 0)
-        seconds = time.perf_counter() - start
-        if status:
-            log.seek(0)
-            sys.exit(log.read())
-    return json.loads(output), seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    seconds, peak, output = processes.run(command, folder)
+    return json.loads(output), seconds, peak
 
 
 def train(arguments, folder, seed=0):
     words = [word.format(root=data_root()) if "{" in word else word for word in arguments.split()]
     options = "--json", "--out", "model.safetensors", "--seed", str(seed)
-    return run([sys.executable, "-m", "sprat", "train", *words, *options], folder)
-
-
-def data_root():
-    return Path(os.environ["SPRAT_DATA"]).resolve()
+    return run([*processes.SPRAT, "train", *words, *options], folder)
 
 
 def accuracy(folder, names, seeds):
@@ -102,12 +87,43 @@ def race(folder, _, seeds):
     return min(seconds[1:]) >= 3 * seconds[0]
 
 
+def write_large(path, shape, size):
+    """A block of random rows, repeated with other subjects."""
+    random = np.random.default_rng(0)
+    if shape != "table":
+        header = f"{'subject' if shape == 'log' else 'gain'},activity,acc_x,acc_y,acc_z,gyro_x,gyro_y,gyro_z"
+        values = random.normal(size=(20_000, 6))
+        rows = [f"@,class{k // 4000}," + ",".join(f"{v:.3f}" for v in row) for k, row in enumerate(values)]
+    else:
+        header = "kind,colour," + ",".join(f"f{k}" for k in range(20))
+        values = random.normal(size=(20_000, 20))
+        rows = [
+            f"class{k % 5},{'rgb'[k % 3]}," + ",".join(f"{v:.6f}" if v < 3.5 else "" for v in row)
+            for k, row in enumerate(values)
+        ]
+    block = "\n".join(rows) + "\n"
+    with path.open("w") as file:
+        file.write(header + "\n")
+        for index in range(size // len(block)):
+            file.write(block.replace("@", str(index % 50)))
+
+
 def large(folder, shapes, seeds):
-    return scales(
-        folder,
-        shapes or LARGE,
-        lambda path, shape: train(f"{path.name} {LARGE[shape]}", folder, seeds[0])[1:],
-    )
+    """`inspect` reads and splits, and `train` does the whole job."""
+    met = True
+    for shape in shapes or LARGE:
+        seconds = []
+        for size in 200_000_000, 2_000_000_000:
+            write_large(folder / "large.csv", shape, size)
+            arguments = f"large.csv {LARGE[shape]}"
+            reading = run([*processes.SPRAT, "inspect", *arguments.split(), "--json"], folder)[1:]
+            training = train(arguments, folder, seeds[0])[1:]
+            figures = (f"{taken:.1f} s, {peak / 1e9:.2f} GB" for taken, peak in (reading, training))
+            print("{} of {:g} GB: inspect {}; train {}".format(shape, size / 1e9, *figures))
+            seconds.append([reading[0], training[0]])
+            met &= max(reading[1], training[1]) < 2e9
+        met &= max(np.divide(seconds[1], seconds[0])) <= 12
+    return met
 
 
 if __name__ == "__main__":

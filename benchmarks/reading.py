@@ -1,131 +1,87 @@
-"""Times reading tables and sensor logs, each in a new process.
+"""Every reader beside its fastest peer, on a small input, the usual one and one ten times as large.
 
-    python benchmarks/reading.py real     # the files under SPRAT_DATA, beside pandas
-    python benchmarks/reading.py large    # CSVs of 0.2 and 2 GB, written to a temporary folder
+    python -m benchmarks.reading [CASE ...] [--sizes small tenfold]
 
-It fails if a target is missed.
+"First" is the first call in a new process, with its imports, and "cold" is that with Sprat's cache empty.
+"Again" is a later call. It fails if a first call is slower than the peer's, or if growth is not linear.
 """
 
-import argparse
-import os
-import subprocess
+import json
 import sys
-import tarfile
 import tempfile
-from pathlib import Path
 
 import numpy as np
 
-MEASURE = """
-import resource, sys, time
-import numpy as np
-{setup}
-path = sys.argv[1]
-start = time.perf_counter()
-{work}
-seconds = time.perf_counter() - start
-print(seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
-"""
-SPRAT = "from sprat import data"
-PANDAS_FOLDER = """
-import pathlib, pandas
-np.stack([pandas.read_csv(file, dtype=np.float32).to_numpy() for file in pathlib.Path(path).glob("*.csv")])
-"""
-# Training reads every sample, which brings all of a spooled array into memory.
-SPLIT_AND_TOUCH = """
-train, test = dataset.split()
-storage = train.storage()
-for first in range(0, len(train), 4096):
-    [field.take(storage.rows[first : first + 4096]) for field in storage.fields]
-"""
-LARGE = {
-    "log": "data.read_recordings(path, window=128, label='activity', group='subject')",
-    "narrow": "data.read_table(path, 'activity')",
-    "table": "data.read_table(path, 'kind')",
+from benchmarks.processes import grows_linearly, row, run, session, store_models
+
+CASES = {  # the kind of input, Sprat's job in file_jobs.py, and the peers' jobs
+    "table": ("table", "sprat_table", "polars_table", "pandas_table"),
+    "wide": ("wide", "sprat_table", "polars_table", "pandas_table"),
+    "log": ("log", "sprat_log", "polars_log", "pandas_log"),
+    "timed": ("timed", "sprat_log", "polars_log", "pandas_log"),
+    "xz": ("xz", "sprat_log", "polars_log", "pandas_log"),
+    "parquet": ("parquet", "sprat_log", "polars_log", "pandas_log"),
+    "captures": ("captures", "sprat_captures", "polars_captures", "numpy_captures"),
+    "idx": ("idx", "sprat_idx", "numpy_idx"),
+    "cifar": ("cifar", "sprat_cifar", "numpy_cifar"),
+    "photos": ("photos", "sprat_photos", "pillow_photos"),
+    "write-records": ("pixels", "sprat_pixels", "numpy_pixels"),
+    "records": ("records", "sprat_records", "numpy_records"),
+    "predict-file": ("table", "sprat_predict", "polars_predict"),
+    "predict-frame": ("table", "sprat_frame", "polars_in_memory"),
 }
+MEASURE = """
+import json, pathlib, resource, sys, time
+from benchmarks import file_jobs
+job, path, calls = getattr(file_jobs, sys.argv[1]), pathlib.Path(sys.argv[2]), int(sys.argv[3])
+if job in (file_jobs.sprat_frame, file_jobs.polars_in_memory):
+    file_jobs.loaded_frame(path)
+times = []
+while len(times) < min(calls, 2) or (len(times) < calls and sum(times[1:]) < 0.3):
+    start = time.perf_counter()
+    count = job(path)
+    times.append(time.perf_counter() - start)
+    if len(times) == 1:
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+print(json.dumps([times[0], min(times[1:] or times), peak, count]))
+"""
 
 
-def measure(work, path, setup="", repeats=1):
-    """The least seconds, imports of DuckDB or pandas included, and the peak memory in bytes."""
-    command = [sys.executable, "-c", MEASURE.format(setup=setup, work=work), str(path)]
-    return min(tuple(map(float, subprocess.check_output(command).split())) for _ in range(repeats))
+def measure(job, path, cache, repeats, calls=6):
+    """The first call's seconds, a later call's, the peak bytes and the number of samples."""
+    with tempfile.TemporaryDirectory() as folder:
+        runs = [run([sys.executable, "-c", MEASURE, job, path, calls], folder, cache) for _ in range(repeats)]
+    return np.min([json.loads(each.output) for each in runs], 0)
 
 
-def real(folder):
-    root = Path(os.environ["SPRAT_DATA"])
-    for archive in "imu/magic-wand-edge-impulse.tar.xz", "tabular.tar.xz":
-        with tarfile.open(root / archive) as files:
-            files.extractall(folder, filter="data")
-    hapt, wand = root / "imu/hapt_train.csv.xz", folder / "magic-wand"
-    jobs = [
-        (hapt, LARGE["log"], "import pandas; pandas.read_csv(path)"),
-        (wand, "data.read_recordings(path)", PANDAS_FOLDER),
-        (
-            folder / "tabular/adult-train.csv",
-            "data.read_table(path, -1).storage()",
-            "import pandas; pandas.get_dummies(pandas.read_csv(path, header=None)).to_numpy(np.float32)",
-        ),
-    ]
-    seconds = {}
-    for path, ours, theirs in jobs:
-        seconds[path], peer = measure(ours, path, SPRAT, 3)[0], measure(theirs, path, repeats=3)[0]
-        print(f"{path.name}: Sprat {seconds[path]:.2f} s, pandas {peer:.2f} s")
-    floor = measure("import lzma; lzma.decompress(open(path, 'rb').read())", hapt, repeats=3)[0]
-    print(f"{hapt.name}: unpacking alone {floor:.2f} s")
-    return seconds[wand] < 0.5
-
-
-def write_large(path, shape, size):
-    """A block of random rows, repeated with other subjects."""
-    random = np.random.default_rng(0)
-    if shape != "table":
-        header = f"{'subject' if shape == 'log' else 'gain'},activity,acc_x,acc_y,acc_z,gyro_x,gyro_y,gyro_z"
-        values = random.normal(size=(20_000, 6))
-        rows = [f"@,class{k // 4000}," + ",".join(f"{v:.3f}" for v in row) for k, row in enumerate(values)]
-    else:
-        header = "kind,colour," + ",".join(f"f{k}" for k in range(20))
-        values = random.normal(size=(20_000, 20))
-        rows = [
-            f"class{k % 5},{'rgb'[k % 3]}," + ",".join(f"{v:.6f}" if v < 3.5 else "" for v in row)
-            for k, row in enumerate(values)
-        ]
-    block = "\n".join(rows) + "\n"
-    with path.open("w") as file:
-        file.write(header + "\n")
-        for index in range(size // len(block)):
-            file.write(block.replace("@", str(index % 50)))
-
-
-def scales(folder, shapes, job):
-    """Whether `job(path, shape)`, which returns seconds and peak bytes, meets the targets for large files."""
-    met = True
-    for shape in shapes:
-        seconds = []
-        for size in 200_000_000, 2_000_000_000:
-            write_large(path := folder / "large.csv", shape, size)
-            took, peak = job(path, shape)
-            print(f"{shape} of {size / 1e9:g} GB: {took:.1f} s, {peak / 1e9:.2f} GB")
-            seconds.append(took)
-            met &= peak < 2e9
-        print(f"{shape}: ten times the rows take {seconds[1] / seconds[0]:.1f} times as long")
-        met &= seconds[1] <= 12 * seconds[0]
-    return met
-
-
-def large(folder, shapes):
-    return scales(
-        folder,
-        shapes,
-        lambda path, shape: measure(f"dataset = {LARGE[shape]}" + SPLIT_AND_TOUCH, path, SPRAT),
-    )
+def compare(name, inputs, sizes, repeats):
+    kind, ours, *peers = CASES[name]
+    if name.startswith("predict"):
+        store_models(inputs)
+    met, figures = True, {}
+    for size in sizes:
+        path = inputs.get(kind, size)
+        with tempfile.TemporaryDirectory() as cache:
+            cold = min(measure(ours, path, empty, 1, 1)[0] for empty in [cache, *[None] * (repeats - 1)])
+            first, again, peak, count = measure(ours, path, cache, repeats)
+        theirs = {peer: measure(peer, path, None, repeats) for peer in peers}
+        assert all(found[3] == count for found in theirs.values()), (name, count, theirs)
+        best = min(theirs, key=lambda peer: theirs[peer][0])
+        peer_first, peer_again, peer_peak, _ = np.min(list(theirs.values()), 0)
+        times = [f"{1000 * seconds:,.0f}" for seconds in (cold, first, peer_first)]
+        later = [f"{1000 * seconds:,.{int(seconds < 0.01)}f}" for seconds in (again, peer_again)]
+        memory = f"{peak / 1e6:,.0f} / {peer_peak / 1e6:,.0f}"
+        peer = best.split("_")[0]
+        row(
+            name, size, peer, *times, f"{peer_first / first:.2f}", *later, f"{peer_again / again:.2f}", memory
+        )
+        met &= first <= peer_first
+        figures[size] = again, peak
+    return grows_linearly(name, figures) and met
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("suite", choices=["real", "large"])
-    parser.add_argument("--shape", choices=list(LARGE), help="only one of the large files")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
-        shapes = [arguments.shape] if arguments.shape else list(LARGE)
-        met = real(Path(name)) if arguments.suite == "real" else large(Path(name), shapes)
-    sys.exit(0 if met else "A target was missed.")
+    with session(__doc__, CASES) as (given, inputs):
+        row(*"Case,Size,Peer,Cold ms,First,Peer's,Ratio,Again,Peer's,Ratio,MB / peer's".split(","))  # noqa: SIM905
+        met = [compare(name, inputs, given.sizes, given.repeats) for name in given.cases]
+    sys.exit(0 if all(met) else "A target was missed.")
