@@ -31,13 +31,15 @@ def _stratified(classes: Indices, ratio: float) -> NDArray[np.bool_]:
     sizes = np.bincount(classes)
     starts = np.cumsum(sizes) - sizes
     ranks = np.empty_like(classes)
-    ranks[np.argsort(classes, kind="stable")] = np.arange(len(classes)) - np.repeat(starts, sizes)
+    by_class = np.argsort(classes.astype(np.min_scalar_type(len(sizes))), kind="stable")  # a radix sort
+    ranks[by_class] = np.arange(len(classes)) - np.repeat(starts, sizes)
     # Samples queue by their place within their class. Each class's last one queues behind all
     # others, so that every class is trained on.
     places = (ranks + 0.5) / sizes[classes] + (ranks == sizes[classes] - 1)
-    tested = np.zeros(len(classes), bool)
     n_test = min(max(int(len(classes) * ratio + 0.5), 1), len(classes) - 1)
-    tested[np.argsort(places, kind="stable")[:n_test]] = True
+    last = np.partition(places, n_test - 1)[n_test - 1]
+    tested: NDArray[np.bool_] = places < last
+    tested[np.flatnonzero(places == last)[: n_test - np.count_nonzero(tested)]] = True
     return tested
 
 
