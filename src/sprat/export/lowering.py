@@ -16,7 +16,7 @@ from sprat.kernels.activation import Logistic, Rectifier, activate
 from sprat.kernels.copy import copy
 from sprat.kernels.softmax import argmax, softmax, threshold
 from sprat.nn.activations import Elementwise
-from sprat.nn.graph import Backward, Graph, SomeLayer
+from sprat.nn.graph import Backward, Graph, Passable, SomeLayer
 from sprat.nn.parameter import Parameter
 
 NONE_LIVE: Mapping[Parameter, Tensor] = MappingProxyType({})
@@ -53,8 +53,10 @@ class ChipGraph(Graph):
         self.origins[parameter] = self.program.origin
         return self.live.get(parameter) or super().weight(parameter)
 
-    def absorb(self, kind: type[SomeLayer], wanted: Callable[[SomeLayer], bool]) -> SomeLayer | None:
-        layer = super().absorb(kind, lambda layer: wanted(layer) and self._fuses(layer))
+    def absorb(
+        self, kind: type[SomeLayer], wanted: Callable[[SomeLayer], bool], past: Passable = None
+    ) -> SomeLayer | None:
+        layer = super().absorb(kind, lambda layer: wanted(layer) and self._fuses(layer), past)
         if layer is not None:
             self.program.origin.parts.append(repr(layer))
         return layer

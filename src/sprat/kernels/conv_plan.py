@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,34 +27,37 @@ class ConvPlan:
     pool: Pair  # the max-pool that is fused, or (1, 1)
     strip_groups: int
     strip_rows: int
-    margins: Pair | None = None  # above and to the left, if each strip pads its own part of the input
+    margins: Pair = (0, 0)  # zeros above and to the left; those after follow from the output's size
 
 
-def plan_chip_conv(y: Shape, window: Window, groups: int, pool: Pair, margins: Pair | None) -> ConvPlan:
+def plan_conv(
+    y: Shape, w: Shape, direct: Direct, pool: Pair, margins: Pair | None, target: Target
+) -> ConvPlan:
+    """`y` is the shape after pooling. `margins` is None where there is no padding."""
+    if target.is_chip:
+        plan = _plan_for_chip(y, direct, pool, margins is not None)
+    else:
+        plan = min(_plans(y, w, direct, pool, margins is not None, target), key=lambda option: option[0])[1]
+    return replace(plan, margins=margins or (0, 0))
+
+
+def _plan_for_chip(y: Shape, direct: Direct, pool: Pair, is_padded: bool) -> ConvPlan:
     """Strips cost RAM here, so they are only just large enough for a good register tile."""
     rows, columns = y[1] * pool[0], y[2] * pool[1]
-    if pool == (1, 1) and margins is None:
-        return ConvPlan(Direct(window, groups), pool, 1, rows)
+    if pool == (1, 1) and not is_padded:
+        return ConvPlan(direct, pool, 1, rows)
     heights = range(pool[0], min(rows, max(pool[0], _TILE_POSITIONS // columns)) + 1, pool[0])
-    height = min(heights, key=lambda n: -(-rows // n) * n * (1 + 1 / (n * columns)))
-    return ConvPlan(Direct(window, groups), pool, 1, height, margins)
-
-
-def plan_conv(y: Shape, w: Shape, window: Window, groups: int, pool: Pair, target: Target) -> ConvPlan:
-    """`y` is the shape after pooling."""
-    if target.is_chip:
-        return plan_chip_conv(y, window, groups, pool, None)
-    return min(_plans(y, w, window, groups, pool, target), key=lambda option: option[0])[1]
+    return ConvPlan(direct, pool, 1, min(heights, key=lambda n: round_up(rows, n) * (1 + 1 / (n * columns))))
 
 
 def _plans(
-    y: Shape, w: Shape, window: Window, groups: int, pool: Pair, target: Target
+    y: Shape, w: Shape, direct: Direct, pool: Pair, is_padded: bool, target: Target
 ) -> Iterator[tuple[float, ConvPlan]]:
     """Each plan that is worth a thought, with its cost in multiply-adds."""
     count, rows, columns, width = y[0], y[1] * pool[0], y[2] * pool[1], y[4]
     row_bytes = 4 * columns * y[3] * width
-    direct = Direct(window, groups)
-    for form in [direct] if target.lanes == 1 or groups > 1 else _forms(window):
+    window = direct.window
+    for form in [direct] if target.lanes == 1 or direct.groups > 1 else _forms(window):
         work, weights, tile = _work(form, w[2], w[3], columns)
         work = (
             work * _DIRECT_BONUS if form == direct else work + 8 * weights / (count * rows * columns * width)
@@ -65,16 +68,15 @@ def _plans(
         most = max(unit, target.cache_bytes // 2 // row_bytes)
         for strip_rows in range(unit, min(rows, most) + 1, unit):
             computed = round_up(rows, strip_rows)  # the last strip overlaps the one before
+            # Strips read some rows twice, and pad row by row.
+            cuts = 0.02 * (form.tile + window.reach(0) - 1) / strip_rows + 0.04 * (
+                is_padded and strip_rows < rows
+            )
             for strip_groups in (n for n in range(1, min(count, most // strip_rows) + 1) if count % n == 0):
-                spill = math.log2(max(1, strip_groups * strip_rows * row_bytes / _STRIP_BYTES))
-                overhead = (
-                    start / (strip_groups * strip_rows * columns * width)
-                    + 0.02 * (form.tile + window.reach(0) - 1) / strip_rows
-                )
-                yield (
-                    work * computed * (1 + overhead + 0.03 * spill),
-                    ConvPlan(form, pool, strip_groups, strip_rows),
-                )
+                size = strip_groups * strip_rows
+                spill = 0.03 * math.log2(max(1, size * row_bytes / _STRIP_BYTES))
+                overhead = start / (size * columns * width) + cuts + spill
+                yield work * computed * (1 + overhead), ConvPlan(form, pool, strip_groups, strip_rows)
 
 
 def _forms(window: Window, most_points: int = _MOST_POINTS, axes: int = 2) -> Iterator[Form]:

@@ -21,9 +21,9 @@ from sprat.compiler import (
     minimum,
     where,
 )
-from sprat.kernels import conv as convolution
 from sprat.kernels.activation import Identity
 from sprat.kernels.conv_plan import ConvPlan
+from sprat.kernels.conv_strips import Strips
 from sprat.kernels.dense import by_row
 from sprat.kernels.matmul import matmul
 from sprat.kernels.pool import Window, max_pool
@@ -78,14 +78,12 @@ def dense(y: Tensor, x: Tensor, w: Tensor, scale: Requantize) -> None:
 
 
 def conv(y: Tensor, x: Tensor, w: Tensor, scale: Requantize, plan: ConvPlan, zero: int) -> None:
-    for groups, pooled, source, _ in convolution.strips(y, plan):
-        out = y.at(groups, pooled)
-        strip = out if plan.pool == (1, 1) else convolution.empty_strip(y, plan)
-        plan.form.forward(
-            scale.outputs(strip), convolution.cut(x, groups, source, plan, zero), w, scale.finish
-        )
-        if strip is not out:
-            max_pool(out, None, strip, Window(plan.pool, plan.pool), None, Identity())
+    strips = Strips(y, x, plan, zero)
+    for strip in strips:
+        out = strip.of(y) if plan.pool == (1, 1) else strips.empty()
+        plan.form.forward(scale.outputs(out), strips.read(strip), w, scale.finish)
+        if plan.pool != (1, 1):
+            max_pool(strip.of(y), None, out, Window(plan.pool, plan.pool), None, Identity())
 
 
 def weighted_sum(y: Tensor, x: tuple[Tensor, ...], weights: tuple[int, ...], scale: Requantize) -> None:

@@ -1,14 +1,15 @@
 """Convolution layers."""
 
 import math
+from dataclasses import replace
 from typing import ClassVar, Literal
 
 from sprat.arrays import whole_number
-from sprat.compiler import I32, Shape, Tensor
+from sprat.compiler import I32, Shape, Tensor, round_up
 from sprat.kernels.activation import Activation, Identity
-from sprat.kernels.conv import conv, conv_backward, mirror, pad
-from sprat.kernels.conv_plan import plan_chip_conv, plan_conv
-from sprat.kernels.copy import copy
+from sprat.kernels.conv import conv, conv_backward, mirror
+from sprat.kernels.conv_forms import Direct
+from sprat.kernels.conv_plan import plan_conv
 from sprat.kernels.pool import Pair, Window
 from sprat.nn.activations import absorb_activation, never_falls
 from sprat.nn.dense import lower_epilogue_backward
@@ -106,82 +107,57 @@ class Conv(Layer):
         y = graph.empty(pool.output_shape(shape) if pool else shape)
         pooled, pool_size = as_image(y, self.axes), pool.window.size if pool else (1, 1)
         winner = graph.empty(pooled.shape[1:-1], I32) if graph.taped and pool_size != (1, 1) else None
-        image = as_image(x, self.axes)
+        image, direct = as_image(x, self.axes), Direct(self.window, self.groups)
         rows, columns = (self.margins(image.shape[1 + axis], axis) for axis in (0, 1))
-        if graph.program.target.is_chip and not graph.taped and any(rows + columns):  # spare the padded copy
-            plan = plan_chip_conv(pooled.shape, self.window, self.groups, pool_size, (rows[0], columns[0]))
-            graph.call(conv, pooled, None, image, w, b, plan, activation)
-        else:
-            padded, unpad = self._lower_padding(graph, image)
-            self._lower_conv(graph, pooled, winner, padded, w, b, pool_size, activation)
+        leading, trailing = zip(rows, columns, strict=True) if any(rows + columns) else (None, None)
+        _lower_conv(graph, pooled, winner, image, w, b, direct, leading, pool_size, activation)
 
         def backward(dy: Tensor, wants_dx: bool) -> Tensor | None:
             lower_epilogue_backward(graph, dy, y, bias, activation)
             dz, dw = as_image(dy, self.axes), graph.gradient(weight)
-            plan = plan_conv(pooled.shape, w.shape, self.window, self.groups, pool_size, graph.program.target)
-            mirrored = wants_dx and pool_size == (1, 1) and self._keeps_size(x.shape[1:-1], shape)
-            dx = graph.like(padded) if wants_dx and not mirrored else None
-            if dw or dx:
-                graph.call(conv_backward, dx, dw and dw.reshape(*w.shape), dz, winner, padded, w, plan)
-            dx = self._lower_mirrored(graph, dz, w) if mirrored else dx and unpad(dx, True)
+            dx = graph.like(image) if wants_dx else None
+            # Where nothing changes size, dx is a convolution of dz, which stores each value once.
+            is_mirrored = pool is None and self.window.stride == (1, 1) and dz.shape[1:3] == image.shape[1:3]
+            if dw or (dx and not is_mirrored):
+                plan = plan_conv(pooled.shape, w.shape, direct, pool_size, leading, graph.program.target)
+                gradients = None if is_mirrored else dx, dw and dw.reshape(*w.shape)
+                graph.call(conv_backward, *gradients, dz, winner, image, w, plan)
+            if dx and is_mirrored:
+                mirrored = graph.program.empty(
+                    (*w.shape[:2], self.out_channels // self.groups, self.in_channels)
+                )
+                graph.call(mirror, mirrored, w, self.groups)
+                _lower_conv(graph, dx, None, dz, mirrored, None, direct, trailing, (1, 1), Identity())
             return dx and dx.reshape(*x.shape)
 
         return y, backward
 
-    def _lower_conv(
-        self,
-        graph: Graph,
-        y: Tensor,
-        winner: Tensor | None,
-        x: Tensor,
-        w: Tensor,
-        b: Tensor | None,
-        pool: Pair,
-        activation: Activation,
-    ) -> None:
-        """Helpers share the rows or, where the weights outweigh the output, its channels."""
-        program, whole = graph.program, slice(None)
-        by_rows = self.groups > 1 or w.size <= 2 * y.size
-        for part in program.helped(y.shape[1]) if by_rows else program.helped(y.shape[3], 16):
-            rows, channels = (part, whole) if by_rows else (whole, part)
-            own, places = (
-                y.at(whole, rows, whole, channels),
-                winner and winner.at(whole, rows, whole, channels),
-            )
-            source = x.at(whole, slice((rows.start or 0) * pool[0] * self.window.stride[0], None))
-            weights = w.at(..., channels)
-            plan = plan_conv(own.shape, weights.shape, self.window, self.groups, pool, program.target)
-            graph.call(conv, own, places, source, weights, b and b.at(channels), plan, activation)
 
-    def _keeps_size(self, before: Shape, after: Shape) -> bool:
-        return self.window.stride == (1, 1) and before[: self.axes] == after[: self.axes]
-
-    def _lower_mirrored(self, graph: Graph, dz: Tensor, w: Tensor) -> Tensor:
-        """dx as a convolution of dz with mirrored weights, which stores each value once."""
-        mirrored = graph.program.empty((*w.shape[:2], self.out_channels // self.groups, self.in_channels))
-        graph.call(mirror, mirrored, w, self.groups)
-        padded, _ = self._lower_padding(graph, dz, -1)
-        dx = graph.empty((*dz.shape[1:3], self.in_channels))
-        self._lower_conv(graph, dx, None, padded, mirrored, None, (1, 1), Identity())
-        return dx
-
-    def _lower_padding(self, graph: Graph, x: Tensor, direction: int = 1) -> tuple[Tensor, Backward]:
-        _, rows, columns, channels, _ = x.shape
-        (top, bottom), (left, right) = (
-            self.margins(rows, 0)[::direction],
-            self.margins(columns, 1)[::direction],
-        )
-        if not top + bottom + left + right:
-            return x, lambda dy, _: dy
-        padded = graph.empty((top + rows + bottom, left + columns + right, channels))
-        graph.call(pad, padded, x, top, left)
-
-        def backward(dy: Tensor, wants_dx: bool) -> Tensor:
-            dx = graph.like(x)
-            graph.call(copy, dx, dy.at(slice(None), slice(top, top + rows), slice(left, left + columns)))
-            return dx
-
-        return padded, backward
+def _lower_conv(
+    graph: Graph,
+    y: Tensor,
+    winner: Tensor | None,
+    x: Tensor,
+    w: Tensor,
+    b: Tensor | None,
+    direct: Direct,
+    margins: Pair | None,
+    pool: Pair,
+    activation: Activation,
+) -> None:
+    """Helpers share the rows or, where the weights outweigh the output, its channels."""
+    program, whole = graph.program, slice(None)
+    threads, (_, height, _, width, _) = program.helpers + 1, y.shape
+    is_even = round_up(width, 16 * threads) / width <= round_up(height, threads) / height + 0.1
+    by_channels = direct.groups == 1 and w.size > 2 * y.size and is_even
+    for part in program.helped(width, 16) if by_channels else program.helped(height):
+        key = (whole, whole, whole, part) if by_channels else (whole, part)
+        own, weights = y.at(*key), w.at(..., part) if by_channels else w
+        plan = plan_conv(own.shape, weights.shape, direct, pool, margins, program.target)
+        skipped = 0 if by_channels else part.start * pool[0] * direct.window.stride[0]
+        plan = replace(plan, margins=(plan.margins[0] - skipped, plan.margins[1]))
+        bias = b and (b.at(part) if by_channels else b)
+        graph.call(conv, own, winner and winner.at(*key), x, weights, bias, plan, activation)
 
 
 class Conv1D(Conv):

@@ -33,6 +33,9 @@ from sprat.nn.parameter import Parameter
 Backward = Callable[[Tensor, bool], Tensor | None]
 """Given dy, which it may overwrite, and whether dx is wanted: adds the backward kernels, returns dx."""
 
+Passable = Callable[[Layer], bool] | None
+"""Tells which layers on the way to one that is absorbed may as well come after it."""
+
 SomeLayer = TypeVar("SomeLayer", bound=Layer)
 
 
@@ -130,16 +133,12 @@ class Graph:
         return share
 
     def absorb(
-        self,
-        kind: type[SomeLayer],
-        wanted: Callable[[SomeLayer], bool],
-        past: Callable[[Layer], bool] = lambda _: False,
+        self, kind: type[SomeLayer], wanted: Callable[[SomeLayer], bool], past: Passable = None
     ) -> SomeLayer | None:
-        """Take over the next layer, if it is one that the current layer's kernel can do too.
-
-        `past` tells which layers on the way to it may as well come after it.
-        """
-        layer = next((layer for layer in self._following if layer.is_users or not past(layer)), None)
+        """Take over the next layer, if it is one that the current layer's kernel can do too."""
+        layer = next(
+            (layer for layer in self._following if layer.is_users or not (past and past(layer))), None
+        )
         if isinstance(layer, kind) and not layer.is_users and wanted(layer):
             self._following.remove(layer)
             return layer
