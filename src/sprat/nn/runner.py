@@ -40,9 +40,9 @@ class Runner:
             field = Field(as_numbers(array))
             if field.array is not array or not field.is_native or self._has_users_layers():
                 return self.infer_stored(Storage((field,)), ending, layers())
-            return self._quick_inferences.keep(key, self._inference(Storage((field,)), ending, layers())).run(
-                array
-            )
+            check_batch(array.shape)
+            inference = self._inference(Storage((field,)), ending, layers())
+            return self._quick_inferences.keep(key, inference).run(array)
 
     def _has_users_layers(self) -> bool:
         return any(layer.is_users for path, layer in self.root.walk() if path)
