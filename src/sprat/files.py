@@ -8,6 +8,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
+if sys.platform != "win32":
+    import fcntl
+
 PathLike: TypeAlias = str | os.PathLike[str]
 
 _FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
@@ -83,7 +86,7 @@ def _partial(path: Path) -> BinaryIO:
         with suppress(OSError):
             _remove_if_abandoned(partial)
         try:
-            file = partial.open("xb")
+            file = partial.open("x+b")
         except FileExistsError:
             continue
         except OSError as error:
@@ -107,8 +110,6 @@ def _remove_if_abandoned(partial: Path) -> None:
 
 def _lock(file: BinaryIO) -> None:
     if sys.platform != "win32":
-        import fcntl
-
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         if not os.path.samestat(os.fstat(file.fileno()), os.lstat(file.name)):
             raise FileNotFoundError(file.name)

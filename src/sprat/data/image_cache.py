@@ -35,7 +35,7 @@ def cached_images(
 ) -> Array | None:
     """All images as a memory map, or None if they cannot be kept. Only new and changed files are decoded."""
     start = _header_bytes(len(paths))
-    size = start + round_up(len(paths) * math.prod(shape), _WORD)
+    size = _file_bytes(len(paths), shape)
     if size > most_bytes:
         return None
     name = hashlib.sha256(repr((VERSION, identity, shape)).encode()).hexdigest()[:32]
@@ -69,7 +69,7 @@ def cached_images(
             new.seek(0)
             new.write(struct.pack("2Q", len(paths), checksum % 2**64) + b"".join(wanted))
             new.flush()
-            return np.asarray(np.memmap(new.name, np.uint8, "r", start, (len(paths), *shape)))
+            return np.asarray(np.memmap(new, np.uint8, "r", start, (len(paths), *shape)))
     except OSError:
         return None
 
@@ -85,6 +85,10 @@ def _header_bytes(count: int) -> int:
     return round_up(2 * _WORD + count * _FINGERPRINT_BYTES, _PAGE)
 
 
+def _file_bytes(count: int, shape: Shape) -> int:
+    return _header_bytes(count) + round_up(count * math.prod(shape), _WORD)
+
+
 def _word_sum(content: Array) -> int:
     """It runs at the speed of memory, and notices the blocks that a power cut leaves unwritten."""
     return int(content.view(np.uint64).sum())
@@ -97,7 +101,8 @@ def _open(file: Path, shape: Shape) -> tuple[list[bytes], Array]:
         count, checksum = struct.unpack_from("2Q", content.data)
         start = _header_bytes(count)
         fingerprints = content[2 * _WORD :][: count * _FINGERPRINT_BYTES].view(f"V{_FINGERPRINT_BYTES}")
-        if (start + zlib.crc32(fingerprints.tobytes()) + _word_sum(content[start:])) % 2**64 == checksum:
+        found = start + zlib.crc32(fingerprints.tobytes()) + _word_sum(content[start:])
+        if (found % 2**64, len(content)) == (checksum, _file_bytes(count, shape)):
             return fingerprints.tolist(), content[start:][: count * math.prod(shape)].reshape(count, *shape)
     return [], np.empty(0)
 

@@ -120,7 +120,8 @@ def _read_meta(path: Path) -> dict[str, Any]:
         if meta.get("version", VERSION) != VERSION:
             raise ValueError(f"its format version {meta['version']!r} needs a newer Sprat")
         for name in "n_images", "n_patches", "patch_flat":
-            whole_number(meta.get(name), name)
+            if whole_number(meta.get(name), name) >= 1 << 63:
+                raise ValueError(f"{name} is larger than any file")
         if not isinstance(meta.get("classes"), list | None):
             raise TypeError("classes must be a list of names")
     except (ValueError, TypeError, RecursionError) as error:
