@@ -119,9 +119,8 @@ class Conv(Layer):
             # Where nothing changes size, dx is a convolution of dz, which stores each value once.
             is_mirrored = pool is None and self.window.stride == (1, 1) and dz.shape[1:3] == image.shape[1:3]
             if dw or (dx and not is_mirrored):
-                plan = plan_conv(pooled.shape, w.shape, direct, pool_size, leading, graph.program.target)
                 gradients = None if is_mirrored else dx, dw and dw.reshape(*w.shape)
-                graph.call(conv_backward, *gradients, dz, winner, image, w, plan)
+                _lower_gradients(graph, *gradients, dz, winner, image, w, direct, leading, pool_size)
             if dx and is_mirrored:
                 mirrored = graph.program.empty(
                     (*w.shape[:2], self.out_channels // self.groups, self.in_channels)
@@ -158,6 +157,26 @@ def _lower_conv(
         plan = replace(plan, margins=(plan.margins[0] - skipped, plan.margins[1]))
         bias = b and (b.at(part) if by_channels else b)
         graph.call(conv, own, winner and winner.at(*key), x, weights, bias, plan, activation)
+
+
+def _lower_gradients(
+    graph: Graph,
+    dx: Tensor | None,
+    dw: Tensor | None,
+    dz: Tensor,
+    winner: Tensor | None,
+    x: Tensor,
+    w: Tensor,
+    direct: Direct,
+    margins: Pair | None,
+    pool: Pair,
+) -> None:
+    """Helpers share the input's channels."""
+    program = graph.program
+    for part in program.helped(w.shape[2], 16) if direct.groups == 1 else [slice(None)]:
+        dx_part, dw_part, x_part, w_part = (t and t.at(..., part, slice(None)) for t in (dx, dw, x, w))
+        plan = plan_conv(dz.shape, w_part.shape, direct, pool, margins, program.target)
+        graph.call(conv_backward, dx_part, dw_part, dz, winner, x_part, w_part, plan)
 
 
 class Conv1D(Conv):
