@@ -353,7 +353,7 @@ def dense_weights(path):
 def emlearn_export(path):
     from emlearn.net import c_generate_net_loadable
 
-    Path("net.h").write_text(
+    Path("peer.h").write_text(
         c_generate_net_loadable(["relu", "relu", "softmax"], *dense_weights(path), "net")
     )
 

@@ -240,3 +240,14 @@ def test_reading_again(write, tmp_path):
 )
 def test_triads(columns, triads):
     assert find_triads(columns.split()) == triads
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("ending", ["", "Z", "+01:00"])
+def test_an_unreadable_time_is_passed_over(write, ending):
+    times = [
+        f"{time}{ending}" for time in np.datetime64("2024-01-01") + np.arange(900) * np.timedelta64(20, "ms")
+    ]
+    times[700] = "oops"
+    dataset = read_recordings(write(timed(times)), window=900)
+    assert (len(dataset), dataset.schema["sample_rate"]) == (1, pytest.approx(50, rel=1e-3))

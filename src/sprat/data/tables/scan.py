@@ -116,16 +116,18 @@ class Scanner:
         return self.head._replace(columns=list(columns.values()))
 
     def _blocks(self, plan: Plan) -> Iterator[Block]:
-        parser = Parser(plan, self.options)
+        parser, pieces = Parser(plan, self.options), self.cutter.pieces()
         threads = min(usable_cpus(), MOST_THREADS)
-        pending: deque[Future[Block]] = deque()
-        with ThreadPoolExecutor(threads) as pool:
-            for piece in self.cutter.pieces():
-                pending.append(pool.submit(parser, piece))
-                while pending and (len(pending) > threads + 1 or pending[0].done()):
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+        with ThreadPoolExecutor(threads) as parsers, ThreadPoolExecutor(1) as cutter:
+
+            def start() -> Future[Block] | None:
+                piece = next(pieces, None)
+                return piece and parsers.submit(parser, piece)
+
+            pending = deque(cutter.submit(start) for _ in range(threads + 2))
+            while block := pending.popleft().result():
+                pending.append(cutter.submit(start))
+                yield block.result()
 
     def read(self, plan: Plan) -> Rows:
         numbers, target, times = Spool(np.float32, len(plan.numbers)), Spool(np.float32), Spool(np.float64)

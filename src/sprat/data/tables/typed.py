@@ -19,6 +19,7 @@ from sprat.data.tables.origins import Origins
 Column: TypeAlias = tuple[Array, list[str] | None]
 """Numbers or times, or for each row an index into the texts."""
 
+_FEW_ROWS = 4096  # Python numbers so many texts before Polars has planned a query
 _NOT_TEXT = re.compile(r".*(int|integer)|float|double|date|timestamp.*")  # DuckDB's types
 
 
@@ -43,7 +44,7 @@ def _column(series: Any) -> Column:
     try:
         if hasattr(series, "factorize"):
             codes, distinct = series.factorize(use_na_sentinel=False)
-        elif str(series.dtype) == "String":
+        elif str(series.dtype) == "String" and len(series) > _FEW_ROWS:
             distinct = series.unique(maintain_order=True)
             codes = series.replace_strict(distinct, range(len(distinct)), return_dtype=int).to_numpy()
         else:
