@@ -244,10 +244,12 @@ def test_triads(columns, triads):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("ending", ["", "Z", "+01:00"])
-def test_an_unreadable_time_is_passed_over(write, ending):
+@pytest.mark.parametrize("stray", [None, "", "oops", "2024-13-01T00:00:14"])
+def test_iso_times_and_unreadable_ones(write, ending, stray):
     times = [
-        f"{time}{ending}" for time in np.datetime64("2024-01-01") + np.arange(900) * np.timedelta64(20, "ms")
+        f"{time}{ending}"
+        for time in np.datetime64("2024-01-31T23:59:55") + np.arange(900) * np.timedelta64(20, "ms")
     ]
-    times[700] = "oops"
+    times[700] = times[700] if stray is None else stray
     dataset = read_recordings(write(timed(times)), window=900)
     assert (len(dataset), dataset.schema["sample_rate"]) == (1, pytest.approx(50, rel=1e-3))

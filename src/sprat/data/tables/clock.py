@@ -60,7 +60,7 @@ class Clock(NamedTuple):
         if self.formats is None:
             times = grid.numbers(columns, np.float64)[:, 0]
             return np.where(np.isinf(times), np.nan, times * (self.seconds or 1))
-        if len(columns) == 1 and (moments := grid.moments(columns[0])) is not None:
+        if len(columns) == 1 and not self.formats and (moments := grid.moments(columns[0])) is not None:
             return _seconds(moments)
         codes, texts = grid.texts(columns[0])
         if len(columns) > 1:

@@ -29,9 +29,9 @@ class Grid(ABC):
     def texts(self, column: int, rows: Array | None = None) -> tuple[Array, list[str]]:
         """For each of the rows, or of all, an index into the distinct texts, which come second."""
 
+    @abstractmethod
     def moments(self, column: int) -> Array | None:
-        """The column as datetime64, if it is stored so."""
-        return None
+        """A column of ISO 8601 times as datetime64, if there is a quicker way than through its texts."""
 
     def first_cells(self, column: int, count: int) -> list[str]:
         codes, texts = self.texts(column, np.arange(min(count, len(self))))

@@ -1,5 +1,7 @@
 """Delimited text as a grid: compiled kernels find and read the cells, and rows that are no data go."""
 
+import contextlib
+import copy
 import functools
 import re
 from collections.abc import Callable, Sequence
@@ -63,6 +65,22 @@ class TextGrid(Grid):
 
     def texts(self, column: int, rows: Array | None = None) -> tuple[Array, list[str]]:
         return self._texts(self._rows if rows is None else self._rows[rows], column)
+
+    def moments(self, column: int) -> Array | None:
+        """Times such as 2024-01-31T10:15:02.5 as two cells: a minute, which many rows share, and a number."""
+        starts, ends = self._marks[self._rows + column], self._marks[self._rows + column + 1]
+        colons = np.minimum(starts + len("2024-01-31T10:15:"), ends)
+        if not ((self._text[colons] == ord(":")) & (colons < ends)).all():
+            return None
+        halves = copy.copy(self)
+        halves._marks = np.column_stack([starts, colons, ends - (self._text[ends - 1] == ord("Z"))]).ravel()
+        halves._rows = 3 * np.arange(len(self), dtype=np.int32)
+        (codes, minutes), seconds = halves.texts(0), halves.numbers([1], np.float64)[:, 0]
+        if not (np.abs(seconds) < 61).all():
+            return None
+        with contextlib.suppress(ValueError):
+            return np.array(minutes, "M8[us]").take(codes) + np.rint(seconds * 1e6).astype("m8[us]")
+        return None
 
     def _texts(self, firsts: Array, column: int) -> tuple[Array, list[str]]:
         count, bits = len(firsts), (3 * len(firsts) // 2 + 1).bit_length()
