@@ -9,10 +9,12 @@ from sprat.compiler import (
     F32,
     HALT,
     I32,
+    I64,
     U32,
     Index,
     Position,
     Program,
+    Span,
     Tensor,
     Value,
     Var,
@@ -21,6 +23,7 @@ from sprat.compiler import (
     loop,
     maximum,
     minimum,
+    shuffle,
     vector_width,
     when,
 )
@@ -31,6 +34,7 @@ from sprat.kernels.reduce import across_lanes
 COUNT, SIZE, STEPS_BEFORE, KEY, SEED = range(5)  # the words of `Batch.control`
 CONTROL_WORDS = 5
 _ROWS_AHEAD, _BYTES_AHEAD = 3, 1024
+_TRANSPOSED_VALUES = 16  # in a sample; fewer are not worth the code of a transpose
 
 
 class Batch(NamedTuple):
@@ -60,24 +64,54 @@ def to_float(divisor: float) -> Convert:
     return lambda value: value.astype(F32) / divisor if divisor != 1 else value.astype(F32)
 
 
-def gather(x: Tensor, source: Tensor, order: Tensor | None, batch: Batch, divisor: float) -> None:
-    """x[g, ..., lane] = source[order[position of the sample]] / divisor."""
-    groups, width = x.shape[0], x.shape[-1]
+def gather(
+    x: Tensor, source: Tensor, order: Tensor | None, batch: Batch, divisor: float, halt: Tensor | None = None
+) -> None:
+    """x[g, ..., lane] = source[order[position of the sample]] / divisor. It may watch for bad values."""
+    groups, width, watch = x.shape[0], x.shape[-1], _Watch()
+    convert = to_float(divisor)
     for g in loop(groups):
         positions = [batch.position(g * width + lane) for lane in range(width)]
         rows = [source.at(order[position] if order else position) for position in positions]
         for lane in range(width):
             ahead = batch.position(g * width + lane + max(width, _ROWS_AHEAD))
             prefetch(source.at(order[ahead] if order else ahead), most_bytes=_BYTES_AHEAD)
-        interleave(x.at(g), rows, to_float(divisor))
+        interleave(x.at(g), rows, (lambda value: watch.see(convert(value))) if halt else convert)
+    if halt:
+        watch.report(halt)
 
 
 def scatter(results: Tensor, y: Tensor, batch: Batch) -> None:
     """results[position of the sample] = y[g, ..., lane]."""
     groups, width = y.shape[0], y.shape[-1]
     held = minimum(maximum(batch.size() - batch.first, 0), groups * width)
-    for sample in loop(held):
-        copy(results.at(batch.position(sample)), y.at(sample.astype() // width, ..., sample.astype() % width))
+    done = constant(0, I64)
+    if width > 1 and y.size >= _TRANSPOSED_VALUES * groups * width:
+        for g in loop(held // width):
+            copy(results.at(Span(batch.position(g * width), width)), y.at(g).move(-1, 0))
+        done = held - held % width
+    for left in loop(held - done):
+        sample = left.astype() + done
+        copy(results.at(batch.position(sample)), y.at(sample // width, ..., sample % width))
+
+
+class _Watch:
+    """Notices values that are not finite."""
+
+    def __init__(self) -> None:
+        self.lanes = vector_width()
+        self.spoilt = Var(constant(0, U32, self.lanes))
+
+    def see(self, value: Value) -> Value:
+        flags = (value - value).view(U32)
+        if 1 < flags.width < self.lanes:
+            flags = shuffle(flags, flags, [lane % flags.width for lane in range(self.lanes)])
+        self.spoilt.value |= flags
+        return value
+
+    def report(self, halt: Tensor) -> None:
+        with when(across_lanes(self.spoilt.value, operator.or_).differs(0)):
+            halt.value = 1
 
 
 def halt_unless_finite(program: Program, x: Tensor) -> None:
@@ -86,15 +120,12 @@ def halt_unless_finite(program: Program, x: Tensor) -> None:
 
 
 def check_finite(halt: Tensor, x: Tensor, count: Value) -> None:
-    lanes = vector_width()
-    remainder = [(1, Index.of(count - count % lanes), count % lanes)] if lanes > 1 else []
-    for width, start, turns in [(lanes, Index(), count // lanes), *remainder]:
-        spoilt = Var(constant(0, U32, width))
-        for turn in loop(turns):
-            value = x[(turn * width + start).spread(width)]
-            spoilt.value |= (value - value).view(U32)
-        with when(across_lanes(spoilt.value, operator.or_).differs(0)):
-            halt.value = 1
+    watch = _Watch()
+    for turn in loop(count // watch.lanes):
+        watch.see(x[(turn * watch.lanes).spread(watch.lanes)])
+    for left in loop(count % watch.lanes):
+        watch.see(x[count - 1 - left.astype()])
+    watch.report(halt)
 
 
 def silence_padding(dy: Tensor, batch: Batch) -> None:

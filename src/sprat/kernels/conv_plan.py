@@ -63,9 +63,9 @@ def _plans(
             work * _DIRECT_BONUS if form == direct else work + 8 * weights / (count * rows * columns * width)
         )
         # Each strip reads the weights and adds to their gradient, which sample lanes first have to sum.
-        start = (1 + 6 * (width > 1) + 12 * weights / target.cache_bytes) * tile
+        start = (1 + 6 * (width > 1) + 4 * min(1, 4 * weights / target.cache_bytes)) * tile
         unit = math.lcm(form.tile, pool[0])
-        most = max(unit, target.cache_bytes // 2 // row_bytes)
+        most = max(unit, max(target.cache_bytes // 2, weights) // row_bytes)
         for strip_rows in range(unit, min(rows, most) + 1, unit):
             computed = round_up(rows, strip_rows)  # the last strip overlaps the one before
             # Strips read some rows twice, and pad row by row.

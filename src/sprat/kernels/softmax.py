@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from sprat.compiler import I32, Index, Tensor, Value, Var, constant, lanes, loop, maximum, where
+from sprat.compiler import I32, Index, Tensor, Value, constant, lanes, loop, minimum, where
 from sprat.kernels.dense import by_row
 from sprat.kernels.maths import exp
-from sprat.kernels.reduce import greatest, total
+from sprat.kernels.reduce import fold, greatest, total
 
 
 def vectors(*tensors: Tensor) -> Iterator[list[Tensor]]:
@@ -49,12 +49,12 @@ def _softmax_backward(dy: Tensor, y: Tensor, scale: float) -> None:
 def argmax(labels: Tensor, x: Tensor) -> None:
     """The first greatest class. `labels` has one class's place."""
     for label, z in vectors(labels, x):
-        first = z[0]
-        best, place = Var(first), Var(constant(0, I32, first.width))
-        for c in loop(z.size):
-            place.value = where(z[c] > best.value, c.astype(I32), place.value)
-            best.value = maximum(best.value, z[c])
-        label[0] = place.value
+        label[0] = _first_greatest(z)
+
+
+def _first_greatest(z: Tensor) -> Value:
+    top, last = greatest(z.size, z.__getitem__), z.size - 1
+    return fold(z.size, lambda c: where(z[c] < top, last, c.astype(I32)), minimum, constant(last, I32))
 
 
 def threshold(labels: Tensor, logits: Tensor) -> None:

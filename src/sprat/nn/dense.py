@@ -92,7 +92,7 @@ def lower_dense(
     if owned:
         _lower_owned_forward(graph, y, x, w, b, activation)
     else:
-        for rows, columns in _helped(graph, y):
+        for rows, columns in _helped(graph, y, inputs):
             own = by_row(y).at(rows, columns)
             graph.call(dense, own, by_row(x).at(rows), w.at(..., columns), b and b.at(columns), activation)
 
@@ -112,7 +112,7 @@ def lower_dense(
                 )
             program.barrier()
         elif dx:
-            for rows, columns in _helped(graph, dx):
+            for rows, columns in _helped(graph, dx, outputs):
                 graph.call(
                     dense_input_gradient, by_row(dx).at(rows, columns), by_row(dy).at(rows), w.at(columns)
                 )
@@ -138,10 +138,10 @@ def _lower_owned_forward(
             )
 
 
-def _helped(graph: Graph, result: Tensor) -> Iterator[tuple[slice, slice]]:
+def _helped(graph: Graph, result: Tensor, depth: int) -> Iterator[tuple[slice, slice]]:
     """The rows and features of a result for each thread that works on it."""
     rows, features, _ = by_row(result).shape
-    if rows > graph.program.helpers:
+    if rows > max(graph.program.helpers, depth // 8):  # with fewer, reading the weights takes longest
         return ((part, slice(None)) for part in graph.program.helped(rows))
     return ((slice(None), part) for part in graph.program.helped(features, 32))
 

@@ -10,6 +10,7 @@ from sprat.arrays import Field
 from sprat.compiler import (
     ANY,
     F32,
+    HALT,
     STEP,
     DType,
     Program,
@@ -94,22 +95,16 @@ class Graph:
         """
         source = field.slot()
         x = self.empty(output_shape(transforms, source.shape[1:]))
-        if transforms:
-            rows = x if self.layout.width == 1 else self.program.empty(x.move(-1, 1).shape)
-            self.call(
-                augment,
-                rows.reshape(-1, *x.shape[1:-1]),
-                source,
-                order,
-                self.batch,
-                field.divisor,
-                transforms,
-            )
-            if rows is not x:
-                self.call(copy, x, rows.move(1, -1))
-        else:
-            self.call(batches.gather, x, source, order, self.batch, field.divisor)
-        if checked and source.dtype.kind == "f":
+        checked &= source.dtype.kind == "f"
+        if not transforms:
+            self.call(batches.gather, x, source, order, self.batch, field.divisor, HALT if checked else None)
+            return source, x
+        rows = x if self.layout.width == 1 else self.program.empty(x.move(-1, 1).shape)
+        samples = rows.reshape(-1, *x.shape[1:-1])
+        self.call(augment, samples, source, order, self.batch, field.divisor, transforms)
+        if rows is not x:
+            self.call(copy, x, rows.move(1, -1))
+        if checked:
             batches.halt_unless_finite(self.program, x)
         return source, x
 

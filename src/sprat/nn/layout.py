@@ -19,7 +19,7 @@ from sprat.nn.shapes import all_shapes
 SHARD_CYCLES = 6000  # a smaller share of a step is not worth another thread's cache misses
 HELPER_CYCLES = 50_000  # nor of a single sample, whose activations cross between cores at each layer
 _BARRIER_CYCLES = 600
-_CHUNKS = (512, 384, 256, 192, 128, 96, 64, 48, 32, 24, 16, 12, 8, 6, 4, 3, 2, 1)
+_CHUNKS = (512, 384, 256, 192, 128, 96, 64, 48, 40, 32, 24, 20, 16, 12, 10, 8, 6, 4, 3, 2, 1)
 _CACHED_VALUES = 1 << 15  # in the widest activation of a shard that stays in its core's own cache
 _CHUNK_VALUES = 1 << 24  # at most, in the widest activation of a chunk
 _KEPT_VALUES = 1 << 23
@@ -29,7 +29,7 @@ class Layout(NamedTuple):
     shards: int
     groups: int  # in each shard
     width: int  # samples in a group
-    helpers: int = 0  # further threads, which share the large layers of a single sample
+    helpers: int = 0  # further threads, which share the large layers of a single shard
 
     @property
     def shard_size(self) -> int:
@@ -45,30 +45,41 @@ class _Estimate:
         self.lanes = lanes = target.lanes
         self.threads = min(threads or usable_cpus(), MOST_THREADS)
         self.by_samples, self.by_channels = 2 * math.prod(shape) / lanes, 40.0  # for one sample
-        self.widest, self.weights, self.has_python = math.prod(shape), 0, False
+        self.widest, self.has_python = math.prod(shape), False
+        self.unshared = self.reading = self.update = 0.0  # of a sample, with helpers; of a shard; of a step
+        self.products = 0  # layers that helpers share
         for layer, output in all_shapes(layers, shape):
-            size, channels = passes * math.prod(output), output[-1]
-            products = passes * layer.multiply_adds(output) / 2
-            # Sample lanes pay for larger working sets, and in training for transposes and sums across lanes.
-            self.by_samples += (
-                products * (1 + 0.025 * (passes - 1)) + size * (1 if products else 0.5)
-            ) / lanes
-            # Channels pay for registers half filled, and for rows that straddle cache lines.
-            spare = round_up(channels, lanes) / channels * (1.1 if channels % lanes else 1)
-            self.by_channels += (products + size * 0.5) / lanes * spare + 2 * passes
-            self.weights += sum(math.prod(parameter.shape) for parameter in layer._declared.values())
-            self.widest, self.has_python = (
-                max(self.widest, math.prod(output)),
-                self.has_python or layer.is_users,
-            )
-        self.update = (passes > 1) * self.weights * 9 / lanes
+            self._add(layer, output, passes, target)
+
+    def _add(self, layer: Layer, output: Shape, passes: int, target: Target) -> None:
+        lanes, size, channels = self.lanes, passes * math.prod(output), output[-1]
+        products = passes * layer.multiply_adds(output) / 2
+        # Sample lanes pay for larger working sets, and in training for transposes and sums across lanes.
+        self.by_samples += (products * (1 + 0.025 * (passes - 1)) + size * (1 if products else 0.5)) / lanes
+        # Channels pay for registers half filled, and for rows that straddle cache lines.
+        spare = round_up(channels, lanes) / channels * (1.1 if channels % lanes else 1)
+        self.by_channels += (products + size * 0.5) / lanes * spare + 2 * passes
+        self.unshared += size * (not products) / lanes
+        self.products += bool(products)
+        # However few its samples, each shard reads all weights, and convolutions transform theirs.
+        weights = sum(math.prod(parameter.shape) for parameter in layer._declared.values())
+        self.reading += (
+            weights / lanes * (0.7 if 4 * weights < target.cache_bytes else 3) * min(len(output), 2) ** 2
+        )
+        self.update += (passes > 1) * weights * 9 / lanes
+        self.widest, self.has_python = max(self.widest, math.prod(output)), self.has_python or layer.is_users
 
     def best(self, batch: int) -> tuple[float, Layout]:
         """The quickest layout for a batch, after its cycles."""
-        if batch == 1 and self.by_channels > max(self.update, 2 * HELPER_CYCLES):
-            threads = min(self.threads, int(self.by_channels / HELPER_CYCLES))
-            return self.by_channels / threads**0.5, Layout(1, 1, 1, threads - 1)
-        return min(self._shared(batch, 1, self.by_channels), self._shared(batch, self.lanes, self.by_samples))
+        options = [self._shared(batch, 1, self.by_channels), self._shared(batch, self.lanes, self.by_samples)]
+        cycles = batch * self.by_channels + self.reading
+        threads = min(self.threads, int(cycles / HELPER_CYCLES))
+        # In training, the shards of a dense layer share its weights by themselves.
+        if threads > 1 and (not self.update or (batch == 1 and self.by_channels > self.update)):
+            crossings = batch * self.unshared * 2 + self.products * 4 * _BARRIER_CYCLES
+            helped = (1.1 * cycles + self.update) / threads + crossings
+            options.append((0 if self.update else helped, Layout(1, batch, 1, threads - 1)))
+        return min(options)
 
     def _shared(self, batch: int, width: int, cycles: float) -> tuple[float, Layout]:
         groups = -(-batch // width)
@@ -78,8 +89,7 @@ class _Estimate:
             16 * SHARD_CYCLES, batch * cycles / 2
         ):  # else even a shard without samples helps
             shards = -(-groups // each)
-        # However few its samples, each shard reads all the weights.
-        fixed = 0.7 * self.weights / self.lanes + _BARRIER_CYCLES * (shards > 1) + self.update / shards
+        fixed = self.reading + _BARRIER_CYCLES * (shards > 1) + self.update / shards
         return each * width * cycles + fixed, Layout(shards, each, width)
 
 
@@ -97,8 +107,11 @@ def chunk_size(layers: Sequence[Layer], shape: Shape, count: int, threads: int |
 
     def cycles(size: int) -> float:
         own, layout = estimate.best(size)
-        spill = math.log2(max(1, layout.shard_size * estimate.widest / _CACHED_VALUES))
-        return -(-count // size) * (own * (1 + 0.02 * spill) + 1e5 * estimate.has_python)
+        values = layout.shard_size * estimate.widest
+        spill = (
+            0.02 * own * math.log2(max(1, values / _CACHED_VALUES)) + max(0, values - 2 * _CACHED_VALUES) / 2
+        )
+        return -(-count // size) * (own + spill + 1e5 * estimate.has_python)
 
     costs = list(map(cycles, sizes))
     # Near ties go to the larger size, so that large counts all share one.
