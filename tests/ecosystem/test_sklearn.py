@@ -165,7 +165,7 @@ def test_searches_in_two_processes_equal_those_in_one():
 
 def test_equal_architectures_compile_once(monkeypatch):
     Classifier((8,)).fit(X, Y).predict(X)
-    monkeypatch.setattr(jit, "_object_code", lambda *_: pytest.fail("A kernel was compiled or read again."))
+    monkeypatch.setattr(jit, "_object_files", lambda *_: pytest.fail("A kernel was compiled or read again."))
     other = Classifier((8,), alpha=0.1, learning_rate_init=0.03, random_state=5).fit(X[::-1], Y[::-1])
     assert other.score(X, Y) > 0.9
 

@@ -56,8 +56,9 @@ def _send(far: socket.socket, result: Any, error: Exception | None) -> None:
     buffers: list[pickle.PickleBuffer] = []
     message = pickle.dumps((result, error), 5, buffer_callback=buffers.append)
     views = [buffer.raw() for buffer in buffers]
-    for part in pickle.dumps((message, [len(view) for view in views])), *views:
-        far.sendall(part)
+    far.sendall(pickle.dumps((message, [len(view) for view in views])))
+    for view in views:
+        far.sendall(view)
 
 
 def _receive(stream: Any) -> tuple[bytes, list[Any]]:
