@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+import torch
 from layer_table import LAYERS
 from reference import Twin, assert_close, assert_passes_agree, randomise
 from stacks import force
@@ -13,7 +14,7 @@ from sprat import nn
 from sprat.compiler.target import host_target
 from sprat.nn.model_file import built_in_layers
 
-LAYOUTS = {"sample lanes": (17, True, 2, 0), "channel lanes": (7, False, 2, 0), "helped": (1, False, 1, 2)}
+LAYOUTS = {"sample lanes": (17, True, 2, 0), "channel lanes": (7, False, 2, 0), "helped": (3, False, 1, 2)}
 
 
 def test_the_table_has_every_layer():
@@ -30,6 +31,8 @@ def test_outputs_and_gradients_agree_with_pytorch(name, layout, monkeypatch):
     model = randomise(nn.Sequential(*build()), rng)
     for training in [False] if name == "dropout" else [True, False]:
         assert_passes_agree(model, rng.standard_normal((batch, *shape), np.float32), rng, training)
+    model.task, x = "values", rng.standard_normal((batch, *shape), np.float32)
+    assert_close(model.predict(x), Twin(model)(x, training=False))
 
 
 @pytest.mark.parametrize("name", LAYERS)
@@ -49,7 +52,16 @@ def test_activations_hold_far_from_zero(name):
     model = nn.Sequential(*LAYERS[name][0]())
     x = np.array([[-1e6, -200, -88, -20, -1e-4, 0, 1e-20, 3, 20, 89, 200, 1e6]], np.float32)
     np.testing.assert_allclose(model.forward(x), Twin(model)(x).numpy(), rtol=1e-5, atol=1e-19)
-    assert np.isfinite(model.backward(np.ones_like(x))).all()
+    inputs = torch.tensor(x, dtype=torch.float64, requires_grad=True)
+    Twin(model)(inputs).sum().backward()
+    assert_close(model.backward(np.ones_like(x)), inputs.grad, 1e-6)
+
+
+@pytest.mark.parametrize("sample_lanes", [False, True])
+def test_the_first_of_equal_classes_wins(sample_lanes, monkeypatch):
+    force(monkeypatch, host_target(), sample_lanes, 1)
+    x = np.random.default_rng(0).integers(0, 9, (100, 37)).astype(np.float32)
+    assert nn.Sequential(nn.Flatten()).predict(x).tolist() == x.argmax(1).tolist()
 
 
 def test_max_pool_gives_a_tie_to_the_first_place():

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from reference import Twin, assert_close
+from reference import Twin, assert_close, assert_passes_agree, randomise
 
 from benchmarks.workloads import autoencoder, ds_cnn, mobilenet, resnet8
 from sprat import data, nn
@@ -80,6 +80,18 @@ def test_backward_is_for_the_last_forward_whatever_came_between():
         model.backward(dy[:4])
     with pytest.raises(ValueError, match="needs a forward"):
         mlp().backward(dy)
+
+
+def test_a_batch_too_large_to_keep_is_run_again_for_backward():
+    rng = np.random.default_rng(0)
+    model = randomise(nn.Sequential(nn.Dense(5, 9), nn.BatchNorm(9), nn.Tanh(), nn.Dense(9, 2)), rng)
+    assert_passes_agree(model, rng.standard_normal((700, 5), np.float32), rng, training=False)
+
+
+def test_passes_outside_training_leave_the_dropout_masks_alone():
+    x, (plain, interrupted) = np.ones((4, 50)), (nn.Sequential(nn.Dropout(0.5)) for _ in range(2))
+    interrupted.forward(x)
+    assert np.array_equal(plain.forward(x, training=True), interrupted.forward(x, training=True))
 
 
 def test_changes_to_a_model_reach_its_programs():

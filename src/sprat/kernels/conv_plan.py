@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -30,15 +30,11 @@ class ConvPlan:
     margins: Pair = (0, 0)  # zeros above and to the left; those after follow from the output's size
 
 
-def plan_conv(
-    y: Shape, w: Shape, direct: Direct, pool: Pair, margins: Pair | None, target: Target
-) -> ConvPlan:
-    """`y` is the shape after pooling. `margins` is None where there is no padding."""
+def plan_conv(y: Shape, w: Shape, direct: Direct, pool: Pair, is_padded: bool, target: Target) -> ConvPlan:
+    """`y` is the shape after pooling."""
     if target.is_chip:
-        plan = _plan_for_chip(y, direct, pool, margins is not None)
-    else:
-        plan = min(_plans(y, w, direct, pool, margins is not None, target), key=lambda option: option[0])[1]
-    return replace(plan, margins=margins or (0, 0))
+        return _plan_for_chip(y, direct, pool, is_padded)
+    return min(_plans(y, w, direct, pool, is_padded, target), key=lambda option: option[0])[1]
 
 
 def _plan_for_chip(y: Shape, direct: Direct, pool: Pair, is_padded: bool) -> ConvPlan:

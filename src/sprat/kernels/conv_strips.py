@@ -93,7 +93,7 @@ class Strips:
         columns = max(0, min(x.shape[2], self.width - left))
         padded, x = padded.at(ALL, ALL, slice(left, left + columns)), x.at(strip.groups, ALL, slice(columns))
         if self.is_whole:
-            padded, x = padded.at(ALL, slice(max(top, 0), None)), x.at(ALL, slice(max(-top, 0), None))
+            padded = padded.at(ALL, slice(top, None))
             rows = slice(min(padded.shape[1], x.shape[1]))
             yield from [(padded.at(ALL, rows), x.at(ALL, rows))] * bool(x.size and padded.size)
             return

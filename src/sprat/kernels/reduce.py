@@ -1,8 +1,11 @@
 """Sums and maxima that work whichever axis has the lanes."""
 
+import math
 from collections.abc import Callable, Sequence
 
-from sprat.compiler import Index, Value, Var, constant, current, lanes, maximum, shuffle
+import numpy as np
+
+from sprat.compiler import F32, DType, Index, Value, Var, constant, current, lanes, maximum, shuffle
 from sprat.compiler.ir import conform
 
 Combine = Callable[[Value, Value], Value]
@@ -56,5 +59,6 @@ def total(count: int, term: Callable[[Index], Value]) -> Value:
     return fold(count, term, Value.__add__, constant(0.0))
 
 
-def greatest(count: int, term: Callable[[Index], Value]) -> Value:
-    return fold(count, term, lambda best, new: maximum(new, best), constant(-float("inf")))
+def greatest(count: int, term: Callable[[Index], Value], dtype: DType = F32) -> Value:
+    least = -math.inf if dtype.kind == "f" else np.iinfo(dtype).min
+    return fold(count, term, lambda best, new: maximum(new, best), constant(least, dtype))

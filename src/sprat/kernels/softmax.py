@@ -53,7 +53,7 @@ def argmax(labels: Tensor, x: Tensor) -> None:
 
 
 def _first_greatest(z: Tensor) -> Value:
-    top, last = greatest(z.size, z.__getitem__), z.size - 1
+    top, last = greatest(z.size, z.__getitem__, z.dtype), z.size - 1
     return fold(z.size, lambda c: where(z[c] < top, last, c.astype(I32)), minimum, constant(last, I32))
 
 

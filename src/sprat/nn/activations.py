@@ -5,9 +5,11 @@ from typing import ClassVar
 from sprat.arrays import real_number
 from sprat.compiler import Tensor
 from sprat.kernels import activation as functions
+from sprat.kernels.channels import epilogue_backward
 from sprat.kernels.softmax import softmax, softmax_backward
 from sprat.nn.graph import Backward, Graph
 from sprat.nn.layer import Layer
+from sprat.nn.parameter import Parameter
 
 
 class Elementwise(Layer):
@@ -32,6 +34,16 @@ def absorb_activation(graph: Graph) -> functions.Activation:
     """The next layer's function, if the current layer's kernel can apply it as it stores."""
     layer = graph.absorb(Elementwise, lambda layer: layer.function.fuses)
     return layer.function if layer else functions.Identity()
+
+
+def lower_epilogue_backward(
+    graph: Graph, dy: Tensor, y: Tensor, bias: Parameter | None, activation: functions.Activation
+) -> None:
+    """Takes dy back through an absorbed activation, in place, and sums the gradient of the bias before it."""
+    db, is_linear = graph.gradient(bias), activation == functions.Identity()
+    if db or not is_linear:
+        # A linear layer's y is not needed, and may be long gone.
+        graph.call(epilogue_backward, dy, db, dy if is_linear else y, activation)
 
 
 def never_falls(layer: Layer) -> bool:

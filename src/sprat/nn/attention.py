@@ -4,7 +4,7 @@ from sprat.arrays import whole_number
 from sprat.compiler import Shape, Tensor
 from sprat.kernels.activation import Identity
 from sprat.kernels.attention import attention, attention_backward, by_head
-from sprat.nn.dense import lower_dense
+from sprat.nn.dense_product import lower_dense
 from sprat.nn.graph import Backward, Graph
 from sprat.nn.layer import Layer, ShapeError
 from sprat.nn.parameter import Parameter, Weight, glorot, zeros

@@ -1,18 +1,14 @@
 """Convolution layers."""
 
 import math
-from dataclasses import replace
 from typing import ClassVar, Literal
 
 from sprat.arrays import whole_number
-from sprat.compiler import I32, Shape, Tensor, round_up
-from sprat.kernels.activation import Activation, Identity
-from sprat.kernels.conv import conv, conv_backward, mirror
+from sprat.compiler import I32, Shape, Tensor
 from sprat.kernels.conv_forms import Direct
-from sprat.kernels.conv_plan import plan_conv
 from sprat.kernels.pool import Pair, Window
-from sprat.nn.activations import absorb_activation, never_falls
-from sprat.nn.dense import lower_epilogue_backward
+from sprat.nn.activations import absorb_activation, lower_epilogue_backward, never_falls
+from sprat.nn.conv_product import Convolution
 from sprat.nn.graph import Backward, Graph
 from sprat.nn.layer import Layer, ShapeError
 from sprat.nn.norms import absorb_batch_norm
@@ -105,78 +101,23 @@ class Conv(Layer):
         pool = graph.absorb(MaxPool, lambda pool: pool.window.size == pool.window.stride, past=never_falls)
         activation = absorb_activation(graph)
         y = graph.empty(pool.output_shape(shape) if pool else shape)
-        pooled, pool_size = as_image(y, self.axes), pool.window.size if pool else (1, 1)
+        image, pooled, pool_size = (
+            as_image(x, self.axes),
+            as_image(y, self.axes),
+            pool.window.size if pool else (1, 1),
+        )
         winner = graph.empty(pooled.shape[1:-1], I32) if graph.taped and pool_size != (1, 1) else None
-        image, direct = as_image(x, self.axes), Direct(self.window, self.groups)
-        rows, columns = (self.margins(image.shape[1 + axis], axis) for axis in (0, 1))
-        leading, trailing = zip(rows, columns, strict=True) if any(rows + columns) else (None, None)
-        _lower_conv(graph, pooled, winner, image, w, b, direct, leading, pool_size, activation)
+        margins = self.margins(image.shape[1], 0), self.margins(image.shape[2], 1)
+        product = Convolution(graph.program, Direct(self.window, self.groups), margins, pool_size)
+        product.forward(pooled, winner, image, w, b, activation)
 
         def backward(dy: Tensor, wants_dx: bool) -> Tensor | None:
             lower_epilogue_backward(graph, dy, y, bias, activation)
-            dz, dw = as_image(dy, self.axes), graph.gradient(weight)
-            dx = graph.like(image) if wants_dx else None
-            # Where nothing changes size, dx is a convolution of dz, which stores each value once.
-            is_mirrored = pool is None and self.window.stride == (1, 1) and dz.shape[1:3] == image.shape[1:3]
-            if dw or (dx and not is_mirrored):
-                gradients = None if is_mirrored else dx, dw and dw.reshape(*w.shape)
-                _lower_gradients(graph, *gradients, dz, winner, image, w, direct, leading, pool_size)
-            if dx and is_mirrored:
-                mirrored = graph.program.empty(
-                    (*w.shape[:2], self.out_channels // self.groups, self.in_channels)
-                )
-                graph.call(mirror, mirrored, w, self.groups)
-                _lower_conv(graph, dx, None, dz, mirrored, None, direct, trailing, (1, 1), Identity())
+            dx, dw = graph.like(image) if wants_dx else None, graph.gradient(weight)
+            product.backward(dx, dw and dw.reshape(*w.shape), as_image(dy, self.axes), winner, image, w)
             return dx and dx.reshape(*x.shape)
 
         return y, backward
-
-
-def _lower_conv(
-    graph: Graph,
-    y: Tensor,
-    winner: Tensor | None,
-    x: Tensor,
-    w: Tensor,
-    b: Tensor | None,
-    direct: Direct,
-    margins: Pair | None,
-    pool: Pair,
-    activation: Activation,
-) -> None:
-    """Helpers share the rows or, where the weights outweigh the output, its channels."""
-    program, whole = graph.program, slice(None)
-    threads, (_, height, _, width, _) = program.helpers + 1, y.shape
-    is_even = round_up(width, 16 * threads) / width <= round_up(height, threads) / height + 0.1
-    by_channels = direct.groups == 1 and w.size > 2 * y.size and is_even
-    for part in program.helped(width, 16) if by_channels else program.helped(height):
-        key = (whole, whole, whole, part) if by_channels else (whole, part)
-        own, weights = y.at(*key), w.at(..., part) if by_channels else w
-        plan = plan_conv(own.shape, weights.shape, direct, pool, margins, program.target)
-        skipped = 0 if by_channels else part.start * pool[0] * direct.window.stride[0]
-        plan = replace(plan, margins=(plan.margins[0] - skipped, plan.margins[1]))
-        bias = b and (b.at(part) if by_channels else b)
-        graph.call(conv, own, winner and winner.at(*key), x, weights, bias, plan, activation)
-
-
-def _lower_gradients(
-    graph: Graph,
-    dx: Tensor | None,
-    dw: Tensor | None,
-    dz: Tensor,
-    winner: Tensor | None,
-    x: Tensor,
-    w: Tensor,
-    direct: Direct,
-    margins: Pair | None,
-    pool: Pair,
-) -> None:
-    """Helpers share the input's channels."""
-    program = graph.program
-    for part in program.helped(w.shape[2], 16) if direct.groups == 1 else [slice(None)]:
-        dx_part, dw_part, x_part, w_part = (t and t.at(..., part, slice(None)) for t in (dx, dw, x, w))
-        plan = plan_conv(dz.shape, w_part.shape, direct, pool, margins, program.target)
-        graph.call(conv_backward, dx_part, dw_part, dz, winner, x_part, w_part, plan)
 
 
 class Conv1D(Conv):

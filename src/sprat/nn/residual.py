@@ -6,8 +6,7 @@ from typing import Any
 from sprat.compiler import Shape, Tensor
 from sprat.kernels.activation import Identity, add
 from sprat.kernels.copy import copy
-from sprat.nn.activations import absorb_activation
-from sprat.nn.dense import lower_epilogue_backward
+from sprat.nn.activations import absorb_activation, lower_epilogue_backward
 from sprat.nn.graph import Backward, Graph
 from sprat.nn.layer import Layer, ShapeError
 from sprat.nn.shapes import chain_shapes

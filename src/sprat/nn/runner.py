@@ -6,10 +6,10 @@ import numpy as np
 
 from sprat.arrays import Array, Field, Storage, as_numbers
 from sprat.compiler import Shape, Tensor
+from sprat.nn.chunks import chunk_size, is_quick_to_keep
 from sprat.nn.graph import Backward, Graph
 from sprat.nn.inference import Ending, Inference
 from sprat.nn.layer import Layer, ShapeError
-from sprat.nn.layout import chunk_size, is_quick_to_keep
 from sprat.nn.programs import Programs, Turns, form_of, rounded_batch
 from sprat.nn.shapes import check_batch
 from sprat.nn.tape import Tape
@@ -86,10 +86,10 @@ class Runner:
             # A user's layer may draw at random or look across the batch, so it runs once, on all of it.
             if training or (array.size and (self._has_users_layers() or self._is_quick_to_keep(array.shape))):
                 tape = self._tape(field, training)
-                return self._record(
-                    self._quick_tapes.keep(key, tape) if field.array is array else tape, field.array
-                )
-            # Most such calls have no backward pass, so only the input is kept, to be run again.
+                if field.array is array:
+                    self._quick_tapes.keep(key, tape)
+                return self._record(tape, field.array)
+            # A large batch seldom has a backward pass, so only the input is kept, to be run again.
             y = self.infer(array, "values", self.whole)
             self._last = field.array.copy()
             return y
@@ -119,7 +119,7 @@ class Runner:
         return self._tapes.get(key, lambda: Tape(self._native, field, capacity, training))
 
     def _record(self, tape: Tape, x: Array) -> Array:
-        self._passes += 1
+        self._passes += tape.training
         y = tape.forward(x, self._key, self._passes)
         self._last = tape
         return y

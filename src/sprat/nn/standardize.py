@@ -35,6 +35,13 @@ class Standardize(Layer):
     def settings(self) -> dict[str, Any]:
         return {"mean": self.mean.tolist(), "std": self.std.tolist()}
 
+    def __repr__(self) -> str:
+        shown = (
+            np.array2string(array, precision=4, separator=", ", threshold=8)
+            for array in (self.mean, self.std)
+        )
+        return f"Standardize({', '.join(shown)})"
+
     def output_shape(self, shape: Shape) -> Shape:
         if len(self.mean) not in (1, shape[-1]) or len(self.std) != len(self.mean):
             raise ShapeError(

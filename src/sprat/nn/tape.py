@@ -15,7 +15,7 @@ from sprat.nn.layer import Layer
 
 class Tape:
     def __init__(self, layers: Sequence[Layer], field: Field, capacity: int, training: bool) -> None:
-        shape = field.array.shape[1:]
+        shape, self.training = field.array.shape[1:], training
         graph = Graph(layers, shape, capacity, training=training, taped=True)
         self.source, x = graph.read(field, None)
         y, backward = graph.chain(layers, x)

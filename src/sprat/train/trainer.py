@@ -10,7 +10,7 @@ from sprat.compiler import Shape
 from sprat.files import PathLike
 from sprat.kernels.augment import output_shape
 from sprat.nn import Sequential, Softmax
-from sprat.nn.layout import chunk_size
+from sprat.nn.chunks import chunk_size
 from sprat.nn.programs import Programs, Turns, form_of, rounded_batch
 from sprat.nn.shapes import check_batch, shape_after
 from sprat.nn.targets import check_targets, true_labels

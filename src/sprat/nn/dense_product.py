@@ -1,0 +1,100 @@
+"""Lowering x @ w + b, in the way that moves the least memory between cores."""
+
+from collections.abc import Iterator
+
+from sprat.compiler import Tensor
+from sprat.kernels import dense as kernels
+from sprat.kernels.activation import Activation
+from sprat.kernels.dense import by_row
+from sprat.nn.activations import lower_epilogue_backward
+from sprat.nn.graph import Backward, Graph, Product
+from sprat.nn.parameter import Parameter
+
+OWNED_SIZE = 1 << 16  # a smaller weight crosses between cores in less time than two more barriers take
+
+
+def lower_dense(
+    graph: Graph,
+    x: Tensor,
+    weight: Parameter,
+    bias: Parameter | None,
+    activation: Activation,
+    values: tuple[Tensor, Tensor | None] | None = None,
+) -> tuple[Tensor, Backward]:
+    """`values` stand in for those of the weight and the bias."""
+    program, (inputs, outputs) = graph.program, weight.shape
+    w, b = values or (graph.weight(weight), graph.optional(bias))
+    y = graph.empty((*x.shape[1:-2], outputs))
+    # With few rows, less memory moves if each shard sums a part of the weight's gradient over all rows.
+    by_parts = x.size + y.size <= 2 * w.size and not graph.frozen
+    # With fewer still, it uses that part for all rows too, and the weight never leaves its core.
+    is_large = program.shards > 1 and w.size >= max(OWNED_SIZE, 3 * y.size * program.shards)
+    way = _Owned(graph, w) if by_parts and graph.taped and is_large else _Shared(graph, w)
+    way.forward(by_row(y), by_row(x), b, activation)
+
+    def backward(dy: Tensor, wants_dx: bool) -> Tensor | None:
+        lower_epilogue_backward(graph, dy, y, bias, activation)
+        if by_parts:
+            graph.gradients[weight] = Product(by_row(x), by_row(dy))
+        elif dw := graph.gradient(weight):
+            for part in program.helped(inputs):
+                graph.call(kernels.dense_weight_gradient, dw.at(part), x.at(..., part, slice(None)), dy)
+        if not wants_dx:
+            return None
+        way.backward(by_row(dx := graph.like(x)), by_row(dy))
+        return dx
+
+    return y, backward
+
+
+class _Shared:
+    """Each shard reads the whole weight for its own rows."""
+
+    def __init__(self, graph: Graph, w: Tensor) -> None:
+        self.program, self.w = graph.program, w
+
+    def forward(self, y: Tensor, x: Tensor, b: Tensor | None, activation: Activation) -> None:
+        for rows, columns in self._helped(y, x):
+            w, bias = self.w.at(..., columns), b and b.at(columns)
+            self.program.call(kernels.dense, y.at(rows, columns), x.at(rows), w, bias, activation)
+
+    def backward(self, dx: Tensor, dy: Tensor) -> None:
+        for rows, columns in self._helped(dx, dy):
+            self.program.call(
+                kernels.dense_input_gradient, dx.at(rows, columns), dy.at(rows), self.w.at(columns)
+            )
+
+    def _helped(self, result: Tensor, factor: Tensor) -> Iterator[tuple[slice, slice]]:
+        """Each helper's rows and features of a result. With few rows, reading the weight takes longest."""
+        rows, features, _ = result.shape
+        if rows > max(self.program.helpers, factor.shape[1] // 8):
+            return ((part, slice(None)) for part in self.program.helped(rows))
+        return ((slice(None), part) for part in self.program.helped(features, 32))
+
+
+class _Owned:
+    """Each shard applies its part of the weight's inputs to the rows of all shards."""
+
+    def __init__(self, graph: Graph, w: Tensor) -> None:
+        self.program, self.w = graph.program, w
+
+    def forward(self, y: Tensor, x: Tensor, b: Tensor | None, activation: Activation) -> None:
+        program, owners = self.program, 0
+        partial = program.empty((program.shards, *y.shape))
+        for own, w in self._parts(x):
+            program.call(kernels.dense_part, partial, own, w)
+            owners += 1
+        for shard in range(program.shards):
+            with program.only(shard):
+                partials = program.all_shards(partial).at(slice(owners), shard)
+                program.call(kernels.dense_from_parts, y, partials, b, activation)
+
+    def backward(self, dx: Tensor, dy: Tensor) -> None:
+        for own, w in self._parts(dx):
+            self.program.call(kernels.dense_part_gradient, own, self.program.all_shards(dy), w)
+
+    def _parts(self, x: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        self.program.barrier()
+        for part in self.program.parts(self.w.shape[0]):
+            yield self.program.all_shards(x).at(..., part, slice(None)), self.w.at(part)
+        self.program.barrier()
