@@ -110,3 +110,24 @@ def test_the_second_exp_layer_does_not_clash_with_the_c_librarys_exp2(tmp_path):
     sprat.export_c(model, tmp_path, name="net")
     wanted = np.exp(np.exp(X[:3]) @ model[1].weight)
     np.testing.assert_allclose(classify_here(tmp_path, X[:3])[0], wanted, rtol=1e-4)
+
+
+def scaled(factor):
+    def scale(y, x):
+        for at in each(y.shape):
+            y[at] = x[at] * factor
+
+    class Scaled(nn.ReLU):
+        def lower(self, graph, x):
+            graph.call(scale, y := graph.like(x), x)
+            return y, lambda dy, _: dy
+
+    return Scaled()
+
+
+def test_kernels_from_one_factory_keep_their_own_code_and_are_not_fused_away():
+    for factor in 2.0, 3.0:
+        model = nn.Sequential(nn.Dense(2, 4), scaled(factor))
+        np.testing.assert_allclose(model.forward(X), factor * X @ model[0].weight, atol=1e-5)
+    with pytest.raises(TypeError, match="Scaled has no form in PyTorch"):
+        sprat.to_torch(nn.Sequential(scaled(2.0), input_shape=2))

@@ -30,7 +30,8 @@ class Code(NamedTuple):
 _loaded: OrderedDict[tuple[str, Target], Code] = OrderedDict()
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):  # a child must not inherit LLVM in the middle of a job
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+    for _held in llvm.ffi.lib._lock._lock, _lock:  # a fork takes them in the opposite order
+        os.register_at_fork(before=_held.acquire, after_in_parent=_held.release, after_in_child=_held.release)
 
 
 def load(calls: Sequence[Call], target: Target) -> list[Code]:

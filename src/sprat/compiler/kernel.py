@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import inspect
+import marshal
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -22,7 +24,8 @@ def integer(value: int, per_shard: int = 0) -> Value:
 class Call:
     """A kernel is a plain function of tensors, run-time integers, tuples of these, and settings.
 
-    Settings are anything else. They are compiled in, so their `repr` must say all about them.
+    Settings are anything else. They are compiled in, so their `repr` must say all about them. The same
+    holds for what a nested kernel takes from the function around it.
     """
 
     __slots__ = ("args", "kernel", "operands", "signature")
@@ -30,7 +33,7 @@ class Call:
     def __init__(self, kernel: Callable[..., None], *args: Any) -> None:
         self.kernel, self.args = kernel, args
         self.operands = list(_operands(args))
-        self.signature = f"{kernel.__module__}.{kernel.__qualname__}{_describe(args)}"
+        self.signature = _name(kernel) + _describe(args)
 
     def trace(self, target: Target, name: str | None = None) -> Function:
         function = Function(name or self.kernel.__name__, target)
@@ -40,6 +43,16 @@ class Call:
         with tracing(function):
             self.kernel(*bound.args)
         return function
+
+
+def _name(kernel: Callable[..., None]) -> str:
+    """Tells apart the kernels of one factory, and the versions of one that a notebook defines again."""
+    name = f"{kernel.__module__}.{kernel.__qualname__}"
+    if name.startswith("sprat.") and not kernel.__closure__:
+        return name
+    taken = tuple(cell.cell_contents for cell in kernel.__closure__ or ())
+    version = hashlib.sha256(marshal.dumps(kernel.__code__, 2)).hexdigest()[:16]
+    return f"{name}@{version}{_describe(taken)}{_describe(kernel.__defaults__)}"
 
 
 def _operands(argument: Any) -> Iterator[Tensor | Value]:

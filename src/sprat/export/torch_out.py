@@ -9,6 +9,7 @@ import torch
 from sprat import nn
 from sprat.compiler import Shape
 from sprat.export import torch_modules as own
+from sprat.export.layers import rule_for
 from sprat.export.torch_table import BATCH_NORMS, PADS, TWINS, Twin, paired_weights
 from sprat.nn.conv import Conv
 
@@ -26,7 +27,7 @@ def _whole(layers: Any, shape: Shape, trainable: bool) -> torch.nn.Sequential:
     modules: list[torch.nn.Module] = []
     first = False
     for layer in layers:
-        twin = next((TWINS[kind] for kind in type(layer).__mro__ if kind in TWINS), None)
+        twin = rule_for(layer, TWINS)
         if twin is None:
             raise TypeError(f"The layer {type(layer).__name__} has no form in PyTorch.")
         axes = getattr(layer, "axes", len(shape) - 1)

@@ -1,5 +1,6 @@
 """A program in the making for a chain of layers, with what the layers need to add themselves."""
 
+import itertools
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
@@ -131,12 +132,12 @@ class Graph:
         self, kind: type[SomeLayer], wanted: Callable[[SomeLayer], bool], past: Passable = None
     ) -> SomeLayer | None:
         """Take over the next layer, if it is one that the current layer's kernel can do too."""
-        layer = next(
-            (layer for layer in self._following if layer.is_users or not (past and past(layer))), None
-        )
-        if isinstance(layer, kind) and not layer.is_users and wanted(layer):
-            self._following.remove(layer)
-            return layer
+        for layer in itertools.takewhile(_is_built_in, self._following):
+            if isinstance(layer, kind) and wanted(layer):
+                self._following.remove(layer)
+                return layer
+            if not (past and past(layer)):
+                break
         return None
 
     def lower(self, layer: Layer, x: Tensor) -> tuple[Tensor, Backward]:
@@ -169,3 +170,8 @@ class Graph:
     def samples_in(self, step: int) -> int:
         size = self.control[batches.SIZE]
         return min(size, self.control[batches.COUNT] - step * size)
+
+
+def _is_built_in(layer: Layer) -> bool:
+    """Whether it computes what its built-in class does, as opposed to a subclass with its own arithmetic."""
+    return not layer.is_users and type(layer).lower.__module__.startswith("sprat.")

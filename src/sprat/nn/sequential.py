@@ -43,6 +43,7 @@ class Sequential(Layer):
         self._extend(layers)
 
     def add(self, layer: Layer) -> "Sequential":
+        """Append a layer. Returns the model."""
         self._extend([layer])
         return self
 
