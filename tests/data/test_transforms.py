@@ -191,7 +191,7 @@ def test_the_trainers_kernel_gives_the_loaders_bits(options):
         (lambda: data.RandomCrop(0), (4, 4), "at least 1"),
         (lambda: data.RandomFlip, (4, 4), "not the class"),
         (lambda: lambda batch: None, (4,), "returned None"),
-        (data.RandomFlip, (3, 32, 32), "channels last"),
+        (data.RandomFlip, (3, 32, 32), "channels first"),
     ],
 )
 def test_a_transform_that_cannot_work_says_why(make, shape, message):

@@ -35,9 +35,9 @@ class _ImageTransform(Transform):
             raise ValueError(
                 f"{self} takes (height, width) or (height, width, channels) samples, not {shape}."
             )
-        if len(shape) == 3 and shape[0] in (1, 3) and min(shape[1:]) > 4:
+        if len(shape) == 3 and shape[0] in (1, 3) and min(shape[1:]) >= 16:
             raise ValueError(
-                f"{self} takes channels last, but samples of shape {shape} seem to have them first."
+                f"{self} has samples of shape {shape}, with the channels first. Channels come last."
             )
         if any(side + 2 * padding < needed for side, needed in zip(shape, window, strict=False)):
             raise ValueError(f"{self} does not fit in samples of shape {shape}. Channels come last.")
