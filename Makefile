@@ -23,8 +23,13 @@ lint: $(VENV)/.installed-test
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.training
 	$(BIN)/python -m benchmarks.predicting
+	$(BIN)/python -m benchmarks.everywhere
+	$(BIN)/python -m benchmarks.everywhere --avx2
 	$(BIN)/python -m benchmarks.startup
 	$(BIN)/python -m benchmarks.loading
+	$(BIN)/python -m benchmarks.reading
+	$(BIN)/python -m benchmarks.commands
+	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.firmware
 	$(BIN)/python -m benchmarks.grid_search
 

@@ -14,8 +14,9 @@ from stacks import force
 import sprat
 from sprat import data, nn
 from sprat.compiler import jit
+from sprat.compiler.c_syntax import HELPERS, INCLUDES
 from sprat.compiler.ir import Pointer
-from sprat.compiler.print_c import PRELUDE, print_c
+from sprat.compiler.print_c import print_c
 from sprat.compiler.target import SCALAR, host_target
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="no C compiler")
@@ -41,7 +42,8 @@ def both_ways(tmp_path, monkeypatch):
             return load(calls, target)
         functions = [call.trace(target, f"kernel{k}") for k, call in enumerate(calls)]
         source = tmp_path / f"{len(libraries)}.c"
-        source.write_text(PRELUDE + "".join(print_c(function) + entry(function) for function in functions))
+        kernels = [print_c(function) + entry(function) for function in functions]
+        source.write_text("\n".join([INCLUDES, *HELPERS.values(), *kernels]))
         flags = "-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-shared", "-fPIC"
         subprocess.run(["cc", *flags, source, "-o", source.with_suffix(".so"), "-lm"], check=True)
         libraries.append(ctypes.CDLL(source.with_suffix(".so")))

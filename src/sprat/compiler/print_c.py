@@ -10,10 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sprat.compiler.c_names import Axis, position_names, regions, result_name, variable_names
-from sprat.compiler.c_syntax import HELPERS, INCLUDES, c_list, c_literal, c_type
+from sprat.compiler.c_syntax import c_list, c_literal, c_type
 from sprat.compiler.ir import BOOL, COMPARISONS, F32, I32, I64, Function, Pointer, Value
-
-PRELUDE = f"{INCLUDES}\n{''.join(HELPERS.values())}"
 
 _NESTED = ("loop", "when", "repeat")
 _EFFECTS = ("store", "leave_unless", *_NESTED)
