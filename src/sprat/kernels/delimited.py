@@ -39,7 +39,8 @@ def split(
     """`marks` needs room for each byte, and `rows` for each line and one more. That one closes the last.
 
     `outcome` receives the number of rows, the fault if a quote is amiss, and its line. A quote is special
-    only at the start of a cell, so 5" is text. If `aligned`, any run of blanks is one separator.
+    only at the start of a cell, so 5" is text, and never in a comment.
+    If `aligned`, any run of blanks is one separator.
     """
     cell, row, line, resume = counter(0), counter(0), counter(0), counter(1)
     mark = separator.astype(U8)
@@ -68,9 +69,20 @@ def split(
                         rows[row.value, LINE] = line.value.astype(I32)
                 with when(char.equals(QUOTE)):
                     start = marks[cell.value].astype(I64)
-                    with when(_back(text, at - 1, start, _is_blank).equals(start)):
+                    opens = _back(text, at - 1, start, _is_blank).equals(start)
+                    first = marks[rows[row.value, FIRST_CELL]].astype(I64) + 1
+                    with when(opens & _starts_remark(text, first).equals(False)):
                         resume.value = _pass_quoted(outcome, text, at, size, line, separates)
     outcome[0] = row.value
+
+
+def _starts_remark(text: Tensor, at: Value) -> Value:
+    word = word_at(text, at)
+    hashed, slashed = (
+        first_bytes(word, constant(len(mark), I64)).equals(int.from_bytes(mark.rjust(8, b"\0"), "little"))
+        for mark in (b"# ", b"// ")
+    )
+    return hashed | slashed
 
 
 def _describe_row(row: Tensor, marks: Tensor, text: Tensor, cells: Value, separates: _Test) -> None:

@@ -119,7 +119,12 @@ def _signed(size: Value, is_negative: Value) -> Value:
 def _pass_padding(text: Tensor, at: Var, end: Value) -> Value:
     """Blanks, and a quote among them. Returns whether there was one."""
     has_quote = Var(at.value.differs(at.value))
-    with repeat(lambda: (at.value < end) & is_in(text[at.value], ' \t"')):
+
+    def is_padding() -> Value:
+        char = text[at.value]
+        return is_in(char, " \t") | (char.equals(QUOTE) & has_quote.value.equals(False))
+
+    with repeat(lambda: (at.value < end) & is_padding()):
         has_quote.value |= text[at.value].equals(QUOTE)
         at.value += 1
     return has_quote.value

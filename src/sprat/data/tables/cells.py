@@ -5,7 +5,9 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 MISSING_LABELS = frozenset({"", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "#N/A", "<NA>", "NaT"})
-MISSING_NUMBERS = frozenset({word.lower() for word in MISSING_LABELS} | {"none", "-", "--", ".", "-nan"})
+MISSING_NUMBERS = frozenset(
+    {word.lower() for word in MISSING_LABELS} | {"none", "-", "--", ".", "-nan", "+nan"}
+)
 
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 _PLAIN = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
@@ -19,6 +21,8 @@ _DATE_OR_TIME = re.compile(
 
 def tidy(cell: str) -> str:
     """Text without the differences that nobody sees."""
+    if cell.isascii() and "\x1b" not in cell:
+        return " ".join(cell.split())
     return " ".join(unicodedata.normalize("NFC", _COLOUR_CODE.sub("", cell)).split())
 
 
@@ -93,5 +97,5 @@ def _words_alone(name: str) -> str:
 
 
 def listing(items: Iterable[object], most: int = 12) -> str:
-    shown = [repr(item) for item in items]
+    shown = [text if len(text) <= 100 else text[:97] + "..." for text in map(repr, items)]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")

@@ -58,7 +58,7 @@ class Columns:
     def __init__(self, head: Head) -> None:
         self.where, self.names, self.has_header = head.where, head.layout.names, bool(head.layout.header)
         self.cells = dict(zip(self.names, head.columns, strict=True))
-        self._numbers = {name: _as_numbers(column) for name, column in self.cells.items()}
+        self._numbers: dict[str, Array | None] = {}
 
     def find(self, wanted: Any, role: str) -> str:
         """The column of that name, or of that number from 0 (from the end if negative)."""
@@ -89,10 +89,12 @@ class Columns:
 
     def numbers(self, name: str) -> Array | None:
         """The first values of a column of numbers, or None for a column of text."""
+        if name not in self._numbers:
+            self._numbers[name] = _as_numbers(self.cells[name])
         return self._numbers[name]
 
     def kind(self, name: str) -> Kind:
-        column, values = self.cells[name], self._numbers[name]
+        column, values = self.cells[name], self.numbers(name)
         if not column:
             return Kind.EMPTY
         parts = cells.words(name)
@@ -117,7 +119,7 @@ class Columns:
         return Kind.FREE_TEXT if distinct > max(len(column) // 2, 20) else Kind.CATEGORY
 
     def _is_time(self, name: str, parts: list[str]) -> bool:
-        values = self._numbers[name]
+        values = self.numbers(name)
         if values is None:
             return 2 * sum(map(cells.is_date_or_time, self.cells[name][:50])) > len(self.cells[name][:50])
         if "".join(parts).startswith(("timestamp", "datetime")) or {"date", "timestamp"}.intersection(parts):
@@ -147,7 +149,7 @@ class Columns:
             and not any(form.fullmatch(name) for form in _AXIS_FORMS[:2])
             and not MEASURES.intersection(cells.words(name))
             and rises(values)
-            and not any(rises(self._numbers[other]) and self._is_unnamed(other) for other in others)
+            and not any(rises(self.numbers(other)) and self._is_unnamed(other) for other in others)
         )
 
     def _is_unnamed(self, name: str) -> bool:
@@ -162,7 +164,7 @@ def _as_numbers(column: list[str]) -> Array | None:
     """A few strays leave a column numeric, so that they are reported and not made into categories."""
     try:
         if "_" not in "".join(column):
-            return np.array(column, np.float64)
+            return np.fromiter(map(float, column), np.float64, len(column))
     except ValueError:
         pass
     read = {cell: cells.number(cell) for cell in set(column)}

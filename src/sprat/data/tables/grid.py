@@ -33,6 +33,11 @@ class Grid(ABC):
     def moments(self, column: int) -> Array | None:
         """A column of ISO 8601 times as datetime64, if there is a quicker way than through its texts."""
 
-    def first_cells(self, column: int, count: int) -> list[str]:
-        codes, texts = self.texts(column, np.arange(min(count, len(self))))
-        return list(map([text.strip() for text in texts].__getitem__, codes.tolist()))
+    def first_cells(self, width: int, count: int) -> list[list[str]]:
+        """Of each column."""
+        rows = np.arange(min(count, len(self)))
+        return [spelt_out(*self.texts(column, rows)).tolist() for column in range(width)]
+
+
+def spelt_out(codes: Array, texts: list[str]) -> Array:
+    return np.array(list(map(str.strip, texts)), object).take(codes)

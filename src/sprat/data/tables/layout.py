@@ -13,6 +13,7 @@ from sprat.data.tables.options import ReadOptions
 
 COMMENT_MARKS = ("#", "//", "```")
 SPREADSHEET_ERROR = "#(N/A|[A-Z/0]+[!?])"
+SEPARATORS = "\t;|,"
 LINES_SEARCHED = 300
 ROWS_COMPARED = 24
 
@@ -30,10 +31,7 @@ class Row(NamedTuple):
     cells: list[str]
     used: int
     """The number of cells, without a trailing run of empty ones."""
-
-    @property
-    def is_comment(self) -> bool:
-        return starts_comment(self.cells[0])
+    is_comment: bool
 
 
 class Layout(NamedTuple):
@@ -61,6 +59,8 @@ def _split(lines: Sequence[str], separator: str) -> list[Row]:
     """The rows that are not empty."""
     if separator == " ":
         lines = [" ".join(line.split()) for line in lines]
+    if (size := sum(map(len, lines)) + len(lines)) > csv.field_size_limit():
+        csv.field_size_limit(size)
     reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
     rows, line = [], 0
     try:
@@ -69,7 +69,8 @@ def _split(lines: Sequence[str], separator: str) -> list[Row]:
             while used and is_void(cells[used - 1]):
                 used -= 1
             if used:
-                rows.append(Row(line, cells, used))
+                is_data = used > 1 and lines[line].startswith('"')  # a comment in quotes is one cell
+                rows.append(Row(line, cells, used, starts_comment(cells[0]) and not is_data))
             line = reader.line_num
     except csv.Error:  # an open quote ends the sample; reading the whole file reports it with its line
         pass
@@ -155,14 +156,15 @@ def _body(rows: list[Row]) -> list[Row]:
 def _separator(text: str, split: Callable[[str], list[Row]]) -> str:
     """The one that cuts rows evenly and leaves the most characters inside numbers."""
     scores: dict[str, tuple[int, int]] = {}
-    for separator in "\t;|, ":
+    for separator in SEPARATORS + " ":
         if separator not in text or (separator == " " and scores):
             continue
         rows = split(separator)
         if not (body := _body(rows)):
             continue
         widths = [len(row.cells) for row in body]
-        digits = sum(len(cell) for row in body for cell in row.cells if number(cell) is not None)
+        counts = Counter(itertools.chain.from_iterable(row.cells for row in body))
+        digits = sum(len(cell) * count for cell, count in counts.items() if number(cell) is not None)
         if 2 * sum(width > 1 for width in widths) >= len(body) and (digits or separator != " "):
             if separator == "," and _is_one_column(rows):
                 return ";"
@@ -180,12 +182,9 @@ def _is_one_column(rows: list[Row]) -> bool:
 
 
 def _numeric_columns(body: list[Row]) -> list[int]:
-    votes: Counter[int] = Counter()
-    for position, column in enumerate(itertools.zip_longest(*(row.cells for row in body), fillvalue="")):
-        for cell, count in Counter(column).items():
-            if not is_missing(cell):
-                votes[position] += -count if _is_word(cell) else count
-    return [position for position, vote in votes.items() if vote > 0]
+    vote = functools.cache(lambda cell: 0 if is_missing(cell) else -1 if _is_word(cell) else 1)
+    columns = itertools.zip_longest(*(row.cells for row in body), fillvalue="")
+    return [position for position, column in enumerate(columns) if sum(map(vote, column)) > 0]
 
 
 def _is_word(cell: str) -> bool:

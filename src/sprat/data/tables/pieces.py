@@ -12,7 +12,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from sprat.data.tables.grid import Grid
-from sprat.data.tables.layout import Layout, distinct_names, find_layout
+from sprat.data.tables.layout import SEPARATORS, Layout, distinct_names, find_layout
 from sprat.data.tables.options import ReadOptions
 from sprat.data.tables.origins import Origins
 from sprat.data.tables.paths import WORKBOOKS, Source
@@ -70,9 +70,8 @@ class Cutter:
         else:
             with closing(self._lines(0)) as found:
                 piece = self._text_piece([next(found)], strict=False)
-        columns = range(len(piece.layout.names))
-        grid = piece.open(columns)
-        return Head(source.name, piece.layout, [grid.first_cells(k, HEAD_ROWS) for k in columns])
+        width = len(piece.layout.names)
+        return Head(source.name, piece.layout, piece.open(range(width)).first_cells(width, HEAD_ROWS))
 
     def pieces(self) -> Iterator[Piece]:
         for is_typed, run in itertools.groupby(enumerate(self.sources), lambda each: each[1].is_typed):
@@ -98,7 +97,8 @@ class Cutter:
         """The layout, and the first lines of data."""
         options = self.options
         least = (options.skip or 0) + HEAD_LINES
-        text = read_lines(stream, HEAD_CHARACTERS, source.name, least).removeprefix("\ufeff")
+        separators = options.separator or SEPARATORS
+        text = read_lines(stream, HEAD_CHARACTERS, source.name, separators, least).removeprefix("\ufeff")
         text += "" if text.endswith("\n") else "\n"
         for (above, shape), layout in self._layouts.items():  # files from one logger start alike
             if text.startswith(above) and _shape(text, len(above), layout) == shape:
@@ -127,7 +127,7 @@ class Cutter:
                 length = int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))
                 yield _Lines(layout, index, line, length, content)
                 line += length
-                text = read_lines(stream, PIECE_CHARACTERS, source.name)
+                text = read_lines(stream, PIECE_CHARACTERS, source.name, layout.separator)
 
     def _typed_pieces(self, index: int, size: int | None = None) -> Iterator[Piece]:
         source = self.sources[index]

@@ -1,5 +1,6 @@
 """Reading all rows of all sources, with pieces parsed on other threads while the next is unpacked."""
 
+import itertools
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -91,9 +92,12 @@ class Scanner:
         return head._replace(columns=[self._present(column) for column in head.columns])
 
     def _present(self, column: list[str]) -> list[str]:
+        distinct = set(column)
+        if not self.missing and cells.MISSING_NUMBERS.isdisjoint(map(str.lower, distinct)):
+            return column
         absent = {
             cell
-            for cell in set(column)
+            for cell in distinct
             if cells.is_missing(cell) or (self.missing and cells.key(cell) in self.missing)
         }
         return [cell for cell in column if cell not in absent] if absent else column
@@ -117,6 +121,11 @@ class Scanner:
 
     def _blocks(self, plan: Plan) -> Iterator[Block]:
         parser, pieces = Parser(plan, self.options), self.cutter.pieces()
+        firsts = list(itertools.islice(pieces, 2))
+        if len(firsts) == 1:  # starting threads would take longer
+            yield parser(firsts[0])
+            return
+        pieces = itertools.chain(firsts, pieces)
         threads = min(usable_cpus(), MOST_THREADS)
         with ThreadPoolExecutor(threads) as parsers, ThreadPoolExecutor(1) as cutter:
 

@@ -19,7 +19,6 @@ else:
     from backports import zstd
 
 LONGEST_LINE = 1 << 21
-LONGEST_QUOTE = 1 << 18
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open, ".zst": zstd.open}
 
 
@@ -43,7 +42,7 @@ def open_text(path: Path, options: ReadOptions) -> Iterator[IO[str]]:
         raise ValueError(f"{path} is damaged, cut short or not a {packing} file: {error}") from None
 
 
-def read_lines(stream: IO[str], size: int, where: str, least_lines: int = 0) -> str:
+def read_lines(stream: IO[str], size: int, where: str, separators: str, least_lines: int = 0) -> str:
     """About `size` characters, or more for `least_lines`, up to a line end that is outside quotes."""
     parts = [stream.read(size)]
     if len(parts[0]) < size:
@@ -58,7 +57,23 @@ def read_lines(stream: IO[str], size: int, where: str, least_lines: int = 0) -> 
     missing = least_lines and least_lines - parts[0].count("\n")
     while next_line() and (missing := missing - 1) > 0:
         pass
-    quotes, extra = sum(part.count('"') for part in parts if '"' in part), 0
-    while quotes % 2 and extra < LONGEST_QUOTE and (line := next_line()):  # that of 5" disk never closes
-        quotes, extra = quotes + line.count('"'), extra + len(line)
+    parts[:] = ["".join(parts)]
+    is_open, extra = _ends_in_quotes(parts[0], separators, False), 0
+    while is_open and extra < LONGEST_LINE and (line := next_line()):
+        is_open, extra = _ends_in_quotes(line, separators, True), extra + len(line)
     return "".join(parts)
+
+
+def _ends_in_quotes(lines: str, separators: str, is_open: bool) -> bool:
+    """From the end: a quote at the start of a cell opens or closes, and after any other none is open."""
+    if '"' not in lines:
+        return is_open
+    lines, end, turns = "\n" + lines.replace('""', ""), None, False
+    while (end := lines.rfind('"', 0, end)) > 0:
+        before = end - 1
+        while lines[before] in " \t" and lines[before] not in separators:
+            before -= 1
+        if lines[before] not in separators + "\n":
+            return turns
+        turns = not turns
+    return is_open != turns

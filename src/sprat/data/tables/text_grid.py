@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from sprat.arrays import Array
 from sprat.compiler import ANY, F64, I32, I64, U8, U64, Routine, integer, slot
-from sprat.data.tables.grid import Grid
+from sprat.data.tables.grid import Grid, spelt_out
 from sprat.data.tables.layout import COMMENT_MARKS, Layout, starts_comment
 from sprat.data.tables.origins import Origins
 from sprat.kernels import delimited, numerals
@@ -20,6 +20,7 @@ from sprat.kernels.delimited import FIRST_CELL, INITIAL, LINE, USED_CELLS
 DATA, EMPTY, COMMENT, HEADER, TOTAL, SHORT, LONG = range(7)
 TOTALS = {form for word in ("total", "totals", "sum", "grand total") for form in (word.upper(), word.title())}
 
+_MOST_CHECKED = 100
 _POWERS = np.array([float(f"1e{power}") for power in range(numerals.MOST_POWER + 1)])
 _QUOTED = re.compile(r'[ \t]*"(.*)"[ \t]*', re.DOTALL)
 _QUOTE_FAULTS = {
@@ -47,7 +48,7 @@ class TextGrid(Grid):
         states = self._states(rows)
         if not strict:
             states[states == LONG], states[states == SHORT] = DATA, EMPTY
-        self.notes = self._checked(states, rows[:-1, LINE])
+        self.notes = self._checked(states, rows[:-1, LINE]) + self._swallowed(rows)
         kept = states == DATA
         chosen = slice(-1) if kept.all() else np.flatnonzero(kept)
         self._rows = np.ascontiguousarray(rows[chosen, FIRST_CELL])
@@ -66,6 +67,10 @@ class TextGrid(Grid):
     def texts(self, column: int, rows: Array | None = None) -> tuple[Array, list[str]]:
         return self._texts(self._rows if rows is None else self._rows[rows], column)
 
+    def first_cells(self, width: int, count: int) -> list[list[str]]:
+        cells = np.add.outer(np.arange(width, dtype=np.int32), self._rows[:count])
+        return list(spelt_out(*self._texts(cells.ravel(), 0)).reshape(cells.shape).tolist())
+
     def moments(self, column: int) -> Array | None:
         """Times such as 2024-01-31T10:15:02.5 as two cells: a minute, which many rows share, and a number."""
         starts, ends = self._marks[self._rows + column], self._marks[self._rows + column + 1]
@@ -79,7 +84,8 @@ class TextGrid(Grid):
         if not (np.abs(seconds) < 61).all():
             return None
         with contextlib.suppress(ValueError):
-            return np.array(minutes, "M8[us]").take(codes) + np.rint(seconds * 1e6).astype("m8[us]")
+            whole = np.array(minutes, "M8[us]").take(codes)
+            return np.asarray(whole + np.rint(seconds * 1e6).astype("m8[us]"))
         return None
 
     def _texts(self, firsts: Array, column: int) -> tuple[Array, list[str]]:
@@ -122,7 +128,8 @@ class TextGrid(Grid):
         states[having(doubtful, 0, TOTALS.__contains__)] = TOTAL
         states[used > len(layout.names)] = LONG
         states[widths < len(layout.names)] = SHORT
-        states[having(doubtful, 0, lambda cell: cell.startswith(("# ", "// ", "```")))] = COMMENT
+        bare = doubtful[self._text[self._marks[firsts[doubtful]] + 1] != delimited.QUOTE]
+        states[having(bare, 0, lambda cell: cell.startswith(("# ", "// ", "```")))] = COMMENT
         states[having(doubtful[used[doubtful] == 1], 0, starts_comment)] = COMMENT
         if layout.header:
             for column, name in enumerate(layout.header[:4]):
@@ -149,6 +156,21 @@ class TextGrid(Grid):
             else:
                 states[totals] = DATA
         return notes
+
+    def _swallowed(self, rows: Array) -> list[str]:
+        """Two stray quotes, such as ditto marks, make one cell of the rows between them."""
+        if rows[-1, LINE] == len(rows) - 1:
+            return []
+        between = len(self._layout.names) - 1
+        for row in np.flatnonzero(np.diff(rows[:, LINE]) > 1)[:_MOST_CHECKED]:
+            start, end = self._marks[rows[row : row + 2, FIRST_CELL]]
+            lines = self._text[start + 1 : end].tobytes().split(b"\n")
+            if between and all(line.count(self._separator) == between for line in lines):
+                return [
+                    f"Lines that look like rows count as one cell in {self._lines.place(rows[row, LINE])}, "
+                    "as they lie between quotes. If they are rows, remove the quotes."
+                ]
+        return []
 
 
 def _unquoted(cell: str) -> str:

@@ -37,9 +37,11 @@ class Frame:
 
 
 def _column(series: Any) -> Column:
-    if str(series.dtype).lower().startswith("datetime"):
+    kind = str(series.dtype).lower()
+    if kind.startswith("datetime"):
         return np.asarray(series, "datetime64[ns]"), None  # in UTC
-    if np.asarray(series.head(1)).dtype.kind in "fium" and (cells := np.asarray(series)).dtype != object:
+    may_be_numbers = kind != "string" and np.asarray(series.head(1)).dtype.kind in "fium"
+    if may_be_numbers and (cells := np.asarray(series)).dtype != object:
         return (cells / np.timedelta64(1, "s") if cells.dtype.kind == "m" else cells), None
     try:
         if hasattr(series, "factorize"):
