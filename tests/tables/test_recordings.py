@@ -212,6 +212,14 @@ def test_train_val_and_test_folders_are_honoured(write, tmp_path):
     assert [firsts(part) for part in (*rest.split(), test)] == [[0], [1], [2]]
 
 
+def test_takes_of_two_classes_in_a_folder_named_as_one(write, tmp_path):
+    for name in "old/walk/1", "old/run/1", "run/walk_3", "run/run_3", "walk/run_1", "walk/run_2":
+        write("x,y\n0.5,1.5\n2.5,0.5\n", f"{name}.csv")
+    schema = read_recordings(tmp_path / "old").schema
+    assert names(read_like(schema, tmp_path / "run", labels=True)) == ["run", "walk"]
+    assert names(read_like(schema, tmp_path / "walk", labels=True)) == ["walk", "walk"]
+
+
 def test_reading_again(write, tmp_path):
     import pandas as pd
 

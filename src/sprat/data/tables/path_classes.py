@@ -72,10 +72,10 @@ def _by_row(names: list[str], origins: Origins, count: int) -> Text:
 def _known_names(sources: list[Source], known: set[str]) -> list[str]:
     """The first way of naming that gives only known classes. One class's folder may be given alone."""
     outer, inner = list(map(class_from_path, sources)), list(map(_inner_name, sources))
-    ways = [outer, inner]
-    if not sources[0].folders:
-        ways.insert(0 if "".join(outer).isdigit() else 1, [s.content.absolute().parent.name for s in sources])
-    ways.append(list(map(_stem, inner)))
+    ways = [outer, inner, stems := list(map(_stem, inner))]
+    if not sources[0].folders:  # run/walk_3.csv beside run/run_3.csv are takes of two classes
+        place = 0 if "".join(outer).isdigit() else 3 if len(set(map(cells.key, stems))) > 1 else 1
+        ways.insert(place, [s.content.absolute().parent.name for s in sources])
     return next((names for names in ways if known.issuperset(map(cells.key, set(names)))), outer)
 
 
