@@ -17,6 +17,7 @@ from sprat.data.tables.cells import key, listing
 from sprat.data.tables.paths import PART_NAMES, find_sources
 from sprat.samples import storage_of
 from sprat.tasks.sources import SCHEMA_VERSION, format_of, part_folders, read_parts
+from sprat.tasks.stored_schema import checked_schema
 
 if TYPE_CHECKING:
     from sprat.nn import Sequential
@@ -37,10 +38,10 @@ def schema_of(model: "Sequential") -> Schema:
 
     if not isinstance(model, Sequential):
         raise TypeError(f"The model must be an nn.Sequential, not {type(model).__name__}. Use sprat.load.")
+    if not isinstance(model.metadata, dict):
+        raise ValueError(f"The model's metadata must be a dict, not {type(model.metadata).__name__}.")
     if schema := model.metadata.get("data"):
-        if not isinstance(schema, dict) or not {"version", "kind", "sample_shape"} <= schema.keys():
-            raise ValueError('The model\'s metadata["data"] is not a description of data by Sprat.')
-        return schema
+        return checked_schema(schema, SCHEMA_VERSION)
     if model.input_shape is None:
         raise ValueError("The model has no input_shape, so its data is unknown. Train it first.")
     return {
@@ -85,8 +86,6 @@ def read_as(
         )
     if path is None or form == "rows":
         return read_like(schema, source, labels=labels, **options)
-    if schema["version"] > SCHEMA_VERSION:
-        raise ValueError(f"The data is described in format {schema['version']}, which needs a newer Sprat.")
     for name in options:
         raise ValueError(f"{path} is no table, so {name}= does not apply.")
     if form == "images":
