@@ -2,16 +2,20 @@ import numpy as np
 import pandas as pd
 from tasks.made_up import AXES, table_rows, write_csv, write_log
 
+from sprat.tasks import recipes
 
-def test_raw_adc_counts_are_not_turned_about_zero(cli):
-    frame = pd.read_csv(write_log("log.csv", range(5)))
+
+def test_raw_adc_counts_are_not_turned_about_zero(cli, monkeypatch):
+    frame = pd.read_csv(write_log("log.csv", range(10)))
     frame[AXES] = (frame[AXES] * 100 + 32768).round()
     frame.to_csv("counts.csv", index=False)
     options = "--group", "subject", "--window", 16, "--json", "--epochs"
     facts = cli("train", "counts.csv", *options, 20).json
-    assert facts["accuracy"] > 0.9
+    assert facts["accuracy"] > 0.95
     assert facts["recipe"]["rotation"] == 0
     assert cli("train", "log.csv", *options, 1).json["recipe"]["rotation"] == 30
+    monkeypatch.setattr(recipes, "_MOST_OFFSET", np.inf)
+    assert cli("train", "counts.csv", *options, 20).json["accuracy"] < 0.7
 
 
 def test_copies_among_arrays_stay_on_one_side(cli):
