@@ -194,6 +194,16 @@ def test_a_header_with_other_sizes_does_not_compile(tmp_path):
         run_here("gcc", tmp_path, "-fsyntax-only", "net.c")
 
 
+def test_a_header_for_other_inputs_of_equal_size_does_not_compile(tmp_path):
+    model = nn.MLP([2, 2])
+    model.metadata["input"] = {"names": ["x", "y"]}
+    sprat.export_c(model, tmp_path, name="net")
+    model.metadata["input"] = {"names": ["y", "x"]}
+    (tmp_path / "net.h").write_text(sprat.export_c(model, None, name="net").header)
+    with pytest.raises(RuntimeError, match="different exports"):
+        run_here("gcc", tmp_path, "-fsyntax-only", "net.c")
+
+
 def test_outputs_stay_those_of_the_exported_weights():
     model, x = build("mlp")
     export, wanted = sprat.export_c(model, None, name="net"), model.predict_proba(x)

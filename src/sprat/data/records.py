@@ -87,6 +87,7 @@ def read_image(images_path: PathLike, image_idx: int, record_floats: int) -> Arr
 
 
 def read_label(labels_path: PathLike, image_idx: int) -> int:
+    """The class number of one record."""
     return int(_read_record(labels_path, image_idx, LABEL, 1)[0])
 
 

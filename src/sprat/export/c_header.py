@@ -62,15 +62,8 @@ def header(
     n_classes: int,
     more: str,
 ) -> tuple[str, str]:
-    """The header, and lines for the source that refuse another export's, whose arena may be too small."""
+    """The header, and lines for the source that refuse any header with other sizes, inputs or ranges."""
     upper, output = name.upper(), prediction.output.shape[1:-1]
-    sizes = prediction.input.size, prediction.output.size, n_classes, arena_bytes, more
-    checksum = f"{zlib.crc32(repr(sizes).encode()):#x}u"
-    guard = f"""\
-#if {upper}_INTERFACE != {checksum}
-#error "{name}.h and {name}.c come from different exports. Copy both files again."
-#endif
-"""
     text = f"""\
 {comment(f"{BANNER}: the model {name}.", facts, *_describe_input(model, prediction))}\
 #ifndef {upper}_MODEL_H
@@ -86,7 +79,7 @@ extern "C" {{
 #define {upper}_OUTPUT_SIZE {prediction.output.size} /* floats in one output */
 #define {upper}_CLASS_COUNT {n_classes} /* names in {name}_classes */
 #define {upper}_ARENA_BYTES {arena_bytes} /* exact; the caller supplies it, aligned to 16 bytes */
-#define {upper}_INTERFACE {checksum} /* {name}.c checks that this header is its own */
+#define {upper}_INTERFACE \0 /* {name}.c checks that this header is its own */
 
 /* {"The names of the classes, in UTF-8" if n_classes else "One empty name, as regression has no classes"}. */
 extern const char *const {name}_classes[];
@@ -103,7 +96,13 @@ int {name}_selftest(void *arena);
 
 #endif
 """
-    return text, guard
+    checksum = f"{zlib.crc32(text.encode()):#x}u"
+    guard = f"""\
+#if {upper}_INTERFACE != {checksum}
+#error "{name}.h and {name}.c come from different exports. Copy both files again."
+#endif
+"""
+    return text.replace("\0", checksum), guard
 
 
 _MEMORY = (

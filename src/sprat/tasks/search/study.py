@@ -44,6 +44,8 @@ class Trial:
 
 @dataclass(frozen=True)
 class Search:
+    """What a search found: the best model within the budget, its C, and every trial."""
+
     model: Sequential = field(repr=False)
     """The best recipe, trained on the whole training part."""
     export: CExport = field(repr=False)
