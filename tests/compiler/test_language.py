@@ -10,7 +10,7 @@ from stacks import force
 import sprat
 from sprat import nn
 from sprat.compiler import ANY, I64, STEP, Call, Routine, each, jit, loop, runtime, slot, wrap
-from sprat.compiler.codegen import assembly
+from sprat.compiler.jit import assembly
 from sprat.compiler.memory import Buffer, place
 from sprat.compiler.target import AVX512, NEON, SCALAR, host_target
 from sprat.kernels import maths

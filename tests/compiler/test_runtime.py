@@ -127,9 +127,8 @@ def test_a_thread_that_outlives_the_main_one_can_compile(tmp_path):
 
 
 def test_a_missing_blocked_or_damaged_cache_changes_nothing(tmp_path):
-    counting = (
-        "import sprat.compiler.codegen as c; m = c._module; n = []; c._module = lambda f: n.append(f) or m(f)"
-    )
+    counting = "from sprat.compiler import codegen as c; p, n = c.prepared, []"
+    counting += "; c.prepared = lambda function: n.append(function) or p(function)"
     code, folder = f"{counting}; print(train(), len(n))", tmp_path / "new/cache"
     bits, compiled = python(code, SPRAT_CACHE=str(folder))
     assert int(compiled) > 10 and python(code, SPRAT_CACHE=str(folder)) == [bits, "0"]

@@ -1,13 +1,18 @@
+import collections
 import contextlib
+import dataclasses
+import functools
 import random
 import sqlite3
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from sprat.data.shared_state import has_shared_state
+from sprat import nn
+from sprat.data.shared_state import generators, has_shared_state, open_file
 
 
 def log():
@@ -37,3 +42,40 @@ def test_generators_are_found(draw):
 
 def test_plain_computing_and_waiting_may_use_threads():
     assert not has_shared_state(Calls(lambda: (time.sleep(0), np.fft.rfft(np.ones(8)))))
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    part: object
+
+
+def with_keyword_default(part):
+    return lambda *, part=part: part
+
+
+@pytest.mark.parametrize(
+    "hidden",
+    [
+        Slotted,
+        lambda part: functools.partial(print, part),
+        with_keyword_default,
+        lambda part: [*[{"box": [number]} for number in range(20_000)], [[[part]]]],
+        lambda part: np.array([None, Slotted(part)]),
+        lambda part: collections.deque([part]),
+    ],
+)
+def test_files_and_generators_are_found_wherever_they_are_held(hidden):
+    rng = np.random.default_rng(0)
+    with Path(__file__).open() as file:
+        assert has_shared_state(Slotted(hidden(file))) and open_file(Slotted(hidden(file))) is not None
+    assert any(found is rng for found in generators(Slotted(hidden(rng))))
+    assert not has_shared_state(Slotted(hidden(7)))
+
+
+def test_objects_that_answer_for_any_attribute_are_searched_too(tmp_path):
+    np.savez(tmp_path / "a.npz", x=np.ones(3))
+    with np.load(tmp_path / "a.npz") as arrays:
+        assert open_file(Slotted(arrays)) is not None
+    teacher = nn.MLP([600, 900, 3])
+    teacher.predict(np.ones((1, 600)))
+    assert open_file(Slotted(teacher)) is None

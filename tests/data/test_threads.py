@@ -16,7 +16,7 @@ class Source:
         return self.count
 
     def __getitem__(self, index):
-        self.callers.add(threading.current_thread())
+        self.callers.add(threading.get_ident())
         return self.load(index)
 
 
@@ -51,7 +51,7 @@ def test_a_data_set_with_an_open_file_stays_on_the_calling_thread(tmp_path):
     with contextlib.ExitStack() as stack:
         batches = list(data.DataLoader(data.Subset(source, range(32)), 2))
     assert np.concatenate(batches).tolist() == list(range(32))
-    assert source.callers == {threading.current_thread()}
+    assert source.callers == {threading.get_ident()}
 
 
 @pytest.mark.parametrize("threads", [1, 3])
@@ -104,7 +104,7 @@ def test_threads_that_are_slower_are_given_up():
     loader = data.DataLoader(source, 1)
     assert np.concatenate(list(loader)).tolist() == list(range(40)) and len(source.callers) > 1
     source.callers.clear()
-    assert len(list(loader)) == 40 and source.callers == {threading.current_thread()}
+    assert len(list(loader)) == 40 and source.callers == {threading.get_ident()}
 
 
 def test_an_exception_while_threads_are_on_trial_follows_the_batches_before():

@@ -50,7 +50,7 @@ def test_saved_and_pickled_models_give_the_same_bits(name, tmp_path):
 @pytest.mark.parametrize("name", ["Sigmoid", "Tanh", "GELU", "SiLU", "Softmax"])
 def test_activations_hold_far_from_zero(name):
     model = nn.Sequential(*LAYERS[name][0]())
-    x = np.array([[-1e6, -200, -88, -20, -1e-4, 0, 1e-20, 3, 20, 89, 200, 1e6]], np.float32)
+    x = np.array([[-1e6, -200, -88, -20, -1e-4, 0, 1e-20, 3, 20, 89, 200, 1e6, 1e18]], np.float32)
     np.testing.assert_allclose(model.forward(x), Twin(model)(x).numpy(), rtol=1e-5, atol=1e-19)
     inputs = torch.tensor(x, dtype=torch.float64, requires_grad=True)
     Twin(model)(inputs).sum().backward()

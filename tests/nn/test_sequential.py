@@ -10,6 +10,7 @@ import pytest
 import torch
 from reference import Twin, assert_close, assert_passes_agree, randomise
 
+import sprat
 from benchmarks.workloads import autoencoder, ds_cnn, mobilenet, resnet8
 from sprat import data, nn
 from sprat.nn.summary import count_parameters
@@ -80,6 +81,14 @@ def test_backward_is_for_the_last_forward_whatever_came_between():
         model.backward(dy[:4])
     with pytest.raises(ValueError, match="needs a forward"):
         mlp().backward(dy)
+
+
+def test_backward_refuses_a_forward_pass_with_older_weights():
+    model = mlp()
+    dy = model.forward(X[:5])
+    sprat.Trainer(model, sprat.SGD(1.0)).step(X[:5], np.zeros(5, int))
+    with pytest.raises(ValueError, match="no training step in between"):
+        model.backward(dy)
 
 
 def test_a_batch_too_large_to_keep_is_run_again_for_backward():

@@ -36,7 +36,7 @@ def object_code(functions: Iterable[Function]) -> list[bytes]:
 
     try:
         for count, function in enumerate(functions, 1):
-            jobs.put((count, _module(function), function.target))
+            jobs.put((count, prepared(function), function.target))
             if len(threads) + 1 < min(count, usable_cpus(), _MOST_THREADS):
                 threads.append(threading.Thread(target=work))
                 threads[-1].start()
@@ -49,11 +49,6 @@ def object_code(functions: Iterable[Function]) -> list[bytes]:
     return [codes[number] for number in range(1, count + 1)]
 
 
-def assembly(function: Function) -> str:
-    """The kernel as its target's assembly. The target need not be this CPU."""
-    return str(_machine(function.target).emit_assembly(_module(function)))
-
-
 def new_machine(target: Target) -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
@@ -62,11 +57,11 @@ def new_machine(target: Target) -> Any:
     )
 
 
-_machine = functools.cache(new_machine)
+shared_machine = functools.cache(new_machine)
 
 
-def _module(function: Function) -> Any:
-    machine = _machine(function.target)
+def prepared(function: Function) -> Any:
+    machine = shared_machine(function.target)
     module = llvm.parse_assembly(print_llvm(function), llvm.create_context())
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     # Kernels arrive tiled and vectorised. All that is left is to put their variables in registers.

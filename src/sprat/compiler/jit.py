@@ -54,6 +54,11 @@ def load(calls: Sequence[Call], target: Target) -> list[Code]:
         return codes
 
 
+def assembly(function: Function) -> str:
+    """The kernel as its target's assembly. The target need not be this CPU."""
+    return str(codegen.shared_machine(function.target).emit_assembly(codegen.prepared(function)))
+
+
 def _object_files(calls: Sequence[Call], target: Target) -> list[tuple[str, int, bytes]]:
     """For each call: its code's name, the workspace that it needs, and the code."""
     keys = [_key(call, target) for call in calls]

@@ -1,6 +1,7 @@
 """What threads or processes would share inside a user's data set: open files and random generators."""
 
 import contextlib
+import gc
 import inspect
 import io
 import itertools
@@ -9,14 +10,13 @@ import random
 import socket
 import sys
 import types
-from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-_MOST_PARTS = 64  # of one container
-_MOST_OBJECTS = 5000
+_PLAIN = {str, bytes, int, float, bool, type(None)}
+_CONTAINERS = {dict, list, tuple, set}
 
 
 def has_shared_state(dataset: object) -> bool:
@@ -31,8 +31,9 @@ def has_shared_state(dataset: object) -> bool:
 def open_file(dataset: object) -> Any:
     """A file or socket that the data set reads, and whose position forked processes would share."""
     for part in _reachable(dataset):
+        kind = type(part)
         with contextlib.suppress(OSError, ValueError):  # it is closed, or lies in memory
-            is_read = isinstance(part, socket.socket) or (isinstance(part, io.IOBase) and part.readable())
+            is_read = issubclass(kind, socket.socket) or (issubclass(kind, io.IOBase) and part.readable())
             if is_read and part.fileno() >= 0:
                 return part
     return None
@@ -66,33 +67,34 @@ def _can_close(part: object) -> bool:
 
 def _is_generator(part: object) -> bool:
     kinds = np.random.Generator, np.random.RandomState, random.Random
-    return isinstance(part, kinds) or hasattr(type(part), "manual_seed")
+    return issubclass(type(part), kinds) or hasattr(type(part), "manual_seed")
 
 
 def _reachable(dataset: object) -> Iterator[Any]:
-    """Follows attributes, containers, and the variables that the data set's own code names."""
-    seen, waiting = {id(dataset): dataset}, deque([dataset])
-    while waiting and len(seen) < _MOST_OBJECTS:
-        for part in _parts(waiting.popleft()):
-            if id(part) not in seen:
-                seen[id(part)] = part
-                waiting.append(part)
-                yield part
+    """Follows all that objects hold, and the variables that the data set's own code names."""
+    seen, level = {id(dataset): dataset}, [dataset]
+    while level:
+        containers = [holder for holder in level if type(holder) in _CONTAINERS]
+        others = (part for holder in level if type(holder) not in _CONTAINERS for part in _parts(holder))
+        parts = itertools.chain(gc.get_referents(*containers), others)
+        found = {id(part): part for part in parts if type(part) not in _PLAIN and id(part) not in seen}
+        seen |= found
+        level = list(found.values())
+        yield from (part for part in level if type(part) not in _CONTAINERS)
 
 
-def _parts(holder: object) -> Iterable[object]:
-    if isinstance(holder, dict | list | tuple):
-        return itertools.islice(holder.values() if isinstance(holder, dict) else holder, _MOST_PARTS)
-    if isinstance(holder, types.MethodType | types.BuiltinMethodType):
-        return holder.__self__, getattr(holder, "__func__", None)
-    if isinstance(holder, types.FunctionType):
-        return _variables(holder) if _is_users(holder) else ()
-    if isinstance(holder, type):
-        members = (item for kind in holder.__mro__ if _is_users(kind) for item in vars(kind).items())
+def _parts(holder: Any) -> Iterable[object]:
+    kind = type(holder)  # a proxy may answer `isinstance` with code of its own
+    if kind is types.FunctionType:
+        return _variables(holder) if _is_users(holder) else holder.__closure__ or ()
+    if issubclass(kind, type):
+        members = (item for base in holder.__mro__ if _is_users(base) for item in vars(base).items())
         return (member for name, member in members if name != "__init__")
-    if isinstance(holder, types.ModuleType | np.ndarray):
+    if issubclass(kind, np.ndarray):
+        return holder.flat if holder.dtype == object else ()
+    if issubclass(kind, types.ModuleType | types.FrameType):
         return ()
-    return *getattr(holder, "__dict__", {}).values(), type(holder)
+    return *gc.get_referents(holder), kind
 
 
 def _variables(function: types.FunctionType) -> Iterator[object]:
@@ -102,10 +104,7 @@ def _variables(function: types.FunctionType) -> Iterator[object]:
         if isinstance(value, types.ModuleType):
             members = [vars(value)[name] for name in sorted(names & vars(value).keys())]
             found += [member for member in members if not any(member is known for known in found)]
-    yield from (*found, *(function.__defaults__ or ()))
-    for cell in function.__closure__ or ():
-        with contextlib.suppress(ValueError):  # a variable that is not assigned yet
-            yield cell.cell_contents
+    yield from (*found, function.__defaults__, function.__kwdefaults__, function.__closure__)
 
 
 def _names(code: types.CodeType) -> Iterator[str]:

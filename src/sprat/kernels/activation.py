@@ -91,8 +91,8 @@ class Gated(Activation):
 
     def chain(self, dy: Value, x: Value, y: Value) -> Value:
         gate = where(abs(x) > 1e-20, y / x, 0.5)  # in a third of the time that the sigmoid takes
-        slope = y * fma(x * x, 3 * self.cubic, self.linear) if self.cubic else y
-        return dy * fma(slope, 1.0 - gate, gate)
+        inner_slope = fma(x * x, 3 * self.cubic, self.linear) if self.cubic else 1.0
+        return dy * fma(y * (1.0 - gate), inner_slope, gate)
 
 
 @dataclass(frozen=True)

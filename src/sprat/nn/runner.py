@@ -99,8 +99,14 @@ class Runner:
             if isinstance(self._last, np.ndarray):
                 self._record(self._tape(Field(self._last), False), self._last)
             if not isinstance(self._last, Tape):
-                raise ValueError("backward needs a forward pass just before it.")
+                raise ValueError(
+                    "backward needs a forward pass just before it, with no training step in between."
+                )
             return self._last.backward(as_numbers(grad_out, "grad_out"))
+
+    def forget_forward(self) -> None:
+        """Its activations would not go with weights that have changed since."""
+        self._last = None
 
     def whole(self) -> Sequence[Layer]:
         return self._native

@@ -77,6 +77,7 @@ class Stepper:
     def _load(self, step: TrainingStep, optimizer: Optimizer, x: Array, y: Array, first_step: int) -> int:
         """Returns the number of updates before the program's step 0."""
         self._last = step
+        self.model._runner.forget_forward()
         if (numbers := optimizer.lowered[1]) is not step.written:
             step.settings[: len(numbers)] = step.written = numbers
         step.executable.bind(step.source, x)

@@ -44,6 +44,7 @@ class _Lines(NamedTuple):
     first: int
     length: int
     content: bytes
+    goes_on: bool  # whether the file has more rows
 
 
 class Head(NamedTuple):
@@ -83,10 +84,12 @@ class Cutter:
                 )
 
     def _text_piece(self, batch: list[_Lines], strict: bool = True) -> Piece:
-        layouts, files, firsts, lengths, parts = zip(*batch, strict=True)
+        layouts, files, firsts, lengths, parts, going_on = zip(*batch, strict=True)
         lines = Origins(self.sources, np.cumsum(lengths) - lengths, np.array(files), np.array(firsts))
         where, layout = self.sources[files[0]].name, layouts[0]
-        return Piece(where, layout, lambda _: TextGrid(parts, sum(lengths), lines, layout, strict))
+        return Piece(
+            where, layout, lambda _: TextGrid(parts, sum(lengths), lines, layout, strict, going_on[-1])
+        )
 
     def _open(self, path: Path) -> AbstractContextManager[IO[str]]:
         if path.suffix.lower() in WORKBOOKS:
@@ -125,9 +128,9 @@ class Cutter:
             while text:
                 content = _whole_lines(text).encode()
                 length = int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))
-                yield _Lines(layout, index, line, length, content)
-                line += length
                 text = read_lines(stream, PIECE_CHARACTERS, source.name, layout.separator)
+                yield _Lines(layout, index, line, length, content, bool(text) and not text.isspace())
+                line += length
 
     def _typed_pieces(self, index: int, size: int | None = None) -> Iterator[Piece]:
         source = self.sources[index]

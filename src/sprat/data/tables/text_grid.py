@@ -32,9 +32,15 @@ _BYTES, _CELLS, _WORDS, _NUMBER = slot((ANY,), U8), slot((ANY,), I32), slot((ANY
 
 class TextGrid(Grid):
     def __init__(
-        self, parts: Sequence[bytes], count: int, lines: Origins, layout: Layout, strict: bool
+        self,
+        parts: Sequence[bytes],
+        count: int,
+        lines: Origins,
+        layout: Layout,
+        strict: bool,
+        goes_on: bool = False,
     ) -> None:
-        """`parts` hold `count` whole lines, which came from `lines`.
+        """`parts` hold `count` whole lines, which came from `lines`. The last one's file `goes_on` or ends.
 
         A row of another length is refused if `strict`. Else it is left out if short, and kept if long.
         """
@@ -48,7 +54,7 @@ class TextGrid(Grid):
         states = self._states(rows)
         if not strict:
             states[states == LONG], states[states == SHORT] = DATA, EMPTY
-        self.notes = self._checked(states, rows[:-1, LINE]) + self._swallowed(rows)
+        self.notes = self._checked(states, rows[:-1, LINE], goes_on) + self._swallowed(rows)
         kept = states == DATA
         chosen = slice(-1) if kept.all() else np.flatnonzero(kept)
         self._rows = np.ascontiguousarray(rows[chosen, FIRST_CELL])
@@ -138,7 +144,7 @@ class TextGrid(Grid):
         states[used == 0] = EMPTY
         return states
 
-    def _checked(self, states: Array, lines: Array) -> list[str]:
+    def _checked(self, states: Array, lines: Array, goes_on: bool) -> list[str]:
         """Refuses rows of another length, and keeps 'Total' as data unless it ends its file."""
         place = self._lines.place
         for row in np.flatnonzero(states >= SHORT)[:1]:
@@ -151,7 +157,7 @@ class TextGrid(Grid):
         if len(totals := np.flatnonzero(states == TOTAL)):
             filled = np.flatnonzero((states != EMPTY) & (states != COMMENT))
             last = filled[np.diff(self._lines.locate(lines[filled])[0], append=-1) != 0]
-            if np.isin(totals, last).all():
+            if np.isin(totals, last[:-1] if goes_on else last).all():
                 notes.append(f"Left out the totals in {place(lines[totals[0]])}.")
             else:
                 states[totals] = DATA
