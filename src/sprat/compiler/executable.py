@@ -46,9 +46,11 @@ class Executable:
         """Point a slot at an array, which the caller has checked against what the kernels will touch."""
         external = slot.base
         self._bound[external] = array
-        address = external.address = address_of(array)
-        for words, index, offset in self._uses[external]:
-            words[index] = address + offset
+        # A word that is written must travel to the other cores again, even if it is the same.
+        if (address := address_of(array)) != external.address:
+            external.address = address
+            for words, index, offset in self._uses[external]:
+                words[index] = address + offset
 
     def release(self) -> None:
         """Let go of the slots' arrays. Bind others before the next run."""

@@ -24,6 +24,7 @@ from sprat.compiler.tensor import ANY
 _SHORT_STEP_SECONDS = 5e-4
 _STRETCHES, _STRETCH_SECONDS = 3, 1.5e-4  # of a trial
 _SECONDS_BETWEEN_TRIALS = 0.03
+_WAKING_SECONDS = 1e-3  # for sleeping helpers to wake and fill their caches
 
 
 @functools.cache
@@ -94,8 +95,8 @@ class _SharedRun:
         self.alone, self.lead = alone, _entry(runtime.lead, _team.state, table)
         self.prefers_alone = False
         self.usual: deque[float] = deque(maxlen=_STRETCHES)  # seconds a step, of late
-        self.trial: list[float] | None = None
-        self.next_trial = 0.0
+        self.trial: deque[float] | None = None
+        self.next_trial = self.trial_end = 0.0
 
     def run(self, stop: int) -> None:
         words = self.words
@@ -116,8 +117,11 @@ class _SharedRun:
             if len(self.usual) == _STRETCHES and (
                 self.prefers_alone or min(self.usual) < _SHORT_STEP_SECONDS
             ):
-                self.trial = []
-        elif len(self.trial) == _STRETCHES:  # the first ones wake the threads and fill their caches
+                self.trial, self.trial_end = (
+                    deque(maxlen=_STRETCHES),
+                    now + _WAKING_SECONDS * self.prefers_alone,
+                )
+        elif len(self.trial) == _STRETCHES and now >= self.trial_end:
             if min(self.trial) < min(self.usual):
                 self.prefers_alone = not self.prefers_alone
                 self.usual.extend(self.trial)

@@ -32,6 +32,7 @@ _LINE = 16  # floats in a cache line
 _TERMS_OF_A_MISS = 32  # take as long as a line takes to come from beyond the cache
 _PASS_BYTES = 32 << 10  # of `b` in one pass over a long sum, where its rows are short
 _PASS_TERMS = 256  # where they are long, and get packed
+_FEW_ROWS = 12  # of `a`, which do not repay the packing
 
 
 def assign(total: Value, cell: Tensor) -> None:
@@ -75,9 +76,13 @@ def _in_passes(outs: list[Tensor], a: Tensor, b: Tensor, finish: Finish, axis: i
     sums = _buffer_like(outs[0], range(len(a.shape)))
     fill(_own(sums))
     row_bytes = _bytes(b) // a.shape[axis]
-    terms = _even_size(
-        a.shape[axis], _PASS_TERMS if row_bytes >= 1024 else min(_PASS_TERMS, _PASS_BYTES // row_bytes)
-    )
+    if row_bytes < 1024:
+        most = min(_PASS_TERMS, _PASS_BYTES // row_bytes)
+    elif 1 < _own(a).size // a.shape[axis] <= _FEW_ROWS:
+        most = max(16, 3 * _PASS_BYTES // 2 // row_bytes)
+    else:
+        most = _PASS_TERMS
+    terms = _even_size(a.shape[axis], most)
     for span in blocks(a.shape[axis], terms):
         product = _Product([_cut(sums, {axis: span})], _cut(a, {axis: span}), _cut(b, {axis: span}))
         product.emit(accumulate, upcoming=terms * b.strides[axis])

@@ -40,7 +40,7 @@ class Estimate:
         self.target, self.passes = target, passes
         self.threads = min(threads or usable_cpus(), MOST_THREADS)
         self.by_samples, self.by_channels = 2 * math.prod(shape) / target.lanes, 40.0  # for each sample
-        self.unshared = 0.0  # for each sample, in the layers that helpers do not share
+        self.crossing = 0.0  # for each sample, with helpers: to pass outputs on, and for unshared layers
         self.shared_layers = 0
         self.reading = 0.0  # for each shard, however few its samples, to read the weights
         self.update = 0.0  # for each step
@@ -55,10 +55,11 @@ class Estimate:
         # Channels pay for registers half filled, and for rows that straddle cache lines.
         spare = round_up(output[-1], lanes) / output[-1] * (1.1 if output[-1] % lanes else 1)
         self.by_channels += (products + size * 0.5) / lanes * spare + 2 * self.passes
-        self.unshared += 0 if products else size / lanes
+        self.crossing += size / lanes * (16 if products else 2)
         self.shared_layers += bool(products)
         weights = sum(math.prod(parameter.shape) for parameter in layer._declared.values())
-        fetch = 0.7 if 4 * weights < self.target.cache_bytes else 3
+        caches = 4 * weights / (self.target.cache_bytes or math.inf)
+        fetch = 0.7 if caches < 1 else min(2 * caches, 4)
         self.reading += (
             weights / lanes * fetch * (4 if len(output) > 1 else 1)
         )  # a convolution transforms them
@@ -77,7 +78,7 @@ class Estimate:
     def _helped(self, batch: int) -> tuple[float, Layout]:
         cycles = batch * self.by_channels + self.reading
         threads = max(1, min(self.threads, int(cycles / HELPER_CYCLES)))
-        crossings = batch * self.unshared * 2 + self.shared_layers * 4 * _BARRIER_CYCLES
+        crossings = batch * self.crossing + self.shared_layers * 4 * _BARRIER_CYCLES
         return cycles / threads**0.86 + crossings, Layout(1, batch, 1, threads - 1)
 
     def _sharded(self, batch: int, width: int, cycles: float) -> tuple[float, Layout]:
