@@ -122,12 +122,12 @@ SUITES = {
     "core": {
         "iris": Workload((4,), 3, 16, 1600, mlp(16, 8), 10),
         "sensor": Workload((64,), 6, 32, 8192, mlp(128), 3),
-        "mnist": Workload((784,), 10, 64, 16384, mlp(128), 1.5),
+        "mnist": Workload((784,), 10, 64, 16384, mlp(128), 2),
         "wide": Workload((1024,), 10, 256, 4096, mlp(1024, 1024), 1),
-        "har": Workload((128, 6), 6, 32, 4096, HAR, 4.5),
-        "lenet": Workload((28, 28, 1), 10, 64, 4096, LENET, 7),
-        "cifar": Workload((32, 32, 3), 10, 64, 1024, cnn(nn.CNN2D, (32, 64, 64), 3, 64), 2.5),
-        "photo": Workload((96, 96, 3), 5, 32, 256, cnn(nn.CNN2D, (16, 32, 64), 3, 64), 2.2),
+        "har": Workload((128, 6), 6, 32, 4096, HAR, 6),
+        "lenet": Workload((28, 28, 1), 10, 64, 4096, LENET, 9),
+        "cifar": Workload((32, 32, 3), 10, 64, 1024, cnn(nn.CNN2D, (32, 64, 64), 3, 64), 4),
+        "photo": Workload((96, 96, 3), 5, 32, 256, cnn(nn.CNN2D, (16, 32, 64), 3, 64), 3),
     },
     "odd": {
         "mlp-b100": Workload((77,), 5, 100, 8000, mlp(100, 50)),

@@ -53,7 +53,8 @@ class Estimate:
         # Sample lanes pay for larger working sets, and in training for transposes and sums across lanes.
         self.by_samples += (products * (1.05 if is_training else 1) + size * (1 if products else 0.5)) / lanes
         # Channels pay for registers half filled, and for rows that straddle cache lines.
-        spare = round_up(output[-1], lanes) / output[-1] * (1.1 if output[-1] % lanes else 1)
+        ragged = 1.02 if is_training and len(output) == 1 else 1.1
+        spare = round_up(output[-1], lanes) / output[-1] * (ragged if output[-1] % lanes else 1)
         self.by_channels += (products + size * 0.5) / lanes * spare + 2 * self.passes
         self.crossing += size / lanes * (16 if products else 2)
         self.shared_layers += bool(products)
