@@ -29,7 +29,12 @@ def fit(data, epochs):
 COMPILE = SETUP + "data = workload.data(workload.batch); print(fit(data, 1) - fit(data, 1))"
 TRAIN = SETUP + "data = workload.data(); fit(data, 1); print(flush=True); epochs = int(input())\n"
 TIMED = TRAIN + "print(fit(data, epochs))"
-INTERRUPTED = TRAIN + "try: fit(data, epochs)\nexcept KeyboardInterrupt: print(flush=True)"
+# A shell's background job starts with Ctrl-C ignored.
+INTERRUPTED = f"""import signal; signal.signal(signal.SIGINT, signal.default_int_handler)
+{TRAIN}
+try: fit(data, epochs)
+except KeyboardInterrupt: print(flush=True)
+"""
 
 
 def start(code, *arguments, **variables):

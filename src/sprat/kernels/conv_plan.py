@@ -16,7 +16,7 @@ _MOST_POINTS = 48  # of both axes together; rounding errors grow quickly with mo
 _DIRECT_BONUS = 0.95  # a near tie goes to the direct form, which is exact and less code
 _MOVE = 1  # what storing and loading a transformed value costs, in multiply-adds
 
-_TILE_POSITIONS = 4
+_TILE_POSITIONS = 4  # of a strip on a chip
 
 
 @dataclass(frozen=True)
@@ -52,27 +52,31 @@ def _plans(
     """Each plan that is worth a thought, with its cost in multiply-adds."""
     count, rows, columns, width = y[0], y[1] * pool[0], y[2] * pool[1], y[4]
     row_bytes = 4 * columns * y[3] * width
-    window = direct.window
-    for form in [direct] if target.lanes == 1 or direct.groups > 1 else _forms(window):
+    divisors = [n for n in range(1, count + 1) if count % n == 0]
+    for form in [direct] if target.lanes == 1 or direct.groups > 1 else _forms(direct.window):
         work, weights, tile = _work(form, w[2], w[3], columns)
-        work = (
-            work * _DIRECT_BONUS if form == direct else work + 8 * weights / (count * rows * columns * width)
-        )
+        transforming = 8 * weights / (count * rows * columns * width)
+        work = work * _DIRECT_BONUS if form == direct else work + transforming
         # Each strip reads the weights and adds to their gradient, which sample lanes first have to sum.
         start = (1 + 6 * (width > 1) + 4 * min(1, 4 * weights / target.cache_bytes)) * tile
         unit = math.lcm(form.tile, pool[0])
         most = max(unit, max(target.cache_bytes // 2, weights) // row_bytes)
-        for strip_rows in range(unit, min(rows, most) + 1, unit):
+        for strip_rows in _heights(rows, unit, most):
             computed = round_up(rows, strip_rows)  # the last strip overlaps the one before
-            # Strips read some rows twice, and pad row by row.
-            cuts = 0.02 * (form.tile + window.reach(0) - 1) / strip_rows + 0.04 * (
-                is_padded and strip_rows < rows
-            )
-            for strip_groups in (n for n in range(1, min(count, most // strip_rows) + 1) if count % n == 0):
+            rereading = 0.02 * (form.tile + direct.window.reach(0) - 1) / strip_rows
+            padding = 0.04 * (is_padded and strip_rows < rows)  # which then goes row by row
+            for strip_groups in (n for n in divisors if n * strip_rows <= most):
                 size = strip_groups * strip_rows
                 spill = 0.03 * math.log2(max(1, size * row_bytes / _STRIP_BYTES))
-                overhead = start / (size * columns * width) + cuts + spill
+                overhead = start / (size * columns * width) + rereading + padding + spill
                 yield work * computed * (1 + overhead), ConvPlan(form, pool, strip_groups, strip_rows)
+
+
+def _heights(rows: int, unit: int, most: int) -> list[int]:
+    """For each number of strips, the least height that covers the rows."""
+    return sorted(
+        {-(-rows // height): height for height in range(min(rows, most) // unit * unit, 0, -unit)}.values()
+    )
 
 
 def _forms(window: Window, most_points: int = _MOST_POINTS, axes: int = 2) -> Iterator[Form]:

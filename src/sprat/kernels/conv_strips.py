@@ -95,7 +95,8 @@ class Strips:
         if self.is_whole:
             padded = padded.at(ALL, slice(top, None))
             rows = slice(min(padded.shape[1], x.shape[1]))
-            yield from [(padded.at(ALL, rows), x.at(ALL, rows))] * bool(x.size and padded.size)
+            if x.size and padded.size:
+                yield padded.at(ALL, rows), x.at(ALL, rows)
             return
         for g, r in grid(x.shape[0], self.height if columns else 0):
             row = r.astype() + strip.top.astype()

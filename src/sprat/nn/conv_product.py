@@ -33,9 +33,7 @@ class Convolution:
             key = ALL, rows, ALL, channels
             own, places = y.at(*key), winner and winner.at(*key)
             weights, bias = w.at(..., channels), b and b.at(channels)
-            source, top = (
-                self._rows(x, rows.start or 0, own.shape[1]) if program.helpers else (x, self.margins[0][0])
-            )
+            source, top = self._rows(x, rows.start or 0, own.shape[1])
             program.call(conv, own, places, source, weights, bias, self._plan(own, weights, top), activation)
 
     def backward(
@@ -59,6 +57,8 @@ class Convolution:
 
     def _rows(self, x: Tensor, first: int, count: int) -> tuple[Tensor, int]:
         """What some rows of y read of x, and the zeros above. Most helpers' are alike, so they share code."""
+        if not self.program.helpers:
+            return x, self.margins[0][0]
         window = self.direct.window
         start = first * self.pool[0] * window.stride[0] - self.margins[0][0]
         stop = start + window.span(0, count * self.pool[0])
