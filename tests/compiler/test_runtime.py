@@ -198,3 +198,22 @@ def test_one_core_starts_no_thread_unless_asked_and_then_still_finishes():
 def test_importing_loads_no_heavy_library():
     heavy = "duckdb", "PIL", "requests", "rich", "click", "torch", "matplotlib", "onnx", "sklearn"
     assert not set(python("import sys; print(*sys.modules)")) & set(heavy)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It relies on how Linux places mappings.")
+def test_code_and_its_constants_stay_together_in_a_fragmented_address_space():
+    code = """
+        import ctypes, mmap, numpy
+        from sprat import nn
+        nn.ReLU().forward([[1.0]])
+        libc = ctypes.CDLL(None)
+        libc.mmap.restype, size, page = ctypes.c_void_p, ctypes.c_size_t, mmap.PAGESIZE
+        reserve = lambda n: libc.mmap(None, size(n), 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, size(0))
+        start = reserve(16 << 32)
+        while reserve(page) > start:  # fill all holes above it
+            pass
+        for hole in range(16):  # single pages, 4 GB apart
+            libc.munmap(size(start + (hole << 32) + page), size(page))
+        print(nn.Tanh().forward(numpy.ones((1, 8)))[0, 0])
+    """
+    assert float(*python(code)) == pytest.approx(np.tanh(1), abs=1e-6)

@@ -40,7 +40,10 @@ def load(calls: Sequence[Call], target: Target) -> list[Code]:
         missing = {call.signature: call for call in calls if (call.signature, target) not in _loaded}
         if missing:
             objects = _object_files(list(missing.values()), target)
-            engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), codegen.new_machine(target))
+            # Only llvmlite's memory manager keeps constants within the 2 GB that their code can reach.
+            engine = llvm.create_mcjit_compiler(
+                llvm.parse_assembly(""), codegen.new_machine(target), use_lmm=True
+            )
             for _, _, content in objects:
                 engine.add_object_file(llvm.ObjectFileRef.from_data(content))
             engine.finalize_object()
