@@ -269,3 +269,11 @@ def test_standard_models_agree_with_pytorch(build, shape, outputs, parameters):
     model, x = build(shape, outputs), np.random.default_rng(0).standard_normal((1, *shape), np.float32)
     assert count_parameters(model)[0] == parameters
     assert_close(model.forward(x), Twin(model)(x, training=False))
+
+
+def test_evaluating_does_not_hold_on_to_the_labels():
+    trainer, labels = sprat.Trainer(mlp(), sprat.SGD()), np.zeros(len(X), np.int64)
+    trainer.evaluate((X, labels))
+    held = weakref.ref(labels)
+    del labels
+    assert held() is None

@@ -16,6 +16,7 @@ Key: TypeAlias = "Position | tuple[Position, ...]"
 
 ANY = 1 << 56  # the length of an axis that is only known at run time
 ALIGNMENT = 64
+LINE_FLOATS = ALIGNMENT // F32.itemsize  # in a cache line, which two threads should not both write
 
 
 def dense_strides(shape: Sequence[int]) -> Shape:

@@ -22,13 +22,13 @@ from sprat.compiler import (
     round_up,
     scratch,
 )
+from sprat.compiler.tensor import LINE_FLOATS
 from sprat.kernels.copy import copy, fill
 from sprat.kernels.tile import Finish, nested_blocks, tile
 from sprat.kernels.tiling import Axis, best_tiling
 
 __all__ = ["Finish", "accumulate", "assign", "matmul"]
 
-_LINE = 16  # floats in a cache line
 _TERMS_OF_A_MISS = 32  # take as long as a line takes to come from beyond the cache
 _PASS_BYTES = 32 << 10  # of `b` in one pass over a long sum, where its rows are short
 _PASS_TERMS = 256  # where they are long, and get packed
@@ -136,7 +136,7 @@ class _Product:
     def _prefetcher(self, upcoming: int) -> Callable[[], None]:
         """Spreads requests for the next piece of `b` evenly over the work on this one."""
         turns = self._tiles(self.a, self.sizes) * self.terms
-        if not upcoming or upcoming > min(turns * _LINE, current().target.cache_bytes // 16):
+        if not upcoming or upcoming > min(turns * LINE_FLOATS, current().target.cache_bytes // 16):
             return lambda: None
         cursor = Var(constant(upcoming, I64))
 
@@ -158,7 +158,7 @@ class _Product:
                 places = [cell.shape[axis] * cell.strides[axis] * (self.terms < _TERMS_OF_A_MISS)]
                 for extent, stride in zip(_own(cell).shape, _own(cell).strides, strict=True):
                     places = [place + k * stride for place in places for k in range(extent)]
-                for line in sorted({place // _LINE * _LINE for place in places}):
+                for line in sorted({place // LINE_FLOATS * LINE_FLOATS for place in places}):
                     replace(cell, offset=cell.offset + line).prefetch(write=True)
 
     def _is_worth_packing(self, factor: Tensor, reuse: int) -> bool:

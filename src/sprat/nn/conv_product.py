@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from sprat.compiler import Program, Tensor, round_up
+from sprat.compiler.tensor import LINE_FLOATS
 from sprat.kernels.activation import Activation, Identity
 from sprat.kernels.conv import conv, conv_backward, mirror
 from sprat.kernels.conv_forms import Direct
@@ -10,7 +11,6 @@ from sprat.kernels.conv_plan import ConvPlan, plan_conv
 from sprat.kernels.pool import Pair
 
 ALL = slice(None)
-_LINE = 16  # channels in a cache line, which two threads should not both write
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,10 @@ class Convolution:
     ) -> None:
         program, (_, height, _, width, _) = self.program, y.shape
         threads = program.helpers + 1
-        is_even = round_up(width, _LINE * threads) / width <= round_up(height, threads) / height + 0.1
+        is_even = round_up(width, LINE_FLOATS * threads) / width <= round_up(height, threads) / height + 0.1
         # Helpers share the rows or, where the weights outweigh the output, its channels.
         by_channels = self.direct.groups == 1 and w.size > 2 * y.size and is_even
-        for part in program.helped(width, _LINE) if by_channels else program.helped(height):
+        for part in program.helped(width, LINE_FLOATS) if by_channels else program.helped(height):
             rows, channels = (ALL, part) if by_channels else (part, ALL)
             key = ALL, rows, ALL, channels
             own, places = y.at(*key), winner and winner.at(*key)
@@ -43,7 +43,7 @@ class Convolution:
         keeps_size = self.pool == self.direct.window.stride == (1, 1) and dz.shape[1:3] == x.shape[1:3]
         added = None if keeps_size else dx
         if dw or added:
-            for part in self.program.helped(w.shape[2], _LINE) if self.direct.groups == 1 else [ALL]:
+            for part in self.program.helped(w.shape[2], LINE_FLOATS) if self.direct.groups == 1 else [ALL]:
                 own = ..., part, ALL
                 plan = self._plan(dz, w.at(*own), self.margins[0][0])
                 gradients = added and added.at(*own), dw and dw.at(*own)

@@ -2,10 +2,9 @@
 
 from sprat.compiler import Program, Tensor, wrap
 from sprat.compiler.memory import Buffer
+from sprat.compiler.tensor import LINE_FLOATS
 from sprat.kernels.update import Rule, update_from_product, update_from_sums
 from sprat.nn.graph import Graph, Product
-
-_LINE = 16  # floats in a cache line, which two shards must not both write
 
 
 def reduce_gradient(
@@ -25,7 +24,7 @@ def reduce_gradient(
         return
     shares = program.all_shards(gradient) if isinstance(gradient.base, Buffer) else gradient.at(None)
     shares = shares.reshape(shares.shape[0], -1)
-    for part in program.parts(shares.shape[1], _LINE):
+    for part in program.parts(shares.shape[1], LINE_FLOATS):
         own = tuple(slot.reshape(-1).at(part) for slot in slots)
         program.call(update_from_sums, own, shares.at(..., part), scale, factors, rule)
 

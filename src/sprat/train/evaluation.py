@@ -98,6 +98,7 @@ class Scoring(Inference):
         super().__init__(
             layers, inputs, storage.rows is not None, LABEL_ENDINGS[objective.task], chunk, threads
         )
+        del self._targets  # a kept program must not keep the caller's array alive
 
     def finish(self, graph: Graph, z: Tensor, ending: Ending) -> Tensor:
         self._loss = LoweredLoss(self._objective, graph, z, self._targets, self.order)
@@ -108,7 +109,10 @@ class Scoring(Inference):
         inputs, self._targets = storage.fields
         self.executable.bind(self._loss.source, self._targets.array)
         self._loss.take()
-        return self.run(inputs.array, storage.rows, first), *self._loss.take()
+        try:
+            return self.run(inputs.array, storage.rows, first), *self._loss.take()
+        finally:
+            del self._targets
 
     def refuse(self, array: Array, rows: Array | None, samples: Array, first: int) -> NoReturn:
         refuse_bad_samples(Storage((Field(array), self._targets), rows), samples, first + samples)
