@@ -7,7 +7,7 @@ import numpy as np
 from sprat.compiler import Executable, Program
 from sprat.compiler.cpus import usable_cpus
 from sprat.kernels.copy import fill
-from sprat.kernels.matmul import matmul
+from sprat.kernels.matmul.product import matmul
 
 
 def _product(y, a, b):

@@ -10,7 +10,7 @@ import sprat
 from sprat import data, nn
 from sprat.cli.app import COMMANDS, load_command
 from sprat.data.tables import read_like
-from sprat.export.c_files import CExport
+from sprat.export.c.files import CExport
 from sprat.nn.parameter import Weight
 from sprat.tasks.search import Search
 
@@ -20,7 +20,7 @@ TOPICS = {  # a name goes under the longest of these that its module starts with
     ("sprat.nn.sequential", "sprat.nn.presets", "sprat.nn.model_file"): ("Models", "models-and-training.md"),
     "sprat.train": ("Training", "models-and-training.md#training"),
     "sprat.data": ("Data sets and the loader", "loading-data.md"),
-    "sprat.kernels": ("Transforms", "loading-data.md#transforms"),
+    "sprat.data.transforms": ("Transforms", "loading-data.md#transforms"),
     ("sprat.data.tables", "sprat"): ("Tables and sensor logs", "reading-files.md"),
     "sprat.export": ("Export", "export.md"),
     "sprat.tasks.search": ("Search", "search.md"),

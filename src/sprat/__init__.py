@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sprat import data, nn
     from sprat import sklearn as sklearn
-    from sprat.export.c_files import export_c
-    from sprat.export.c_state import load_c_weights
-    from sprat.export.onnx_graph import export_onnx
-    from sprat.export.pytorch import from_torch, to_torch
+    from sprat.export.c.files import export_c
+    from sprat.export.c.state import load_c_weights
+    from sprat.export.onnx.writing import export_onnx
+    from sprat.export.torch.entry import from_torch, to_torch
     from sprat.nn.model_file import load
     from sprat.tasks.search import search
     from sprat.train.evaluation import Evaluation
@@ -27,12 +27,12 @@ else:
         "History": "train.history",
         "Trainer": "train.trainer",
         "load": "nn.model_file",
-        "export_c": "export.c_files",
-        "export_onnx": "export.onnx_graph",
-        "from_torch": "export.pytorch",
-        "load_c_weights": "export.c_state",
+        "export_c": "export.c.files",
+        "export_onnx": "export.onnx.writing",
+        "from_torch": "export.torch.entry",
+        "load_c_weights": "export.c.state",
         "search": "tasks.search",
-        "to_torch": "export.pytorch",
+        "to_torch": "export.torch.entry",
     }
 
     def __getattr__(name: str) -> object:

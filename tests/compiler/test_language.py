@@ -15,7 +15,7 @@ from sprat.compiler.memory import Buffer, place
 from sprat.compiler.target import AVX512, NEON, SCALAR, host_target
 from sprat.kernels import maths
 from sprat.kernels.copy import copy
-from sprat.kernels.matmul import matmul
+from sprat.kernels.matmul.product import matmul
 
 quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)
 sizes = st.sampled_from([1, 2, 3, 7, 8, 17, 40])

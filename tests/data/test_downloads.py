@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 from sprat import data
-from sprat.data import catalog, download, transfer
+from sprat.data.downloads import catalog, download, transfer
 
 DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
 FIRST = "train-images-idx3-ubyte.gz"
@@ -138,8 +138,8 @@ def test_without_a_network_the_error_says_which_files_to_put_where(tmp_path, clo
 
 
 DOWNLOADER = """
-import pickle, sys, sprat.data.catalog
-sprat.data.catalog.MNIST = pickle.loads(bytes.fromhex(sys.argv[1]))
+import pickle, sys, sprat.data.downloads.catalog
+sprat.data.downloads.catalog.MNIST = pickle.loads(bytes.fromhex(sys.argv[1]))
 print(len(sprat.data.download_mnist(sys.argv[2], mirror=sys.argv[3])[0]))
 """
 

@@ -8,7 +8,8 @@ import pytest
 from PIL import Image, ImageOps
 
 from sprat import data
-from sprat.data import image_cache, image_folder
+from sprat.data.images import cache as image_cache
+from sprat.data.images import folder as image_folder
 
 
 def picture(width=160, height=120):

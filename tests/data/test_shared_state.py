@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from sprat import nn
-from sprat.data.shared_state import generators, has_shared_state, open_file
+from sprat.data.loading.shared_state import generators, has_shared_state, open_file
 
 
 def log():

@@ -17,7 +17,7 @@ import torch
 
 import sprat
 from sprat import data, nn
-from sprat.data import handover
+from sprat.data.loading import handover
 
 X = np.random.default_rng(0).normal(size=(100, 16)).astype(np.float32)
 Y = (X[:, 0] > 0).astype(np.int64)

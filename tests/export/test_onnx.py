@@ -7,7 +7,7 @@ import pytest
 from export.models import BUILDERS, ENDINGS, answers, build, offset_batch_norm
 
 import sprat
-from sprat.export.onnx_graph import LAYERS
+from sprat.export.onnx.writing import LAYERS
 from sprat.nn.model_file import built_in_layers
 
 

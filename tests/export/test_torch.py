@@ -8,7 +8,7 @@ from torch import nn as t
 from torch.nn import functional as f
 
 import sprat
-from sprat.export.torch_table import TWINS
+from sprat.export.torch.table import TWINS
 from sprat.nn.model_file import built_in_layers
 
 

@@ -19,8 +19,8 @@ from sprat import data, nn
 from sprat.compiler import ANY, Executable, Program, executable, integer, memory, wrap
 from sprat.compiler.memory import AllShards, External
 from sprat.compiler.target import runnable_targets
-from sprat.data.image_files import decode_image
-from sprat.data.pool import Pool
+from sprat.data.images.files import decode_image
+from sprat.data.loading.pool import Pool
 
 SET_HANDLER = 304  # PyDataMem_SetHandler's place in NumPy's C interface
 HANDLER_NAME = b"mem_handler"

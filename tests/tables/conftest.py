@@ -17,7 +17,7 @@ def write(tmp_path):
 @pytest.fixture
 def small_pieces(monkeypatch):
     """Makes small files take the path of huge ones: many pieces, and arrays on disk."""
-    from sprat.data.tables import pieces, spool
+    from sprat.data.tables.reading import pieces, spool
 
     monkeypatch.setattr(pieces, "HEAD_CHARACTERS", 64)
     monkeypatch.setattr(pieces, "PIECE_CHARACTERS", 2000)

@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sprat.data.tables.layout import Layout
-from sprat.data.tables.origins import Origins
-from sprat.data.tables.paths import Source
-from sprat.data.tables.text_grid import TextGrid
+from sprat.data.tables.meaning.paths import Source
+from sprat.data.tables.reading.layout import Layout
+from sprat.data.tables.reading.origins import Origins
+from sprat.data.tables.reading.text_grid import TextGrid
 
 quick = settings(max_examples=150, derandomize=True, deadline=None, database=None)
 

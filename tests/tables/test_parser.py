@@ -9,7 +9,7 @@ import pytest
 from tables.helpers import inputs, names
 
 from sprat import data
-from sprat.data.tables import pieces
+from sprat.data.tables.reading import pieces
 
 ROWS = "".join(f"{k * 7 % 13}.5,w,{'pq'[k % 2]}\n" for k in range(40))
 WORDS = "plain", "a,b", "a;b", "a\tb", 'a "b" c', '5"', '"', "two\nlines", 'end,\n"', "\nlate", ',"x', "é|µ"

@@ -8,7 +8,7 @@ from tables.helpers import inputs, names, table
 
 from sprat.data import DataLoader, read_recordings
 from sprat.data.tables import Origin, read_like
-from sprat.data.tables.columns import find_triads
+from sprat.data.tables.meaning.columns import find_triads
 
 
 def log(count, first=0, step=10, header="timestamp,x,y,z"):

@@ -95,7 +95,7 @@ def test_groups_stay_on_one_side(write, name, group):
 
 @pytest.mark.parametrize("group", [None, "farm"])
 def test_huge_tables_split_alike(write, monkeypatch, group):
-    monkeypatch.setattr("sprat.data.tables.splits.SAMPLES_AT_ONCE", 101)
+    monkeypatch.setattr("sprat.data.tables.samples.splits.SAMPLES_AT_ONCE", 101)
     rows = [(v, k % 100 // 10, "ab"[k // 200]) for k, v in enumerate(noise(400))]
     train, test = read_table(write(table("x,farm,y", rows)), "y", group=group).split()
     assert np.bincount(test.class_labels()).tolist() == [40, 40]

@@ -8,7 +8,7 @@ from tasks.made_up import table_rows, write_csv
 
 import sprat
 from sprat import data, nn
-from sprat.data.tables import spool
+from sprat.data.tables.reading import spool
 from sprat.tasks import shards
 
 HEADER = ["size", "colour", "kind"]

@@ -99,5 +99,5 @@ def _file_digest(path: Path) -> bytes:
 def _package_digest() -> bytes:
     """Kernels and their settings take code only from these two folders and their own file."""
     package = Path(__file__).parent.parent
-    paths = sorted([*package.glob("compiler/*.py"), *package.glob("kernels/*.py")])
+    paths = sorted([*package.glob("compiler/**/*.py"), *package.glob("kernels/**/*.py")])
     return hashlib.sha256(b"".join(map(_file_digest, paths))).digest()

@@ -4,35 +4,40 @@ import importlib
 from typing import TYPE_CHECKING
 
 from sprat.data.dataset import Dataset, Subset, TensorDataset
-from sprat.data.loader import DataLoader
-from sprat.kernels.augment_images import Cutout, RandomCrop, RandomFlip
-from sprat.kernels.augment_values import Jitter, Normalize, RandomRotation, RandomScale
+from sprat.data.loading.loader import DataLoader
+from sprat.data.transforms.images import Cutout, RandomCrop, RandomFlip
+from sprat.data.transforms.values import Jitter, Normalize, RandomRotation, RandomScale
 
 if TYPE_CHECKING:
-    from sprat.data.cifar import read_cifar
-    from sprat.data.download import (
+    from sprat.data.downloads.cifar import read_cifar
+    from sprat.data.downloads.download import (
         download_cifar10,
         download_cifar100,
         download_fashion_mnist,
         download_mnist,
     )
+    from sprat.data.downloads.idx import read_idx
     from sprat.data.firmware import FirmwareDataset
-    from sprat.data.idx import read_idx
-    from sprat.data.image_folder import ImageFolder
-    from sprat.data.patches import write_patch_records
-    from sprat.data.profiling import Profile, profile
-    from sprat.data.records import PatchRecords, read_image, read_label
+    from sprat.data.images.folder import ImageFolder
+    from sprat.data.images.patches import write_patch_records
+    from sprat.data.images.records import PatchRecords, read_image, read_label
+    from sprat.data.loading.profiling import Profile, profile
     from sprat.data.tables import read_recordings, read_table
 else:
     _ON_FIRST_USE = {
-        "cifar": ["read_cifar"],
-        "download": ["download_cifar10", "download_cifar100", "download_fashion_mnist", "download_mnist"],
+        "downloads.cifar": ["read_cifar"],
+        "downloads.download": [
+            "download_cifar10",
+            "download_cifar100",
+            "download_fashion_mnist",
+            "download_mnist",
+        ],
         "firmware": ["FirmwareDataset"],
-        "idx": ["read_idx"],
-        "image_folder": ["ImageFolder"],
-        "patches": ["write_patch_records"],
-        "profiling": ["Profile", "profile"],
-        "records": ["PatchRecords", "read_image", "read_label"],
+        "downloads.idx": ["read_idx"],
+        "images.folder": ["ImageFolder"],
+        "images.patches": ["write_patch_records"],
+        "loading.profiling": ["Profile", "profile"],
+        "images.records": ["PatchRecords", "read_image", "read_label"],
         "tables": ["read_recordings", "read_table"],
     }
 

@@ -9,8 +9,8 @@ import numpy as np
 from sprat.arrays import Array, Field, Storage, as_numbers, real_number, whole_number
 from sprat.compiler import ANY, I64, Routine, integer, slot
 from sprat.data.dataset import MOST_CLASSES, Dataset
+from sprat.data.loading.sampling import firmware_shuffle
 from sprat.data.split import Indices
-from sprat.kernels.sampling import firmware_shuffle
 from sprat.samples import checked_index
 
 _STATE_OF_SEED_0 = 1234567891

@@ -5,7 +5,7 @@ the lanes, and needs no sums across a register in any layout.
 """
 
 from sprat.compiler import Tensor, grid, scratch
-from sprat.kernels.matmul import matmul
+from sprat.kernels.matmul.product import matmul
 from sprat.kernels.softmax import softmax, softmax_backward
 
 

@@ -2,7 +2,7 @@
 
 from sprat.compiler import Tensor, Value, each
 from sprat.kernels.activation import Activation
-from sprat.kernels.matmul import Finish, matmul
+from sprat.kernels.matmul.product import Finish, matmul
 
 
 def by_row(x: Tensor) -> Tensor:

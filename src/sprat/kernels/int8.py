@@ -22,10 +22,10 @@ from sprat.compiler import (
     where,
 )
 from sprat.kernels.activation import Identity
-from sprat.kernels.conv_plan import ConvPlan
-from sprat.kernels.conv_strips import Strips
+from sprat.kernels.conv.plan import ConvPlan
+from sprat.kernels.conv.strips import Strips
 from sprat.kernels.dense import by_row
-from sprat.kernels.matmul import matmul
+from sprat.kernels.matmul.product import matmul
 from sprat.kernels.pool import Window, max_pool
 from sprat.kernels.reduce import fold, greatest, total
 

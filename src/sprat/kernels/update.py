@@ -11,7 +11,7 @@ from typing import ClassVar, Literal
 from sprat.compiler import F32, Shape, Tensor, Value, fma, lanes, merged, minimum, sqrt
 from sprat.kernels.batch import STEPS_BEFORE, Batch
 from sprat.kernels.maths import expm1
-from sprat.kernels.matmul import Finish, assign, matmul
+from sprat.kernels.matmul.product import Finish, assign, matmul
 from sprat.kernels.reduce import total
 
 MOST_FACTORS = 8

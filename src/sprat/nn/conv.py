@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 from sprat.arrays import whole_number
 from sprat.compiler import I32, Shape, Tensor
-from sprat.kernels.conv_forms import Direct
+from sprat.kernels.conv.forms import Direct
 from sprat.kernels.pool import Pair, Window
 from sprat.nn.activations import absorb_activation, lower_epilogue_backward, never_falls
 from sprat.nn.conv_product import Convolution

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from sprat.compiler import Program, Tensor, round_up
 from sprat.compiler.tensor import LINE_FLOATS
 from sprat.kernels.activation import Activation, Identity
-from sprat.kernels.conv import conv, conv_backward, mirror
-from sprat.kernels.conv_forms import Direct
-from sprat.kernels.conv_plan import ConvPlan, plan_conv
+from sprat.kernels.conv.forms import Direct
+from sprat.kernels.conv.passes import conv, conv_backward, mirror
+from sprat.kernels.conv.plan import ConvPlan, plan_conv
 from sprat.kernels.pool import Pair
 
 ALL = slice(None)

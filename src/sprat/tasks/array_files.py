@@ -8,10 +8,10 @@ import numpy as np
 
 from sprat.arrays import Array, Field, as_numbers
 from sprat.data.dataset import MOST_CLASSES, TensorDataset
-from sprat.data.idx import MOST_BYTES, read_idx, read_idx_pair
-from sprat.data.tables.labels import MOST_NUMBERED_CLASSES, check_task
-from sprat.data.tables.paths import PART_NAMES, PARTS
-from sprat.data.tables.spool import sweep
+from sprat.data.downloads.idx import MOST_BYTES, read_idx, read_idx_pair
+from sprat.data.tables.meaning.labels import MOST_NUMBERED_CLASSES, check_task
+from sprat.data.tables.meaning.paths import PART_NAMES, PARTS
+from sprat.data.tables.reading.spool import sweep
 from sprat.files import reading
 
 _IDX = re.compile(r"(.*)images(.idx)\d(-ubyte(?:\.gz)?)", re.I)

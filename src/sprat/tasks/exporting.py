@@ -10,11 +10,11 @@ from sprat.tasks.input_notes import describe_input
 from sprat.tasks.options import FileOptions
 
 if TYPE_CHECKING:
-    from sprat.export.c_files import CExport
+    from sprat.export.c.files import CExport
 
 
 def write_onnx(model: Path, out: Path, name: str | None) -> Path:
-    from sprat.export.onnx_graph import export_onnx
+    from sprat.export.onnx.writing import export_onnx
 
     loaded = _loaded(model)
     out = out / f"{name or model.stem}.onnx" if out.is_dir() else out
@@ -35,7 +35,7 @@ def write_c(
     last: int | None,
 ) -> tuple[Path, "CExport"]:
     """The files' path without its ending, and the report. With `last`, only so many layers learn."""
-    from sprat.export.c_files import export_c
+    from sprat.export.c.files import export_c
 
     loaded, data = _loaded(model), None
     for layer in [layer for layer in loaded if layer.collect_params()][:-last] if last else ():

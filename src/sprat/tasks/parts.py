@@ -7,8 +7,10 @@ import numpy as np
 
 from sprat.arrays import Array
 from sprat.data import Dataset, Subset
-from sprat.data.tables import Part, Samples, Schema, copies, splits
-from sprat.data.tables.cells import listing
+from sprat.data.tables import Part, Samples, Schema
+from sprat.data.tables.meaning import copies
+from sprat.data.tables.reading.cells import listing
+from sprat.data.tables.samples import splits
 from sprat.samples import storage_of
 from sprat.tasks.options import DataOptions
 from sprat.tasks.reread import conformed, read_as

@@ -12,7 +12,7 @@ from sprat.arrays import Array
 from sprat.data import Dataset
 from sprat.data.dataset import root_of
 from sprat.data.tables import Part, Samples
-from sprat.data.tables.cells import number
+from sprat.data.tables.reading.cells import number
 from sprat.nn import Sequential
 from sprat.tasks.reread import read_for
 from sprat.tasks.shards import runs

@@ -10,11 +10,11 @@ import numpy as np
 from sprat.arrays import Array, Field
 from sprat.compiler.cpus import usable_cpus
 from sprat.data import Dataset, TensorDataset
-from sprat.data.image_files import decode_image
-from sprat.data.image_folder import ImageFolder, image_paths
+from sprat.data.images.files import decode_image
+from sprat.data.images.folder import ImageFolder, image_paths
 from sprat.data.tables import Schema, read_like
-from sprat.data.tables.cells import key, listing
-from sprat.data.tables.paths import PART_NAMES, find_sources
+from sprat.data.tables.meaning.paths import PART_NAMES, find_sources
+from sprat.data.tables.reading.cells import key, listing
 from sprat.samples import storage_of
 from sprat.tasks.sources import SCHEMA_VERSION, format_of, part_folders, read_parts
 from sprat.tasks.stored_schema import checked_schema

@@ -7,7 +7,7 @@ import numpy as np
 from sprat.arrays import Array, Field
 from sprat.data import Dataset, Subset, TensorDataset
 from sprat.data.tables import Part, Samples
-from sprat.data.tables.spool import mapping_of, release, sweep
+from sprat.data.tables.reading.spool import mapping_of, release, sweep
 from sprat.samples import storage_of
 
 MOST_WHOLE_BYTES = 1 << 29

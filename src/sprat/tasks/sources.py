@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sprat.data import Dataset
-from sprat.data.cifar import read_cifar, unpacked_cifars
-from sprat.data.image_folder import ImageFolder, image_paths
-from sprat.data.records import IMAGES, PatchRecords
+from sprat.data.downloads.cifar import read_cifar, unpacked_cifars
+from sprat.data.images.folder import ImageFolder, image_paths
+from sprat.data.images.records import IMAGES, PatchRecords
 from sprat.data.tables import Samples, Schema, read_recordings
-from sprat.data.tables.columns import find_triads, is_label_name
-from sprat.data.tables.options import ReadOptions
-from sprat.data.tables.paths import PART_NAMES, PARTS, TABLES, class_from_path, suffix
-from sprat.data.tables.scan import Scanner
-from sprat.data.tables.table import read_rows
+from sprat.data.tables.meaning.columns import find_triads, is_label_name
+from sprat.data.tables.meaning.paths import PART_NAMES, PARTS, TABLES, class_from_path, suffix
+from sprat.data.tables.reading.options import ReadOptions
+from sprat.data.tables.reading.scan import Scanner
+from sprat.data.tables.samples.table import read_rows
 from sprat.tasks.array_files import idx_files, read_idx_parts, read_numpy_parts
 from sprat.tasks.options import DataOptions, FileOptions
 

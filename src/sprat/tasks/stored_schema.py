@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from sprat.data.tables import Schema
-from sprat.data.tables.options import ReadOptions
+from sprat.data.tables.reading.options import ReadOptions
 
 _Test: TypeAlias = Callable[[Any], bool]
 _LARGEST = float(np.finfo(np.float32).max)

@@ -9,8 +9,8 @@ import numpy as np
 from sprat.arrays import Array, Field, Storage, as_numbers, whole_number
 from sprat.data import Normalize
 from sprat.data.dataset import Dataset
-from sprat.data.epoch import Epoch
-from sprat.data.loader import DataLoader
+from sprat.data.loading.epoch import Epoch
+from sprat.data.loading.loader import DataLoader
 from sprat.kernels.augment import Transform
 from sprat.randomness import Stream, derive, permutation
 from sprat.samples import (

@@ -1,15 +1,11 @@
-"""Reading tables and sensor logs.
+"""Tables and sensor logs: `reading` finds their columns, `meaning` their roles, `samples` their samples."""
 
-Rows travel through paths, text and layout (finding the table), pieces, grids and blocks (cells) and scan
-(arrays). columns and choice say what each column is for; table and recordings make the samples.
-"""
-
-from sprat.data.tables.again import read_like
-from sprat.data.tables.choice import Schema
-from sprat.data.tables.options import Overrides
-from sprat.data.tables.recordings import Recordings, read_recordings
-from sprat.data.tables.samples import Origin, Part, Samples
-from sprat.data.tables.table import Table, read_table
+from sprat.data.tables.meaning.choice import Schema
+from sprat.data.tables.reading.options import Overrides
+from sprat.data.tables.samples.again import read_like
+from sprat.data.tables.samples.base import Origin, Part, Samples
+from sprat.data.tables.samples.recordings import Recordings, read_recordings
+from sprat.data.tables.samples.table import Table, read_table
 
 __all__ = [
     "Origin",

@@ -6,7 +6,8 @@ import numpy as np
 
 from sprat.arrays import Array
 from sprat.data import Dataset, Subset, TensorDataset
-from sprat.data.tables import Part, Samples, copies
+from sprat.data.tables import Part, Samples
+from sprat.data.tables.meaning import copies
 from sprat.samples import storage_of
 from sprat.tasks.parts import Parts
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from sprat.arrays import Storage, as_array
 from sprat.data import Dataset, TensorDataset
-from sprat.data.collate import collate
+from sprat.data.loading.collate import collate
 from sprat.data.tables import Part, Samples, Schema
 from sprat.samples import is_pair, refuse_bad_samples, storage_of
 from sprat.tasks.options import DataOptions

@@ -8,7 +8,7 @@ import numpy as np
 
 from sprat.data import DataLoader, Dataset, Subset
 from sprat.data.tables import Schema
-from sprat.export.c_files import CExport, export_c
+from sprat.export.c.files import CExport, export_c
 from sprat.nn import Sequential
 from sprat.nn.summary import count_parameters
 from sprat.tasks.fitting import fit, score

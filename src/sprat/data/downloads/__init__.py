@@ -1,0 +1,1 @@
+"""The public data sets: fetching them, and their formats."""

@@ -1,0 +1,1 @@
+"""Images in files and folders, and patch records."""

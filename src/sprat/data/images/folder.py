@@ -1,0 +1,134 @@
+"""Images in one folder a class."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sprat.arrays import Array, Field, Storage, whole_number
+from sprat.data.dataset import Dataset
+from sprat.data.images.cache import cached_images
+from sprat.data.images.files import decode_image
+from sprat.files import PathLike
+from sprat.samples import checked_index
+
+MOST_SIZE = 8192
+CACHE_BYTES = 8 << 30
+
+# A photo in a format that cannot be decoded is still listed, so that it is reported and not lost.
+_SUFFIXES = tuple(
+    f".{suffix}"
+    for suffix in "jpg jpeg jpe jfif png bmp gif ppm pgm pbm webp tif tiff avif heic heif jxl".split()  # noqa: SIM905
+)
+_LITTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
+_PARTS = {"train", "training", "test", "testing", "val", "valid", "validation"}
+
+
+class ImageFolder(Dataset):
+    """`root/CLASS/**/IMAGE` as float32 in [0, 1], upright and stretched to `(size, size, 3)`.
+
+    Classes are the sorted folder names. Give a test folder `classes=train.classes`, and they are
+    matched by name. A loader's first pass decodes all images on threads into a cache on disk, of
+    at most `cache_bytes` for all folders together. A larger set is decoded in every epoch.
+    `scaled_decode=False` decodes large JPEGs in full, for the exact pixels of Pillow's `resize`.
+    """
+
+    def __init__(
+        self,
+        root: PathLike,
+        size: int,
+        *,
+        classes: Sequence[Any] | None = None,
+        cache: bool = True,
+        cache_bytes: int = CACHE_BYTES,
+        scaled_decode: bool = True,
+    ) -> None:
+        self.root, self.size = Path(root).resolve(), whole_number(size, "size")
+        self.scaled_decode = scaled_decode
+        if size > MOST_SIZE:
+            raise ValueError(f"size must be at most {MOST_SIZE}, not {size}.")
+        self._cache_bytes = whole_number(cache_bytes, "cache_bytes", 0) if cache else 0
+        self._cached: Array | None = None
+        found = _class_folders(self.root)
+        if classes is None:
+            _refuse_a_wrapper(self.root, found)
+        self.classes = list(found if classes is None else classes)
+        labels = {str(name): label for label, name in enumerate(self.classes)}
+        if isinstance(classes, str) or len(labels) < len(self.classes):
+            raise ValueError(f"classes must be a list of distinct folder names, not {classes!r}.")
+        if unknown := [name for name, paths in found.items() if paths and name not in labels]:
+            raise ValueError(
+                f"{root} has images of {unknown}, which are not among the classes {self.classes}."
+            )
+        self.paths = [path for paths in found.values() for path in paths]
+        self._labels = np.array([labels[name] for name, paths in found.items() for _ in paths], np.int64)
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    def __getitem__(self, index: int) -> tuple[Array, Any]:
+        index = checked_index(index, len(self))
+        pixels = self._decode(index) if self._cached is None else self._cached[index]
+        return np.divide(pixels, 255, dtype=np.float32, order="C"), self._labels[index]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_cached": None}
+
+    def class_labels(self) -> Array:
+        return self._labels.copy()
+
+    def storage(self) -> Storage | None:
+        if self._cached is None and self._cache_bytes:
+            identity, shape = f"{self.root} {self.scaled_decode}", (self.size, self.size, 3)
+            self._cached = cached_images(identity, self.paths, shape, self._decode, self._cache_bytes)
+        if self._cached is None:
+            self._cache_bytes = 0  # no second try
+            return None
+        return Storage((Field(self._cached, 255.0), Field(self._labels)))
+
+    def _decode(self, index: int) -> Array:
+        return decode_image(self.paths[index], self.size, self.scaled_decode)
+
+
+def image_paths(path: Path) -> Iterator[str]:
+    """The images anywhere in a folder, in order, or the one that the path names."""
+    if path.is_dir():
+        return _images(str(path), set())
+    return iter([str(path)] if path.name.lower().endswith(_SUFFIXES) else [])
+
+
+def _class_folders(root: Path) -> dict[str, list[str]]:
+    found = {entry.name: list(_images(entry.path, {str(root)})) for entry in _entries(root) if entry.is_dir()}
+    used = [name for name, paths in found.items() if paths]
+    if not used:
+        raise ValueError(f"{root} has no folder with images in it. It needs one folder a class.")
+    if all(name.lower() in _PARTS and Path(found[name][0]).parent != root / name for name in used):
+        raise ValueError(f"{root} holds the parts {used}, not classes. Open one of them: {root / used[0]}")
+    return found
+
+
+def _refuse_a_wrapper(root: Path, found: dict[str, list[str]]) -> None:
+    """Unpacking an archive often puts one more folder around the classes."""
+    name, *others = [name for name, paths in found.items() if paths]
+    if not others and len({Path(path).parent for path in found[name]} - {root / name}) > 1:
+        raise ValueError(
+            f"All images lie in folders inside {name}, so it would be the only class. Open {root / name}"
+        )
+
+
+def _images(folder: str, ancestors: set[str]) -> Iterator[str]:
+    real = os.path.realpath(folder)
+    if real not in ancestors:  # a link may lead back up
+        for entry in _entries(folder):
+            if entry.is_dir():
+                yield from _images(entry.path, ancestors | {real})
+            elif entry.name.lower().endswith(_SUFFIXES):
+                yield entry.path
+
+
+def _entries(folder: PathLike) -> list[os.DirEntry[str]]:
+    with os.scandir(folder) as entries:
+        wanted = [entry for entry in entries if not entry.name.startswith(".") and entry.name not in _LITTER]
+    return sorted(wanted, key=lambda entry: entry.name)

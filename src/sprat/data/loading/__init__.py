@@ -1,0 +1,1 @@
+"""The data loader: which samples it takes, and how they become batches."""

@@ -1,0 +1,1 @@
+"""What each column, and each part of a path, is for."""

@@ -1,0 +1,1 @@
+"""From files and frames to columns of numbers, times and text."""

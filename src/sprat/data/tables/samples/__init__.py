@@ -1,0 +1,1 @@
+"""From columns to samples, and their splits."""

@@ -1,0 +1,212 @@
+"""What data sets read from tables and recordings have in common."""
+
+import functools
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sprat.arrays import Array, Field, Storage
+from sprat.data.dataset import Dataset, Subset
+from sprat.data.tables.meaning.choice import Choice, Schema
+from sprat.data.tables.meaning.columns import Kind
+from sprat.data.tables.meaning.labels import Labels
+from sprat.data.tables.reading.scan import Rows
+from sprat.data.tables.reading.spool import release, sweep
+from sprat.data.tables.samples import splits
+from sprat.data.tables.samples.splits import Division
+from sprat.samples import checked_index
+
+
+class Origin(NamedTuple):
+    """Where a sample starts: a line from 1, or in a Parquet file or frame a row from 0."""
+
+    file: str
+    line: int
+
+
+class Samples(Dataset):
+    """Samples are `(x, label)`, or `(x,)` where the source has no labels."""
+
+    def __init__(
+        self, data: Rows, rows: Array | None, labels: Labels | None, choice: Choice, schema: Schema
+    ) -> None:
+        self._data, self._rows, self._labels, self._choice, self._schema = data, rows, labels, choice, schema
+        self.classes = schema["classes"]
+        self.notes = list(data.notes)
+        """What a user should be told about this reading, a sentence each."""
+        if choice.groupings:
+            self.groups = self._units(choice.groupings[0], slice(None))
+
+    def __len__(self) -> int:
+        return len(self._data.numbers if self._rows is None else self._rows)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy makes its inputs anew. Pickled, overlapping windows would each be written out."""
+        return {name: value for name, value in vars(self).items() if name != "_storage"}
+
+    @property
+    @abstractmethod
+    def schema(self) -> Schema:
+        """Plain JSON with all that `read_like` needs to read other files in the same way."""
+
+    @abstractmethod
+    def _inputs(self) -> Array:
+        """For each row, the sample that starts there."""
+
+    @abstractmethod
+    def _divide_ungrouped(
+        self, samples: Array, labels: Array | None, ratio: float, seed: int
+    ) -> Division: ...
+
+    @functools.cached_property
+    def _storage(self) -> Storage:
+        x = Field(self._inputs())
+        return Storage((x, Field(self._labels.y)) if self._labels else (x,), self._rows)
+
+    def storage(self) -> Storage:
+        return self._storage
+
+    def divide(self, samples: Array, test_ratio: float, seed: int) -> Division:
+        """By the user's folders, else by group, else as suits the data. `samples` are in order."""
+        splits.check_split(len(samples), test_ratio, seed)
+        labels = self.classes_of(samples)
+        parts = np.array([source.part for source in self._data.origins.sources], np.int8)
+        if parts.any() and (division := splits.by_folder(samples, parts[self._files(samples)])):
+            return division
+        for name in self._choice.groupings:
+            units = self._units(name, samples)
+            noun = (
+                "recording"
+                if self._choice.kinds.get(name) is Kind.RECORDING and name != self._choice.group
+                else "group"
+            )
+            division = splits.by_unit(samples, labels, units, f"{noun} ({name})", test_ratio, seed)
+            # A column that Sprat chose by its name must leave every class to train on.
+            if division and (name == self._choice.group or self._has_all(division.train, labels)):
+                return division
+        return self._divide_ungrouped(samples, labels, test_ratio, seed)
+
+    def _units(self, name: str, samples: Any) -> Array:
+        """Numbered by their names, so that a split does not depend on how the file is written."""
+        codes, values = self._data.texts[name]
+        ranks = np.argsort(np.argsort(np.array(values, object))).astype(np.int32)
+        units = ranks.take(codes[self.rows_of(samples)])
+        release(codes)
+        return np.asarray(units)
+
+    def _files(self, samples: Array) -> Array:
+        return np.asarray(self._data.origins.locate(self.rows_of(samples))[0])
+
+    def _has_all(self, side: Array, labels: Array | None) -> bool:
+        own = self.classes_of(side)
+        return (
+            labels is None
+            or own is None
+            or np.count_nonzero(np.bincount(own)) == np.count_nonzero(np.bincount(labels))
+        )
+
+    def classes_of(self, samples: Array) -> Array | None:
+        """In the smallest type that holds them, and without making the inputs."""
+        if self._labels is None or self.classes is None:
+            return None
+        labels = np.empty(len(samples), np.min_scalar_type(len(self.classes)))
+        for part in sweep(samples):
+            labels[part] = self._labels.y[self.rows_of(samples[part])]
+            release(self._labels.y)
+        return labels
+
+    def fitted(self, samples: Array, *, keep_shape: bool = False) -> "Samples":
+        """The same samples, with all that is learnt from data learnt from `samples` alone."""
+        return self
+
+    def __getitem__(self, index: int) -> tuple[Any, ...]:
+        storage = self.storage()
+        row = storage.locate(checked_index(index, len(self)))
+        return tuple([field.take(row) for field in storage.fields])
+
+    def rows_of(self, samples: Any) -> Any:
+        return samples if self._rows is None else self._rows[samples]
+
+    @property
+    def folders(self) -> set[int]:
+        """Which of train/, val/ and test/ the files lie in."""
+        return {source.part for source in self._data.origins.sources}
+
+    @property
+    def group_names(self) -> list[str]:
+        """The values of the column that was given as the group."""
+        return [] if self._choice.group is None else self._data.texts[self._choice.group].values
+
+    @property
+    def columns(self) -> list[str]:
+        return self._choice.columns
+
+    @property
+    def has_labels(self) -> bool:
+        return self._labels is not None
+
+    def class_labels(self) -> Array | None:
+        if self._labels is None or self.classes is None:
+            return None
+        return np.asarray(self._labels.y[self.rows_of(slice(None))])
+
+    def locate(self, samples: Array) -> tuple[list[str], list[int]]:
+        """The file and the line of each."""
+        files, lines = self._data.origins.locate(self.rows_of(samples))
+        return np.array([each.name for each in self._data.origins.sources], object)[
+            files
+        ].tolist(), lines.tolist()
+
+    def origins(self, samples: Any = None) -> Iterator[Origin]:
+        return map(Origin, *self.locate(np.arange(len(self)) if samples is None else np.asarray(samples)))
+
+    def split(
+        self, *, test_ratio: float = 0.2, seed: int = 0, keep_shape: bool = True
+    ) -> tuple["Part", "Part"]:
+        """`(train, test)`, encoded by what `train` holds. Their `rule` says how they were kept apart.
+
+        With `keep_shape`, a category that only `test` has leaves an input that is always 0.
+        """
+        division = self.divide(np.arange(len(self)), test_ratio, seed)
+        whole = self.fitted(division.train, keep_shape=keep_shape)
+        return Part(whole, division.train, division.rule), Part(whole, division.test, division.rule)
+
+    def __repr__(self) -> str:
+        schema = self.schema
+        lines = [f"{len(self):,} samples of shape {tuple(schema['sample_shape'])}"]
+        lines.append(f"Columns: {', '.join(schema['columns'])}")
+        if left_out := ", ".join(f"{name} ({reason})" for name, reason in schema["left_out"].items()):
+            lines.append(f"Left out: {left_out}")
+        if (labels := self.class_labels()) is not None and self.classes is not None:
+            counts = zip(self.classes, np.bincount(labels, minlength=len(self.classes)), strict=True)
+            lines.append(f"Classes: {', '.join(f'{name} ({count:,})' for name, count in counts)}")
+        return "\n".join(lines + self.notes)
+
+
+class Part(Subset):
+    """One side of a split, in the order of the files. It splits again by the same rules and encoding."""
+
+    dataset: Samples
+
+    def __init__(self, dataset: Samples, indices: Array, rule: str) -> None:
+        super().__init__(dataset, indices)
+        self.rule = rule
+
+    @property
+    def schema(self) -> Schema:
+        return self.dataset.schema
+
+    def locate(self, samples: Array) -> tuple[list[str], list[int]]:
+        return self.dataset.locate(self.indices[samples])
+
+    def origins(self, samples: Any = None) -> Iterator[Origin]:
+        return self.dataset.origins(self.indices if samples is None else self.indices[samples])
+
+    def __repr__(self) -> str:
+        return f"{len(self):,} of {len(self.dataset):,} samples, split {self.rule}"
+
+    def split(self, *, test_ratio: float = 0.2, seed: int = 0) -> tuple["Part", "Part"]:
+        train, test, rule = self.dataset.divide(self.indices, test_ratio, seed)
+        return Part(self.dataset, train, rule), Part(self.dataset, test, rule)

@@ -1,0 +1,1 @@
+"""What a loader does to samples."""

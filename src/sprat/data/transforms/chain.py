@@ -1,0 +1,53 @@
+"""A loader's list of transforms, applied to the first field of a batch."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple, TypeAlias
+
+from sprat.arrays import as_numbers
+from sprat.data.loading.gather import transformed
+from sprat.data.split import Indices
+from sprat.kernels.augment import Transform
+from sprat.randomness import Stream, derive
+
+AnyTransform: TypeAlias = Transform | Callable[[Any], Any]
+
+
+class Stage(NamedTuple):
+    """A user's function, or neighbouring built-in transforms, which run as one kernel."""
+
+    place: int
+    transform: tuple[Transform, ...] | Callable[[Any], Any]
+
+
+def checked_transforms(transform: AnyTransform | Sequence[AnyTransform] | None) -> list[AnyTransform]:
+    items = [] if transform is None else list(transform) if isinstance(transform, Sequence) else [transform]
+    for item in items:
+        if isinstance(item, type) and issubclass(item, Transform):
+            raise TypeError(f"transform needs {item.__name__}(...), not the class itself.")
+        if not isinstance(item, Transform) and not callable(item):
+            raise TypeError(f"A transform is one of Sprat's or a function of a batch, not {item!r}.")
+    return items
+
+
+def split_stages(transforms: list[AnyTransform]) -> list[Stage]:
+    stages: list[Stage] = []
+    for is_built_in, group in groupby(transforms, lambda transform: isinstance(transform, Transform)):
+        items: list[Any] = list(group)
+        for transform in [tuple(items)] if is_built_in else items:
+            stages.append(Stage(len(stages), transform))
+    return stages
+
+
+def apply_stages(batch: Any, stages: list[Stage], counters: Indices, key: int) -> Any:
+    if isinstance(batch, Mapping):
+        name = next(iter(batch))
+        return {**batch, name: apply_stages(batch[name], stages, counters, key)}
+    values = batch[0] if isinstance(batch, tuple) else batch
+    for place, transform in stages:
+        if isinstance(transform, tuple):
+            own_key = derive(key, Stream.AUGMENT, place) if place else key
+            values = transformed(as_numbers(values, "A batch's first field"), transform, counters, own_key)
+        elif (values := transform(values)) is None:
+            raise TypeError(f"The transform {transform!r} returned None. It must return the new batch.")
+    return getattr(batch, "_make", tuple)([values, *batch[1:]]) if isinstance(batch, tuple) else values

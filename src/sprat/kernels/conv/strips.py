@@ -1,0 +1,104 @@
+"""Walking over a convolution in strips, each of which pads its own part of the input."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from sprat.compiler import Index, Span, Tensor, Value, each, grid, loop, merged, minimum, scratch, when
+from sprat.kernels.conv.plan import ConvPlan
+from sprat.kernels.copy import copy, fill
+
+ALL = slice(None)
+
+
+class Strip(NamedTuple):
+    groups: Span
+    rows: Span  # of y, after the pool
+    top: Index  # its first row of x, which may lie in the padding
+    repeated: Value | None  # how many rows before the pool it shares with the last strip
+
+    def of(self, y: Tensor) -> Tensor:
+        return y.at(self.groups, self.rows)
+
+
+class Strips:
+    """Where strips do not divide the rows, the last one moves up, so that one piece of code serves all."""
+
+    def __init__(self, y: Tensor, x: Tensor, plan: ConvPlan, zero: int = 0) -> None:
+        self.y, self.x, self.plan, self.zero = y, x, plan, zero
+        window, (top, left) = plan.form.window, plan.margins
+        self.height, self.width = window.span(0, plan.strip_rows), window.span(1, y.shape[2] * plan.pool[1])
+        bottom = window.span(0, y.shape[1] * plan.pool[0]) - top - x.shape[1]
+        self.is_padded = max(top, bottom, left, self.width - x.shape[2]) > 0
+        self.is_whole = plan.strip_rows == y.shape[1] * plan.pool[0]
+        if self.is_padded:
+            self.padded = self._like_input()
+            fill(self.padded, zero)
+
+    def __iter__(self) -> Iterator[Strip]:
+        plan, count = self.plan, self.y.shape[1]
+        rows = plan.strip_rows // plan.pool[0]
+        for block in loop(self.y.shape[0] // plan.strip_groups):
+            for number in loop(-(-count // rows)):
+                start, repeated = number * rows, None
+                if count % rows:
+                    moved = minimum(start.astype(), count - rows)
+                    moved.bounds = 0, count - rows
+                    start, repeated = Index.of(moved), (start.astype() - moved) * plan.pool[0]
+                top = start * (plan.pool[0] * plan.form.window.stride[0]) - plan.margins[0]
+                yield Strip(
+                    Span(block * plan.strip_groups, plan.strip_groups), Span(start, rows), top, repeated
+                )
+
+    def empty(self) -> Tensor:
+        """Room for a strip's output before the pool."""
+        plan, y = self.plan, self.y
+        return scratch(
+            plan.strip_groups, plan.strip_rows, y.shape[2] * plan.pool[1], *y.shape[3:], dtype=y.dtype
+        )
+
+    def read(self, strip: Strip) -> Tensor:
+        """A strip's input: a view or a padded copy."""
+        if not self.is_padded:
+            return self._view(self.x, strip)
+        if not self.is_whole:
+            top = strip.top.astype()
+            with when((top < 0) | (top + self.height > self.x.shape[1])):
+                fill(self.padded, self.zero)
+        for own, whole in self._overlap(self.padded, self.x, strip):
+            copy(own, whole)
+        return self.padded
+
+    @contextmanager
+    def adding_to(self, dx: Tensor, strip: Strip) -> Iterator[Tensor]:
+        """The place for a strip's gradient: a view of dx or, with padding, fresh room that is added to it."""
+        if not self.is_padded:
+            yield self._view(dx, strip)
+            return
+        yield (padded := self._like_input())
+        for pair in self._overlap(padded, dx, strip):
+            own, whole = merged(*pair)
+            for at in each(own.shape):
+                whole[at] += own[at]
+
+    def _like_input(self) -> Tensor:
+        return scratch(self.plan.strip_groups, self.height, self.width, *self.x.shape[3:], dtype=self.x.dtype)
+
+    def _view(self, x: Tensor, strip: Strip) -> Tensor:
+        return x.at(strip.groups, Span(strip.top, self.height), slice(self.width))
+
+    def _overlap(self, padded: Tensor, x: Tensor, strip: Strip) -> Iterator[tuple[Tensor, Tensor]]:
+        """The parts of a padded strip that lie in x, each with its place there."""
+        top, left = self.plan.margins
+        columns = max(0, min(x.shape[2], self.width - left))
+        padded, x = padded.at(ALL, ALL, slice(left, left + columns)), x.at(strip.groups, ALL, slice(columns))
+        if self.is_whole:
+            padded = padded.at(ALL, slice(top, None))
+            rows = slice(min(padded.shape[1], x.shape[1]))
+            if x.size and padded.size:
+                yield padded.at(ALL, rows), x.at(ALL, rows)
+            return
+        for g, r in grid(x.shape[0], self.height if columns else 0):
+            row = r.astype() + strip.top.astype()
+            with when((row >= 0) & (row < x.shape[1])):
+                yield padded.at(g, r), x.at(g, row)
