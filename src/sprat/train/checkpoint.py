@@ -18,12 +18,12 @@ from sprat.nn.sequential import checked_shape
 from sprat.tensor_file import MALFORMED, cause, read_tensors, write_tensors
 from sprat.train.feed import Feed
 from sprat.train.history import History
-from sprat.train.identity import run_identity, weights_digest
+from sprat.train.identity import RunIdentity, weights_digest
 from sprat.train.optimizers import Optimizer
 from sprat.train.step import Moments
 from sprat.train.stepper import Stepper
 
-VERSION = 1
+VERSION = 2
 SECONDS_BETWEEN_SAVES = 1.0
 
 
@@ -75,7 +75,7 @@ class Checkpoint:
         self.start = starts.setdefault(str(self.path), weights_digest(stepper.model))
         if not self.path.resolve().parent.is_dir():
             raise FileNotFoundError(f"The checkpoint's folder {self.path.parent} does not exist.")
-        self.identity = run_identity(stepper, optimizer, feed, val, fit.epochs, fit.patience)
+        self.identity = RunIdentity(stepper, optimizer, feed, val, fit.epochs, fit.patience)
         self.saved_at = time.monotonic()
         self.ahead = False  # whether the file is from a later call of the script, which needs it unchanged
 
@@ -102,7 +102,7 @@ class Checkpoint:
         return bool(resumes)
 
     def _objection(self, facts: dict[str, Any]) -> str | None:
-        different = [name for name in self.identity if facts["identity"][name] != self.identity[name]]
+        different = self.identity.differences(facts["identity"])
         different = different or ["the weights that they start from"] * (facts["start"] != self.start)
         return f"is from another run: they differ in {' and '.join(different)}" if different else None
 
@@ -154,7 +154,7 @@ class Checkpoint:
                 tensors |= {f"moment{number}/{name}": array for number, array in enumerate(moments.arrays)}
         facts = {
             **{name: getattr(fit, name) for name in ("first_epoch", "first_step", "stopped", "finished")},
-            "identity": self.identity,
+            "identity": self.identity.facts,
             "steps": state.steps,
             "history": vars(fit.history),
             "input_shape": model.input_shape,

@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import json
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice, repeat
 from typing import Any
 
 import numpy as np
@@ -16,42 +16,99 @@ from sprat.nn.model_file import describe, named_parameters
 from sprat.samples import labelled
 from sprat.train.feed import Feed
 from sprat.train.optimizers import Optimizer
+from sprat.train.probing import Probe
 from sprat.train.schedules import Cosine, Rate
 from sprat.train.stepper import Stepper
 
 _HASHED_BYTES = 256 << 20  # larger arrays are told apart by evenly spaced samples
 _HASHED_SAMPLES = 256  # of a data set that only Python can index
+_HASHED_BATCHES = 16
+_RATED_EPOCHS = 1000
+_SINCE_FORMAT_2 = (
+    "transform or collate",
+    "validation transform or collate",
+    "validation transforms",
+    "rank",
+    "schedule",
+)
 
 
-def run_identity(
-    stepper: Stepper, optimizer: Optimizer, feed: Feed, val: Any, epochs: int, patience: int | None
-) -> dict[str, Any]:
-    """Plain JSON. Its keys appear in the message that refuses a checkpoint."""
-    lr = optimizer.lr
-    transforms = [] if feed.loader is None else feed.loader.transforms
-    watched = val.dataset if isinstance(val, DataLoader) else val
-    identity = {
-        "model": describe(stepper.model),
-        "data": data_digest(feed),
-        "validation data": None if val is None else data_digest(Feed(watched, None, None, 0)),
-        "batches": [
-            feed.size,
-            feed.n_batches,
-            feed.shuffle,
-            [_settings(transform) for transform in transforms],
-        ],
-        "seed": feed.seed,
-        "loss": [*dataclasses.astuple(stepper.objective), stepper.clip_norm],
-        "optimizer": [
-            type(optimizer).__name__,
-            {**optimizer.settings(), "lr": _schedule(lr, feed.n_batches)},
-        ],
-        # More epochs simply carry on, unless the schedule is stretched over them.
-        "epochs": epochs if isinstance(lr, Cosine) and lr.steps is None else None,
-        "patience": patience,
-    }
-    plain: dict[str, Any] = json.loads(json.dumps(identity, default=lambda value: np.asarray(value).tolist()))
-    return plain
+class RunIdentity:
+    """`facts` is plain JSON. Its keys appear in the message that refuses a checkpoint."""
+
+    def __init__(
+        self, stepper: Stepper, optimizer: Optimizer, feed: Feed, val: Any, epochs: int, patience: int | None
+    ) -> None:
+        lr, loader, val_loader = optimizer.lr, feed.loader, val if isinstance(val, DataLoader) else None
+        watched = (
+            None if val is None else Feed(val.dataset if isinstance(val, DataLoader) else val, None, None, 0)
+        )
+        self._feeds = {"data": feed, "validation data": watched}
+        probes = {
+            "data": _samples_probe(feed),
+            "validation data": _samples_probe(watched),
+            "transform or collate": _batches_probe(loader),
+            "validation transform or collate": _batches_probe(val_loader),
+        }
+        self._probes = {name: probe for name, probe in probes.items() if probe}
+        facts = {
+            "model": describe(stepper.model),
+            **dict.fromkeys(probes),
+            **{name: data_digest(part) for name, part in self._feeds.items() if part and part.storage},
+            **{name: probe.record() for name, probe in self._probes.items()},
+            "batches": [feed.size, feed.n_batches, feed.shuffle, _transforms(loader)],
+            "validation transforms": _transforms(val_loader),
+            "rank": [0 if each is None else each.sampler.rank for each in (loader, val_loader)],
+            "seed": feed.seed,
+            "loss": [*dataclasses.astuple(stepper.objective), stepper.clip_norm],
+            "optimizer": [
+                type(optimizer).__name__,
+                {**optimizer.settings(), "lr": _schedule(lr, [0, feed.n_batches - 1])},
+            ],
+            "schedule": _later_rates(lr, feed.n_batches, epochs),
+            # More epochs simply carry on, unless the schedule is stretched over them.
+            "epochs": epochs if isinstance(lr, Cosine) and lr.steps is None else None,
+            "patience": patience,
+        }
+        self.facts = json.loads(json.dumps(facts, default=lambda value: np.asarray(value).tolist()))
+
+    def differences(self, stored: dict[str, Any]) -> list[str]:
+        """The names of what is otherwise in the run whose facts were stored."""
+        if "rank" not in stored:  # format 1 has fewer facts, and knows a noisy data set by its labels
+            own = self.facts | {name: part and data_digest(part) for name, part in self._feeds.items()}
+            return [name for name in own if name not in _SINCE_FORMAT_2 and stored[name] != own[name]]
+        return [name for name in self.facts if not self._agrees(name, stored[name])]
+
+    def _agrees(self, name: str, stored: Any) -> bool:
+        if name in self._probes:
+            return self._probes[name].matches(stored)
+        if name == "schedule":  # one of the two fits may be longer
+            return all(a == b for a, b in zip(stored, self.facts[name], strict=False))
+        return bool(stored == self.facts[name])
+
+
+def _samples_probe(feed: Feed | None) -> Probe | None:
+    if feed is None or feed.storage:
+        return None
+
+    def arrays() -> Iterator[Any]:
+        yield feed.n_samples, () if feed.weights is None else feed.weights
+        yield from (feed.dataset[index] for index in _spaced(feed, _HASHED_SAMPLES).tolist())
+
+    return Probe(arrays, feed.dataset)
+
+
+def _batches_probe(loader: DataLoader | None) -> Probe | None:
+    """For a loader that runs a user's code, which has no settings to compare."""
+    if loader is None or not len(loader) or (not loader.collate and all(map(_is_builtin, loader.transforms))):
+        return None
+
+    def batches() -> Iterator[Any]:
+        own = DataLoader(loader.dataset, 1, transform=loader.transforms, collate=loader.collate, threads=1)
+        own.sampler = loader.sampler
+        return islice(chain.from_iterable(repeat(own)), _HASHED_BATCHES)
+
+    return Probe(batches, (loader.dataset, loader.transforms, loader.collate))
 
 
 def weights_digest(model: Layer) -> str:
@@ -63,31 +120,47 @@ def weights_digest(model: Layer) -> str:
     return digest.hexdigest()
 
 
-def _schedule(lr: Rate, batches: int) -> Any:
-    """A user's function is known by its rates at both ends of an epoch."""
+def _schedule(lr: Rate, steps: list[int]) -> Any:
+    """A user's function is known by its rates at some steps."""
     if isinstance(lr, Cosine):
         return _settings(lr)
-    return [float(lr(step)) for step in (0, batches - 1)] if callable(lr) else lr
+    return [float(lr(step)) for step in steps] if callable(lr) else lr
+
+
+def _later_rates(lr: Rate, batches: int, epochs: int) -> Any:
+    if _is_builtin(lr) or not callable(lr):
+        return []
+    return _schedule(lr, [epoch * batches - 1 for epoch in range(1, min(epochs, _RATED_EPOCHS) + 1)])
+
+
+def _transforms(loader: DataLoader | None) -> list[Any]:
+    return [] if loader is None else [_settings(transform) for transform in loader.transforms]
 
 
 def _settings(function: Any) -> Any:
-    is_builtin = dataclasses.is_dataclass(function) and type(function).__module__.startswith("sprat.")
-    return [type(function).__name__, *dataclasses.astuple(function)] if is_builtin else "a function"
+    return (
+        [type(function).__name__, *dataclasses.astuple(function)] if _is_builtin(function) else "a function"
+    )
+
+
+def _is_builtin(function: Any) -> bool:
+    return dataclasses.is_dataclass(function) and type(function).__module__.startswith("sprat.")
 
 
 def data_digest(feed: Feed) -> str:
     digest = hashlib.sha256(str(feed.n_samples).encode())
-    for array in chain(_probes(feed), [] if feed.weights is None else [feed.weights]):
+    for array in chain(_arrays(feed), [] if feed.weights is None else [feed.weights]):
         digest.update(str(array.shape).encode() + np.ascontiguousarray(array, np.float32).tobytes())
     return digest.hexdigest()
 
 
-def _probes(feed: Feed) -> Iterator[Array]:
-    def spaced(most: int) -> Array:
-        return np.linspace(0, feed.n_samples - 1, min(feed.n_samples, max(2, most))).round().astype(np.int64)
+def _spaced(feed: Feed, most: int) -> Array:
+    return np.linspace(0, feed.n_samples - 1, min(feed.n_samples, max(2, most))).round().astype(np.int64)
 
+
+def _arrays(feed: Feed) -> Iterator[Array]:
     if feed.storage is None:
-        indices = spaced(_HASHED_SAMPLES).tolist()
+        indices = _spaced(feed, _HASHED_SAMPLES).tolist()
         first, again = ([tuple(map(np.array, labelled(feed.dataset[i]))) for i in indices] for _ in range(2))
         # Of a data set that augments at random, only the labels can be compared.
         steady = all(np.array_equal(a[0], b[0]) for a, b in zip(first, again, strict=True))
@@ -95,6 +168,6 @@ def _probes(feed: Feed) -> Iterator[Array]:
         return
     for field in feed.storage.fields:
         size = 4 * max(1, field.array[0].size)
-        samples = spaced(_HASHED_BYTES // size)
+        samples = _spaced(feed, _HASHED_BYTES // size)
         for piece in np.array_split(samples, min(len(samples), 1 + len(samples) * size // (4 << 20))):
             yield field.take(feed.storage.locate(piece))

@@ -61,13 +61,29 @@ def reseed(generator: Any, key: int) -> None:
         )
 
 
+@contextlib.contextmanager
+def seeded(generators: list[Any], key: int) -> Iterator[None]:
+    """The generators start from the key, and afterwards carry on as if nothing had been drawn."""
+    with contextlib.ExitStack() as stack:
+        for generator in generators:
+            if isinstance(generator, np.random.Generator):
+                stack.callback(setattr, generator.bit_generator, "state", generator.bit_generator.state)
+            elif hasattr(generator, "get_state"):
+                stack.callback(generator.set_state, generator.get_state())
+            else:
+                stack.callback(generator.setstate, generator.getstate())
+            reseed(generator, key)
+        yield
+
+
 def _can_close(part: object) -> bool:
     return callable(getattr(type(part), "close", None))
 
 
 def _is_generator(part: object) -> bool:
     kinds = np.random.Generator, np.random.RandomState, random.Random
-    return issubclass(type(part), kinds) or hasattr(type(part), "manual_seed")
+    is_torchs = hasattr(type(part), "manual_seed") and hasattr(type(part), "get_state")
+    return is_torchs or (issubclass(type(part), kinds) and type(part) is not random.SystemRandom)
 
 
 def _reachable(dataset: object) -> Iterator[Any]:
