@@ -57,6 +57,82 @@ def test_follows_scikit_learns_own_training(task, weights):
     assert (own.n_layers_, own.out_activation_) == (peer.n_layers_, peer.out_activation_)
 
 
+def assert_alike(own, peer):
+    assert (own.n_iter_, own.t_, own.out_activation_) == (peer.n_iter_, peer.t_, peer.out_activation_)
+    np.testing.assert_allclose(own.loss_curve_, peer.loss_curve_, rtol=5e-3)
+    np.testing.assert_allclose(outputs(own), outputs(peer), atol=1e-3, rtol=1e-3)
+    for name in "validation_scores_", "best_validation_score_", "best_loss_":
+        wanted = getattr(peer, name)
+        assert getattr(own, name) == (wanted and pytest.approx(wanted, rel=5e-3, abs=1e-4))
+
+
+def pair(task, **changes):
+    """Both from the same keys. 150 samples leave a last batch of 6."""
+    own, peer, y = TARGETS[task]
+    settings = {"hidden_layer_sizes": (8,), "activation": "tanh", "batch_size": 48, "max_iter": 12}
+    settings |= {"shuffle": False, "random_state": 1, "learning_rate_init": 0.01, "alpha": 0.3}
+    peer = peer(**settings | changes)
+    return own(**peer.get_params()), peer, y
+
+
+SGD = {"solver": "sgd"}
+CHANGES = [
+    {},
+    {"epsilon": 0.01, "beta_1": 0.5, "beta_2": 0.9},
+    {"early_stopping": True, "n_iter_no_change": 2, "validation_fraction": 0.2},
+    {
+        "momentum": 0.1,
+        "power_t": 2,
+        "max_fun": 1,
+        "learning_rate": "adaptive",
+        "tol": 1,
+        "n_iter_no_change": 1,
+    },
+    SGD,
+    SGD | {"momentum": 0.5, "nesterovs_momentum": False, "learning_rate": "invscaling", "power_t": 0.1},
+    SGD | {"learning_rate": "adaptive", "tol": 10, "n_iter_no_change": 1, "max_iter": 40},
+]
+
+
+@pytest.mark.parametrize("task", ["classes", "binary", "values"])
+def test_every_setting_means_what_it_does_in_scikit_learn(task):
+    for changes in CHANGES:
+        own, peer, y = pair(task, **changes)
+        assert_alike(own.fit(X, y), peer.fit(X, y))
+
+
+@pytest.mark.parametrize("changes", CHANGES[:4])
+def test_a_warm_start_keeps_what_scikit_learns_does(changes):
+    own, peer, y = pair("classes", warm_start=True, **changes | {"max_iter": 3})
+    for _ in range(3):
+        assert_alike(own.fit(X, y), peer.fit(X, y))
+
+
+def test_poisson_regression():
+    own, peer, y = pair("values", loss="poisson")
+    assert_alike(own.fit(X, y.round()), peer.fit(X, y.round()))
+    with pytest.raises(ValueError, match="not negative"):
+        own.fit(X, -y)
+
+
+@pytest.mark.parametrize("y", [np.arange(150) % 50, np.r_[3, Y[1:]]], ids=["many", "rare"])
+def test_early_stopping_takes_any_classes(y):
+    own, peer, _ = pair("classes", early_stopping=True)
+    assert_alike(own.fit(X, y), peer.fit(X, y))
+    assert own.fit(X, np.arange(150) == 0).n_iter_
+
+
+def test_random_state_seeds_a_function_of_a_model():
+    def make(shape, count):
+        model = nn.MLP([4, 8, count])
+        model[2].weight = np.ones((8, count))
+        return model
+
+    settings = {"model": make, "max_iter": 1, "learning_rate_init": 1e-12}
+    a, b, c = (Classifier(random_state=seed, **settings).fit(X, Y).coefs_ for seed in (1, 1, 2))
+    assert np.array_equal(a[0], b[0]) and not np.allclose(a[0], c[0], atol=0.1) and (c[1] == 1).all()
+
+
 def test_takes_another_models_weights():
     peer = MLPClassifier((8,), max_iter=20, random_state=3).fit(X, NAMES)
     own = Classifier((8,), max_iter=1, learning_rate="adaptive").fit(X, NAMES)

@@ -128,6 +128,16 @@ class AbsoluteError(Elementwise):
         return abs(z - target), sign(z - target)
 
 
+@dataclass(frozen=True)
+class Poisson(Elementwise):
+    """Half the deviance of a count from the rate exp(z)."""
+
+    def of_element(self, z: Value, target: Value) -> tuple[Value, Value]:
+        excess = exp(z) - target
+        loss = excess + target * (log(maximum(target, 1e-30)) - z)
+        return loss + _nan_outside(target, 1e38), excess
+
+
 def _shard_sum(
     shape: tuple[int, ...], batch: Batch, term: Callable[[Index, Index, Index, Value], Value]
 ) -> Value:

@@ -26,8 +26,8 @@ class Rule(ABC):
         """Arrays of state for each parameter."""
 
     @abstractmethod
-    def factors(self, lr: Value, age: Value, settings: Tensor) -> list[Value]:
-        """`age` counts this parameter's updates, from 1."""
+    def factors(self, lr: Value, age: Value, samples: Value, settings: Tensor) -> list[Value]:
+        """`age` counts this parameter's updates, from 1, and `samples` those of the step's batch."""
 
     @abstractmethod
     def finish(self, factors: Tensor) -> Finish:
@@ -48,7 +48,7 @@ class SgdRule(Rule):
     def moments(self) -> int:
         return int(self.momentum)
 
-    def factors(self, lr: Value, age: Value, settings: Tensor) -> list[Value]:
+    def factors(self, lr: Value, age: Value, samples: Value, settings: Tensor) -> list[Value]:
         return [-lr, settings[0], settings[1]]
 
     def finish(self, factors: Tensor) -> Finish:
@@ -65,13 +65,10 @@ class SgdRule(Rule):
 class AdamRule(Rule):
     """Settings: 1 - beta1, 1 - beta2, log beta1, log beta2, eps, weight decay."""
 
-    decay: Literal["none", "gradient", "matrices", "weight"]
+    decay: Literal["none", "gradient", "weight"]
     moments: ClassVar[int] = 2
 
-    def for_shape(self, shape: Shape) -> Rule:
-        return AdamRule("gradient" if len(shape) > 1 else "none") if self.decay == "matrices" else self
-
-    def factors(self, lr: Value, age: Value, settings: Tensor) -> list[Value]:
+    def factors(self, lr: Value, age: Value, samples: Value, settings: Tensor) -> list[Value]:
         first, second = -expm1(age * settings[2]), sqrt(-expm1(age * settings[3]))
         decay = 1.0 - lr * settings[5] if self.decay == "weight" else settings[5]
         # The second moment's correction is moved out of the denominator.
@@ -96,7 +93,9 @@ def prepare(
 ) -> None:
     """`missed` counts the steps during which the parameters were frozen."""
     age = (batch.control[STEPS_BEFORE] + batch.step + 1 - missed).astype(F32)
-    for k, factor in enumerate(rule.factors(rates[batch.step % RATES], age, settings)):
+    for k, factor in enumerate(
+        rule.factors(rates[batch.step % RATES], age, batch.size().astype(F32), settings)
+    ):
         factors[k] = factor
 
 

@@ -18,6 +18,10 @@ Ending = Literal["values", "softmax", "sigmoid", "argmax", "threshold"]
 LABEL_ENDINGS: dict[str, Ending] = {"classes": "argmax", "binary": "threshold", "values": "values"}
 
 
+class Diverged(ValueError):
+    """Weights, a loss or an output are no longer finite."""
+
+
 def lower_ending(graph: Graph, z: Tensor, ending: Ending) -> Tensor:
     if ending == "values":
         return z
@@ -37,7 +41,7 @@ def lower_ending(graph: Graph, z: Tensor, ending: Ending) -> Tensor:
 
 def refuse_input(storage: Storage, samples: Array, first: int = 0) -> NoReturn:
     refuse_bad_samples(storage, samples, first + samples)
-    raise ValueError("The model's output is not finite, though its input is. Has its training diverged?")
+    raise Diverged("The model's output is not finite, though its input is. Has its training diverged?")
 
 
 class Inference:

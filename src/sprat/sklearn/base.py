@@ -10,7 +10,6 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, Options, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -18,10 +17,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from sprat import nn
 from sprat.arrays import Array, whole_number
 from sprat.compiler import Shape
+from sprat.nn.inference import Diverged
+from sprat.nn.model_file import named_parameters
+from sprat.randomness import Stream, derive
+from sprat.sklearn.solvers import SOLVERS, Solver
 from sprat.sklearn.sparse import in_pieces, training_data
+from sprat.sklearn.stopping import Patience, Samples, hold_out
 from sprat.train.checkpoint import named_weights
 from sprat.train.history import History
-from sprat.train.optimizers import Adam
 from sprat.train.trainer import Trainer
 
 _ACTIVATIONS: dict[str, Callable[[], nn.Layer]] = {
@@ -34,21 +37,15 @@ _COUNT, _SIZE = Interval(Integral, 1, None, closed="left"), Interval(Real, 0, No
 _SHARE, _POSITIVE = Interval(Real, 0, 1, closed="left"), Interval(Real, 0, None, closed="neither")
 
 
-class PenalisedAdam(Adam):
-    """Its decay spares biases and the scales of norms."""
-
-    _decays = "matrices"
-
-
 class Network(BaseEstimator):  # type: ignore[misc]
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "hidden_layer_sizes": ["array-like", _COUNT],
         "activation": [StrOptions(set(_ACTIVATIONS))],
         "model": [nn.Sequential, callable, None],
-        "solver": [StrOptions({"adam"})],
+        "solver": [StrOptions(set(SOLVERS))],
         "alpha": [_SIZE],
         "batch_size": [StrOptions({"auto"}), _COUNT],
-        "learning_rate": [StrOptions({"constant", "invscaling", "adaptive"})],  # all one to Adam
+        "learning_rate": [StrOptions({"constant", "invscaling", "adaptive"})],
         "learning_rate_init": [_POSITIVE],
         "max_iter": [_COUNT],
         "shuffle": ["boolean"],
@@ -62,6 +59,10 @@ class Network(BaseEstimator):  # type: ignore[misc]
         "beta_2": [_SHARE],
         "epsilon": [_POSITIVE],
         "n_iter_no_change": [_COUNT, Options(Real, {np.inf})],
+        "power_t": [_SIZE],
+        "momentum": [Interval(Real, 0, 1, closed="both")],
+        "nesterovs_momentum": ["boolean"],
+        "max_fun": [_COUNT],  # of a solver that Sprat lacks; taken so that all of get_params() can be passed
         "threads": [_COUNT, None],
     }
 
@@ -88,6 +89,10 @@ class Network(BaseEstimator):  # type: ignore[misc]
         beta_2: float = 0.999,
         epsilon: float = 1e-8,
         n_iter_no_change: float = 10,
+        power_t: float = 0.5,
+        momentum: float = 0.9,
+        nesterovs_momentum: bool = True,
+        max_fun: int = 15000,
         threads: int | None = None,
     ) -> None:
         self.hidden_layer_sizes, self.activation, self.model = hidden_layer_sizes, activation, model
@@ -97,6 +102,8 @@ class Network(BaseEstimator):  # type: ignore[misc]
         self.batch_size, self.shuffle, self.random_state = batch_size, shuffle, random_state
         self.max_iter, self.tol, self.n_iter_no_change = max_iter, tol, n_iter_no_change
         self.early_stopping, self.validation_fraction = early_stopping, validation_fraction
+        self.power_t, self.momentum, self.nesterovs_momentum = power_t, momentum, nesterovs_momentum
+        self.max_fun = max_fun
         self.verbose, self.warm_start, self.threads = verbose, warm_start, threads
 
     @property
@@ -122,7 +129,7 @@ class Network(BaseEstimator):  # type: ignore[misc]
 
     @property
     def out_activation_(self) -> str:
-        return {"classes": "softmax", "binary": "logistic", "values": "identity"}[self.model_.task]
+        return "softmax" if self.model_.task == "classes" else "logistic"
 
     def _dense_layers(self) -> list[nn.Dense]:
         return [layer for _, layer in self.model_.walk() if isinstance(layer, nn.Dense)]
@@ -150,21 +157,17 @@ class Network(BaseEstimator):  # type: ignore[misc]
             self.__dict__.pop("model_", None)  # a fit that fails must not pair it with other classes
         return not self.__sklearn_is_fitted__()
 
-    def _start(self, shape: Shape, outputs: int, loss_for: Callable[[Shape], str]) -> None:
-        """A new model and trainer. `loss_for` takes the shape of the model's output."""
-        random = check_random_state(self.random_state)
+    def _new_model(self, shape: Shape, outputs: int, random: np.random.RandomState) -> nn.Sequential:
         if self.model is None:
-            model = self._perceptron(shape[0], outputs, random)
-        elif isinstance(self.model, nn.Sequential):
-            model = copy.deepcopy(self.model)
-        elif not isinstance(model := self.model(shape, outputs), nn.Sequential):
+            return self._perceptron(shape[0], outputs, random)
+        if isinstance(self.model, nn.Sequential):
+            return copy.deepcopy(self.model)
+        if not isinstance(model := self.model(shape, outputs), nn.Sequential):
             raise TypeError(f"The function given as model must return an nn.Sequential, not {model!r}.")
-        loss, seed = loss_for(model.output_shape(shape)), int(random.randint(2**31))
-        self._adam = PenalisedAdam()
-        self._trainer = Trainer(model, self._adam, loss, threads=self.threads, seed=seed)
-        self.model_: nn.Sequential = model
-        self.n_outputs_, self.t_ = outputs, 0
-        self.loss_curve_: list[float] = []
+        seed = int(random.randint(2**31))
+        for parameter in named_parameters(model).values():  # those that the function has set stay as they are
+            parameter.reseed(derive(seed, Stream.WEIGHTS, parameter.key))
+        return model
 
     def _perceptron(self, inputs: int, outputs: int, random: np.random.RandomState) -> nn.Sequential:
         """With the first weights that scikit-learn's would have."""
@@ -176,97 +179,92 @@ class Network(BaseEstimator):  # type: ignore[misc]
             layer.bias = random.uniform(-bound, bound, layer.bias.shape)
         return model
 
-    def _train(self, x: Array, y: Array, weights: Array | None, *, partial: bool) -> None:
+    def _train(self, samples: Samples, outputs: int, *, partial: bool) -> None:
+        """Random numbers are drawn in scikit-learn's order: the first weights, then the held-out samples."""
         if partial and self.early_stopping:
             raise ValueError("partial_fit does not support early_stopping=True. Use fit.")
-        held: list[Array] = []
+        random, shape, held = check_random_state(self.random_state), samples.x.shape[1:], None
+        model = None if self.__sklearn_is_fitted__() else self._new_model(shape, outputs, random)
         if self.early_stopping:
-            x, y, weights, held = self._hold_out(x, y, weights)
-        size = min(200 if self.batch_size == "auto" else int(self.batch_size), len(y))
-        mean_weight = 1.0 if weights is None else float(weights.mean())
-        penalty = self.alpha / (size * mean_weight)
-        loss_scale, gradient_scale = self._scales(y)
-        adam = self._adam  # changed in place, since a new one would start without its moments
-        adam.lr, adam.weight_decay = self.learning_rate_init, penalty * gradient_scale
-        adam.betas, adam.eps = (self.beta_1, self.beta_2), self.epsilon
-        matrices = [weight for weight, _ in self.model_.collect_params() if weight.ndim > 1]
-        patience = _Patience(self.model_, self.tol, self.n_iter_no_change, keeps_best=bool(held))
-        penalties = [penalty * _half_squares(matrices)]  # each as an epoch starts
-
-        def end_epoch(history: History) -> bool:
-            self.loss_curve_.append(history.loss[-1] * loss_scale + penalties[-1])
-            penalties.append(penalty * _half_squares(matrices))
-            if not held:
-                return patience.is_spent(-self.loss_curve_[-1])
-            return patience.is_spent(self._held_score(in_pieces(self.model_.predict, held[0]), *held[1:]))
-
+            samples, held = hold_out(samples, self.validation_fraction, random, self._is_binary())
+        solver = SOLVERS[self.solver](self, self._scales(samples.y)[1])
+        if model is not None:
+            loss, seed = self._loss_for(model.output_shape(shape)), int(random.randint(2**31))
+            self._trainer = Trainer(model, solver, loss, threads=self.threads, seed=seed)
+            self.model_: nn.Sequential = model
+            self.n_outputs_, self.t_ = outputs, 0
+            self.loss_curve_: list[float] = []
+        elif not partial:
+            self._trainer.optimizer = solver  # a warm start keeps the weights, but not their momentum
+        if model is not None or self._patience.validates != self.early_stopping:
+            self._patience: Patience = Patience(self.early_stopping)
         try:
-            history = self._trainer.fit(
-                training_data(x, y),
-                1 if partial else self.max_iter,
-                size,
-                shuffle=self.shuffle,
-                progress=bool(self.verbose),
-                callback=end_epoch,
-                sample_weights=None if weights is None else weights / mean_weight,
-            )
-        except ValueError as error:
-            if "diverged" not in str(error):
-                raise
-            raise ValueError(
+            has_converged = self._run_epochs(samples, held, 1 if partial else self.max_iter)
+        except Diverged as error:
+            raise Diverged(
                 "Training has diverged. Lower learning_rate_init, or scale large features with "
                 "StandardScaler and large targets with TransformedTargetRegressor."
             ) from error
-        patience.restore_best()
-        self.n_iter_, self.loss_ = len(history.loss), self.loss_curve_[-1]
-        self.t_ += self.n_iter_ * len(y)
-        self.validation_scores_ = patience.scores if held else None
-        self.best_validation_score_ = patience.best if held else None
-        self.best_loss_ = None if held else min(self.loss_curve_)
-        if not partial and patience.waited <= self.n_iter_no_change:
+        self.loss_ = self.loss_curve_[-1]
+        self.validation_scores_ = self._patience.scores if held else None
+        self.best_validation_score_ = self._patience.best if held else None
+        self.best_loss_ = None if held else -self._patience.best
+        if not (partial or has_converged):
             message = f"Training was still improving after max_iter={self.max_iter} epochs."
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
-    def _hold_out(self, x: Array, y: Array, weights: Array | None) -> tuple[Array, Array, Any, list[Array]]:
-        kept, held = train_test_split(
-            np.arange(len(y)) if weights is None else np.flatnonzero(weights),
-            test_size=self.validation_fraction,
-            random_state=self._trainer.seed,
-            stratify=(y if weights is None else y[weights != 0]) if y.ndim == 1 else None,
+    def _run_epochs(self, samples: Samples, held: Samples | None, most: int) -> bool:
+        """Whether the stopping rule has ended them."""
+        (x, y, weights), solver, patience = samples, self._trainer.optimizer, self._patience
+        assert isinstance(solver, Solver)
+        size = min(200 if self.batch_size == "auto" else int(self.batch_size), len(y))
+        batches, mean_weight = -(-len(y) // size), 1.0 if weights is None else float(weights.mean())
+        solver.weight_decay, loss_scale = self.alpha / mean_weight, self._scales(y)[0]
+        matrices = [weight for weight, _ in self.model_.collect_params() if weight.ndim > 1]
+        live = best = [weight for weight, _ in named_weights(self.model_).values()] if held else []
+        squares, has_converged = _half_squares(matrices), False
+
+        def end_epoch(history: History) -> bool:
+            nonlocal best, squares, has_converged
+            before, squares = squares, _half_squares(matrices)
+            # Each batch adds the penalty as it then is. Between an epoch's ends, that is taken to be linear.
+            penalties = batches * before + (batches - 1) * (squares - before) / 2
+            self.loss_curve_.append(history.loss[-1] * loss_scale + solver.weight_decay * penalties / len(y))
+            self.t_ += len(y)
+            if patience.is_best(self._held_score(held) if held else -self.loss_curve_[-1], self.tol):
+                best = [weight.copy() for weight in live]
+            solver.end_epoch(self.t_)
+            if patience.waited > self.n_iter_no_change and solver.slows_down():
+                patience.waited = 0
+            has_converged = bool(patience.waited > self.n_iter_no_change)
+            return has_converged
+
+        history = self._trainer.fit(
+            training_data(x, y),
+            most,
+            size,
+            shuffle=self.shuffle,
+            progress=bool(self.verbose),
+            callback=end_epoch,
+            sample_weights=None if weights is None else weights / mean_weight,
         )
-        if len(held) < 2:
-            raise ValueError("The validation set is too small. Raise validation_fraction, or give more data.")
-        if weights is None:
-            return x[kept], y[kept], None, [x[held], y[held]]
-        return x[kept], y[kept], weights[kept], [x[held], y[held], weights[held]]
+        _assign(live, best)
+        self.n_iter_ = len(history.loss)
+        return has_converged
+
+    def _is_binary(self) -> bool:
+        return False
+
+    def _loss_for(self, output: Shape) -> str:
+        """The trainer's loss, for a model with that shape of output."""
+        raise NotImplementedError
 
     def _scales(self, y: Array) -> tuple[float, float]:
         """scikit-learn's loss as a multiple of the trainer's, and the trainer's gradient as one of its."""
         raise NotImplementedError
 
-    def _held_score(self, found: Array, y: Array, weights: Array | None = None) -> float:
+    def _held_score(self, held: Samples) -> float:
         raise NotImplementedError
-
-
-class _Patience:
-    """Training stops after more than `epochs` whose scores have not beaten the best by `tolerance`."""
-
-    def __init__(self, model: nn.Sequential, tolerance: float, epochs: float, keeps_best: bool) -> None:
-        self.tolerance, self.epochs = tolerance, epochs
-        self.best, self.waited = -math.inf, 0
-        self.scores: list[float] = []
-        self._live = [weight for weight, _ in named_weights(model).values()] if keeps_best else []
-        self._kept = self._live
-
-    def is_spent(self, score: float) -> bool:
-        self.scores.append(score)
-        self.waited = self.waited + 1 if score < self.best + self.tolerance else 0
-        if score > self.best:
-            self.best, self._kept = score, [weight.copy() for weight in self._live]
-        return self.waited > self.epochs
-
-    def restore_best(self) -> None:
-        _assign(self._live, self._kept)
 
 
 def _assign(live: list[Array], arrays: Sequence[Any]) -> None:

@@ -9,17 +9,18 @@ from sklearn.metrics import r2_score
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets, type_of_target, unique_labels
-from sklearn.utils.validation import _check_sample_weight, column_or_1d
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, column_or_1d
 
 from sprat import nn
 from sprat.arrays import Array
 from sprat.compiler import Shape
 from sprat.sklearn.base import Network
-from sprat.sklearn.sparse import dense
+from sprat.sklearn.sparse import dense, in_pieces
+from sprat.sklearn.stopping import Samples
 
 
 class Classifier(ClassifierMixin, Network):  # type: ignore[misc]
-    """Takes the arguments of MLPClassifier with Adam, and `class_weight`: a dict, or "balanced".
+    """Takes the arguments of MLPClassifier, and `class_weight`: a dict, or "balanced".
 
     `model` replaces the perceptron, and takes input of any shape. It is a Sprat model, of which a copy
     is trained, or a function of a sample's shape and the number of outputs, such as `nn.CNN1D`.
@@ -55,6 +56,10 @@ class Classifier(ClassifierMixin, Network):  # type: ignore[misc]
         beta_2: float = 0.999,
         epsilon: float = 1e-8,
         n_iter_no_change: float = 10,
+        power_t: float = 0.5,
+        momentum: float = 0.9,
+        nesterovs_momentum: bool = True,
+        max_fun: int = 15000,
         threads: int | None = None,
     ) -> None:
         settings = locals()
@@ -108,13 +113,14 @@ class Classifier(ClassifierMixin, Network):  # type: ignore[misc]
             raise ValueError(f"warm_start needs the classes of the fit before, {self.classes_}, not {found}.")
         labels = self._encoded(y)
         weights = self._weights(x, y, labels, sample_weight)
-        if is_new:
-            is_binary = len(self.classes_) == 2 and self.model is None and not self._multilabel
-            self._start(x.shape[1:], 1 if is_binary else len(self.classes_), self._loss_for)
-            if not self._multilabel:
-                self.model_.classes = self.classes_.tolist()
-        self._train(x, labels, weights, partial=partial)
+        outputs = 1 if self._is_binary() and self.model is None else len(self.classes_)
+        self._train(Samples(x, labels, weights), outputs, partial=partial)
+        if not self._multilabel:
+            self.model_.classes = self.classes_.tolist()
         return self
+
+    def _is_binary(self) -> bool:
+        return len(self.classes_) == 2 and not self._multilabel
 
     def _encoded(self, y: Array) -> Array:
         if y.shape[1:] != ((len(self.classes_),) if self._multilabel else ()):
@@ -146,13 +152,51 @@ class Classifier(ClassifierMixin, Network):  # type: ignore[misc]
     def _scales(self, y: Array) -> tuple[float, float]:
         return y[0].size, 1 / y[0].size
 
-    def _held_score(self, found: Array, y: Array, weights: Array | None = None) -> float:
-        right = (found == y).reshape(len(y), -1).all(1)
-        return float(np.average(right, weights=weights))
+    def _held_score(self, held: Samples) -> float:
+        right = in_pieces(self.model_.predict, held.x) == held.y
+        return float(np.average(right.reshape(len(held.y), -1).all(1), weights=held.weights))
 
 
 class Regressor(RegressorMixin, Network):  # type: ignore[misc]
-    """Takes the arguments of MLPRegressor with Adam, and `model` as `Classifier` does."""
+    """Takes the arguments of MLPRegressor, and `model` as `Classifier` does."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = Network._parameter_constraints | {
+        "loss": [StrOptions({"squared_error", "poisson"})]
+    }
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] | int = (100,),
+        activation: str = "relu",
+        *,
+        model: nn.Sequential | Callable[[Shape, int], nn.Sequential] | None = None,
+        loss: str = "squared_error",
+        solver: str = "adam",
+        alpha: float = 1e-4,
+        batch_size: int | str = "auto",
+        learning_rate: str = "constant",
+        learning_rate_init: float = 1e-3,
+        max_iter: int = 200,
+        shuffle: bool = True,
+        random_state: Any = 0,
+        tol: float = 1e-4,
+        verbose: bool = False,
+        warm_start: bool = False,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-8,
+        n_iter_no_change: float = 10,
+        power_t: float = 0.5,
+        momentum: float = 0.9,
+        nesterovs_momentum: bool = True,
+        max_fun: int = 15000,
+        threads: int | None = None,
+    ) -> None:
+        settings = locals()
+        super().__init__(**{name: settings[name] for name in Network._parameter_constraints})
+        self.loss = loss
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         return self._fit(X, y, sample_weight, partial=False)
@@ -162,12 +206,17 @@ class Regressor(RegressorMixin, Network):  # type: ignore[misc]
         return self._fit(X, y, sample_weight, partial=True)
 
     def predict(self, X: Any) -> Array:
-        values = self._predicted(X).astype(np.float64)
+        values = self._values(self._predicted(X))
         return values[:, 0] if values.shape[1] == 1 else values
+
+    @property
+    def out_activation_(self) -> str:
+        check_is_fitted(self)
+        return "exp" if self._is_poisson else "identity"
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
+        tags.target_tags.multi_output, tags.target_tags.positive_only = True, self.loss == "poisson"
         return tags
 
     def _fit(self, x: Any, y: Any, sample_weight: Any, *, partial: bool) -> Self:
@@ -176,15 +225,24 @@ class Regressor(RegressorMixin, Network):  # type: ignore[misc]
         y = np.ascontiguousarray(dense(y).reshape(y.shape[0], -1), np.float32)
         weights = _checked_weights(sample_weight, x)
         if is_new:
-            self._start(x.shape[1:], y.shape[1], lambda _: "mse")
-        self._train(x, y, weights, partial=partial)
+            self._is_poisson = self.loss == "poisson"
+        if self._is_poisson and y.min() < 0:
+            raise ValueError(f'loss="poisson" needs targets that are not negative, but y has {y.min()}.')
+        self._train(Samples(x, y, weights), y.shape[1], partial=partial)
         return self
 
-    def _scales(self, y: Array) -> tuple[float, float]:
-        return 0.5, 2 / y.shape[1]
+    def _loss_for(self, output: Shape) -> str:
+        return "poisson" if self._is_poisson else "mse"
 
-    def _held_score(self, found: Array, y: Array, weights: Array | None = None) -> float:
-        return float(r2_score(y, found, sample_weight=weights))
+    def _values(self, outputs: Array) -> Array:
+        return np.exp(outputs, dtype=np.float64) if self._is_poisson else outputs.astype(np.float64)
+
+    def _scales(self, y: Array) -> tuple[float, float]:
+        return (y.shape[1], 1 / y.shape[1]) if self._is_poisson else (0.5, 2 / y.shape[1])
+
+    def _held_score(self, held: Samples) -> float:
+        found = self._values(in_pieces(self.model_.predict, held.x))
+        return float(r2_score(held.y, found, sample_weight=held.weights))
 
 
 def _checked_weights(weights: Any, x: Array) -> Array | None:

@@ -15,6 +15,7 @@ TASK_OF_LOSS = {
     "binary_cross_entropy": "binary",
     "mse": "values",
     "mae": "values",
+    "poisson": "values",
 }
 
 
@@ -54,7 +55,9 @@ class Objective:
             return losses.CrossEntropy(not has_class_labels(targets, output), self.smoothing)
         if self.task == "binary":
             return losses.BinaryCrossEntropy(self.smoothing)
-        return losses.SquaredError() if self.name == "mse" else losses.AbsoluteError()
+        return {"mse": losses.SquaredError(), "mae": losses.AbsoluteError(), "poisson": losses.Poisson()}[
+            self.name
+        ]
 
 
 class LoweredLoss:

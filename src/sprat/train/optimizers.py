@@ -58,7 +58,7 @@ class SGD(Optimizer):
 class Adam(Optimizer):
     """Adam, with `weight_decay * w` added to the gradient."""
 
-    _decays: ClassVar[Literal["gradient", "matrices", "weight"]] = "gradient"
+    _decays: ClassVar[Literal["gradient", "weight"]] = "gradient"
 
     def __init__(
         self,

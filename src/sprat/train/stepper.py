@@ -9,6 +9,7 @@ from sprat.arrays import Array, Storage
 from sprat.kernels.batch import COUNT, KEY, SEED, SIZE, STEPS_BEFORE
 from sprat.kernels.update import RATES
 from sprat.nn import Sequential
+from sprat.nn.inference import Diverged
 from sprat.nn.programs import Programs, form_of
 from sprat.nn.targets import check_targets
 from sprat.randomness import Stream, derive
@@ -123,8 +124,8 @@ class Stepper:
         raise _diverged(f"The loss is not finite at step {before + number + 1}")
 
 
-def _diverged(finding: str) -> ValueError:
-    return ValueError(
+def _diverged(finding: str) -> Diverged:
+    return Diverged(
         f"{finding}: training has diverged. Lower the learning rate, scale the inputs with nn.Standardize, "
         "or set clip_norm."
     )

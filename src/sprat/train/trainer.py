@@ -36,8 +36,9 @@ _BATCH_SIZE, _SHUFFLE = _Default(32), _Default(True)
 class Trainer:
     """Trains a model in place.
 
-    `loss` is "cross_entropy", "binary_cross_entropy", "mse" or "mae". A final Softmax or Sigmoid is
-    folded into it. `threads` is an upper limit: a step that is too small to share uses fewer.
+    `loss` is "cross_entropy", "binary_cross_entropy", "mse", "mae" or "poisson", whose outputs are log rates.
+    A final Softmax or Sigmoid is folded into it.
+    `threads` is an upper limit: a step that is too small to share uses fewer.
     `clip_norm` limits the norm of all gradients together.
     """
 
