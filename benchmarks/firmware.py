@@ -90,7 +90,7 @@ def emlearn(folder):
 
 def hapt(folder):
     """The model of `sprat train`, over every window of the test subjects."""
-    from sprat.tasks.reread import read_for
+    from sprat.tasks.sources.reread import read_for
 
     if "SPRAT_DATA" not in os.environ:
         return print("Skipping HAPT: SPRAT_DATA is not set.")

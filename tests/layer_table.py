@@ -26,6 +26,10 @@ LAYERS = {
         lambda: [nn.Standardize([1, 2, 3], [4, 5, 6]), nn.Flatten(), nn.Standardize(1, 2)],
         (7, 3),
     ),
+    "standardize with limits": (
+        lambda: [nn.Standardize([1, 2, 3], [4, 5, 6], low=[-0.5, -9, 0.25], high=[9, 0.5, 0.25])],
+        (7, 3),
+    ),
     **{
         kind.__name__: (lambda kind=kind: [kind()], (3, 17))
         for kind in (nn.ReLU, nn.LeakyReLU, nn.Sigmoid, nn.Tanh, nn.GELU, nn.SiLU, nn.Softmax)

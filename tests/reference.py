@@ -53,6 +53,7 @@ class Twin:
             case nn.Reshape():
                 return x.reshape(len(x), *layer.shape)
             case nn.Standardize():
+                x = x if layer.low is None else x.clamp(self.copy(layer.low), self.copy(layer.high))
                 return (x - self.copy(layer.mean)) / self.copy(layer.std)
             case nn.BatchNorm():
                 running = self.copy(layer.running_mean), self.copy(layer.running_var)

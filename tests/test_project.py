@@ -11,6 +11,7 @@ FLOORS = [
     {"arrays", "extras"},
     {"kernels"},
     {"randomness", "samples", "tensor_file"},
+    {"by_name"},
     {"nn", "data"},
     {"train"},
     {"export"},

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from sprat import data
-from sprat.tasks.options import DataOptions
 from sprat.tasks.profiling import open_dataset
+from sprat.tasks.sources.options import DataOptions
 
 
 class Slow(data.Dataset):

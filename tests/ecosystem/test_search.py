@@ -14,10 +14,10 @@ from click.testing import CliRunner
 import sprat
 from sprat import data
 from sprat.cli.app import app
-from sprat.tasks.options import DataOptions
-from sprat.tasks.parts import read_and_split
 from sprat.tasks.search import jobs, journal, workers
 from sprat.tasks.search.folds import make_folds
+from sprat.tasks.sources.options import DataOptions
+from sprat.tasks.sources.parts import read_and_split
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(400, 6)).astype(np.float32)

@@ -13,7 +13,7 @@ WORKLOADS = runpy.run_path(ROOT / "benchmarks/workloads.py")["WORKLOADS"]
 
 def every_image_layer():
     return nn.Sequential(
-        nn.Standardize([1, -2, 30], [0.5, 2, 10]),
+        nn.Standardize([1, -2, 30], [0.5, 2, 10], low=[-1, -9, -90], high=[9, 0.5, 90]),
         nn.Conv2D(3, 6, (3, 2), stride=(1, 2), padding="same"),
         nn.LeakyReLU(0.2),
         nn.MaxPool2D(2, 1),

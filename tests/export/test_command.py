@@ -14,7 +14,7 @@ from export.tools import ROOT, board, classify_emulated, need
 
 import sprat
 from sprat.cli.app import app
-from sprat.tasks.reread import read_for
+from sprat.tasks.sources.reread import read_for
 
 SAMPLE = Path(sprat.__file__).parent / "tasks/sample"
 

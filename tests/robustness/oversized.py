@@ -19,7 +19,7 @@ from PIL import Image
 
 import sprat
 from sprat import data, nn
-from sprat.tasks.array_files import read_numpy_parts
+from sprat.tasks.sources.arrays import read_numpy_parts
 
 
 def written(name, content, size=None):

@@ -20,7 +20,7 @@ from sprat import data, nn
 from sprat.compiler import cache
 from sprat.data.images import cache as image_cache
 from sprat.nn.model_file import named_parameters
-from sprat.tasks.array_files import read_numpy_parts
+from sprat.tasks.sources.arrays import read_numpy_parts
 from sprat.tensor_file import read_tensors, write_tensors
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"

@@ -20,8 +20,8 @@ from robustness.fuzzing import rounds
 import sprat
 from sprat import data, nn
 from sprat.compiler import cache
-from sprat.tasks import report
-from sprat.tasks.outputs import write_outputs
+from sprat.tasks.report import page as report
+from sprat.tasks.report.outputs import write_outputs
 
 X, Y = np.eye(40, dtype=np.float32), np.arange(40) % 2
 

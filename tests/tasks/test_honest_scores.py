@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 from tasks.made_up import AXES, table_rows, write_csv, write_log
 
-from sprat.tasks import recipes
+from sprat.tasks.recipes import recipe as recipes
 
 
 def test_raw_adc_counts_are_not_turned_about_zero(cli, monkeypatch):

@@ -7,8 +7,8 @@ import pytest
 from tasks.made_up import AXES, shaking, write_csv, write_log
 
 import sprat
-from sprat.tasks.options import DataOptions
-from sprat.tasks.parts import read_and_split
+from sprat.tasks.sources.options import DataOptions
+from sprat.tasks.sources.parts import read_and_split
 
 QUICK = "--epochs", 80, "--out", "m.safetensors", "--json"
 

@@ -5,10 +5,10 @@ import json
 from sprat.cli.options import AsJson, Data, ModelFile
 from sprat.cli.printing import say_notes, score_text
 from sprat.nn.model_file import load
-from sprat.tasks.fitting import score
-from sprat.tasks.options import FileOptions
-from sprat.tasks.reread import read_for
-from sprat.tasks.scores import scores
+from sprat.tasks.recipes.fitting import score
+from sprat.tasks.report.scores import scores
+from sprat.tasks.sources.options import FileOptions
+from sprat.tasks.sources.reread import read_for
 
 
 def evaluate(model: ModelFile, data: Data, *, as_json: AsJson = False, options: FileOptions) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 from sprat.cli.options import ModelFile
 from sprat.cli.signatures import Option
 from sprat.tasks.exporting import write_c, write_onnx
-from sprat.tasks.options import FileOptions
+from sprat.tasks.sources.options import FileOptions
 
 
 class Format(StrEnum):

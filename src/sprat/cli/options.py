@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import click
 
 from sprat.cli.signatures import Command, Option, Shared, parameters_of
-from sprat.tasks.options import DataOptions, FileOptions
+from sprat.tasks.sources.options import DataOptions, FileOptions
 
 DATA_HELP = "A table, sensor logs, folders of images, IDX, CIFAR, npz or patch records."
 Data = Annotated[Path, Option(help=DATA_HELP)]

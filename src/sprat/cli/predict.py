@@ -5,8 +5,8 @@ import sys
 from sprat.cli.options import Data, ModelFile
 from sprat.cli.printing import say_notes
 from sprat.nn.model_file import load
-from sprat.tasks.options import FileOptions
 from sprat.tasks.predicting import read_inputs, write_predictions
+from sprat.tasks.sources.options import FileOptions
 
 
 def predict(model: ModelFile, data: Data, *, options: FileOptions) -> None:

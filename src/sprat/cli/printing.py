@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from sprat.cli.options import as_flags
-from sprat.tasks.scores import class_rows
+from sprat.tasks.report.scores import class_rows
 
 _MOST_LISTED = 40
 _NOUNS = {"table": "rows", "recordings": "windows", "images": "images"}

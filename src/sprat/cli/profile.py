@@ -7,8 +7,8 @@ from typing import Annotated
 
 from sprat.cli.options import AsJson, Data
 from sprat.cli.signatures import Option
-from sprat.tasks.options import DataOptions
 from sprat.tasks.profiling import open_dataset, profile_dataset
+from sprat.tasks.sources.options import DataOptions
 
 
 def profile(

@@ -12,10 +12,10 @@ from click import BadParameter
 from sprat.cli.options import AsJson, Data, Seed, Test
 from sprat.cli.printing import data_text, plain, say, score_text, text_table
 from sprat.cli.signatures import Option
-from sprat.tasks import describing
-from sprat.tasks.options import DataOptions
-from sprat.tasks.outputs import check_outputs, free_name
-from sprat.tasks.parts import read_and_split
+from sprat.tasks import inspecting
+from sprat.tasks.report.outputs import check_outputs, free_name
+from sprat.tasks.sources.options import DataOptions
+from sprat.tasks.sources.parts import read_and_split
 
 if TYPE_CHECKING:
     from sprat.tasks.search import Search
@@ -70,7 +70,7 @@ def search(
     journal = target.parent / f"{target.stem}.search.jsonl"
     check_outputs(target, journal, [data, test])
     parts = read_and_split(data, options, test, seed)
-    say(data_text(describing.describe(parts.schema, parts.named(), parts.rule, parts.notes)))
+    say(data_text(inspecting.describe(parts.schema, parts.named(), parts.rule, parts.notes)))
     with redirect_stdout(sys.stderr):  # Ray prints the loss of a node
         found = searching.search(
             parts,

@@ -6,11 +6,11 @@ from typing import Annotated
 from sprat.cli.options import DATA_HELP, AsJson, Seed, Test
 from sprat.cli.printing import as_object, data_text, plain, say, score_text
 from sprat.cli.signatures import Option
-from sprat.tasks import describing, training
-from sprat.tasks.options import DataOptions
-from sprat.tasks.outputs import check_outputs, write_outputs
-from sprat.tasks.parts import read_and_split
-from sprat.tasks.sources import SAMPLE
+from sprat.tasks import inspecting, training
+from sprat.tasks.report.outputs import check_outputs, write_outputs
+from sprat.tasks.sources.formats import SAMPLE
+from sprat.tasks.sources.options import DataOptions
+from sprat.tasks.sources.parts import read_and_split
 
 
 def train(
@@ -34,7 +34,7 @@ def train(
     if data is None:
         say("Using the bundled sample: BasicMotions, from a smart watch. Give DATA to train on your own.")
     parts = read_and_split(data or SAMPLE, options, test, seed)
-    say(data_text(describing.describe(parts.schema, parts.named(), parts.rule, parts.notes)))
+    say(data_text(inspecting.describe(parts.schema, parts.named(), parts.rule, parts.notes)))
     result = training.train(parts, model=model, epochs=epochs, seed=seed, say=say)
     out = write_outputs(result, out, report, data.resolve().name if data else "BasicMotions")
     facts = result.facts()

@@ -2,7 +2,21 @@
 
 from collections.abc import Callable, Sequence
 
-from sprat.compiler import Index, Shape, Tensor, Value, blocks, each, grid, lanes, loop, scratch, where
+from sprat.compiler import (
+    Index,
+    Shape,
+    Tensor,
+    Value,
+    blocks,
+    each,
+    grid,
+    lanes,
+    loop,
+    maximum,
+    minimum,
+    scratch,
+    where,
+)
 from sprat.kernels.activation import Activation, Identity
 from sprat.kernels.batch import Batch
 from sprat.kernels.copy import fill
@@ -59,13 +73,26 @@ def epilogue_backward(dy: Tensor, db: Tensor | None, y: Tensor, activation: Acti
             through(at)
 
 
-def standardize(y: Tensor, x: Tensor, mean: Tensor | None, std: Tensor) -> None:
-    channels = std.shape[0]
-    y, x = (t.reshape(-1, channels, t.shape[-1]) for t in (y, x))
-    if channels == 1:
-        y, x = y.reshape(1, 1, -1), x.reshape(1, 1, -1)
+def _by_statistic(channels: int, *tensors: Tensor) -> list[Tensor]:
+    return [t.reshape(1, 1, -1) if channels == 1 else t.reshape(-1, channels, t.shape[-1]) for t in tensors]
+
+
+def standardize(
+    y: Tensor, x: Tensor, mean: Tensor | None, std: Tensor, low: Tensor | None, high: Tensor | None
+) -> None:
+    y, x = _by_statistic(std.shape[0], y, x)
     for p, c, lane in each(y.shape):
-        y[p, c, lane] = (x[p, c, lane] - mean[c] if mean else x[p, c, lane]) / std[c]
+        value = x[p, c, lane]
+        if low and high:  # infinity less itself is NaN, so that the limits do not hide it
+            value = minimum(maximum(value, low[c]), high[c]) + (value - value)
+        y[p, c, lane] = (value - mean[c] if mean else value) / std[c]
+
+
+def clip_backward(dy: Tensor, x: Tensor, low: Tensor, high: Tensor) -> None:
+    dy, x = _by_statistic(low.shape[0], dy, x)
+    for p, c, lane in each(dy.shape):
+        value = x[p, c, lane]
+        dy[p, c, lane] = where(value < low[c], 0.0, where(value > high[c], 0.0, dy[p, c, lane]))
 
 
 def global_average(y: Tensor, x: Tensor) -> None:

@@ -65,11 +65,17 @@ def _by_channel(channels: int, *tensors: Tensor) -> list[Tensor]:
     return [tensor.reshape(-1, channels, 1) for tensor in tensors]
 
 
-def quantize(y: Tensor, x: Tensor, low: Tensor, gain: Tensor) -> None:
-    """`low` lies half a step below each channel's range, so that truncation rounds. NaN counts as low."""
+def quantize(
+    y: Tensor, x: Tensor, low: Tensor, gain: Tensor, least: Tensor | None, most: Tensor | None
+) -> None:
+    """`low` lies half a step below each channel's range, so that truncation rounds. NaN counts as low.
+
+    `least` and `most` are the limits of the model's own scaling.
+    """
     y, x = _by_channel(low.size, y, x)
     for p, c, lane in each(y.shape):
-        steps = (x[p, c, lane] - low[c]) * gain[c]
+        value = minimum(maximum(x[p, c, lane], least[c]), most[c]) if least and most else x[p, c, lane]
+        steps = (value - low[c]) * gain[c]
         y[p, c, lane] = (minimum(where(steps > 0.0, steps, 0.0), 255.0).astype(I32) + LEAST).astype(y.dtype)
 
 

@@ -8,7 +8,10 @@ from functools import lru_cache
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from sprat.arrays import Array
+from sprat.by_name import as_known
 from sprat.compiler import Shape, Tensor
 from sprat.nn.parameter import Parameter, Weight, made_once
 
@@ -53,7 +56,7 @@ class Layer:
 
     def forward(self, x: Any, training: bool = False) -> Array:
         """The output for a batch of any size."""
-        return self._runner.forward(x, training)
+        return self._runner.forward(x if type(x) is np.ndarray else as_known(self, x), training)
 
     def backward(self, grad_out: Any) -> Array:
         """For the last `forward`: returns dL/dx and sets, not adds to, every parameter's gradient."""
@@ -169,7 +172,9 @@ class Layer:
         raise ValueError(f"{name} decides which weights this {kind.__name__} has. Make a new layer instead.")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_runner", "_owned")}
+        return {
+            name: value for name, value in vars(self).items() if name not in ("_runner", "_owned", "_guess")
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A copy belongs to no model, unless that was copied with it."""

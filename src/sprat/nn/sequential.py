@@ -6,14 +6,15 @@ from typing import Any, overload
 import numpy as np
 
 from sprat.arrays import Array, whole_number
+from sprat.by_name import as_known
 from sprat.compiler import Shape, Tensor
 from sprat.files import PathLike
 from sprat.nn.activations import Sigmoid, Softmax, UndoSigmoid, UndoSoftmax
 from sprat.nn.graph import Backward, Graph
 from sprat.nn.inference import LABEL_ENDINGS, Ending
-from sprat.nn.layer import Layer, ShapeError
+from sprat.nn.layer import Edits, Layer, ShapeError
 from sprat.nn.reshape import View
-from sprat.nn.shapes import chain_shapes
+from sprat.nn.shapes import chain_shapes, shape_after
 from sprat.nn.summary import summarise
 from sprat.nn.targets import TASKS, check_targets, true_labels
 from sprat.randomness import Stream, check_seed, derive
@@ -23,6 +24,7 @@ _ENDINGS: dict[str, tuple[type[Layer], Layer]] = {
     "classes": (Softmax, UndoSoftmax()),
     "binary": (Sigmoid, UndoSigmoid()),
 }
+_WIDTHS = "out_features", "out_channels", "_width"
 
 
 class Sequential(Layer):
@@ -122,22 +124,46 @@ class Sequential(Layer):
 
     @property
     def _task(self) -> str:
-        """Before any training has said otherwise, a final Sigmoid stands for a binary task."""
-        is_open = self.classes is None and self.task == "classes"
-        return "binary" if is_open and self.ends_in(Sigmoid) else self.task
+        """Before any training has said otherwise, a final Sigmoid stands for a binary task.
+
+        Any other single output is a value, since one class would leave nothing to predict.
+        """
+        if self.classes is not None or self.task != "classes":
+            return self.task
+        if vars(self).get("_guess", (None,))[0] != (state := (Edits.count, self.input_shape)):
+            task = "values" if (width := self._width) == 1 else "classes"
+            self._guess = state, "binary" if self.ends_in(Sigmoid) else task, width
+        return self._guess[1]
+
+    @property
+    def _width(self) -> int | None:
+        """The length of the output's last axis, where that is known without any input."""
+        if self.input_shape:
+            return shape_after(self, self.input_shape)[-1]
+        for layer in reversed(self._layers):
+            if layer.is_users or isinstance(layer, View):
+                break
+            if width := next(filter(None, (getattr(layer, name, None) for name in _WIDTHS)), None):
+                return int(width)
+        return None
 
     def predict(self, x: Any) -> Array:
         """Class indices; for a binary task, 1 where p > 0.5; for regression, the values."""
-        return self._infer(x, LABEL_ENDINGS.get(self._task, "values"))
+        task = self._task
+        if task == "classes" and self.classes is None and self._guess[2] is None:  # only the input can tell
+            values = self._infer(x, "values")
+            if values.shape[-1] == 1 or np.isfinite(values).all():  # else the sample is named below
+                return values if values.shape[-1] == 1 else np.asarray(values.argmax(-1))
+        return self._infer(x, LABEL_ENDINGS.get(task, "values"))
 
     def predict_proba(self, x: Any) -> Array:
         """Probabilities. Softmax or sigmoid is applied once, whether or not the model ends in it."""
-        if self._task == "values":
+        if self.task == "values":
             raise ValueError("This model does regression, so it has no probabilities. Use predict.")
-        return self._infer(x, "sigmoid" if self._task == "binary" else "softmax")
+        return self._infer(x, "softmax" if self._task == "classes" else "sigmoid")
 
     def _infer(self, x: Any, ending: Ending) -> Array:
-        if type(x) is np.ndarray or is_array(x):
+        if type(x) is np.ndarray or is_array(x := as_known(self, x)):
             return self._runner.infer(x, ending, self.logit_layers)
         results: list[Array] = []
         for piece in input_pieces(x):
@@ -153,7 +179,8 @@ class Sequential(Layer):
         if self._task == "values":
             raise ValueError("This model does regression, so it has no accuracy. Use Trainer.evaluate.")
         layers, right, total, seen = self.logit_layers(), 0, 0, 0
-        for piece in pieces(x if labels is None else (x, labels), self.classes):
+        data = as_known(self, x if labels is None else (x, labels), labelled=True)
+        for piece in pieces(data, self.classes):
             if not piece.n_samples:
                 continue
             predicted = self._runner.infer_stored(piece, LABEL_ENDINGS[self._task], layers, seen)

@@ -4,26 +4,40 @@ from typing import Any
 
 import numpy as np
 
-from sprat.arrays import as_numbers
+from sprat.arrays import Array, as_numbers
 from sprat.compiler import Shape, Tensor, wrap
-from sprat.kernels.channels import standardize
+from sprat.kernels.channels import clip_backward, standardize
 from sprat.nn.graph import Backward, Graph
 from sprat.nn.layer import Layer, ShapeError
 
+_LARGEST = np.finfo(np.float32).max
+
 
 class Standardize(Layer):
-    """y = (x - mean) / std, with one fixed number for each channel or one for all."""
+    """y = (clip(x, low, high) - mean) / std, with one fixed number for each channel or one for all.
 
-    def __init__(self, mean: Any, std: Any) -> None:
-        arrays = [
-            np.atleast_1d(as_numbers(values, "Each of mean and std").squeeze()) for values in (mean, std)
-        ]
+    The limits are in the units of x. They keep a glitch from becoming a huge input, and a channel whose
+    limits are equal has no effect.
+    """
+
+    low: Array | None = None
+    high: Array | None = None
+
+    def __init__(self, mean: Any, std: Any, *, low: Any = None, high: Any = None) -> None:
+        given = [mean, std]
+        if low is not None or high is not None:
+            given += -_LARGEST if low is None else low, _LARGEST if high is None else high
+        arrays = [np.atleast_1d(as_numbers(values, "Each of mean and std").squeeze()) for values in given]
         lengths = {len(array) for array in arrays} - {1}
         if any(array.ndim != 1 for array in arrays) or len(lengths) > 1 or 0 in lengths:
             raise ValueError(
-                f"mean and std need one number a channel, not {[array.shape for array in arrays]}."
+                f"mean, std and any limits need one number a channel, not {[a.shape for a in arrays]}."
             )
-        self.mean, self.std = (array.astype(np.float32) for array in np.broadcast_arrays(*arrays))
+        mean, std, *limits = np.broadcast_arrays(*arrays)
+        low, high = [limit.clip(-_LARGEST, _LARGEST).astype(np.float32) for limit in limits] or (None, None)
+        self.mean, self.std, self.low, self.high = mean.astype(np.float32), std.astype(np.float32), low, high
+        if limits and not (low <= high).all():
+            raise ValueError(f"low must be at most high, but is not for channel {(low <= high).argmin()}.")
         if not (np.isfinite(self.mean).all() and np.isfinite(self.std).all()):
             raise ValueError("mean and std must be finite. Is there NaN in the data that they came from?")
         if (self.std <= 0).any():
@@ -33,12 +47,15 @@ class Standardize(Layer):
             )
 
     def settings(self) -> dict[str, Any]:
-        return {"mean": self.mean.tolist(), "std": self.std.tolist()}
+        """Limits are named only if there are any, so that a checkpoint from before them still matches."""
+        arrays = {"mean": self.mean, "std": self.std, "low": self.low, "high": self.high}
+        return {name: array.tolist() for name, array in arrays.items() if array is not None}
 
     def __repr__(self) -> str:
         shown = (
-            np.array2string(array, precision=4, separator=", ", threshold=8)
-            for array in (self.mean, self.std)
+            f"{name}=" * (name in ("low", "high"))
+            + np.array2string(np.float32(values), precision=4, separator=", ", threshold=8)
+            for name, values in self.settings().items()
         )
         return f"Standardize({', '.join(shown)})"
 
@@ -51,11 +68,14 @@ class Standardize(Layer):
 
     def lower(self, graph: Graph, x: Tensor) -> tuple[Tensor, Backward]:
         y, std = graph.like(x), wrap(np.asarray(self.std, np.float32))
-        graph.call(standardize, y, x, wrap(np.asarray(self.mean, np.float32)), std)
+        low, high = (None if limit is None else wrap(limit) for limit in (self.low, self.high))
+        graph.call(standardize, y, x, wrap(np.asarray(self.mean, np.float32)), std, low, high)
 
         def backward(dy: Tensor, wants_dx: bool) -> Tensor:
             if wants_dx:
-                graph.call(standardize, dy, dy, None, std)
+                graph.call(standardize, dy, dy, None, std, None, None)
+                if low and high:
+                    graph.call(clip_backward, dy, x, low, high)
             return dy
 
         return y, backward

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from sprat.nn import Sequential
 from sprat.nn.model_file import load
-from sprat.tasks.input_notes import describe_input
-from sprat.tasks.options import FileOptions
+from sprat.tasks.recipes.input_notes import describe_input
+from sprat.tasks.sources.options import FileOptions
 
 if TYPE_CHECKING:
     from sprat.export.c.files import CExport
@@ -46,7 +46,7 @@ def write_c(
         out, name = out.parent, out.stem
     name = _c_name(model.stem) if name is None else name
     if int8 is not None:
-        from sprat.tasks.reread import read_for  # which loads every reader
+        from sprat.tasks.sources.reread import read_for  # which loads every reader
 
         data = read_for(loaded, int8, part="train", **options.given())
     return out / name, export_c(
@@ -58,7 +58,7 @@ def _loaded(path: Path) -> Sequential:
     """Some stored models describe their data, but not their input."""
     model = load(path)
     if "data" in model.metadata and "input" not in model.metadata:
-        from sprat.tasks.reread import schema_of
+        from sprat.tasks.sources.reread import schema_of
 
         model.metadata["input"] = describe_input(schema_of(model))
     return model

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from sprat import data
 from sprat.nn.model_file import load
-from sprat.tasks.fitting import LOSSES
-from sprat.tasks.options import DataOptions
-from sprat.tasks.sources import read_data
+from sprat.tasks.recipes.fitting import LOSSES
+from sprat.tasks.sources.formats import read_data
+from sprat.tasks.sources.options import DataOptions
 from sprat.train.optimizers import Adam
 from sprat.train.trainer import Trainer
 

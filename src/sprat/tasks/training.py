@@ -6,11 +6,11 @@ from typing import Any
 
 from sprat.nn import Sequential
 from sprat.nn.summary import count_parameters
-from sprat.tasks.fitting import fit, score
-from sprat.tasks.nets import fit_scaling
-from sprat.tasks.parts import Parts
-from sprat.tasks.recipes import Recipe, candidates, suited
-from sprat.tasks.scores import scores
+from sprat.tasks.recipes.fitting import fit, score
+from sprat.tasks.recipes.recipe import Recipe, candidates, suited
+from sprat.tasks.recipes.scaling import fit_scaling
+from sprat.tasks.report.scores import scores
+from sprat.tasks.sources.parts import Parts
 from sprat.train.evaluation import Evaluation
 from sprat.train.history import History
 

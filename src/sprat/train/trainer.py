@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from sprat.arrays import Storage, real_number, whole_number
+from sprat.by_name import as_known, has_same_columns, remember_columns
 from sprat.compiler import Shape
+from sprat.data import DataLoader
 from sprat.files import PathLike
 from sprat.kernels.augment import output_shape
 from sprat.nn import Sequential, Softmax
@@ -109,8 +111,11 @@ class Trainer:
         `callback` gets the history after each epoch, and stops the fit by returning True.
         `sample_weights` has a factor for each training sample's loss.
         """
+        is_known = has_same_columns(self.model, data)
         feed = Feed(
-            data,
+            as_known(self.model, data, labelled=True)
+            if is_known and not isinstance(data, DataLoader)
+            else data,
             None if batch_size is _BATCH_SIZE else batch_size,
             None if shuffle is _SHUFFLE else shuffle,
             self.seed,
@@ -126,6 +131,8 @@ class Trainer:
             if checkpoint is None
             else Checkpoint(checkpoint, self._stepper, self.optimizer, feed, val, fit)
         )
+        if not is_known:
+            remember_columns(self.model, data)
         if saver and saver.resume():
             self.epochs = fit.first_epoch + len(fit.history.loss)
             self._describe_data(tuple(self.model.input_shape or ()), feed)
@@ -169,7 +176,7 @@ class Trainer:
 
     def evaluate(self, data: Any) -> Evaluation:
         """Loss, accuracy, per-class figures and the confusion matrix; for regression, loss and R²."""
-        task = self._objective.task
+        task, data = self._objective.task, as_known(self.model, data, labelled=True)
         targets, predictions, summed, weight, seen = [], [], 0.0, 0.0, 0
         for piece in filter(lambda piece: piece.n_samples, pieces(data, self.model.classes)):
             output = self._check(piece, piece.fields[0].array.shape[1:], seen)

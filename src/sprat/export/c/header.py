@@ -20,10 +20,11 @@ def usual_range(prediction: Prediction) -> tuple[Array, Array] | None:
     call = prediction.steps[0].call
     if call.kernel not in (standardize, quantize):
         return None
-    first, second = (np.asarray(tensor.base.keep, np.float64) for tensor in call.args[2:])
-    return (
+    first, second, *limits = (np.asarray(t.base.keep, np.float64) for t in call.args[2:] if t is not None)
+    low, high = (
         (first, first + 256 / second) if call.kernel is quantize else (first - 3 * second, first + 3 * second)
     )
+    return (low.clip(*limits), high.clip(*limits)) if limits else (low, high)
 
 
 def _describe_input(model: nn.Sequential, prediction: Prediction) -> list[str]:

@@ -51,8 +51,8 @@ def check_supported(steps: list[Step]) -> None:
 def quantized(steps: list[Step], source: Tensor, z: Tensor, ranges: Ranges, task: str) -> Prediction:
     """`steps` start by standardizing `source`, and end in the logits or values `z`."""
     mean, std, last = np.zeros(1), np.ones(1), z
-    if task == "values" and len(steps) > 1 and steps[-1].call.kernel is standardize:
-        _, last, *scaling = steps[-1].call.args  # it joins the conversion to floats
+    if task == "values" and len(steps) > 1 and _is_plain_scaling(steps[-1]):
+        _, last, *scaling = steps[-1].call.args[:4]  # it joins the conversion to floats
         steps, (mean, std) = steps[:-1], map(_numbers, scaling)
     builder = Quantizer(ranges, last.base, by_channel=task == "values")
     for step in steps:
@@ -68,6 +68,10 @@ def quantized(steps: list[Step], source: Tensor, z: Tensor, ranges: Ranges, task
         ending = int8.softmax if task == "classes" else int8.sigmoid
         builder.call(ending, prediction.output, logits.reshape(*z.shape), float(scale[0]) / math.log(2))
     return prediction
+
+
+def _is_plain_scaling(step: Step) -> bool:
+    return step.call.kernel is standardize and step.call.args[-1] is None
 
 
 def _numbers(constant: Tensor) -> Array:
@@ -165,14 +169,20 @@ class Quantizer(Recording):
         scale.multiplier.base.keep[unit < 0] *= -1
         self.call(int8.weighted_sum, y, (x,), (1,), scale)
 
-    def standardize(self, y: Tensor, x: Tensor, mean: Tensor, std: Tensor) -> None:
+    def standardize(
+        self, y: Tensor, x: Tensor, mean: Tensor, std: Tensor, least: Tensor | None, most: Tensor | None
+    ) -> None:
         means, stds = _numbers(mean), _numbers(std)
         if x.base in self.grids:
+            if least:
+                raise ValueError(
+                    f"{self.origin.place} has limits, which int8 has only on the input. Export it in float."
+                )
             self._affine(y, x, 1 / stds, -means / stds, Identity())
             return
         y, grid = self._calibrated(y)
         low = means + (LEAST - 0.5 - grid.zero) * grid.scale * stds
-        self.call(int8.quantize, y, x, _floats(low), _floats(1 / (grid.scale * stds)))
+        self.call(int8.quantize, y, x, _floats(low), _floats(1 / (grid.scale * stds)), least, most)
 
     def batch_norm(self, y: Tensor, x: Tensor, statistics: Tensor, b: Tensor, activation: Activation) -> None:
         mean, gain = _numbers(statistics)[[bn.MEAN, bn.GAIN]]

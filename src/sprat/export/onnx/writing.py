@@ -121,6 +121,13 @@ def _batch_norm(graph: Builder, layer: nn.BatchNorm, x: Edge) -> Edge:
     return Edge(y, x.shape, len(x.shape) > 1)
 
 
+def _standardize(graph: Builder, layer: nn.Standardize, x: Edge) -> str:
+    values = graph.last(x)
+    if layer.low is not None:  # Clip takes only one pair of limits for all channels
+        values = graph.node("Min", graph.node("Max", values, layer.low), layer.high)
+    return graph.node("Div", graph.node("Sub", values, layer.mean), layer.std)
+
+
 def _rms_norm(graph: Builder, layer: nn.RMSNorm, edge: Edge) -> str:
     x = graph.last(edge)
     power = graph.node("ReduceMean", graph.node("Mul", x, x), axes=[-1])
@@ -210,9 +217,7 @@ LAYERS: dict[type[nn.Layer], Rule] = {
     ),
     nn.Sigmoid: _elementwise("Sigmoid"),
     nn.Softmax: lambda graph, layer, x: graph.node("Softmax", graph.last(x), axis=-1),
-    nn.Standardize: lambda graph, layer, x: graph.node(
-        "Div", graph.node("Sub", graph.last(x), layer.mean), layer.std
-    ),
+    nn.Standardize: _standardize,
     nn.Tanh: _elementwise("Tanh"),
     UndoSoftmax: lambda graph, layer, x: x._replace(name=graph.node("Log", graph.node("Max", x.name, 1e-30))),
 }

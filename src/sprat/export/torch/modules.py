@@ -33,12 +33,18 @@ class Reshape(Module):
 
 
 class Standardize(Module):
-    def __init__(self, mean: Any, std: Any) -> None:
+    def __init__(self, mean: Any, std: Any, low: Any = None, high: Any = None) -> None:
         super().__init__()
-        self.mean, self.std = (Buffer(torch.tensor(values, dtype=torch.float32)) for values in (mean, std))
+        self.mean, self.std, self.low, self.high = (
+            None if values is None else Buffer(torch.tensor(values, dtype=torch.float32))
+            for values in (mean, std, low, high)
+        )
 
     def forward(self, x: Tensor) -> Tensor:
-        return (x - self.mean) / self.std
+        if self.low is not None:
+            x = x.clamp(self.low, self.high)
+        y: Tensor = (x - self.mean) / self.std
+        return y
 
 
 class GlobalAvgPool(Module):

@@ -152,7 +152,7 @@ class _Reader:
         if "bias" in settings:
             settings["bias"] = settings["bias"] is not None
         if kind is nn.Standardize:
-            settings = {name: values.cpu() for name, values in settings.items()}
+            settings = {name: values.cpu() for name, values in settings.items() if values is not None}
         if isinstance(settings.get("features"), tuple):
             if len(settings["features"]) > 1:
                 raise NotImplementedError("normalises over several axes, and Sprat's layer over the last.")

@@ -58,7 +58,7 @@ TWINS: dict[type[nn.Layer], Twin] = {
     nn.SiLU: Twin(torch.nn.SiLU, "", {}, None),
     nn.Sigmoid: Twin(torch.nn.Sigmoid, "", {}, None),
     nn.Softmax: Twin(torch.nn.Softmax, "", {"dim": -1}),
-    nn.Standardize: Twin(own.Standardize, "mean std"),
+    nn.Standardize: Twin(own.Standardize, "mean std low high"),
     nn.Tanh: Twin(torch.nn.Tanh, "", {}, None),
 }
 BATCH_NORMS = {

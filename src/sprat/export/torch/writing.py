@@ -48,7 +48,7 @@ def _modules(layer: nn.Layer, twin: Twin, shape: Shape, trainable: bool) -> Sequ
     if isinstance(layer, nn.Reshape):
         return [own.Reshape(*layer.shape)]
     given, before = layer.settings(), []
-    settings = {theirs: given[ours] for ours, theirs in twin.names.items()} | twin.fixed
+    settings = {theirs: given.get(ours) for ours, theirs in twin.names.items()} | twin.fixed
     if isinstance(layer, Conv):
         margins = [layer.margins(shape[axis], axis) for axis in range(layer.axes)]
         even = all(start == end for start, end in margins)

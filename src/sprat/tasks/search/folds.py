@@ -9,7 +9,7 @@ from sprat.data import Dataset, Subset, TensorDataset
 from sprat.data.tables import Part, Samples
 from sprat.data.tables.meaning import copies
 from sprat.samples import storage_of
-from sprat.tasks.parts import Parts
+from sprat.tasks.sources.parts import Parts
 
 Fold = tuple[Dataset, Dataset]
 

@@ -11,9 +11,9 @@ from sprat.data import Dataset, TensorDataset
 from sprat.data.loading.collate import collate
 from sprat.data.tables import Part, Samples, Schema
 from sprat.samples import is_pair, refuse_bad_samples, storage_of
-from sprat.tasks.options import DataOptions
-from sprat.tasks.parts import Parts, read_and_split, split_reading
-from sprat.tasks.sources import SCHEMA_VERSION, Reading, kind_of_shape
+from sprat.tasks.sources.formats import SCHEMA_VERSION, Reading, kind_of_shape
+from sprat.tasks.sources.options import DataOptions
+from sprat.tasks.sources.parts import Parts, read_and_split, split_reading
 
 _NAME = Path("the data")
 

@@ -11,9 +11,10 @@ from sprat.data.tables import Schema
 from sprat.export.c.files import CExport, export_c
 from sprat.nn import Sequential
 from sprat.nn.summary import count_parameters
-from sprat.tasks.fitting import fit, score
-from sprat.tasks.nets import build, fit_scaling
-from sprat.tasks.recipes import Recipe
+from sprat.tasks.recipes.fitting import fit, score
+from sprat.tasks.recipes.nets import build
+from sprat.tasks.recipes.recipe import Recipe
+from sprat.tasks.recipes.scaling import fit_scaling
 from sprat.tasks.search.folds import Fold
 from sprat.tasks.search.space import shrunk
 from sprat.train.evaluation import Evaluation

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sprat.tasks.recipes import Recipe
+from sprat.tasks.recipes.recipe import Recipe
 
 LEAST_WIDTH = 4  # and the unit of all widths, which lets many trials share their compiled kernels
 

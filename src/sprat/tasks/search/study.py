@@ -13,17 +13,17 @@ from sprat.extras import require
 from sprat.files import PathLike
 from sprat.nn import Sequential
 from sprat.randomness import check_seed
-from sprat.tasks.fitting import fit, score
-from sprat.tasks.options import DataOptions
-from sprat.tasks.parts import Parts
-from sprat.tasks.recipes import Recipe, default_recipe
-from sprat.tasks.scores import scores
+from sprat.tasks.recipes.fitting import fit, score
+from sprat.tasks.recipes.recipe import Recipe, default_recipe
+from sprat.tasks.report.scores import scores
 from sprat.tasks.search.folds import make_folds
 from sprat.tasks.search.given import parts_of
 from sprat.tasks.search.jobs import Work, fit_budget, in_int8, score_fold
 from sprat.tasks.search.journal import Journal
 from sprat.tasks.search.space import default_point, propose
 from sprat.tasks.search.workers import Job, on_cores, on_ray
+from sprat.tasks.sources.options import DataOptions
+from sprat.tasks.sources.parts import Parts
 from sprat.train.evaluation import Evaluation
 
 MOST_TRIALS, MOST_FOLDS = 10_000, 100

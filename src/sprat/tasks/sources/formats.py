@@ -15,10 +15,10 @@ from sprat.data.tables.meaning.paths import PART_NAMES, PARTS, TABLES, class_fro
 from sprat.data.tables.reading.options import ReadOptions
 from sprat.data.tables.reading.scan import Scanner
 from sprat.data.tables.samples.table import read_rows
-from sprat.tasks.array_files import idx_files, read_idx_parts, read_numpy_parts
-from sprat.tasks.options import DataOptions, FileOptions
+from sprat.tasks.sources.arrays import idx_files, read_idx_parts, read_numpy_parts
+from sprat.tasks.sources.options import DataOptions, FileOptions
 
-SAMPLE = Path(__file__).with_name("sample")
+SAMPLE = Path(__file__).parent.parent / "sample"
 SCHEMA_VERSION = 1
 PHOTO_SIZE = 64
 

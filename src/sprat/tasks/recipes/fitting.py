@@ -5,15 +5,16 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from sprat.arrays import Array, Storage
+from sprat.arrays import Storage
 from sprat.data import DataLoader, Dataset, Subset, TensorDataset
 from sprat.data.tables import Schema
 from sprat.nn import Sequential
 from sprat.randomness import Stream, derive
 from sprat.samples import storage_of
-from sprat.tasks.input_notes import describe_input
-from sprat.tasks.nets import build, fit_scaling
-from sprat.tasks.recipes import Recipe, suited
+from sprat.tasks.recipes.input_notes import describe_input
+from sprat.tasks.recipes.nets import build
+from sprat.tasks.recipes.recipe import Recipe, suited
+from sprat.tasks.recipes.scaling import Spread, fit_scaling, spread_of, with_room_to_turn
 from sprat.tasks.shards import runs, shard, shard_count
 from sprat.train.evaluation import Evaluation
 from sprat.train.history import History
@@ -41,7 +42,9 @@ def fit(
     scale = None if classes else _target_scale(shard(train, 0, count))
     scaling = fit_scaling(train, schema)
     recipe = suited(recipe, scaling)
-    model = build(recipe, scaling, shape, len(scale[0] if scale else classes), seed)
+    if recipe.rotation and scaling.low is not None:
+        scaling = with_room_to_turn(scaling, recipe.rotation)
+    model = build(recipe, scaling, shape, len(scale.mean if scale else classes), seed)
     sizes = [len(range(number, len(train), count)) for number in range(count)]
     batch_size = min(recipe.batch_size, sizes[-1])
     batches = sum(-(-size // batch_size) for size in sizes)
@@ -71,7 +74,7 @@ def fit(
         if bar:
             bar.close()
     if scale:
-        mean, std = scale
+        mean, std = scale.mean, scale.std
         last = model[-1]
         last.weight[...], last.bias[...] = last.weight * std, last.bias * std + mean
     model.classes = classes
@@ -105,21 +108,22 @@ def _epoch_in_shards(
         bar.end_epoch()
 
 
-def _target_scale(train: Dataset) -> tuple[Array, Array]:
+def _target_scale(train: Dataset) -> Spread:
     storage = _stored(train)
     y = storage.fields[1].take(storage.locate(slice(None))).reshape(len(train), -1).astype(np.float64)
     if not np.isfinite(y).all():
         raise ValueError("The targets hold NaN or an infinite value. Drop those samples first.")
-    return y.mean(0), np.where(y.std(0) > 0, y.std(0), 1)
+    scale = spread_of(y[:, None])
+    return scale._replace(std=np.where(scale.high > scale.low, scale.std, 1))
 
 
-def _scaled(dataset: Dataset, scale: tuple[Array, Array] | None) -> Dataset:
+def _scaled(dataset: Dataset, scale: Spread | None) -> Dataset:
     if scale is None:
         return dataset
     storage = _stored(dataset)
     x, (y, _) = storage.fields
-    scaled = (y.reshape(len(y), -1) - scale[0].astype(np.float32)) / scale[1].astype(np.float32)
-    whole = TensorDataset(x, scaled)
+    mean, std, low, high = (part.astype(np.float32) for part in scale)
+    whole = TensorDataset(x, (y.reshape(len(y), -1).clip(low, high) - mean) / std)
     return whole if storage.rows is None else Subset(whole, storage.rows)
 
 

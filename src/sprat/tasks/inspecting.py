@@ -5,10 +5,10 @@ from typing import Any
 
 from sprat.data import Dataset
 from sprat.data.tables import Samples, Schema
-from sprat.tasks.options import DataOptions
-from sprat.tasks.parts import split_reading
 from sprat.tasks.shards import class_counts
-from sprat.tasks.sources import read_data
+from sprat.tasks.sources.formats import read_data
+from sprat.tasks.sources.options import DataOptions
+from sprat.tasks.sources.parts import split_reading
 
 
 def describe(schema: Schema, parts: dict[str, Dataset], rule: str | None, notes: list[str]) -> dict[str, Any]:

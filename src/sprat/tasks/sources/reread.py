@@ -16,7 +16,7 @@ from sprat.data.tables import Schema, read_like
 from sprat.data.tables.meaning.paths import PART_NAMES, find_sources
 from sprat.data.tables.reading.cells import key, listing
 from sprat.samples import storage_of
-from sprat.tasks.sources import SCHEMA_VERSION, format_of, part_folders, read_parts
+from sprat.tasks.sources.formats import SCHEMA_VERSION, format_of, part_folders, read_parts
 from sprat.tasks.stored_schema import checked_schema
 
 if TYPE_CHECKING:

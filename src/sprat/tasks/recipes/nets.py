@@ -2,42 +2,14 @@
 
 import math
 
-import numpy as np
-
 from sprat import nn
 from sprat.compiler import Shape
-from sprat.data import Dataset
-from sprat.data.tables import Schema
-from sprat.tasks.recipes import Recipe
-from sprat.tasks.shards import shard
-
-_VALUES_FOR_SCALING = 1 << 21
-
-
-def fit_scaling(train: Dataset, schema: Schema) -> nn.Standardize:
-    """Each channel's mean and spread, from an even selection of the training samples."""
-    shape = schema["sample_shape"]
-    some = shard(train, 0, len(train) // max(_VALUES_FOR_SCALING // math.prod(shape), 256) + 1)
-    x = _inputs(some)
-    has_channels = schema["kind"] != "patches" and (schema["kind"] != "images" or len(shape) == 3)
-    values = np.ascontiguousarray(x.reshape(-1, shape[-1] if has_channels else 1).T, np.float64)
-    values[~np.isfinite(values)] = 0  # training names the sample
-    mean, std = values.mean(1), values.std(1)
-    if categories := schema.get("categories"):  # scaled, a rare category would be a huge input
-        is_flag = [name in categories for name in schema["columns"] for _ in categories.get(name, [None])]
-        mean[is_flag], std[is_flag] = 0, 1
-    return nn.Standardize(mean, np.where(std > np.maximum(1e-7 * np.abs(mean), 1e-30), std, 1))
-
-
-def _inputs(dataset: Dataset) -> np.ndarray:
-    if storage := dataset.storage():
-        return np.asarray(storage.fields[0].take(storage.locate(slice(None))))
-    return np.stack([dataset[index][0] for index in range(len(dataset))])
+from sprat.tasks.recipes.recipe import Recipe
 
 
 def build(recipe: Recipe, scaling: nn.Standardize, shape: Shape, outputs: int, seed: int) -> nn.Sequential:
     """A model that takes raw samples, and ends in a dense layer."""
-    model = nn.Sequential(nn.Standardize(scaling.mean, scaling.std), seed=seed, input_shape=shape)
+    model = nn.Sequential(nn.Standardize(**scaling.settings()), seed=seed, input_shape=shape)
     body = {"cnn1d": _cnn1d, "cnn2d": _cnn2d, "vit": _vit}.get(recipe.model, _mlp)
     for layer in body(recipe, shape):
         model.add(layer)

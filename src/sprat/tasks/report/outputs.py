@@ -34,7 +34,7 @@ def write_outputs(result: Result, out: Path | None, report: Path | None, title: 
     """The report is written before the model is saved, and put in place after. Returns the model's path."""
     with ExitStack() as stack:
         if report:
-            from sprat.tasks.report import render
+            from sprat.tasks.report.page import render
 
             file = stack.enter_context(replacing(report))
             file.write(render(result, title).encode(errors="replace"))

@@ -12,9 +12,9 @@ from sprat.arrays import Array
 from sprat.data import Subset
 from sprat.data.tables import Schema
 from sprat.nn.summary import summarise
-from sprat.tasks import drawing
 from sprat.tasks.predicting import places
-from sprat.tasks.scores import class_rows
+from sprat.tasks.report import drawing
+from sprat.tasks.report.scores import class_rows
 from sprat.tasks.training import Result
 from sprat.train.evaluation import Evaluation
 

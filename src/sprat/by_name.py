@@ -1,0 +1,127 @@
+"""Putting data whose columns have names into the order and the encoding that a model knows."""
+
+import importlib
+from typing import Any
+
+import numpy as np
+
+from sprat.arrays import Array, Field, Storage, as_numbers
+from sprat.samples import Stored, is_pair, storage_of
+
+
+def column_names(data: Any) -> list[str] | None:
+    """Those of a data frame. One whose columns are only numbered is no more than an array."""
+    if isinstance(data, Stored) or not hasattr(data, "shape"):
+        return None
+    names = list(data.column_names if hasattr(type(data), "column_names") else getattr(data, "columns", ()))
+    return names if any(isinstance(name, str) for name in names) else None
+
+
+def as_known(model: Any, data: Any, *, labelled: bool = False) -> Any:
+    """A frame, a table or `(X, y)` by the model's names of columns and classes. Other data is left alone."""
+    metadata = getattr(model, "metadata", None)
+    if not isinstance(metadata, dict):
+        return data
+    if labelled and is_pair(data):
+        return as_known(model, data[0]), _class_numbers(model, data[1])
+    schema = metadata.get("data")
+    inputs = _inputs_of(schema)
+    if not (names := column_names(data)):
+        return _matched(data, inputs) if inputs else data
+    if inputs and (labelled or names != inputs or _needs_encoding(schema)):
+        # The readers stand above models, which reach them only here.
+        samples = importlib.import_module("sprat.tasks.sources.reread").read_for(model, data, labels=labelled)
+        storage = samples.storage()
+        return samples if labelled else storage.fields[0].take(storage.locate(slice(None)))
+    known = metadata.get("columns") or ()
+    if names == known or not set(names) & set(known):
+        return data
+    _refuse_missing(known, names)
+    return np.column_stack([as_numbers(data[name], f"The column {name!r}") for name in known])
+
+
+def remember_columns(model: Any, data: Any) -> None:
+    """After training on `(frame, y)`."""
+    if is_pair(data) and (names := column_names(data[0])) and len(set(names)) == len(names):
+        model.metadata.pop("data", None)  # the columns of any earlier training
+        model.metadata["columns"] = names
+
+
+def has_same_columns(model: Any, data: Any) -> bool:
+    """Whether more training is on data of the kind that the model knows, and not on a new kind."""
+    if not isinstance(model.metadata, dict) or not model.metadata:
+        return False
+    schema = model.metadata.get("data")
+    known = schema.get("columns") if _inputs_of(schema) else model.metadata.get("columns")
+    own = column_names(data[0]) if is_pair(data) else (_schema_of(data) or {}).get("columns")
+    return bool(known and own) and set(own or ()) in (set(known), set(_inputs_of(schema) or ()))
+
+
+def _needs_encoding(schema: Any) -> bool:
+    """Of a frame whose columns are the model's inputs, in their order."""
+    return schema["kind"] != "table" or not schema.get("categories")
+
+
+def _inputs_of(schema: Any) -> list[str] | None:
+    """The name of each input of a table, or of each channel of a log."""
+    return schema.get("features") or schema.get("columns") if isinstance(schema, dict) else None
+
+
+def _schema_of(data: Any) -> dict[str, Any] | None:
+    """That of a data set, under any subsets and loaders."""
+    schema, inner = getattr(data, "schema", None), getattr(data, "dataset", None)
+    if isinstance(schema, dict) or not isinstance(inner, Stored):
+        return schema if isinstance(schema, dict) else None
+    return _schema_of(inner)
+
+
+def _refuse_missing(wanted: Any, names: list[str]) -> None:
+    if missing := [name for name in wanted if name not in names]:
+        raise ValueError(f"The model reads the columns {missing[:10]}, but the data has only {names[:20]}.")
+
+
+def _matched(data: Any, inputs: list[str]) -> Any:
+    """A table that was read by itself, and so has its own order of columns and its own categories."""
+    own = _inputs_of(_schema_of(data))
+    if not own or own == inputs:
+        return data
+    dataset = data if isinstance(data, Stored) else data.dataset
+    if (storage := storage_of(dataset)) is None or getattr(data, "transforms", None):
+        raise ValueError(f"The model takes {inputs[:20]}, in that order, but the data has {own[:20]}.")
+    columns = (_schema_of(data) or {})["columns"]
+    _refuse_missing([name for name in inputs if not name.startswith(tuple(f"{c}=" for c in columns))], own)
+    places = {name: place for place, name in enumerate(own)}
+    order = np.array([places.get(name, -1) for name in inputs])
+    x, *labels = (field.take(storage.locate(slice(None))) for field in storage.fields)
+    return _Matched(dataset.classes, np.where(order >= 0, x[..., order], 0), *labels)
+
+
+class _Matched(Stored):
+    def __init__(self, classes: list[Any] | None, *arrays: Array) -> None:
+        self.classes, self._arrays = classes, arrays
+
+    def __len__(self) -> int:
+        return len(self._arrays[0])
+
+    def __getitem__(self, index: int) -> tuple[Any, ...]:
+        return tuple(array[index] for array in self._arrays)
+
+    def storage(self) -> Storage:
+        return Storage(tuple(Field(np.ascontiguousarray(array)) for array in self._arrays))
+
+
+def _class_numbers(model: Any, labels: Any) -> Any:
+    """Numbers are the places of classes, as `predict` gives them, unless they are the label's own column."""
+    schema, name = model.metadata.get("data"), getattr(labels, "name", None)
+    is_own = isinstance(schema, dict) and isinstance(name, str) and name == schema.get("label")
+    if not model.classes or isinstance(labels, Stored):
+        return labels
+    values = np.asarray(labels)
+    if not is_own and not isinstance(values.flat[0] if values.size else 0, str):
+        return labels
+    places = {key: place for place, known in enumerate(model.classes) for key in (known, str(known))}
+    found = [places.get(value, places.get(str(value))) for value in values.ravel().tolist()]
+    if None in found:
+        unknown = values.flat[found.index(None)]
+        raise ValueError(f"The label {str(unknown)!r} is not among the model's classes: {model.classes}.")
+    return np.array(found, np.int64).reshape(values.shape)

@@ -1,0 +1,1 @@
+"""The net, the scaling and the training that suit each kind of data."""

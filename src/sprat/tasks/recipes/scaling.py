@@ -1,0 +1,113 @@
+"""Means, spreads and limits that a glitch or a long tail does not move."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from sprat import nn
+from sprat.arrays import Array
+from sprat.data import Dataset
+from sprat.data.tables import Schema
+from sprat.tasks.shards import runs, shard
+
+TAIL = 0.01
+_VALUES_FOR_SCALING = 1 << 21
+_REACH = 3  # times as far from the median as all but the tail of the samples
+_GAP, _MOST_CODES = 10, 4
+_MARGIN = 0.5  # of the range, on each side, which new data may use
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+class Spread(NamedTuple):
+    """For each channel. A constant one has equal limits."""
+
+    mean: Array
+    std: Array
+    low: Array
+    high: Array
+
+
+def spread_of(x: Array, tail: float = TAIL) -> Spread:
+    """Of `[sample, position, channel]`, without the values that are far out.
+
+    Far is judged by each sample's peak, so spikes that many samples have are signal, and by the values
+    that differ from the median, so the ones of a sparse flag are too.
+    """
+    values = np.moveaxis(x, -1, 0).astype(np.float64, order="C").reshape(x.shape[-1], -1)
+    values[~np.isfinite(values)] = 0  # training names the sample
+    distances = distances_from_median(values)
+    limit = short_of_codes(distances)
+    peaks = np.sort((distances * (distances <= limit)).reshape(len(values), len(x), -1).max(2))
+    beyond = (np.count_nonzero(peaks, 1, keepdims=True) * tail).astype(np.int64)
+    usual = distances <= np.minimum(limit, _REACH * np.take_along_axis(peaks, len(x) - 1 - beyond, 1))
+    if not usual.all():
+        values = np.ma.masked_array(values, ~usual)
+    mean, std, low, high = (np.asarray(f(1)) for f in (values.mean, values.std, values.min, values.max))
+    margin, is_flat = _MARGIN * (high - low), std <= np.maximum(1e-7 * abs(mean), 1e-30)
+    low, high = (
+        np.where(is_flat, mean, end.clip(-_LARGEST, _LARGEST)) for end in (low - margin, high + margin)
+    )
+    return Spread(mean, np.where(is_flat, np.maximum(abs(mean), 1), std), low, high)
+
+
+def distances_from_median(values: Array) -> Array:
+    some = np.sort(values[:, :: values.shape[1] // 4096 | 1])
+    return np.asarray(abs(values - some[:, some.shape[1] // 2, None]))
+
+
+def short_of_codes(distances: Array, gap: float = _GAP) -> Array:
+    """For each row, its greatest distance but for a few values far past all others, as error codes are."""
+    limit = top = distances.max(1, keepdims=True)
+    most = np.count_nonzero(distances, 1, keepdims=True) / 4
+    for _ in range(_MOST_CODES):
+        nearer = distances < top
+        below = (distances * nearer).max(1, keepdims=True)
+        count = distances.shape[1] - np.count_nonzero(nearer, 1, keepdims=True)
+        limit, top = np.where((top > gap * below) & (count <= most), below, limit), below
+    return np.asarray(limit)
+
+
+def fit_scaling(train: Dataset, schema: Schema, tail: float = TAIL) -> nn.Standardize:
+    """From an even selection of the training samples."""
+    shape = schema["sample_shape"]
+    some = shard(train, 0, len(train) // max(_VALUES_FOR_SCALING // math.prod(shape), 256) + 1)
+    has_channels = schema["kind"] != "patches" and (schema["kind"] != "images" or len(shape) == 3)
+    x = _inputs(some).reshape(len(some), -1, shape[-1] if has_channels else 1)
+    if schema["kind"] == "patches" or (schema["kind"] == "images" and schema.get("byte_divisor")):
+        pixels = np.ascontiguousarray(x.reshape(-1, x.shape[-1]).T, np.float64)  # bytes have no glitches
+        return nn.Standardize(pixels.mean(1), np.where((std := pixels.std(1)) > 1e-7, std, 1))
+    mean, std, low, high = spread_of(x, tail)
+    if some is not train and len(flat := np.flatnonzero(low == high)):  # the selection may miss a rare flag
+        low[flat], high[flat] = _extremes(train, flat, len(mean))
+        std[flat] = np.where(high > low, high - low, std)[flat]
+    if categories := schema.get("categories"):  # scaled, a rare category would be a huge input
+        is_flag = [name in categories for name in schema["columns"] for _ in categories.get(name, [None])]
+        mean[is_flag], std[is_flag] = 0, 1
+    return nn.Standardize(mean, std, low=low, high=high)
+
+
+def _inputs(dataset: Dataset, samples: slice = slice(None)) -> Array:
+    if storage := dataset.storage():
+        return np.asarray(storage.fields[0].take(storage.locate(samples)))
+    return np.stack([dataset[index][0] for index in range(len(dataset))[samples]])
+
+
+def _extremes(dataset: Dataset, channels: Array, width: int) -> tuple[Array, Array]:
+    ends = []
+    for run in runs(dataset):
+        step = _VALUES_FOR_SCALING // np.size(run[0][0]) + 1
+        for start in range(0, len(run), step):
+            values = _inputs(run, slice(start, start + step)).reshape(-1, width)[:, channels]
+            ends += values.min(0), values.max(0)
+    found = np.nan_to_num(np.array(ends, np.float32))
+    return found.min(0), found.max(0)
+
+
+def with_room_to_turn(scaling: nn.Standardize, degrees: float) -> nn.Standardize:
+    """Turning a sensor moves a share of what each axis reads to the others."""
+    assert scaling.low is not None and scaling.high is not None
+    low, high = scaling.low.astype(np.float64), scaling.high.astype(np.float64)
+    radius = np.linalg.norm(np.maximum(abs(low), abs(high)).reshape(-1, 3), axis=1).repeat(3)
+    room = np.where(high > low, radius * math.sin(math.radians(min(degrees, 90))), 0)
+    return nn.Standardize(scaling.mean, scaling.std, low=low - room, high=high + room)

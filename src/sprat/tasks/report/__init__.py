@@ -1,0 +1,1 @@
+"""What a training has to show: its scores, its page and its files."""
