@@ -51,7 +51,7 @@ def has_same_columns(model: Any, data: Any) -> bool:
     """Whether more training is on data of the kind that the model knows, and not on a new kind."""
     if not isinstance(model.metadata, dict) or not model.metadata:
         return False
-    schema = model.metadata.get("data")
+    schema: Any = model.metadata.get("data")
     known = schema.get("columns") if _inputs_of(schema) else model.metadata.get("columns")
     own = column_names(data[0]) if is_pair(data) else (_schema_of(data) or {}).get("columns")
     return bool(known and own) and set(own or ()) in (set(known), set(_inputs_of(schema) or ()))
@@ -85,7 +85,7 @@ def _matched(data: Any, inputs: list[str]) -> Any:
     own = _inputs_of(_schema_of(data))
     if not own or own == inputs:
         return data
-    dataset = data if isinstance(data, Stored) else data.dataset
+    dataset: Any = data if isinstance(data, Stored) else data.dataset
     if (storage := storage_of(dataset)) is None or getattr(data, "transforms", None):
         raise ValueError(f"The model takes {inputs[:20]}, in that order, but the data has {own[:20]}.")
     columns = (_schema_of(data) or {})["columns"]

@@ -54,7 +54,7 @@ class Standardize(Layer):
     def __repr__(self) -> str:
         shown = (
             f"{name}=" * (name in ("low", "high"))
-            + np.array2string(np.float32(values), precision=4, separator=", ", threshold=8)
+            + np.array2string(np.array(values, np.float32), precision=4, separator=", ", threshold=8)
             for name, values in self.settings().items()
         )
         return f"Standardize({', '.join(shown)})"

@@ -35,9 +35,10 @@ class Reshape(Module):
 class Standardize(Module):
     def __init__(self, mean: Any, std: Any, low: Any = None, high: Any = None) -> None:
         super().__init__()
-        self.mean, self.std, self.low, self.high = (
-            None if values is None else Buffer(torch.tensor(values, dtype=torch.float32))
-            for values in (mean, std, low, high)
+        self.mean, self.std = (Buffer(torch.tensor(values, dtype=torch.float32)) for values in (mean, std))
+        self.low, self.high = (
+            None if limit is None else Buffer(torch.tensor(limit, dtype=torch.float32))
+            for limit in (low, high)
         )
 
     def forward(self, x: Tensor) -> Tensor:

@@ -94,7 +94,7 @@ def _inputs(dataset: Dataset, samples: slice = slice(None)) -> Array:
 
 
 def _extremes(dataset: Dataset, channels: Array, width: int) -> tuple[Array, Array]:
-    ends = []
+    ends: list[Array] = []
     for run in runs(dataset):
         step = _VALUES_FOR_SCALING // np.size(run[0][0]) + 1
         for start in range(0, len(run), step):
