@@ -1,11 +1,14 @@
+import getpass
 import os
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from needs import LARGE_PACKAGES, lack
 
 # Tests neither read nor fill the user's own cache.
-os.environ.setdefault("SPRAT_CACHE", str(Path(tempfile.gettempdir()) / f"sprat-tests-{os.getuid()}"))
+os.environ.setdefault("SPRAT_CACHE", str(Path(tempfile.gettempdir()) / f"sprat-tests-{getpass.getuser()}"))
 
 
 @pytest.fixture(scope="session")
@@ -14,3 +17,30 @@ def real_data():
     if not os.environ.get("SPRAT_DATA"):
         pytest.skip("SPRAT_DATA does not name the folder of real data sets")
     return Path(os.environ["SPRAT_DATA"])
+
+
+@contextmanager
+def needing_packages():
+    try:
+        yield
+    except (ModuleNotFoundError, pytest.Collector.CollectError) as error:
+        missing = error if isinstance(error, ModuleNotFoundError) else error.__cause__
+        if isinstance(missing, ModuleNotFoundError) and missing.name in LARGE_PACKAGES:
+            lack(f"{missing.name} is not installed")
+        raise
+
+
+class Module(pytest.Module):
+    def collect(self):
+        with needing_packages():
+            return super().collect()
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    return Module.from_parent(parent, path=module_path)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    with needing_packages():
+        return (yield)

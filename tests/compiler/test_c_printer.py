@@ -1,13 +1,13 @@
 """Whole programs run from their C, built by the system's compiler, against their machine code."""
 
 import ctypes
-import shutil
 import subprocess
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from layer_table import LAYERS
+from needs import need
 from reference import assert_close, randomise
 from stacks import force
 
@@ -19,7 +19,6 @@ from sprat.compiler.ir import Pointer
 from sprat.compiler.print_c import print_c
 from sprat.compiler.target import SCALAR, host_target
 
-pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="no C compiler")
 IN_C = replace(SCALAR, name="c")
 
 
@@ -45,6 +44,7 @@ def both_ways(tmp_path, monkeypatch):
         kernels = [print_c(function) + entry(function) for function in functions]
         source.write_text("\n".join([INCLUDES, *HELPERS.values(), *kernels]))
         flags = "-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-shared", "-fPIC"
+        need("cc")
         subprocess.run(["cc", *flags, source, "-o", source.with_suffix(".so"), "-lm"], check=True)
         libraries.append(ctypes.CDLL(source.with_suffix(".so")))
         addresses = [ctypes.cast(libraries[-1][f"run_{f.name}"], ctypes.c_void_p).value for f in functions]

@@ -2,7 +2,6 @@ import gzip
 import hashlib
 import io
 import pickle
-import resource
 import struct
 import subprocess
 import sys
@@ -14,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from needs import need
 
 from sprat import data
 from sprat.data.downloads import catalog, download, transfer
@@ -174,6 +174,7 @@ def test_a_killed_download_leaves_nothing_behind_the_next(server, tmp_path):
 
 
 def test_a_full_disk_is_not_blamed_on_the_network(server, tmp_path):
+    resource = pytest.importorskip("resource", reason="Only POSIX limits the size of files.")
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     with pytest.raises(OSError, match=f"Make room.*{FIRST}"), pytest.MonkeyPatch.context() as patch:
         patch.setattr(sys, "stderr", io.StringIO())  # pytest's own is a file
@@ -236,7 +237,7 @@ def test_real_mnist_through_a_mirror(real_data, tmp_path, closed_port, server, m
         data.download_fashion_mnist(tmp_path, mirror=closed_port)
 
 
-@pytest.mark.skipif(not DEBIAN_FASHION.is_dir(), reason="Debian's dataset-fashion-mnist is not installed")
 def test_debians_recompressed_fashion_mnist(closed_port):
+    need(DEBIAN_FASHION)
     train, test = data.download_fashion_mnist(DEBIAN_FASHION, mirror=closed_port)
     assert (len(train), len(test), train.classes[train[0][1]]) == (60_000, 10_000, "Ankle boot")

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from needs import lack, need
 
 pytestmark = pytest.mark.slow
 
@@ -21,7 +22,7 @@ def run(*command, cwd=None):
 def interpreter(version):
     pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
     found = [*pyenv.glob(f"versions/{version}.*/bin/python"), shutil.which(f"python{version}")][0]
-    return found or pytest.skip(f"Python {version} is not installed.")
+    return found or lack(f"Python {version} is not installed.")
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +37,7 @@ def wheel(tmp_path_factory):
 def test_trains_and_exports(version, source, request, tmp_path):
     if source == "git" and not (ROOT / ".git").exists():
         pytest.skip("This is not a git checkout.")
+    need(*["git"] * (source == "git"))
     run(interpreter(version), "-m", "venv", "--without-pip", tmp_path / "env")
     python, sprat = tmp_path / "env/bin/python", tmp_path / "env/bin/sprat"
     package = request.getfixturevalue("wheel") if source == "wheel" else f"git+{ROOT.as_uri()}"

@@ -8,14 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from needs import OWN_NETWORK, need
 
 import sprat
 
 pytestmark = pytest.mark.slow
 
-# A network with nothing but loopback, and processes that all end with the first.
-ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
-ISOLATED += ["sh", "-c", 'ip link set lo up && "$@"', "sh"]
 KEPT_AT_HOME = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",  # Ray even reports that its reports are off
@@ -25,12 +23,11 @@ KEPT_AT_HOME = {
 
 
 def test_two_nodes_match_the_local_run_share_the_data_and_survive_a_kill():
-    if sys.platform != "linux" or subprocess.run([*ISOLATED, "true"]).returncode:
-        pytest.skip("Ray is only started in a network namespace, which this system does not allow.")
+    need("own network")  # Ray's head reaches outward, whatever it is told
     with tempfile.TemporaryDirectory() as folder:  # short enough for the paths of Ray's sockets
         # Without this file, the head asks cloud metadata services where it is running.
         Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
-        command = [*ISOLATED, sys.executable, Path(__file__).with_name("two_nodes.py"), folder]
+        command = [*OWN_NETWORK, sys.executable, Path(__file__).with_name("two_nodes.py"), folder]
         subprocess.run(command, env=os.environ | KEPT_AT_HOME | {"HOME": folder}, check=True, timeout=300)
         facts = json.loads(Path(folder, "facts.json").read_text())
     print(facts)

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from needs import need
 
 import sprat
 from sprat import data
@@ -226,8 +227,7 @@ def test_the_command_saves_a_regression_that_reads_its_table(tmp_path):
     assert f"R2 {facts['r2']:.3f}" in CliRunner().invoke(app, command).stdout
     assert (tmp_path / "best.search.jsonl").exists()
 
-    if not shutil.which("cc"):
-        pytest.skip("There is no C compiler.")
+    need("cc")
     subprocess.run(["cc", "-shared", "-fPIC", facts["c"], "-o", tmp_path / "c.so", "-lm"], check=True)
     predict, arena = ctypes.CDLL(str(tmp_path / "c.so")).model_predict, np.zeros(facts["ram_bytes"], np.uint8)
     x, y = data.collate.collate(list(read_and_split(table, DataOptions(label="y")).test))

@@ -1,29 +1,20 @@
-"""Compilers and the emulator. Where one is missing a test skips, but in CI it fails."""
+"""Compilers and the emulator."""
 
 import functools
-import os
 import runpy
-import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-import pytest
+from needs import SANITIZERS, need
 
 ROOT = Path(__file__).parents[2]
 STRICT = "-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Werror"
-# A trap, in place of a report, nearly halves the time to compile. Without that flag a failure names its line.
-SANITIZERS = "-fsanitize=address,undefined", "-fsanitize-undefined-trap-on-error"
 board = SimpleNamespace(**runpy.run_path(ROOT / "examples/cortex-m4/board.py"))
 
 
-def need(*programs):
-    if missing := [program for program in programs if not shutil.which(program)]:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{', '.join(missing)} is not installed")
-
-
 def run_here(compiler, folder, *arguments):
-    need(compiler)
+    need(f"{compiler} with sanitizers" if SANITIZERS[0] in arguments else compiler)
     board.execute([compiler, *STRICT, "-pipe", "-I.", *arguments, "-lm", "-o", "program"], folder)
     return board.execute(["./program"], folder)
 

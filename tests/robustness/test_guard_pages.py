@@ -1,16 +1,15 @@
-import shutil
 import signal
 import subprocess
 from pathlib import Path
 
 import pytest
+from needs import need
 from robustness.fuzzing import script, succeeded
 
 
 @pytest.fixture(scope="module")
 def library(tmp_path_factory):
-    if not shutil.which("cc"):
-        pytest.skip("there is no C compiler")
+    need("cc")
     path, source = tmp_path_factory.mktemp("guard") / "guard.so", Path(__file__).with_name("guard_pages.c")
     subprocess.run(["cc", "-shared", "-fPIC", "-o", path, source], check=True)
     return path
