@@ -47,6 +47,21 @@ def test_an_idx_model_reads_the_same_pixels_in_any_form(cli, tmp_path):
     assert "trained on images" in cli("predict", "m.safetensors", table, fails=True)
 
 
+@pytest.mark.parametrize("sample_shape", [(8, 8), (8, 8, 1), (8, 8, 3)])
+def test_images_score_the_same_without_the_cache(cli, tmp_path, monkeypatch, sample_shape):
+    x, y = halves(64, 0)
+    np.savez("a.npz", x=np.repeat(x, 3 if 3 in sample_shape else 1).reshape(64, *sample_shape), y=y)
+    cli("train", "a.npz", *QUICK)
+    x, y = halves(10, 1)
+    for k, label in enumerate(y):
+        (tmp_path / "png" / str(label)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(x[k]).save(f"png/{label}/{k}.png")
+    cached = cli("eval", "m.safetensors", "png", "--json").json
+    monkeypatch.setattr("sprat.data.images.folder.cached_images", lambda *_: None)
+    uncached = cli("eval", "m.safetensors", "png", "--json").json
+    assert uncached["accuracy"] == 1 and uncached["loss"] == pytest.approx(cached["loss"], 1e-4)
+
+
 def test_image_classes_are_matched_by_name(cli, tmp_path):
     write_images(tmp_path / "d/train", {"bus": 0, "car": 1, "train": 2}, 11)
     write_images(tmp_path / "d/val", {"train": 2, "car": 1}, 4, seed=1)

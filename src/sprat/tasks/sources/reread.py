@@ -15,7 +15,7 @@ from sprat.data.images.folder import ImageFolder, image_paths
 from sprat.data.tables import Schema, read_like
 from sprat.data.tables.meaning.paths import PART_NAMES, find_sources
 from sprat.data.tables.reading.cells import key, listing
-from sprat.samples import storage_of
+from sprat.samples import checked_index, storage_of
 from sprat.tasks.sources.formats import SCHEMA_VERSION, format_of, part_folders, read_parts
 from sprat.tasks.stored_schema import checked_schema
 
@@ -30,6 +30,23 @@ class Files(TensorDataset):
     """Samples that are one file each."""
 
     paths: list[str]
+
+
+class _Uncached(ImageFolder):
+    """Images that the cache does not hold, conformed to a schema one at a time."""
+
+    def __init__(self, schema: Schema, folder: ImageFolder) -> None:
+        vars(self).update(vars(folder), classes=schema["classes"])
+        self._schema = schema
+        if schema["classes"] is None:
+            self._labels = self._labels.astype(np.float32)
+        else:
+            self._labels = _renumbered(self._labels, folder.classes or [], schema["classes"], self.root)
+
+    def __getitem__(self, index: int) -> tuple[Array, Any]:
+        index = checked_index(index, len(self))
+        pixels = _inputs(self._schema, Field(self._decode(index)[None], 255.0), self.root).take(0)
+        return np.ascontiguousarray(pixels, np.float32), self._labels[index]
 
 
 def schema_of(model: "Sequential") -> Schema:
@@ -122,18 +139,11 @@ def _read_images(schema: Schema, path: Path, labels: bool | None) -> Dataset:
 
 def conformed(schema: Schema, dataset: Dataset, labels: bool | None, where: object) -> Dataset:
     """The samples in the schema's shape and scale, and with its class numbers."""
-    storage, shape = storage_of(dataset), tuple(schema["sample_shape"])
-    if storage is None:  # too many images for the cache
+    storage = storage_of(dataset)
+    if storage is None:
         assert isinstance(dataset, ImageFolder)
-        return ImageFolder(dataset.root, dataset.size, classes=schema["classes"], cache=False)
-    (x, divisor), *targets = storage.fields
-    if x.dtype == np.uint8:
-        divisor = schema["byte_divisor"] or divisor
-        if x.shape[1:] == (*shape[:2], 3) and shape[2:] in ((), (1,)):
-            x = np.rint(x @ _LUMA).astype(np.uint8)
-    if [n for n in x.shape[1:] if n != 1] != [n for n in shape if n != 1]:
-        raise ValueError(f"{where} has samples of shape {x.shape[1:]}, but the model takes {shape}.")
-    inputs = Field(x.reshape(len(x), *shape), divisor)
+        return _Uncached(schema, dataset)
+    inputs, targets = _inputs(schema, storage.fields[0], where), storage.fields[1:]
     if not targets and labels:
         raise ValueError(f"{where} has no labels.")
     if not targets or labels is False:
@@ -145,6 +155,17 @@ def conformed(schema: Schema, dataset: Dataset, labels: bool | None, where: obje
         result = Files(inputs, y, classes=schema["classes"], groups=dataset.groups)
     result.paths = getattr(dataset, "paths", [])
     return result
+
+
+def _inputs(schema: Schema, field: Field, where: object) -> Field:
+    (x, divisor), shape = field, tuple(schema["sample_shape"])
+    if x.dtype == np.uint8:
+        divisor = schema["byte_divisor"] or divisor
+        if x.shape[1:] == (*shape[:2], 3) and shape[2:] in ((), (1,)):
+            x = np.rint(x @ _LUMA).astype(np.uint8)
+    if [n for n in x.shape[1:] if n != 1] != [n for n in shape if n != 1]:
+        raise ValueError(f"{where} has samples of shape {x.shape[1:]}, but the model takes {shape}.")
+    return Field(x.reshape(len(x), *shape), divisor)
 
 
 def _renumbered(y: Array, own: list[Any], known: list[Any], where: object) -> Array:
