@@ -11,7 +11,7 @@ import safetensors
 import safetensors.numpy
 
 from sprat.arrays import Array, whole_number
-from sprat.files import PathLike, reading, replacing
+from sprat.files import PathLike, reading, replacing, system
 
 MOST_NESTING = 100  # of the description
 MALFORMED = LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError
@@ -41,7 +41,7 @@ def write_tensors(
 
 
 def read_tensors(path: PathLike, kind: str, newest: int) -> tuple[Any, dict[str, Array]]:
-    Path(path).open("rb").close()  # for the system's own words on a missing file or a folder
+    system.open_shared(Path(path)).close()  # for the system's own words on a missing file or a folder
     try:
         with reading(path), safetensors.safe_open(path, "numpy") as file:
             header = json.loads((file.metadata() or {})["sprat"])

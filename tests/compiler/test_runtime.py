@@ -1,5 +1,6 @@
 """Threads, signals, forks and the cache: what surrounds the kernels."""
 
+import ctypes
 import os
 import signal
 import subprocess
@@ -7,9 +8,11 @@ import sys
 import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from needs import posix_only
 from stacks import force
 
 import sprat
@@ -107,6 +110,7 @@ def test_ctrl_c_stops_an_epoch_and_leaves_a_usable_model():
     assert trainer.step(x[:64], y[:64]) < 0.5 and trainer.model.accuracy(x[:9], y[:9]) == 1
 
 
+@posix_only
 def test_training_works_in_a_forked_child():
     code = """
         import multiprocessing
@@ -180,7 +184,27 @@ def test_a_containers_quota_is_honoured(files, cores, tmp_path, monkeypatch):
         (tmp_path / name).write_text(text + "\n")
     quota = cpus.cpu_quota(tmp_path)
     monkeypatch.setattr(cpus, "cpu_quota", lambda: quota)
+    monkeypatch.setattr(cpus, "performance_cores", lambda: 96)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(96), raising=False)
+    assert cpus.usable_cpus() == cores
+
+
+@pytest.mark.parametrize(("answers", "cores"), [({b"hw.perflevel0.logicalcpu": 6}, 6), ({}, 10)])
+def test_on_apples_chips_only_the_performance_cores_count(answers, cores, monkeypatch):
+    number, size = ctypes.POINTER(ctypes.c_int32), ctypes.POINTER(ctypes.c_size_t)
+
+    @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, number, size, ctypes.c_void_p, ctypes.c_size_t)
+    def sysctlbyname(name, value, room, new, new_size):
+        if name not in answers or room[0] < 4 or new or new_size:
+            return -1
+        value[0] = answers[name]
+        return 0
+
+    monkeypatch.setattr(ctypes, "CDLL", lambda _: SimpleNamespace(sysctlbyname=sysctlbyname))
+    monkeypatch.setattr(cpus, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(cpus, "os", SimpleNamespace(cpu_count=lambda: 10))
+    monkeypatch.setattr(cpus, "cpu_quota", lambda: 96)
+    monkeypatch.setattr(cpus, "performance_cores", cpus.performance_cores.__wrapped__)
     assert cpus.usable_cpus() == cores
 
 

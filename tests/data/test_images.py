@@ -1,6 +1,7 @@
 import os
 import pickle
 import shutil
+import sys
 import tarfile
 
 import numpy as np
@@ -9,6 +10,7 @@ from PIL import Image, ImageOps
 
 from sprat import data
 from sprat.data.images import cache as image_cache
+from sprat.data.images import files as image_files
 from sprat.data.images import folder as image_folder
 
 
@@ -38,6 +40,13 @@ def cache(tmp_path, monkeypatch):
     return tmp_path / "cache" / "images"
 
 
+@pytest.fixture(params=["simplejpeg", "Pillow"])
+def either_decoder(request, monkeypatch):
+    if request.param == "Pillow":
+        monkeypatch.setattr(image_files, "HAS_SIMPLEJPEG", False)
+        monkeypatch.setitem(sys.modules, "simplejpeg", None)
+
+
 @pytest.fixture
 def root(tmp_path):
     for k in range(11):
@@ -58,7 +67,7 @@ def decoded(monkeypatch):
     ("width", "height", "size"),
     [(803, 517, 33), (161, 203, 96), (130, 120, 96), (40, 30, 64), (32, 32, 32), (500, 12, 11), (9, 300, 16)],
 )
-def test_jpegs_are_stretched_as_pillow_does(tmp_path, width, height, size):
+def test_jpegs_are_stretched_as_pillow_does(tmp_path, width, height, size, either_decoder):
     path = save(picture(width, height), tmp_path / "root/a/0.jpg", quality=95, subsampling=0)
     with Image.open(path) as image:
         assert distance(loaded(tmp_path / "root", size)[0], image) < 1
@@ -66,7 +75,7 @@ def test_jpegs_are_stretched_as_pillow_does(tmp_path, width, height, size):
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif"])
-def test_every_exif_orientation_loads_upright(tmp_path, suffix):
+def test_every_exif_orientation_loads_upright(tmp_path, suffix, either_decoder):
     upright = []
     for orientation in range(1, 9):
         exif = Image.Exif()
@@ -84,7 +93,7 @@ def test_deep_and_transparent_pixels(tmp_path):
     np.testing.assert_allclose(loaded(tmp_path / "root", 2)[:, 0, 0], [[100] * 3, [204] * 3], atol=0.01)
 
 
-def test_real_awkward_images(real_data, tmp_path):
+def test_real_awkward_images(real_data, tmp_path, either_decoder):
     with tarfile.open(real_data / "photos/awkward-images.tar.gz") as archive:
         archive.extractall(tmp_path / "root", filter="data")
     folder = data.ImageFolder(tmp_path / "root", 32)
@@ -141,16 +150,34 @@ def test_a_folder_on_the_wrong_level_is_refused(root, tmp_path):
     [
         ("bad.jpg", lambda content: b""),
         ("bad.jpg", lambda content: content[: len(content) // 2]),
-        ("bad.jpg", lambda content: content[:1000] + content[-500:]),
         ("bad.png", lambda content: content[: len(content) // 2]),
     ],
 )
-def test_a_damaged_image_is_an_error_that_names_it(root, cache, name, damage, use_cache):
+def test_a_damaged_image_is_an_error_that_names_it(root, cache, name, damage, use_cache, either_decoder):
     path = save(picture(), root / "b" / name)
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(ValueError, match=name):
         loaded(root, 16, cache=use_cache)
     assert not list(cache.glob("*"))
+
+
+@pytest.mark.skipif(not image_files.HAS_SIMPLEJPEG, reason="Pillow passes over damage inside a JPEG.")
+def test_a_jpeg_that_lacks_its_middle_is_refused(root):
+    path = save(picture(), root / "b/bad.jpg")
+    path.write_bytes(path.read_bytes()[:1000] + path.read_bytes()[-500:])
+    with pytest.raises(ValueError, match=r"bad\.jpg"):
+        loaded(root, 16)
+
+
+def test_the_cache_is_renewed_and_trimmed_while_it_is_in_use(root, cache):
+    before = data.ImageFolder(root, 16)
+    assert before.storage()
+    save(Image.new("RGB", (9, 7), "white"), root / "a/00.png")
+    after, other = data.ImageFolder(root, 16), data.ImageFolder(root, 17, cache_bytes=15_000)
+    assert after.storage() and other.storage()
+    assert (before[0][0].max(), after[0][0].min(), other[0][0].min()) == (0, 1, 1)
+    del before, after
+    assert len(list(cache.iterdir())) == 1
 
 
 def test_only_new_and_changed_files_are_decoded_again(root, decoded):

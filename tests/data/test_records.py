@@ -134,6 +134,16 @@ def test_a_failed_write_leaves_the_old_records_as_they_were(folder, samples, mes
     assert contents(folder) == before
 
 
+def test_records_are_rewritten_while_they_are_open(folder):
+    opened = [data.PatchRecords(folder)]
+    first = opened[0][0][0]
+    for value in 0, 255:
+        opened.append(data.write_patch_records([(np.full((2, 2), value, np.uint8), 0)], folder, 2))
+    np.testing.assert_equal([records[0][0] for records in opened], [first, [[-1] * 4], [[1] * 4]])
+    del opened
+    assert {path.name for path in folder.rglob("*.*")} - {".previous"} == contents(STORED).keys()
+
+
 DYING_WRITER = """
 import os, pathlib, sys, numpy as np, sprat.data
 renames, replace = iter(range(int(sys.argv[2]))), pathlib.Path.replace

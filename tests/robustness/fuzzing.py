@@ -91,9 +91,10 @@ def works_or_explains(*words):
 def script(name, *arguments, prefix=(), **variables):
     """Start one of this folder's scripts."""
     tests = Path(__file__).parent.parent
+    search_path = os.pathsep.join([str(tests), *filter(None, [os.environ.get("PYTHONPATH")])])
     return subprocess.Popen(
         [*prefix, sys.executable, "-m", f"robustness.{name}", *map(str, arguments)],
-        env=os.environ | {"PYTHONPATH": str(tests), "OPENBLAS_NUM_THREADS": "1"} | variables,
+        env=os.environ | {"PYTHONPATH": search_path, "OPENBLAS_NUM_THREADS": "1"} | variables,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

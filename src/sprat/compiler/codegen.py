@@ -52,8 +52,11 @@ def object_code(functions: Iterable[Function]) -> list[bytes]:
 def new_machine(target: Target) -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
+    # The JIT links only ELF on Windows, which llvmlite picks only for this model. Its far calls also reach
+    # __chkstk, which guards large stack frames there.
+    reloc, model = ("static", "jitdefault") if "windows" in target.triple else ("pic", "small")
     return llvm.Target.from_triple(target.triple).create_target_machine(
-        cpu=target.cpu, features=target.features, opt=2, reloc="pic", codemodel="small", jit=True
+        cpu=target.cpu, features=target.features, opt=2, reloc=reloc, codemodel=model, jit=True
     )
 
 

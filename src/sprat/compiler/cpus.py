@@ -1,8 +1,10 @@
 """How many cores this process may really use."""
 
+import ctypes
 import functools
 import math
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
@@ -10,7 +12,18 @@ from pathlib import Path, PurePosixPath
 def usable_cpus() -> int:
     """The cores in the affinity mask, or fewer where a container's CPU quota says so."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, int(min(cores, cpu_quota())))
+    return max(1, int(min(cores, cpu_quota(), performance_cores())))
+
+
+@functools.cache
+def performance_cores() -> float:
+    """On Apple's chips. A step waits for its slowest shard, so an efficiency core would hold all up."""
+    if sys.platform != "darwin":
+        return math.inf
+    count, size = ctypes.c_int32(), ctypes.c_size_t(4)
+    name, new_size = b"hw.perflevel0.logicalcpu", ctypes.c_size_t(0)
+    failed = ctypes.CDLL(None).sysctlbyname(name, ctypes.byref(count), ctypes.byref(size), None, new_size)
+    return math.inf if failed else count.value
 
 
 @functools.cache
@@ -38,6 +51,6 @@ def _control_groups(root: Path) -> Iterator[Path]:
 
 def _words(path: Path) -> list[str]:
     try:
-        return path.read_text().split()
+        return path.read_text("utf-8", "surrogateescape").split()
     except OSError:
         return []

@@ -20,8 +20,9 @@ from sprat.arrays import Array
 from sprat.compiler import Shape, round_up
 from sprat.compiler.cache import cache_folder
 from sprat.compiler.cpus import usable_cpus
+from sprat.data.images.files import HAS_SIMPLEJPEG
 from sprat.data.loading.prefetch import prefetched
-from sprat.files import replacing
+from sprat.files import replacing, system
 
 VERSION = 2  # raise it when the layout or the decoded values change
 _FINGERPRINT_BYTES = 16
@@ -38,7 +39,7 @@ def cached_images(
     size = _file_bytes(len(paths), shape)
     if size > most_bytes:
         return None
-    name = hashlib.sha256(repr((VERSION, identity, shape)).encode()).hexdigest()[:32]
+    name = hashlib.sha256(repr((VERSION, HAS_SIMPLEJPEG, identity, shape)).encode()).hexdigest()[:32]
     file, wanted = cache_folder() / "images" / name, list(map(_fingerprint, paths))
     known, old = _open(file, shape)
     if known == wanted:
@@ -66,6 +67,7 @@ def cached_images(
             ):
                 new.write(content)
                 checksum += words
+            old = np.empty(0)  # Windows is slow to replace a file that is mapped
             new.seek(0)
             new.write(struct.pack("2Q", len(paths), checksum % 2**64) + b"".join(wanted))
             new.flush()
@@ -75,9 +77,7 @@ def cached_images(
 
 
 def _fingerprint(path: str) -> bytes:
-    """The change time also moves when a tool rewrites a file and puts its old date back."""
-    status = os.stat(path)  # noqa: PTH116
-    facts = path, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    facts = path, *system.stamp(path)
     return hashlib.blake2b(repr(facts).encode(), digest_size=_FINGERPRINT_BYTES).digest()
 
 
@@ -96,8 +96,8 @@ def _word_sum(content: Array) -> int:
 
 def _open(file: Path, shape: Shape) -> tuple[list[bytes], Array]:
     """The fingerprints and the images of an intact file."""
-    with contextlib.suppress(OSError, ValueError, struct.error):
-        content = np.asarray(np.memmap(file, mode="r"))
+    with contextlib.suppress(OSError, ValueError, struct.error), system.open_shared(file) as stream:
+        content = np.asarray(np.memmap(stream, mode="r"))
         count, checksum = struct.unpack_from("2Q", content.data)
         start = _header_bytes(count)
         fingerprints = content[2 * _WORD :][: count * _FINGERPRINT_BYTES].view(f"V{_FINGERPRINT_BYTES}")
@@ -113,4 +113,5 @@ def _make_room(file: Path, most_bytes: int) -> None:
     for status, path in sorted(others, key=lambda other: -other[0].st_mtime_ns):
         most_bytes -= status.st_size
         if most_bytes < 0:
-            path.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):  # another process was faster
+                system.remove(path)

@@ -1,8 +1,9 @@
 """One image file as upright RGB bytes."""
 
 import functools
+import importlib.util
 import io
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -15,11 +16,19 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 MOST_PIXELS = 250_000_000  # Pillow, which decodes all but plain JPEGs, has a lower limit of its own
+HAS_SIMPLEJPEG = importlib.util.find_spec("simplejpeg") is not None  # it has no wheel for the newest Python
 
 # Only formats that Pillow decodes itself: for some others it would start a program.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF")
 _ORIENTATION = 0x0112
 _LOST_DATA = ("premature end", "bad huffman", "bad arithmetic", "instead of rst")  # libjpeg's words
+
+
+class _Scaled(NamedTuple):
+    pixels: Array
+    height: int  # in the file
+    width: int
+    eighths: int
 
 
 def decode_image(path: str, size: int, scaled_decode: bool) -> Array:
@@ -43,35 +52,66 @@ def decode_image(path: str, size: int, scaled_decode: bool) -> Array:
 
 
 def _plain_jpeg(content: bytes, size: int, scaled: bool) -> tuple[Array, int | None] | None:
+    from PIL import Image, JpegImagePlugin
+
+    decoded = (_by_simplejpeg if HAS_SIMPLEJPEG else _by_pillow)(content, size if scaled else None)
+    if decoded is None:
+        return None
+    pixels, height, width, eighths = decoded
+    orientation = None
+    if b"Exif\0\0" in content:
+        orientation = JpegImagePlugin.JpegImageFile(io.BytesIO(content)).getexif().get(_ORIENTATION)
+    sides = rows, columns, _ = _scaled(height, eighths), _scaled(width, eighths), size
+    if not (
+        scaled and pixels.shape == (rows, columns, 3) and LEAST_SIDE <= min(sides) <= max(sides) <= MOST_SIDE
+    ):
+        return _stretched(Image.fromarray(pixels), size), orientation
+    result = np.empty((size + columns, size, 3), np.uint8)
+    _resize()(result, pixels, *sides, height * eighths, width * eighths)
+    return result[:size], orientation
+
+
+def _by_simplejpeg(content: bytes, size: int | None) -> _Scaled | None:
     """Unlike Pillow, simplejpeg reports damage inside a file, and it hardly holds the interpreter's lock."""
     import simplejpeg
-    from PIL import Image, JpegImagePlugin
 
     try:
         height, width, colours, _ = simplejpeg.decode_jpeg_header(content)
         if colours in ("CMYK", "YCCK") or height * width > MOST_PIXELS:
             return None
         # Scales of 6/8 and 7/8 decode more slowly than the whole picture does.
-        needed = -(-size * EIGHTHS // min(height, width))
-        scale = needed if scaled and needed < 6 else EIGHTHS
-        rows, columns = -(-height * scale // EIGHTHS), -(-width * scale // EIGHTHS)
-        least = {} if scale == EIGHTHS else {"min_height": rows, "min_width": columns}
-        pixels = simplejpeg.decode_jpeg(content, **least)
+        eighths = _least_scale((1, 2, 3, 4, 5), min(height, width), size)
+        least = {"min_height": _scaled(height, eighths), "min_width": _scaled(width, eighths)}
+        pixels = simplejpeg.decode_jpeg(content, **least if eighths < EIGHTHS else {})
     except ValueError as error:
         if content.startswith(b"\xff\xd8") and any(words in str(error).lower() for words in _LOST_DATA):
             raise
         return None  # another format, or one of the harmless oddities that cameras write
-    orientation = None
-    if b"Exif\0\0" in content:
-        orientation = JpegImagePlugin.JpegImageFile(io.BytesIO(content)).getexif().get(_ORIENTATION)
-    sides = rows, columns, size
-    if not (
-        scaled and pixels.shape == (rows, columns, 3) and LEAST_SIDE <= min(sides) <= max(sides) <= MOST_SIDE
-    ):
-        return _stretched(Image.fromarray(pixels), size), orientation
-    result = np.empty((size + columns, size, 3), np.uint8)
-    _resize()(result, pixels, *sides, height * scale, width * scale)
-    return result[:size], orientation
+    return _Scaled(pixels, height, width, eighths)
+
+
+def _by_pillow(content: bytes, size: int | None) -> _Scaled | None:
+    from PIL import JpegImagePlugin
+
+    try:
+        image = JpegImagePlugin.JpegImageFile(io.BytesIO(content))
+    except SyntaxError:  # another format
+        return None
+    width, height = image.size
+    if image.mode == "CMYK" or height * width > MOST_PIXELS:
+        return None
+    eighths = _least_scale((1, 2, 4), min(height, width), size)
+    image.draft(None, (width * eighths // EIGHTHS, height * eighths // EIGHTHS))
+    return _Scaled(np.asarray(image.convert("RGB")), height, width, eighths)
+
+
+def _least_scale(choices: tuple[int, ...], side: int, size: int | None) -> int:
+    """The fewest eighths of `side` that are still `size`."""
+    return next((eighths for eighths in choices if size and side * eighths >= size * EIGHTHS), EIGHTHS)
+
+
+def _scaled(side: int, eighths: int) -> int:
+    return -(-side * eighths // EIGHTHS)
 
 
 def _any_image(content: bytes, size: int) -> tuple[Array, int | None]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from sprat.compiler import Shape
 from sprat.data.dataset import MOST_CLASSES
 from sprat.data.images.records import IMAGES, LABEL, LABELS, META, PREVIOUS, VALUE, PatchRecords
 from sprat.data.loading.loader import DataLoader
-from sprat.files import PathLike, replacing, settle
+from sprat.files import PathLike, replacing, settle, system
 
 _BATCH_VALUES = 1 << 18
 
@@ -62,19 +61,27 @@ def write_patch_records(dataset: Any, folder: PathLike, patch_size: int) -> Patc
         meta_file.write(json.dumps(meta, indent=2).encode() + b"\n")
         settle(images_file, meta_file, labels_file)
         _set_aside(folder)
-    shutil.rmtree(folder / PREVIOUS, ignore_errors=True)
+    _drop_previous(folder)
     return PatchRecords(folder)
 
 
 def _set_aside(folder: Path) -> None:
     """Three files cannot be replaced at once. Until labels.bin is back, readers find the old ones linked."""
     if (folder / LABELS).exists():
-        shutil.rmtree(folder / PREVIOUS, ignore_errors=True)
+        _drop_previous(folder)
         with contextlib.suppress(OSError):  # not every file system has links
-            (folder / PREVIOUS).mkdir()
+            (folder / PREVIOUS).mkdir(exist_ok=True)
             for name in filter(lambda name: (folder / name).exists(), (IMAGES, META, LABELS)):
                 (folder / PREVIOUS / name).hardlink_to(folder / name)
         (folder / LABELS).unlink()
+
+
+def _drop_previous(folder: Path) -> None:
+    for name in LABELS, META, IMAGES:
+        with contextlib.suppress(OSError):
+            system.remove(folder / PREVIOUS / name)
+    with contextlib.suppress(OSError):  # Windows keeps it while the old records are open
+        (folder / PREVIOUS).rmdir()
 
 
 def _image_shape(batch: Any, patch: int) -> Shape:

@@ -11,7 +11,7 @@ import numpy as np
 
 from sprat.arrays import Array, Storage, whole_number
 from sprat.data.dataset import MOST_CLASSES, TensorDataset
-from sprat.files import PathLike
+from sprat.files import PathLike, system
 
 VERSION = 1
 MOST_META_BYTES = 16 << 20  # 160 bytes for each of the most classes
@@ -51,7 +51,9 @@ class PatchRecords(TensorDataset):
                 f"Record {strays[0]} of {labels_path} has the label {labels[strays[0]]}, "
                 f"which is not from 0 to {limit - 1}."
             )
-        super().__init__(np.memmap(images, VALUE, "r", shape=(count, *self.shape)), labels, classes=classes)
+        with system.open_shared(images) as file:
+            patches = np.memmap(file, VALUE, "r", shape=(count, *self.shape))
+        super().__init__(patches, labels, classes=classes)
 
     def _sample_shape(self, given: Sequence[int] | None) -> tuple[int, ...]:
         stored = (self.meta["n_patches"], self.meta["patch_flat"]) if self.meta else None

@@ -2,14 +2,12 @@
 
 import errno
 import os
-import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-if sys.platform != "win32":
-    import fcntl
+from sprat.files import system
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -31,14 +29,12 @@ def replacing(path: PathLike, *, durable: bool = True) -> Iterator[BinaryIO]:
         partial = Path(file.name)
         try:
             with suppress(OSError):
-                partial.chmod(path.stat().st_mode)
+                system.copy_permissions(path, partial)
             yield file
             file.flush()
             if durable:
                 settle(file)
-            if sys.platform == "win32":  # elsewhere, its lock must last until it has its new name
-                file.close()
-            partial.replace(path)
+            system.rename(partial, path)
         except BaseException:
             for undo in partial.unlink, file.close:  # closing tries to write what is left in the buffer
                 with suppress(OSError):
@@ -77,39 +73,17 @@ def reading(path: PathLike) -> Iterator[None]:
 def _partial(path: Path) -> BinaryIO:
     """A new hidden file beside `path`.
 
-    Its writer holds a lock on it, so one without a lock was left by a killed writer. Names are
-    numbered, so that the next writer finds such a file without listing the folder.
+    A file that no writer holds was left by a killed one. Names are numbered, so that the next
+    writer finds such a file without listing the folder.
     """
     number = 0
     while True:
         partial, number = path.with_name(f".{path.name[:50]}.{number}.partial"), number + 1
         with suppress(OSError):
-            _remove_if_abandoned(partial)
+            system.remove_unless_held(partial)
         try:
-            file = partial.open("x+b")
+            return system.create_held(partial)
         except FileExistsError:
             continue
         except OSError as error:
             raise OSError(error.errno, f"{error.strerror}, so Sprat cannot write", str(path)) from None
-        try:
-            _lock(file)
-        except (BlockingIOError, FileNotFoundError):  # another writer took it for abandoned
-            file.close()
-            continue
-        except OSError:  # this file system has no locks, so no other writer will
-            pass
-        return file
-
-
-def _remove_if_abandoned(partial: Path) -> None:
-    with ExitStack() as stack:
-        if sys.platform != "win32":  # where a file that is open cannot be deleted anyway
-            _lock(stack.enter_context(partial.open("r+b")))
-        partial.unlink()
-
-
-def _lock(file: BinaryIO) -> None:
-    if sys.platform != "win32":
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        if not os.path.samestat(os.fstat(file.fileno()), os.lstat(file.name)):
-            raise FileNotFoundError(file.name)
