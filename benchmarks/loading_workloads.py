@@ -211,18 +211,18 @@ def own_tensors(folder):
 
 
 def own_spectra(folder):
-    """A user's data set: NumPy spectrograms"""
+    """A user's data set: NumPy spectrograms; Sprat has a thread a core"""
     x, y = rng.random((2000, 16_384), np.float32), labels(2000)
     window = np.hanning(256).astype(np.float32)
     yield from own_dataset(
-        len(x), lambda i: (np.log1p(abs(np.fft.rfft(x[i].reshape(-1, 256) * window))), y[i])
+        len(x), lambda i: (np.log1p(abs(np.fft.rfft(x[i].reshape(-1, 256) * window))), y[i]), threads=CORES
     )
 
 
 def own_photos(folder):
-    """A user's data set: JPEGs through Pillow"""
+    """A user's data set: JPEGs through Pillow; Sprat has a thread a core"""
     sample = photo_loader(flower_photos(folder))
-    yield from own_dataset(600, lambda i: sample(i % 300))
+    yield from own_dataset(600, lambda i: sample(i % 300), threads=CORES)
 
 
 def own_python(folder):

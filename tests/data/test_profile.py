@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import threading
 import time
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from PIL import Image
 
 from sprat import data
+from sprat.data.loading import advice
 from sprat.tasks.profiling import open_dataset
 from sprat.tasks.sources.options import DataOptions
 
@@ -41,11 +43,34 @@ def test_the_figures_are_measured_and_the_loader_is_left_alone():
 
 def test_shuffling_and_waiting_follow_the_clock(monkeypatch):
     clock = [0.0]
+    monkeypatch.setattr("sprat.data.loading.profiling.advice", lambda *_: None)
     monkeypatch.setattr(time, "sleep", lambda seconds: clock.append(clock[-1] + seconds))
     monkeypatch.setattr(time, "perf_counter", lambda: clock[-1])
     result = data.profile(data.DataLoader(Slow(), 2, threads=1), lambda batch: time.sleep(0.006))
     assert (result.samples_per_second, result.wait_share) == pytest.approx((1000, 0.25))
     assert result.shuffle_cost == pytest.approx(2, abs=0.1)
+
+
+class Calls:
+    def __init__(self, load):
+        self.load, self.callers = load, set()
+
+    def __len__(self):
+        return 50
+
+    def __getitem__(self, index):
+        self.callers.add(threading.get_ident())
+        return self.load() or 0
+
+
+def test_it_says_what_would_help_and_tries_no_threads_itself(monkeypatch):
+    monkeypatch.setattr(advice, "usable_cpus", lambda: 2)
+    waiting = Calls(lambda: time.sleep(0.001))
+    assert "Try threads=" in str(data.profile(data.DataLoader(waiting, 2), seconds=0.02))
+    assert waiting.callers == {threading.get_ident()}
+    assert "Try processes=2" in advice.advice(data.DataLoader(Calls(lambda: sum(range(30_000))), 2), 0.1)
+    for loader in data.DataLoader(waiting, 2, threads=2), data.DataLoader(np.zeros((4, 10**5)), 2):
+        assert advice.advice(loader, 0.02) is None
 
 
 def test_each_kind_of_data_opens(tmp_path):

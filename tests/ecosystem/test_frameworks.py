@@ -146,6 +146,13 @@ def test_refuses_what_is_not_there(to, device):
         data.DataLoader(PAIRS, 8, to=to, device=device)
 
 
+def test_a_transform_may_fill_one_array_again_while_batches_wait_for_a_device():
+    out = np.empty((2, 1), np.float32)
+    rows = np.arange(12, dtype=np.float32)[:, None]
+    loader = data.DataLoader(rows, 2, transform=lambda x: np.add(x, 1, out=out), to="jax", device="cpu:0")
+    np.testing.assert_array_equal(np.concatenate([np.array(x) for x in loader]), rows + 1)
+
+
 def test_a_jax_loop_learns():
     import jax
 

@@ -136,6 +136,16 @@ def test_refuses(options, message):
         sprat.search((X, Y), **QUICK | {"trials": 1} | options)
 
 
+def test_keeps_the_edits_to_a_private_memory_map(tmp_path, monkeypatch):
+    monkeypatch.setattr("sprat.tasks.shards.MOST_WHOLE_BYTES", 100)
+    np.save(tmp_path / "x.npy", np.zeros_like(X))
+    np.save(tmp_path / "y.npy", np.zeros_like(Y))
+    x, y = (np.load(tmp_path / name, mmap_mode="c") for name in ("x.npy", "y.npy"))
+    x[:], y[:] = X, Y
+    sprat.search((x, y), trials=1, folds=2, epochs=1, jobs=1)
+    assert np.array_equal(x, X) and np.array_equal(y, Y)
+
+
 def test_takes_named_classes_and_a_test_part_in_memory():
     names = np.array(["up", "down"])[Y]
     ups = data.Subset(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sprat.arrays import Array, as_array
-from sprat.data.loading.shared_state import generators, seeded
+from sprat.data.loading.held import generators, seeded
 
 _RUNS, _PLACES = 16, 1024
 """All of 16 draws lie to one side of 16 more by chance once in 3e8 times, so at some place once in 3e5."""

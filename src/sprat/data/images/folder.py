@@ -88,6 +88,11 @@ class ImageFolder(Dataset):
             return None
         return Storage((Field(self._cached, 255.0), Field(self._labels)))
 
+    @property
+    def _is_slow(self) -> bool:
+        """Whether a loader gains by threads. A thumbnail spends its time in Python, not in the decoder."""
+        return self._cached is None and (self.size >= 64 or Path(self.paths[0]).stat().st_size >= 8 << 10)
+
     def _decode(self, index: int) -> Array:
         return decode_image(self.paths[index], self.size, self.scaled_decode)
 

@@ -25,7 +25,8 @@ def collate(samples: Sequence[Any]) -> Any:
     if isinstance(first, (np.ndarray, *_NUMBERS)) or _is_nested_numbers(first):
         return _stacked(samples)
     if isinstance(first, tuple | list):
-        if any(not isinstance(sample, tuple | list) or len(sample) != len(first) for sample in samples):
+        kinds = set(map(type, samples))
+        if not all(issubclass(kind, tuple | list) for kind in kinds) or len(set(map(len, samples))) > 1:
             raise ValueError(f"One sample of a batch has {len(first)} fields, and another has not.")
         return getattr(first, "_make", tuple)([collate(field) for field in zip(*samples, strict=True)])
     if isinstance(first, Mapping):

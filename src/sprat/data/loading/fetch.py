@@ -1,30 +1,27 @@
 """Batches from any object with a length and indexing."""
 
 import functools
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 from sprat.compiler.cpus import usable_cpus
+from sprat.data.dataset import Subset
+from sprat.data.loading.held import generators, open_file, reseed
 from sprat.data.loading.prefetch import prefetched
-from sprat.data.loading.shared_state import (
-    generators,
-    global_random_state,
-    has_shared_state,
-    open_file,
-    reseed,
-)
+from sprat.data.loading.refills import RefillWatch
 from sprat.data.split import Indices
 from sprat.randomness import Stream, derive
 
 Collate = Callable[[list[Any]], Any]
 
 MOST_THREADS = 16
-_MOST_SLOWDOWN = 1.2  # that threads may show on trial, as a batch or two is a rough measure
-SLOW_SAMPLE_SECONDS = 50e-6
-"""On quicker samples, threads lose more by passing the interpreter's lock around than they gain."""
+
+
+def is_sprats(dataset: object) -> bool:
+    """Whether indexing it runs only Sprat's code, which is safe on threads. A subclass is a user's."""
+    is_own = type(dataset).__module__.startswith("sprat.")
+    return is_own and (not isinstance(dataset, Subset) or is_sprats(dataset.dataset))
 
 
 @dataclass(eq=False)
@@ -36,10 +33,18 @@ class Source:
     indices: Indices
     bounds: list[int]
     key: int
+    watch: RefillWatch
 
     def load(self, number: int) -> Any:
+        return self.collate(self.samples(number))
+
+    def samples(self, number: int) -> Any:
         indices = self.indices[self.bounds[number] : self.bounds[number + 1]].tolist()
-        return self.collate(_samples(self.dataset, indices))
+        if hasattr(self.dataset, "__getitems__"):
+            return _all_at_once(self.dataset, indices)
+        if len(indices) == 1 or is_sprats(self.dataset):
+            return _one_by_one(self.dataset, indices)
+        return self.watch.intact(functools.partial(_one_by_one, self.dataset), indices)
 
     def load_reseeded(self, number: int) -> Any:
         """Each process starts with the same generators, and would repeat the others' augmentations."""
@@ -52,72 +57,39 @@ class Source:
         return generators((self.dataset, self.collate))
 
 
-class Fetcher:
-    """With `threads=None` it stays on the calling thread until two batches in a row have been slow."""
-
-    def __init__(self, threads: int | None, processes: int) -> None:
-        self.threads, self.processes = threads, processes
-
-    def batches(self, source: Source, first: int) -> Iterator[Any]:
-        numbers = range(first, len(source.bounds) - 1)
-        if self.processes:
-            yield from self._in_processes(source, numbers)
-            return
-        rest = iter(numbers)
-        if self.threads is None:
-            yield from self._until_slow(source, rest)
-        threads = self.threads or 1
-        yield from map(source.load, rest) if threads == 1 else prefetched(source.load, rest, threads)
-
-    def _in_processes(self, source: Source, numbers: range) -> Iterator[Any]:
-        from sprat.data.loading.processes import in_processes
-
-        if (file := open_file(source.dataset)) is not None:
-            raise ValueError(
-                f"The data set holds {file!r:.120} open, so processes would read each other's samples. "
-                "Open it inside __getitem__, or leave processes= out."
-            )
-        return in_processes(source.load_reseeded, numbers, self.processes)
-
-    def _until_slow(self, source: Source, numbers: Iterator[int]) -> Iterator[Any]:
-        was_slow = False
-        for number in numbers:
-            drawn, cpu_start = (global_random_state(), time.thread_time()) if was_slow else (b"", 0.0)
-            start = time.perf_counter()
-            batch = source.load(number)
-            seconds = time.perf_counter() - start
-            is_slow = seconds > SLOW_SAMPLE_SECONDS * (source.bounds[number + 1] - source.bounds[number] + 2)
-            if is_slow and was_slow:  # samples that wait for a disk or a network leave room for more threads
-                busy = max(time.thread_time() - cpu_start, 1e-9) / seconds
-                wanted = max(1, min(round(usable_cpus() / busy), MOST_THREADS))
-                # Only now, since files may open on first use.
-                is_shared = drawn != global_random_state() or has_shared_state(source.dataset)
-                self.threads = 1 if is_shared else wanted
-                yield batch
-                yield from self._on_trial(source, numbers, self.threads, seconds)
-                return
-            was_slow = is_slow
-            yield batch
-
-    def _on_trial(self, source: Source, numbers: Iterator[int], threads: int, alone: float) -> Iterator[Any]:
-        """Samples made by many tiny calls, each of which lets go of the lock, are slower on threads."""
-        if threads == 1:
-            return
-        batches: list[Any] = []
-        start = time.perf_counter()
-        try:
-            batches.extend(prefetched(source.load, islice(numbers, 2 * threads), threads))
-        except Exception:
-            yield from batches
-            raise
-        if batches and time.perf_counter() - start > _MOST_SLOWDOWN * alone * len(batches):
-            self.threads = 1
-        yield from batches
+def fetched_batches(source: Source, first: int, threads: int | None, processes: int) -> Iterator[Any]:
+    """A user's code runs on the calling thread, unless `threads` or `processes` says otherwise."""
+    numbers = range(first, len(source.bounds) - 1)
+    if processes:
+        yield from _in_processes(source, numbers, processes)
+    elif threads is None and (count := _own_threads(source.dataset)) > 1:
+        for samples in prefetched(source.samples, numbers, count):
+            yield source.collate(samples)
+    else:
+        yield from (
+            prefetched(source.load, numbers, threads)
+            if threads and threads > 1
+            else map(source.load, numbers)
+        )
 
 
-def _samples(dataset: Any, indices: list[int]) -> Any:
-    if not hasattr(dataset, "__getitems__"):
-        return _one_by_one(dataset, indices)
+def _own_threads(dataset: Any) -> int:
+    is_worthwhile = is_sprats(dataset) and getattr(dataset, "_is_slow", False)
+    return min(usable_cpus(), MOST_THREADS) if is_worthwhile else 1
+
+
+def _in_processes(source: Source, numbers: range, processes: int) -> Iterator[Any]:
+    from sprat.data.loading.processes import in_processes
+
+    if (file := open_file(source.dataset)) is not None:
+        raise ValueError(
+            f"The data set holds {file!r:.120} open, so processes would read each other's samples. "
+            "Open it inside __getitem__, or leave processes= out."
+        )
+    return in_processes(source.load_reseeded, numbers, processes)
+
+
+def _all_at_once(dataset: Any, indices: list[int]) -> Any:
     try:
         return dataset.__getitems__(indices)
     except Exception as error:

@@ -2,7 +2,6 @@
 
 import copy
 import functools
-from collections import UserDict
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from sprat.arrays import Array
 from sprat.data.loading.epoch import Epoch
+from sprat.data.loading.nested import mapped
 from sprat.data.loading.prefetch import prefetched
 from sprat.extras import require
 
@@ -46,12 +46,12 @@ def handed_over(batches: Batches, epoch: Epoch, to: str, device: Any) -> Iterato
         return framework.from_numpy(_shareable(array)) if isinstance(array, np.ndarray) else array
 
     if device is None:
-        return (_mapped(tensor, batch) for batch in batches(epoch))
+        return (mapped(tensor, batch) for batch in batches(epoch))
     ahead = batches(copy.copy(epoch))  # a batch that is only on its way does not count as consumed
     if to == "torch" and device.type == "cuda":
         return _counted(_through_pinned_memory(framework, tensor, ahead, device), epoch)
     send = tensor if to == "jax" else lambda array: tensor(array).to(device)
-    return _counted(prefetched(lambda batch: _mapped(send, batch), ahead, 1), epoch)
+    return _counted(prefetched(lambda batch: mapped(send, batch), ahead, 1), epoch)
 
 
 def _through_pinned_memory(
@@ -69,13 +69,13 @@ def _through_pinned_memory(
 
     def send(batch: Any) -> tuple[Any, Any]:
         with torch.cuda.device(device), torch.cuda.stream(stream):
-            return _mapped(copied, batch), stream.record_event()
+            return mapped(copied, batch), stream.record_event()
 
     for batch, arrival in prefetched(send, batches, 1):
         current = torch.cuda.current_stream(device)
         current.wait_event(arrival)
         # The allocator must not reuse a batch's memory while the caller's stream still reads it.
-        _mapped(lambda values, user=current: values.record_stream(user), batch)  # type: ignore[misc]
+        mapped(lambda values, user=current: values.record_stream(user), batch)  # type: ignore[misc]
         yield batch
 
 
@@ -89,19 +89,6 @@ def _counted(batches: Iterator[Any], epoch: Epoch) -> Iterator[Any]:
     for batch in batches:
         epoch.consumed += 1
         yield batch
-
-
-def _mapped(function: Callable[[Any], Any], batch: Any) -> Any:
-    """The batch with a function applied to each array of numbers. Text and other objects stay."""
-    if isinstance(batch, np.ndarray):
-        return function(batch) if batch.dtype.kind in "fiubc" else batch
-    if isinstance(batch, tuple | list):
-        return getattr(batch, "_make", type(batch))([_mapped(function, field) for field in batch])
-    if isinstance(batch, dict | UserDict):  # a tokenizer's result, say, keeps its type
-        mapped = copy.copy(batch)
-        mapped.update({name: _mapped(function, field) for name, field in batch.items()})
-        return mapped
-    return function(batch) if hasattr(batch, "pin_memory") and hasattr(batch, "dtype") else batch
 
 
 def _shareable(batch: Any) -> Array:

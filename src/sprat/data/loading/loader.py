@@ -15,10 +15,12 @@ from sprat.arrays import Field, Storage, whole_number
 from sprat.data.dataset import Dataset, Subset, TensorDataset, root_of
 from sprat.data.loading import collate as default
 from sprat.data.loading.epoch import Epoch, Sampler, cumulative
-from sprat.data.loading.fetch import Collate, Fetcher, Source
+from sprat.data.loading.fetch import Collate, Source, fetched_batches
 from sprat.data.loading.gather import Gather, gathered_batches
 from sprat.data.loading.handover import checked_device, handed_over
+from sprat.data.loading.nested import copied
 from sprat.data.loading.pool import Pool
+from sprat.data.loading.refills import RefillWatch
 from sprat.data.split import Indices
 from sprat.data.transforms.chain import AnyTransform, Stage, apply_stages, checked_transforms, split_stages
 from sprat.kernels.augment import BY_POSITION, Transform
@@ -32,8 +34,8 @@ MOST_WORKERS = 1024  # threads or processes
 class DataLoader:
     """Batches of a data set, as stacked tuples (dicts for dict samples). Each pass is a new epoch.
 
-    The batches are a function of the settings and the epoch; `threads` changes only the speed.
-    `processes` loads a data set of your own in that many other processes, which suits pure Python.
+    The batches are a function of the settings and the epoch. Your own data set and `collate` run on the
+    calling thread, or on that many `threads`, or in that many `processes`, which suits pure Python.
     `weights` draws `len(dataset)` samples an epoch, with replacement. `collate` turns a list of
     samples into a batch. `rank` of `world_size` processes each take their own share of an epoch.
     `to="torch"` or `"jax"` yields that framework's tensors, on `device` if one is given.
@@ -83,7 +85,7 @@ class DataLoader:
             None if weights is None else cumulative(weights),
         )
         self.sampler.n_batches(len(dataset))
-        self._fetcher = Fetcher(self.threads, int(processes))
+        self.processes, self._watch = int(processes), RefillWatch()
         self._pools: defaultdict[int, Pool] = defaultdict(Pool)  # one a field
         self._next = 0, 0  # the epoch and the batch at which the next pass starts
         self._running: Epoch | None = None
@@ -100,7 +102,7 @@ class DataLoader:
     @property
     def native(self) -> bool:
         """Whether a compiled program can take the batches of `begin_epoch` straight from the storage."""
-        if self.collate or not all(isinstance(transform, Transform) for transform in self.transforms):
+        if not self._is_built_in:
             return False
         storage = storage_of(self.dataset)
         return (
@@ -108,6 +110,15 @@ class DataLoader:
             and all(field.is_native for field in storage.fields)
             and self.sampler.has_equal_runs(len(self.dataset))
         )
+
+    @property
+    def is_gathered(self) -> bool:
+        """Whether whole batches come out of arrays, as opposed to a sample at a time."""
+        return not self.collate and self._source()[0] is not None
+
+    @property
+    def _is_built_in(self) -> bool:
+        return not self.collate and all(isinstance(transform, Transform) for transform in self.transforms)
 
     def __len__(self) -> int:
         return self.sampler.n_batches(len(self.dataset))
@@ -117,7 +128,10 @@ class DataLoader:
 
     def _tensors(self) -> Iterator[Any]:
         """The epoch begins with the first batch: Lightning sets its number only after `iter`."""
-        yield from handed_over(self.batches, self.begin_epoch(), self.to, self.device)
+        # Batches wait for their turn to go to a device, and a user's function may fill one array again.
+        waits = self.device is not None and not self._is_built_in
+        batches = (lambda epoch: map(copied, self.batches(epoch))) if waits else self.batches
+        yield from handed_over(batches, self.begin_epoch(), self.to, self.device)
 
     def begin_epoch(self) -> Epoch:
         """Start a new pass as `iter` does, for a caller that takes the samples itself."""
@@ -139,8 +153,10 @@ class DataLoader:
         if storage is None or self.collate:
             dataset, indices = (root, rows) if storage is None else (self.dataset, epoch.order)
             own_key = derive(key, Stream.AUGMENT, self.sampler.rank)
-            source = Source(dataset, self.collate or default.collate, indices, epoch.bounds.tolist(), own_key)
-            runs: Iterator[Any] = iter([self._fetcher.batches(source, epoch.consumed)])
+            collate, bounds = self.collate or default.collate, epoch.bounds.tolist()
+            source = Source(dataset, collate, indices, bounds, own_key, self._watch)
+            fetched = fetched_batches(source, epoch.consumed, self.threads, self.processes)
+            runs: Iterator[Any] = iter([fetched])
         else:
             fused = stages.pop(0).transform if stages and isinstance(stages[0].transform, tuple) else ()
             assert isinstance(fused, tuple)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sprat.arrays import real_number
+from sprat.data.loading.advice import advice
 from sprat.data.loading.loader import DataLoader
 
 _TRACED_BATCHES = 64
@@ -28,6 +29,8 @@ class Profile:
     """Samples a second."""
     wait_share: float | None
     """The share of a training loop's time that went on waiting for data, if a step was given."""
+    advice: str | None = None
+    """Whether `threads=` or `processes=` would load a data set of your own faster."""
 
     def __str__(self) -> str:
         rows = {
@@ -38,7 +41,8 @@ class Profile:
             "Cost of shuffling": f"{self.shuffle_cost:+.0%}",
             **({} if self.wait_share is None else {"Time waiting for data": f"{self.wait_share:.1%}"}),
         }
-        return "\n".join(f"{name:<24}{figure:>14}" for name, figure in rows.items())
+        lines = [f"{name:<24}{figure:>14}" for name, figure in rows.items()]
+        return "\n".join([*lines, self.advice] if self.advice else lines)
 
 
 def profile(
@@ -79,6 +83,7 @@ def profile(
         in_order / shuffled - 1,
         {size: as_given if size == own else rate(batch_size=size, **alone) for size in sizes},
         None if step is None else _run(loader.variant(), seconds, _taking_a_batch(step))[1],
+        advice(loader, seconds),
     )
 
 

@@ -59,9 +59,12 @@ def mapping_of(array: Array) -> mmap.mmap | None:
 
 
 def release(*arrays: Array) -> None:
-    """Give back the pages of spooled arrays. They return when they are next read."""
-    for array in arrays:
-        if (mapping := mapping_of(array)) is not None and hasattr(mmap, "MADV_DONTNEED"):
+    """Give back the pages of read-only maps. They return when they are next read.
+
+    A map that can be written may be a private one, whose edits are nowhere else.
+    """
+    for mapping in map(mapping_of, arrays):
+        if mapping is not None and memoryview(mapping).readonly and hasattr(mmap, "MADV_DONTNEED"):
             mapping.madvise(mmap.MADV_DONTNEED)
 
 

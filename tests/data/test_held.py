@@ -1,22 +1,16 @@
 import collections
-import contextlib
 import dataclasses
 import functools
 import random
-import sqlite3
-import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from sprat import nn
-from sprat.data.loading.shared_state import generators, has_shared_state, open_file
+from sprat.data.loading.held import generators, open_file
 
-
-def log():
-    return sys.stdin
+GLOBAL = np.random.default_rng(0)
 
 
 class Calls:
@@ -27,21 +21,10 @@ class Calls:
         return self.function()
 
 
-def test_files_and_connections_are_found_in_globals_and_closures():
-    assert has_shared_state(Calls(lambda: log().readline()))
-    with contextlib.closing(sqlite3.connect(":memory:")) as connection:
-        assert has_shared_state(Calls(lambda: connection.execute("select 1")))
-
-
-@pytest.mark.parametrize(
-    "draw", [np.random.default_rng(0).random, lambda: np.random.rand(), lambda: random.random()]
-)
-def test_generators_are_found(draw):
-    assert has_shared_state(Calls(draw))
-
-
-def test_plain_computing_and_waiting_may_use_threads():
-    assert not has_shared_state(Calls(lambda: (time.sleep(0), np.fft.rfft(np.ones(8)))))
+def test_generators_are_found_in_globals_and_closures():
+    enclosed = random.Random(0)
+    found = generators(Calls(lambda: GLOBAL.random() + enclosed.random() + random.SystemRandom().random()))
+    assert GLOBAL in found and enclosed in found
 
 
 @dataclasses.dataclass(slots=True)
@@ -67,9 +50,9 @@ def with_keyword_default(part):
 def test_files_and_generators_are_found_wherever_they_are_held(hidden):
     rng = np.random.default_rng(0)
     with Path(__file__).open() as file:
-        assert has_shared_state(Slotted(hidden(file))) and open_file(Slotted(hidden(file))) is not None
+        assert open_file(Slotted(hidden(file))) is not None
     assert any(found is rng for found in generators(Slotted(hidden(rng))))
-    assert not has_shared_state(Slotted(hidden(7)))
+    assert open_file(Slotted(hidden(7))) is None
 
 
 def test_objects_that_answer_for_any_attribute_are_searched_too(tmp_path):

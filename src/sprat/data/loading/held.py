@@ -1,11 +1,10 @@
-"""What threads or processes would share inside a user's data set: open files and random generators."""
+"""The random generators and open files that a data set holds, of which forked processes get twins."""
 
 import contextlib
 import gc
 import inspect
 import io
 import itertools
-import pickle
 import random
 import socket
 import sys
@@ -17,15 +16,6 @@ import numpy as np
 
 _PLAIN = {str, bytes, int, float, bool, type(None)}
 _CONTAINERS = {dict, list, tuple, set}
-
-
-def has_shared_state(dataset: object) -> bool:
-    """Whether the data set can reach an open file or connection, or a random generator.
-
-    Threads that share a file's position read each other's samples, and draws from one generator
-    would depend on their timing.
-    """
-    return any(_is_generator(part) or _can_close(part) for part in _reachable(dataset))
 
 
 def open_file(dataset: object) -> Any:
@@ -43,11 +33,6 @@ def generators(dataset: object) -> list[Any]:
     """The global random generators, from which libraries draw, and those that a data set can reach."""
     torch = [sys.modules["torch"].default_generator] if "torch" in sys.modules else []
     return [random, np.random, *torch, *filter(_is_generator, _reachable(dataset))]
-
-
-def global_random_state() -> bytes:
-    torch = sys.modules["torch"].get_rng_state().numpy() if "torch" in sys.modules else None
-    return pickle.dumps((random.getstate(), np.random.get_state(), torch))
 
 
 def reseed(generator: Any, key: int) -> None:
@@ -74,10 +59,6 @@ def seeded(generators: list[Any], key: int) -> Iterator[None]:
                 stack.callback(generator.setstate, generator.getstate())
             reseed(generator, key)
         yield
-
-
-def _can_close(part: object) -> bool:
-    return callable(getattr(type(part), "close", None))
 
 
 def _is_generator(part: object) -> bool:
