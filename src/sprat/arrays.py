@@ -3,6 +3,7 @@
 import math
 import numbers
 import operator
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -104,6 +105,24 @@ class Storage(NamedTuple):
 
     fields: tuple[Field, ...]
     rows: NDArray[np.int64] | None = None
+    n_inputs: int = 1
+    is_nested: bool = False
+    """Whether a sample is `(inputs, targets)` with several of either, and not a flat tuple of its fields."""
+
+    @property
+    def inputs(self) -> tuple[Field, ...]:
+        return self.fields[: self.n_inputs]
+
+    @property
+    def targets(self) -> tuple[Field, ...]:
+        return self.fields[self.n_inputs :]
+
+    def arranged(self, values: Sequence[Any]) -> tuple[Any, ...]:
+        """One value for each field, in the form of a sample."""
+        if not self.is_nested:
+            return tuple(values)
+        sides = values[: self.n_inputs], values[self.n_inputs :]
+        return tuple([side[0] if len(side) == 1 else tuple(side) for side in sides if len(side)])
 
     @property
     def n_samples(self) -> int:

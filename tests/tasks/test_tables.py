@@ -9,7 +9,7 @@ from tasks.made_up import table_rows, write_csv
 import sprat
 from sprat import data, nn
 from sprat.data.tables.reading import spool
-from sprat.tasks import shards
+from sprat.tasks import portions
 
 HEADER = ["size", "colour", "kind"]
 QUICK = "--epochs", 12, "--out", "m.safetensors", "--json"
@@ -103,15 +103,15 @@ def test_a_model_from_the_trainer_reads_files_too(tmp_path):
     assert sprat.predict(model, tmp_path / "t.csv").tolist() == ["low", "high"] * 100
 
 
-def test_a_file_past_memory_is_trained_in_shards(cli, monkeypatch):
+def test_a_file_past_memory_is_trained_in_portions(cli, monkeypatch):
     monkeypatch.setattr(spool, "MOST_IN_MEMORY", 256)
-    monkeypatch.setattr(shards, "MOST_WHOLE_BYTES", 1000)
-    monkeypatch.setattr(shards, "SHARD_BYTES", 2500)
+    monkeypatch.setattr(portions, "MOST_WHOLE_BYTES", 1000)
+    monkeypatch.setattr(portions, "PORTION_BYTES", 2500)
     rows = sorted(table_rows(), key=lambda row: row[2])
     table = data.read_table(write_csv("t.csv", HEADER, rows), "kind")
-    count = shards.shard_count(table)
+    count = portions.portion_count(table)
     seen = np.concatenate(
-        [shards.shard(table, k, count).storage().fields[0].array[:, 0] for k in range(count)]
+        [portions.portion(table, k, count).storage().fields[0].array[:, 0] for k in range(count)]
     )
     assert count > 2
     assert sorted(seen) == pytest.approx(sorted(row[0] for row in rows))

@@ -1,7 +1,8 @@
 """Data sets: anything with a length and indexing."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,7 @@ class Dataset(Stored, ABC):
             return None
         if (storage := storage_of(self)) is None:
             return np.array([self[index][1] for index in range(len(self))])
-        return np.asarray(storage.fields[1].take(storage.locate(slice(None))))
+        return np.asarray(storage.targets[0].take(storage.locate(slice(None))))
 
     def split(self, *, test_ratio: float = 0.2, seed: int = 0) -> tuple["Subset", "Subset"]:
         """`(train, test)` views. Groups stay whole, and each class keeps its share on both sides."""
@@ -59,7 +60,8 @@ def root_of(dataset: Any) -> tuple[Any, NDArray[np.int64] | None]:
 class TensorDataset(Dataset):
     """Arrays of equal length, not copied. `dataset[i]` is a tuple with row i of each.
 
-    Of two arrays, a second one of integers on one axis counts as class labels.
+    Several inputs or targets are a tuple: `TensorDataset((a, b), y)[i]` is `((a[i], b[i]), y[i])`.
+    Of two parts, a second one of integers on one axis counts as class labels.
 
     >>> TensorDataset(np.zeros((3, 4)), np.array([0, 1, 1])).classes
     [0, 1]
@@ -68,9 +70,13 @@ class TensorDataset(Dataset):
     def __init__(self, *arrays: object, classes: Sequence[Any] | None = None, groups: object = None) -> None:
         if not arrays:
             raise ValueError("TensorDataset needs at least one array.")
+        sides = _sides(arrays)
+        self._n_inputs, self._is_nested = len(sides[0]), any(len(side) > 1 for side in sides)
+        if self._is_nested and len(sides) > 2:
+            raise ValueError("With a tuple of arrays, give two parts: TensorDataset((a, b), y).")
         self.fields = tuple(
             item if isinstance(item, Field) else Field(as_array(item, f"Array {k}"))
-            for k, item in enumerate(arrays)
+            for k, item in enumerate(chain(*sides))
         )
         self.groups = None if groups is None else as_array(groups, "groups")
         shapes = [field.array.shape for field in self.fields]
@@ -84,9 +90,9 @@ class TensorDataset(Dataset):
 
     def _checked_classes(self, classes: Sequence[Any] | None) -> list[Any] | None:
         labels = self.fields[-1].array
-        if len(self.fields) != 2 or labels.ndim != 1 or labels.dtype.kind not in "iub":
+        if len(self.fields) != self._n_inputs + 1 or labels.ndim != 1 or labels.dtype.kind not in "iub":
             if classes is not None:
-                raise ValueError("classes= needs two arrays, the second with one integer label a sample.")
+                raise ValueError("classes= needs inputs, and then one array with one integer label a sample.")
             return None
         low, high = (int(labels.min()), int(labels.max())) if len(labels) else (0, -1)
         if classes is None:  # negative or huge integers are a regression target
@@ -103,10 +109,31 @@ class TensorDataset(Dataset):
 
     def __getitem__(self, index: int) -> tuple[Any, ...]:
         index = checked_index(index, len(self))
-        return tuple([field.take(index) for field in self.fields])
+        values = [field.take(index) for field in self.fields]
+        return TensorDataset.storage(self).arranged(values) if self._is_nested else tuple(values)
 
     def storage(self) -> Storage:
-        return Storage(self.fields)
+        return Storage(self.fields, None, self._n_inputs, self._is_nested)
+
+
+def _sides(arrays: tuple[Any, ...]) -> list[tuple[Any, ...]]:
+    """The arrays of each argument. A tuple of them may also be one array's rows, as from `zip(*samples)`.
+
+    Where both readings give equal lengths, the one with more samples is meant.
+    """
+
+    def shape(item: Any) -> tuple[int, ...]:
+        return tuple(item.array.shape if isinstance(item, Field) else getattr(item, "shape", ()))
+
+    def length(item: Any) -> int:
+        return shape(item)[0] if shape(item) else len(item) if isinstance(item, Sized) else 0
+
+    sides = [item if type(item) is tuple and item and all(map(shape, item)) else (item,) for item in arrays]
+    are_rows = len(set(map(length, arrays))) == 1 and all(len(set(map(shape, side))) == 1 for side in sides)
+    lengths = set(map(length, chain(*sides)))
+    if are_rows and not (len(lengths) == 1 and min(lengths) > length(arrays[0])):
+        return [(item,) for item in arrays]
+    return sides
 
 
 class Subset(Dataset):
@@ -139,7 +166,7 @@ class Subset(Dataset):
 
     def storage(self) -> Storage | None:
         parent = storage_of(self.dataset)
-        return parent and Storage(parent.fields, parent.locate(self._indices))
+        return parent and parent._replace(rows=parent.locate(self._indices))
 
     def class_labels(self) -> Array | None:
         labels = self.dataset.class_labels() if isinstance(self.dataset, Dataset) else None

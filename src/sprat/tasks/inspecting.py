@@ -5,7 +5,7 @@ from typing import Any
 
 from sprat.data import Dataset
 from sprat.data.tables import Samples, Schema
-from sprat.tasks.shards import class_counts
+from sprat.tasks.portions import class_counts
 from sprat.tasks.sources.formats import read_data
 from sprat.tasks.sources.options import DataOptions
 from sprat.tasks.sources.parts import split_reading

@@ -37,7 +37,7 @@ def collate(samples: Sequence[Any]) -> Any:
         with contextlib.suppress(RuntimeError, TypeError):  # samples that differ are explained below
             batch = torch.stack(list(samples))
             suits_numpy = batch.is_cpu and batch.dtype != torch.bfloat16
-            return as_array(batch) if suits_numpy else batch
+            return batch.numpy(force=True) if suits_numpy else batch
     if hasattr(first, "__array__") or hasattr(first, "__array_interface__"):
         return _stacked([as_array(sample, "A sample") for sample in samples])
     return list(samples)

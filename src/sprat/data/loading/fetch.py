@@ -65,12 +65,10 @@ def fetched_batches(source: Source, first: int, threads: int | None, processes: 
     elif threads is None and (count := _own_threads(source.dataset)) > 1:
         for samples in prefetched(source.samples, numbers, count):
             yield source.collate(samples)
+    elif threads and threads > 1:
+        yield from prefetched(source.load, numbers, threads)
     else:
-        yield from (
-            prefetched(source.load, numbers, threads)
-            if threads and threads > 1
-            else map(source.load, numbers)
-        )
+        yield from map(source.load, numbers)
 
 
 def _own_threads(dataset: Any) -> int:

@@ -166,6 +166,8 @@ class DataLoader:
             )
             if isinstance(self.dataset, np.ndarray):
                 runs = ((batch[0] for batch in run) for run in runs)
+            elif storage.is_nested:
+                runs = (map(storage.arranged, run) for run in runs)
         return _handed_out(runs, epoch, stages, counters)
 
     def variant(self, **changes: Any) -> "DataLoader":

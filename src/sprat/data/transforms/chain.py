@@ -1,4 +1,4 @@
-"""A loader's list of transforms, applied to the first field of a batch."""
+"""A loader's list of transforms, applied to the first input of a batch."""
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
@@ -44,10 +44,16 @@ def apply_stages(batch: Any, stages: list[Stage], counters: Indices, key: int) -
         name = next(iter(batch))
         return {**batch, name: apply_stages(batch[name], stages, counters, key)}
     values = batch[0] if isinstance(batch, tuple) else batch
+    if isinstance(values, tuple):  # of several inputs, the first
+        return _with_first(batch, apply_stages(values, stages, counters, key))
     for place, transform in stages:
         if isinstance(transform, tuple):
             own_key = derive(key, Stream.AUGMENT, place) if place else key
             values = transformed(as_numbers(values, "A batch's first field"), transform, counters, own_key)
         elif (values := transform(values)) is None:
             raise TypeError(f"The transform {transform!r} returned None. It must return the new batch.")
-    return getattr(batch, "_make", tuple)([values, *batch[1:]]) if isinstance(batch, tuple) else values
+    return _with_first(batch, values) if isinstance(batch, tuple) else values
+
+
+def _with_first(batch: Any, first: Any) -> Any:
+    return getattr(batch, "_make", tuple)([first, *batch[1:]])

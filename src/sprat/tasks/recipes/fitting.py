@@ -11,11 +11,11 @@ from sprat.data.tables import Schema
 from sprat.nn import Sequential
 from sprat.randomness import Stream, derive
 from sprat.samples import storage_of
+from sprat.tasks.portions import portion, portion_count, runs
 from sprat.tasks.recipes.input_notes import describe_input
 from sprat.tasks.recipes.nets import build
 from sprat.tasks.recipes.recipe import Recipe, suited
 from sprat.tasks.recipes.scaling import Spread, fit_scaling, spread_of, with_room_to_turn
-from sprat.tasks.shards import runs, shard, shard_count
 from sprat.train.evaluation import Evaluation
 from sprat.train.history import History
 from sprat.train.optimizers import Adam, AdamW
@@ -38,8 +38,8 @@ def fit(
     progress: bool = False,
 ) -> tuple[Sequential, History]:
     """A model that holds all it needs to read raw data. `val` only adds to the history."""
-    shape, classes, count = tuple(schema["sample_shape"]), schema["classes"], shard_count(train)
-    scale = None if classes else _target_scale(shard(train, 0, count))
+    shape, classes, count = tuple(schema["sample_shape"]), schema["classes"], portion_count(train)
+    scale = None if classes else _target_scale(portion(train, 0, count))
     scaling = fit_scaling(train, schema)
     recipe = suited(recipe, scaling)
     if recipe.rotation and scaling.low is not None:
@@ -59,7 +59,7 @@ def fit(
     transforms = recipe.transforms(shape)
 
     def loader(number: int, key: int) -> DataLoader:
-        part = _scaled(shard(train, number, count), scale)
+        part = _scaled(portion(train, number, count), scale)
         return DataLoader(part, batch_size, True, seed=key, transform=transforms)
 
     val = None if val is None else _scaled(val, scale)
@@ -70,7 +70,7 @@ def fit(
         bar = Progress(history, recipe.epochs, batches) if progress else None
         for epoch in range(recipe.epochs):
             loaders = (loader(k, derive(seed, Stream.SHUFFLE, epoch, k) >> 1) for k in range(count))
-            _epoch_in_shards(trainer, loaders, val, history, bar)
+            _epoch_in_portions(trainer, loaders, val, history, bar)
         if bar:
             bar.close()
     if scale:
@@ -86,7 +86,7 @@ def fit(
     return model, history
 
 
-def _epoch_in_shards(
+def _epoch_in_portions(
     trainer: Trainer,
     loaders: Iterable[DataLoader],
     val: Dataset | None,
@@ -98,7 +98,7 @@ def _epoch_in_shards(
         losses += trainer.fit(loader, 1, progress=False).loss
         if bar:
             bar.advance(len(loader))
-        del loader  # before the next shard is copied
+        del loader  # before the next portion is copied
     history.loss.append(float(np.mean(losses)))
     if val is not None:
         result = _evaluated(trainer, val)

@@ -9,7 +9,7 @@ from sprat import nn
 from sprat.arrays import Array
 from sprat.data import Dataset
 from sprat.data.tables import Schema
-from sprat.tasks.shards import runs, shard
+from sprat.tasks.portions import portion, runs
 
 TAIL = 0.01
 _VALUES_FOR_SCALING = 1 << 21
@@ -71,7 +71,7 @@ def short_of_codes(distances: Array, gap: float = _GAP) -> Array:
 def fit_scaling(train: Dataset, schema: Schema, tail: float = TAIL) -> nn.Standardize:
     """From an even selection of the training samples."""
     shape = schema["sample_shape"]
-    some = shard(train, 0, len(train) // max(_VALUES_FOR_SCALING // math.prod(shape), 256) + 1)
+    some = portion(train, 0, len(train) // max(_VALUES_FOR_SCALING // math.prod(shape), 256) + 1)
     has_channels = schema["kind"] != "patches" and (schema["kind"] != "images" or len(shape) == 3)
     x = _inputs(some).reshape(len(some), -1, shape[-1] if has_channels else 1)
     if schema["kind"] == "patches" or (schema["kind"] == "images" and schema.get("byte_divisor")):

@@ -12,7 +12,7 @@ from sprat.data.tables.meaning import copies
 from sprat.data.tables.reading.cells import listing
 from sprat.data.tables.samples import splits
 from sprat.samples import storage_of
-from sprat.tasks.shards import class_counts
+from sprat.tasks.portions import class_counts
 from sprat.tasks.sources.formats import Reading, read_data
 from sprat.tasks.sources.options import DataOptions
 from sprat.tasks.sources.reread import conformed, read_as

@@ -11,22 +11,22 @@ from sprat.data.tables.reading.spool import mapping_of, release, sweep
 from sprat.samples import storage_of
 
 MOST_WHOLE_BYTES = 1 << 29
-SHARD_BYTES = 1 << 27
+PORTION_BYTES = 1 << 27
 _BLOCK_BYTES = 1 << 24
 _BYTES_TO_SHUFFLE = 32  # a sample's label, and its place in several orders
 
 
-def shard_count(dataset: Dataset) -> int:
+def portion_count(dataset: Dataset) -> int:
     """1 unless the files behind the samples are large. Even a few scattered samples would map all of them."""
     storage = storage_of(dataset)
     if storage is None or sum(len(mapping_of(f.array) or b"") for f in storage.fields) <= MOST_WHOLE_BYTES:
         return 1
     size = len(dataset) * (storage.fields[0].array[0].nbytes + _BYTES_TO_SHUFFLE)
-    return min(max(-(-size // SHARD_BYTES), 2), len(dataset))
+    return min(max(-(-size // PORTION_BYTES), 2), len(dataset))
 
 
-def shard(dataset: Dataset, number: int, count: int) -> Dataset:
-    """Every `count`th sample, so that a shard is a fair sample even of a file that is sorted by class."""
+def portion(dataset: Dataset, number: int, count: int) -> Dataset:
+    """Every `count`th sample, so that a portion is a fair sample even of a file that is sorted by class."""
     return dataset if count == 1 else _copied(dataset, np.arange(number, len(dataset), count))
 
 
@@ -36,7 +36,9 @@ def _copied(dataset: Dataset, samples: Array) -> Dataset:
         return Subset(dataset, samples)
     rows = storage.locate(samples)
     fields = [Field(_gathered(field.array, rows), field.divisor) for field in storage.fields]
-    return TensorDataset(*fields, classes=dataset.classes if len(fields) == 2 else None)
+    return TensorDataset(
+        *storage.arranged(fields), classes=dataset.classes if len(storage.targets) == 1 else None
+    )
 
 
 def _gathered(array: Array, rows: Array) -> Array:
@@ -50,8 +52,8 @@ def _gathered(array: Array, rows: Array) -> Array:
 
 
 def runs(dataset: Dataset) -> Iterator[Dataset]:
-    """The samples in order, a shard's worth at a time."""
-    count = shard_count(dataset)
+    """The samples in order, a portion's worth at a time."""
+    count = portion_count(dataset)
     if count == 1:
         yield dataset
         return
