@@ -9,16 +9,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sprat.data.tables.meaning.paths import Source
-from sprat.data.tables.reading.layout import Layout
+from sprat.data.tables.reading.dialect import Dialect
 from sprat.data.tables.reading.origins import Origins
+from sprat.data.tables.reading.sources import Source
 from sprat.data.tables.reading.text_grid import TextGrid
 
 quick = settings(max_examples=150, derandomize=True, deadline=None, database=None)
 
 
 def grid_of(text, width, separator=",", decimal=".", strict=True):
-    layout = Layout(separator, decimal, tuple(map(str, range(width))), (), 0, width)
+    layout = Dialect(separator, decimal, tuple(map(str, range(width))), (), 0, width)
     lines = Origins([Source("text", None)], *np.array([[0], [0], [1]]))
     return TextGrid([text.encode()], text.count("\n"), lines, layout, strict)
 

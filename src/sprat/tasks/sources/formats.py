@@ -11,9 +11,10 @@ from sprat.data.images.folder import ImageFolder, image_paths
 from sprat.data.images.records import IMAGES, PatchRecords
 from sprat.data.tables import Samples, Schema, read_recordings
 from sprat.data.tables.meaning.columns import find_triads, is_label_name
-from sprat.data.tables.meaning.paths import PART_NAMES, PARTS, TABLES, class_from_path, suffix
+from sprat.data.tables.meaning.paths import PART_NAMES, PARTS, class_from_path, find_sources
 from sprat.data.tables.reading.options import ReadOptions
 from sprat.data.tables.reading.scan import Scanner
+from sprat.data.tables.reading.sources import TABLES, suffix
 from sprat.data.tables.samples.table import read_rows
 from sprat.tasks.sources.arrays import idx_files, read_idx_parts, read_numpy_parts
 from sprat.tasks.sources.options import DataOptions, FileOptions
@@ -140,7 +141,7 @@ def _read_rows(path: Path, options: DataOptions) -> Samples:
     given, notes = options.only("a table", *common, "categories"), []
     written = ReadOptions.of(options.of_files())
     if options.label is None:
-        scanner = Scanner(path, written)
+        scanner = Scanner(find_sources(path), written)
         named = next(filter(is_label_name, scanner.head.layout.names), None)
         classes = {class_from_path(source).lower() for source in scanner.sources}
         if named is None and len(classes) > 1 and not classes <= PARTS.keys():

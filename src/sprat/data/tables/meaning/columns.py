@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from sprat.arrays import Array
-from sprat.data.tables.meaning.clock import SECONDS
 from sprat.data.tables.reading import cells
+from sprat.data.tables.reading.clock import SECONDS
+from sprat.data.tables.reading.numbers import as_numbers
 from sprat.data.tables.reading.options import as_list
 from sprat.data.tables.reading.pieces import Head
 
@@ -26,8 +27,6 @@ SERIAL_WORDS = {"key", "ref", "serial", "record", "entry", *NUMBER_WORDS}
 MEASURES = {"value", "signal", "channel", "ch", "feature", "f", "a", "v"}
 LABELS = {"label", "labels", "class", "activity", "gesture", "target"}
 
-# As in $5, (5), 12 kg, or what a serial monitor shows: x:1.5 and 10:15:02.123 -> 1.5.
-_WITH_UNIT = re.compile(r"(?:[\d:.]+ -> )?([$€£¥(]|[^\W\d]\w* ?[:=]|) ?(-?\d[\d.,]*)\s?([^\d]{0,8})")
 _AXIS_FORMS = [
     re.compile(form, re.I)
     for form in (
@@ -90,7 +89,7 @@ class Columns:
     def numbers(self, name: str) -> Array | None:
         """The first values of a column of numbers, or None for a column of text."""
         if name not in self._numbers:
-            self._numbers[name] = _as_numbers(self.cells[name])
+            self._numbers[name] = as_numbers(self.cells[name])
         return self._numbers[name]
 
     def kind(self, name: str) -> Kind:
@@ -158,26 +157,6 @@ class Columns:
         core = "".join(word for word in parts if word not in NUMBER_WORDS).removesuffix("id")
         is_named = core in SUBJECTS | RECORDINGS | COUNTERS or ID_WORDS.intersection(parts)
         return not (is_named or self._is_time(name, parts) or not (core or name.isdigit()))
-
-
-def _as_numbers(column: list[str]) -> Array | None:
-    """A few strays leave a column numeric, so that they are reported and not made into categories."""
-    try:
-        if "_" not in "".join(column):
-            return np.fromiter(map(float, column), np.float64, len(column))
-    except ValueError:
-        pass
-    read = {cell: cells.number(cell) for cell in set(column)}
-    values = np.array([value for cell in column if (value := read[cell]) is not None])
-    strays = sum(value is None for value in read.values())
-    if len(values) >= 0.9 * len(column) or len(read) - strays >= 4 * strays + (len(column) > 20):
-        return values
-    if len(read) - strays > 12 and 3 * (len(values) - _count_whole(values)) > len(column):
-        return values
-    measures = [found for cell in read if (found := _WITH_UNIT.fullmatch(cell))]
-    if len(measures) > max(0.9 * len(read), 12) and len({(m[1], m[3]) for m in measures}) == 1:
-        return np.array([cells.number(found[2]) or 0.0 for found in measures])
-    return None
 
 
 def _count_whole(values: Array) -> int:

@@ -8,10 +8,11 @@ import numpy as np
 
 from sprat.data.tables.meaning.columns import RECORDINGS, SUBJECTS
 from sprat.data.tables.meaning.labels import Labels, known_labels
-from sprat.data.tables.meaning.paths import COMPRESSED, Source, class_from_path, first_name
+from sprat.data.tables.meaning.paths import class_from_path, first_name
 from sprat.data.tables.reading import cells
 from sprat.data.tables.reading.origins import Origins
 from sprat.data.tables.reading.scan import Rows, Text
+from sprat.data.tables.reading.sources import COMPRESSED, Source
 from sprat.data.tables.reading.spool import Spool
 
 _TAKE = re.compile(r"[\W_]*\d[-_ T\d]*\)?$")  # as in walk_2, walk (2) and walk 2024-01-31

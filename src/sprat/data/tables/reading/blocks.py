@@ -1,13 +1,14 @@
 """One piece of a source as the arrays that a reading asks for."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from sprat.arrays import Array
-from sprat.data.tables.meaning.clock import Clock
 from sprat.data.tables.reading import cells
+from sprat.data.tables.reading.clock import Clock
 from sprat.data.tables.reading.grid import Grid
 from sprat.data.tables.reading.options import ReadOptions
 from sprat.data.tables.reading.origins import Origins
@@ -24,6 +25,14 @@ class Plan(NamedTuple):
     target: str | None = None
     """A further column of numbers, which is kept apart."""
     clock: Clock | None = None
+    exact: Sequence[str] = ()
+    """Columns to read as float64, with NaN for whatever is no number."""
+    optional: Sequence[str] = ()
+    """Further columns of text, each of which is given up if it has very many different values."""
+    verbatim: str | None = None
+    """The column of text in which NA and the like are values."""
+    is_log: bool = False
+    """A log may have a few damaged lines."""
 
 
 class Block(NamedTuple):
@@ -31,7 +40,8 @@ class Block(NamedTuple):
     """float32 (rows, columns), NaN where a value is missing."""
     target: Array | None
     times: Array | None
-    texts: list[tuple[Array, list[str]]]
+    exact: Array
+    texts: dict[str, tuple[Array, list[str]]]
     """For each column, an index a row into its distinct values."""
     origins: Origins
     restarts: Array
@@ -49,17 +59,20 @@ class Parser:
         plan = self.plan
         target = [] if plan.target is None else [plan.target]
         clock = plan.clock.columns if plan.clock else ()
-        at = _positions(piece, [*plan.numbers, *target, *plan.texts, *clock])
+        texts = [*plan.texts, *plan.optional]
+        at = _positions(piece, [*plan.numbers, *target, *texts, *clock, *plan.exact])
         grid = piece.open(sorted({*at.values()}))
 
         def numbers(names: list[str]) -> Array:
             return self._numbers(grid, names, [at[name] for name in names], piece.layout.decimal)
 
+        exact = grid.numbers([at[name] for name in plan.exact], np.float64)
         return Block(
             numbers(plan.numbers),
             numbers(target)[:, 0] if target else None,
             plan.clock.read(grid, [at[name] for name in clock]) if plan.clock else None,
-            [grid.texts(at[name]) for name in plan.texts],
+            np.where(np.isinf(exact), np.nan, exact),
+            {name: grid.texts(at[name]) for name in texts},
             grid.origins,
             grid.restarts,
             grid.notes,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sprat.arrays import Array
-from sprat.data.tables.meaning.paths import Source
+from sprat.data.tables.reading.sources import Source
 
 
 class Origins(NamedTuple):

@@ -11,11 +11,11 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from sprat.data.tables.meaning.paths import WORKBOOKS, Source
+from sprat.data.tables.reading.dialect import SEPARATORS, Dialect, distinct_names, find_dialect
 from sprat.data.tables.reading.grid import Grid
-from sprat.data.tables.reading.layout import SEPARATORS, Layout, distinct_names, find_layout
 from sprat.data.tables.reading.options import ReadOptions
 from sprat.data.tables.reading.origins import Origins
+from sprat.data.tables.reading.sources import WORKBOOKS, Source
 from sprat.data.tables.reading.text import open_text, read_lines
 from sprat.data.tables.reading.text_grid import TextGrid
 from sprat.data.tables.reading.typed import Frame, Parquet, TypedGrid
@@ -31,7 +31,7 @@ MOST_COLUMNS = 25_000
 
 class Piece(NamedTuple):
     where: str
-    layout: Layout
+    layout: Dialect
     open: Callable[[Sequence[int]], Grid]
     """Takes the columns that will be asked for. It does the work, so it runs on another thread."""
 
@@ -39,7 +39,7 @@ class Piece(NamedTuple):
 class _Lines(NamedTuple):
     """Consecutive lines of one text file."""
 
-    layout: Layout
+    layout: Dialect
     source: int
     first: int
     length: int
@@ -51,14 +51,14 @@ class Head(NamedTuple):
     """The first rows of the first source, from which the use of each column is chosen."""
 
     where: str
-    layout: Layout
+    layout: Dialect
     columns: list[list[str]]
 
 
 class Cutter:
     def __init__(self, sources: list[Source], options: ReadOptions, expected: Sequence[str]) -> None:
         self.sources, self.options, self.expected = sources, options, expected
-        self._layouts: dict[tuple[str, tuple[bool, int]], Layout] = {}
+        self._layouts: dict[tuple[str, tuple[bool, int]], Dialect] = {}
         self._sheet = functools.lru_cache(1)(sheet_text)  # for its head, and then for its rows
 
     def with_names(self, names: list[str]) -> "Cutter":
@@ -96,7 +96,7 @@ class Cutter:
             return io.StringIO(self._sheet(path, self.options.sheet))
         return open_text(path, self.options)
 
-    def _start(self, source: Source, stream: IO[str]) -> tuple[Layout, str]:
+    def _start(self, source: Source, stream: IO[str]) -> tuple[Dialect, str]:
         """The layout, and the first lines of data."""
         options = self.options
         least = (options.skip or 0) + HEAD_LINES
@@ -112,7 +112,7 @@ class Cutter:
         lines = text.split("\n")
         if source.content.suffix.lower() in WORKBOOKS:
             options = dataclasses.replace(options, separator=",")
-        layout = find_layout(lines, options, self.expected, source.name)
+        layout = find_dialect(lines, options, self.expected, source.name)
         _check_width(layout.width, source.name)
         above = "".join(line + "\n" for line in lines[: layout.skip])
         shape = _shape(text, len(above), layout)
@@ -142,7 +142,7 @@ class Cutter:
         header = () if names == [str(k) for k in range(len(names))] else tuple(names)
         if isinstance(self.options.header, list) and len(self.options.header) == len(names):
             names = self.options.header
-        layout = Layout("", ".", distinct_names(names), header, 0, len(names))
+        layout = Dialect("", ".", distinct_names(names), header, 0, len(names))
         size = size or max(PIECE_CELLS // len(names), HEAD_ROWS)
         for first in range(0, table.count, size):
             rows = slice(first, min(first + size, table.count))
@@ -168,7 +168,7 @@ def _whole_lines(text: str) -> str:
     return (text.replace("\0", "") if "\0" in text else text) + ("" if text.endswith("\n") else "\n")
 
 
-def _shape(text: str, start: int, layout: Layout) -> tuple[bool, int]:
+def _shape(text: str, start: int, layout: Dialect) -> tuple[bool, int]:
     """Whether the line begins with a number, and its separators."""
     line = text[start : text.find("\n", start)].strip(' "')
     return line.lstrip("+-")[:1].isdigit(), 0 if layout.separator == " " else line.count(layout.separator)

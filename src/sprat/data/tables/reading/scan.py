@@ -11,32 +11,19 @@ import numpy as np
 
 from sprat.arrays import Array
 from sprat.compiler.cpus import usable_cpus
-from sprat.data.tables.meaning.paths import find_sources
 from sprat.data.tables.reading import cells
 from sprat.data.tables.reading.blocks import Block, Parser, Plan
+from sprat.data.tables.reading.names import Spellings
+from sprat.data.tables.reading.names import Text as Text
 from sprat.data.tables.reading.options import ReadOptions
 from sprat.data.tables.reading.origins import Origins
 from sprat.data.tables.reading.pieces import HEAD_ROWS, Cutter, Head
-from sprat.data.tables.reading.spool import Spool, sweep
+from sprat.data.tables.reading.sources import list_sources
+from sprat.data.tables.reading.spool import Spool
 
 MOST_THREADS = 8
 MOST_TEXTS = 2_000_000
-
-
-class Text(NamedTuple):
-    """A column of names: row i holds `values[codes[i]]`. Spellings of one name are one value."""
-
-    codes: Array
-    values: list[str]
-    """'' stands for every kind of missing value."""
-
-    def counts(self, chosen: Array | None = None) -> Array:
-        """How often each value occurs, in all rows or in those of a mask."""
-        counts = np.zeros(len(self.values), np.int64)
-        for rows in sweep(self.codes):
-            codes = self.codes[rows] if chosen is None else self.codes[rows].compress(chosen[rows])
-            counts += np.bincount(codes, minlength=len(counts))
-        return counts
+MOST_OPTIONAL_TEXTS = 200_000
 
 
 class Rows(NamedTuple):
@@ -47,41 +34,13 @@ class Rows(NamedTuple):
     origins: Origins
     restarts: Array
     notes: list[str]
-
-
-class _Names:
-    """Collects one column of names."""
-
-    def __init__(self, name: str, missing: set[str]) -> None:
-        self.name, self.missing = name, missing
-        self.codes = Spool(np.int32)
-        self.values: list[str] = []
-        self._by_cell: dict[str, int] = {}
-        self._by_key: dict[str, int] = {}
-
-    def append(self, codes: Array, distinct: list[str]) -> None:
-        if new := [index for index, cell in enumerate(distinct) if cell not in self._by_cell]:
-            counts = np.bincount(codes).tolist()
-            for index in sorted(new, key=lambda k: -counts[k]):  # the commonest spelling names the value
-                value = cells.tidy(distinct[index])
-                key = cells.key(value)
-                if value in cells.MISSING_LABELS or key in self.missing:
-                    value = key = ""
-                self._by_cell[distinct[index]] = self._by_key.setdefault(key, len(self.values))
-                if len(self._by_key) > len(self.values):
-                    self.values.append(value)
-        if len(self.values) > MOST_TEXTS:
-            raise ValueError(
-                f"The column {self.name!r} has over {MOST_TEXTS:,} different values, too many for "
-                "categories or groups. Leave it out with columns=, or give task='values' if it is the label."
-            )
-        self.codes.append(np.array([self._by_cell[cell] for cell in distinct], np.int32).take(codes))
+    exact: dict[str, Array]
 
 
 class Scanner:
     def __init__(self, given: Any, options: ReadOptions, expected: Sequence[object] = ()) -> None:
         """`expected` has columns that the caller will ask for."""
-        self.sources, self.options = find_sources(given), options
+        self.sources, self.options = list_sources(given), options
         names = [name for name in expected if isinstance(name, str) and cells.number(name) is None]
         self.cutter = Cutter(self.sources, options, names)
         self.missing = {cells.key(marker) for marker in self.options.missing or ()}
@@ -112,7 +71,7 @@ class Scanner:
         columns = dict(zip(self.head.layout.names, self.head.columns, strict=True))
         empty = [name for name, column in columns.items() if not column]
         for block in self._blocks(Plan([], empty)) if empty else ():
-            for name, (codes, distinct) in zip(empty, block.texts, strict=True):
+            for name, (codes, distinct) in block.texts.items():
                 if not columns[name]:
                     columns[name] = self._present([distinct[code] for code in codes.tolist()])[:HEAD_ROWS]
             if all(columns.values()):
@@ -140,7 +99,8 @@ class Scanner:
 
     def read(self, plan: Plan) -> Rows:
         numbers, target, times = Spool(np.float32, len(plan.numbers)), Spool(np.float32), Spool(np.float64)
-        texts = [_Names(name, self.missing) for name in plan.texts]
+        exact = {name: Spool(np.float64) for name in plan.exact}
+        texts = {name: Spellings() for name in [*plan.texts, *plan.optional]}
         runs, restarts, notes = Spool(np.int64, 3), Spool(np.int64), []
         layout = self.head.layout
         if self.options.skip is None and layout.skip > bool(layout.header):
@@ -153,8 +113,18 @@ class Scanner:
             for spool, rows in (numbers, block.numbers), (target, block.target), (times, block.times):
                 if rows is not None:
                     spool.append(rows)
-            for column, found in zip(texts, block.texts, strict=True):
-                column.append(*found)
+            for spool, rows in zip(exact.values(), block.exact.T, strict=True):
+                spool.append(rows)
+            for name in list(texts):
+                texts[name].append(*block.texts[name])
+                if name not in plan.texts and len(texts[name]) > MOST_OPTIONAL_TEXTS:
+                    del texts[name]
+                elif len(texts[name]) > MOST_TEXTS:
+                    raise ValueError(
+                        f"The column {name!r} has over {MOST_TEXTS:,} different values, too many for "
+                        "categories or groups. Leave it out with columns=, or give task='values' if it is "
+                        "the label."
+                    )
         if not numbers.count:
             raise ValueError(f"There are no rows of data in {self.sources[0].name}.")
         # Frames are not kept alive for the sake of their name.
@@ -163,8 +133,9 @@ class Scanner:
             numbers.finish(),
             None if plan.target is None else target.finish(),
             None if plan.clock is None else times.finish(),
-            {column.name: Text(column.codes.finish(), column.values) for column in texts},
+            {name: column.names(name == plan.verbatim, self.missing) for name, column in texts.items()},
             Origins(sources, *runs.finish().T).merged(),
             restarts.finish(),
             list({note.split(" in ")[0]: note for note in reversed(notes)}.values()),
+            {name: spool.finish() for name, spool in exact.items()},
         )

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from sprat.data.tables.meaning.paths import suffix
 from sprat.data.tables.reading.options import ReadOptions
+from sprat.data.tables.reading.sources import suffix
 
 if sys.version_info >= (3, 14):
     from compression import zstd

@@ -13,8 +13,8 @@ from sprat.arrays import Array
 from sprat.compiler import ANY, F64, I32, I64, U8, U64, Routine, integer, slot
 from sprat.data.tables.reading import delimited, numerals
 from sprat.data.tables.reading.delimited import FIRST_CELL, INITIAL, LINE, USED_CELLS
+from sprat.data.tables.reading.dialect import COMMENT_MARKS, Dialect, starts_comment
 from sprat.data.tables.reading.grid import Grid, spelt_out
-from sprat.data.tables.reading.layout import COMMENT_MARKS, Layout, starts_comment
 from sprat.data.tables.reading.origins import Origins
 
 DATA, EMPTY, COMMENT, HEADER, TOTAL, SHORT, LONG = range(7)
@@ -36,7 +36,7 @@ class TextGrid(Grid):
         parts: Sequence[bytes],
         count: int,
         lines: Origins,
-        layout: Layout,
+        layout: Dialect,
         strict: bool,
         goes_on: bool = False,
     ) -> None:

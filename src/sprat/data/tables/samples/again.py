@@ -4,6 +4,7 @@ from typing import Any, Unpack
 
 from sprat.arrays import real_number
 from sprat.data.tables.meaning.choice import SCHEMA_VERSION, Schema
+from sprat.data.tables.meaning.paths import find_sources
 from sprat.data.tables.reading.cells import find_name
 from sprat.data.tables.reading.options import Overrides, ReadOptions
 from sprat.data.tables.reading.scan import Scanner
@@ -42,14 +43,14 @@ def read_like(
     plain = {name: value for name, value in stored.items() if name not in ("header", "skip")}
     if schema["has_header"] and plain != stored and _has_names(source, plain | options, schema["columns"]):
         stored = plain
-    scanner = Scanner(source, ReadOptions.of(stored | options), expected)
+    scanner = Scanner(find_sources(source), ReadOptions.of(stored | options), expected)
     return READERS[schema["kind"]](scanner, schema, labels)
 
 
 def _has_names(source: Any, options: dict[str, Any], columns: list[str]) -> bool:
     """Whether the source has a header of its own, whose order counts before that of stored names."""
     try:
-        scanner = Scanner(source, ReadOptions.of(options), columns)
+        scanner = Scanner(find_sources(source), ReadOptions.of(options), columns)
         layout = scanner.head.layout
     except ValueError:
         return False

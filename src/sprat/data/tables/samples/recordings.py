@@ -11,13 +11,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 from sprat.arrays import Array, real_number, whole_number
 from sprat.data.tables.meaning import copies
 from sprat.data.tables.meaning.choice import Choice, Schema, choose, choose_like
-from sprat.data.tables.meaning.clock import Clock, choose_clock
 from sprat.data.tables.meaning.columns import Columns, Kind, find_triads
 from sprat.data.tables.meaning.doubts import doubts, rounded, sentinel, staircase
 from sprat.data.tables.meaning.labels import Labels, check_task
 from sprat.data.tables.meaning.path_classes import label_by_path
+from sprat.data.tables.meaning.paths import find_sources
 from sprat.data.tables.meaning.timing import Timing, common_step, measure
 from sprat.data.tables.reading import cells
+from sprat.data.tables.reading.clock import Clock, choose_clock
 from sprat.data.tables.reading.options import Overrides, ReadOptions
 from sprat.data.tables.reading.scan import Rows, Scanner
 from sprat.data.tables.reading.spool import changes
@@ -127,7 +128,7 @@ def read_recordings(
         None if max_gap is None else real_number(max_gap, "max_gap", 0),
         real_number(rate_tolerance, "rate_tolerance", 0),
     )
-    scanner = Scanner(path, ReadOptions.of(options), [label, group])
+    scanner = Scanner(find_sources(path), ReadOptions.of(options), [label, group])
     found = Columns(scanner.full_head())
     notes = []
     if label is None and (label := found.label(columns, group)):
@@ -158,7 +159,7 @@ def _read(
         clock = Clock(("timestamp",), seconds=1e-3)
     # An id that lasts for many rows names a recording.
     ids = [n for n in choice.of_kind(Kind.ID) if _lasts(found.cells[n])]
-    data = scanner.read(choice.plan(ids, clock))
+    data = scanner.read(choice.plan(ids, clock)._replace(is_log=True))
     if clock is None and (times := choice.of_kind(Kind.TIME)):
         data.notes.append(f"The times in {times[0]!r} cannot be read, so gaps and the rate go unchecked.")
     classes = like["classes"] if like else None

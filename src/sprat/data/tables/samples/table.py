@@ -13,6 +13,7 @@ from sprat.data.tables.meaning.choice import Choice, Schema, choose, choose_like
 from sprat.data.tables.meaning.columns import Columns, Kind, find_triads
 from sprat.data.tables.meaning.doubts import doubts, rounded, sentinel
 from sprat.data.tables.meaning.labels import Labels, check_task, spelt_twice
+from sprat.data.tables.meaning.paths import find_sources
 from sprat.data.tables.reading.cells import listing
 from sprat.data.tables.reading.options import Overrides, ReadOptions
 from sprat.data.tables.reading.scan import Rows, Scanner
@@ -146,7 +147,7 @@ def read_rows(
 ) -> Table:
     """As `read_table`, but the label is optional."""
     check_task(task)
-    scanner = Scanner(path, options, [label])
+    scanner = Scanner(find_sources(path), options, [label])
     found = Columns(scanner.full_head())
     choice = choose(found, label, group, columns, categories, task, {Kind.NUMBER, Kind.CATEGORY})
     data = scanner.read(choice.plan([]))

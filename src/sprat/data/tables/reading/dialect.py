@@ -34,7 +34,7 @@ class Row(NamedTuple):
     is_comment: bool
 
 
-class Layout(NamedTuple):
+class Dialect(NamedTuple):
     separator: str
     decimal: str
     names: tuple[str, ...]
@@ -77,7 +77,7 @@ def _split(lines: Sequence[str], separator: str) -> list[Row]:
     return rows
 
 
-def find_layout(lines: Sequence[str], options: ReadOptions, expected: Sequence[str], where: str) -> Layout:
+def find_dialect(lines: Sequence[str], options: ReadOptions, expected: Sequence[str], where: str) -> Dialect:
     """`expected` has names that the header should hold, which settles doubts about the row that it is."""
     offset = options.skip or 0
     lines = lines[offset : offset + LINES_SEARCHED]
@@ -123,7 +123,7 @@ def find_layout(lines: Sequence[str], options: ReadOptions, expected: Sequence[s
             "header=[...], or give the right separator=."
         )
     sample = (cell for row in data[:: len(data) // ROWS_COMPARED + 1] for cell in row.cells)
-    return Layout(
+    return Dialect(
         separator,
         options.decimal or decimal_mark(sample, separator),
         distinct_names(names),
