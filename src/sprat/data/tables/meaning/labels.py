@@ -6,12 +6,14 @@ import numpy as np
 
 from sprat.arrays import Array
 from sprat.data.dataset import MOST_CLASSES
+from sprat.data.tables.meaning import evidence
 from sprat.data.tables.reading import cells
 from sprat.data.tables.reading.origins import Origins
 from sprat.data.tables.reading.scan import Text
 from sprat.data.tables.reading.spool import recode
 
 MOST_NUMBERED_CLASSES = 20
+FEW_CLASSES = 7
 
 
 class Labels(NamedTuple):
@@ -26,6 +28,39 @@ class Labels(NamedTuple):
 def check_task(task: str | None) -> None:
     if task not in (None, "classes", "values"):
         raise ValueError(f"task must be 'classes' or 'values', not {task!r}.")
+
+
+def task_of(y: Array, task: str | None = None, *, inputs: Array | None = None) -> str:
+    """ "classes" or "values", for labels of any format. `inputs` has a row for each label.
+
+    Whole numbers are a quantity if neighbouring ones have like inputs. Where the inputs do not tell, a
+    quantity shows by its hump: its middle is common, and its ends are rare.
+    """
+    check_task(task)
+    if task is not None or y.dtype.kind not in "iuf":
+        return task or "classes"
+    if y.ndim > 1:
+        return "values"
+    known = np.flatnonzero(np.isfinite(y))
+    distinct, counts = np.unique(y[known[evidence.some_of(len(known), 1 << 20)]], return_counts=True)
+    if (distinct % 1).any() or (len(distinct) > 2 and len(known) < 2 * len(distinct)):
+        return "values"
+    if len(distinct) <= FEW_CLASSES - 2 * (distinct[:1] == 0).sum():  # counts start at 0, and ratings do not
+        return "classes"
+    is_ordered = None
+    if inputs is not None:
+        rows = known[evidence.some_of(len(known), evidence.MOST_ROWS)]
+        is_ordered = evidence.likeness(evidence.sampled(inputs, rows), evidence.numbered(y[rows])).is_ordered
+    is_even = evidence.unevenness(counts) < 2 or 3 * counts.min() > counts.mean()
+    is_humped = not is_even and evidence.roughness(np.sqrt(counts)[:, None])[0] < 0.5
+    is_dense = float(distinct[-1]) - float(distinct[0]) < 2 * len(distinct)
+    is_numbering = is_dense and distinct[0] in (0, 1)
+    if counts.max() - counts.min() <= 1 and is_numbering:  # dealt out, as only classes are
+        return "classes"
+    if is_ordered is not None:
+        return "values" if is_ordered and (len(distinct) > 10 or is_humped) else "classes"
+    are_codes = is_even and (is_numbering or (not is_dense and counts.mean() >= 4))
+    return "classes" if are_codes or (len(distinct) <= MOST_NUMBERED_CLASSES and not is_humped) else "values"
 
 
 def is_target(first_values: Array | None, task: str | None) -> bool:
