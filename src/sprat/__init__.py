@@ -1,9 +1,13 @@
 """Sprat trains small neural nets fast on a CPU."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from __future__ import annotations
 
+import importlib
+
+TYPE_CHECKING = False  # loading typing takes milliseconds, in which the command cannot yet handle Ctrl-C
 if TYPE_CHECKING:
+    from typing import Any
+
     from sprat import data, nn
     from sprat import sklearn as sklearn
     from sprat.export.c.files import export_c
@@ -69,7 +73,7 @@ __all__ = [
 ]
 
 
-def predict(model: "nn.Sequential", source: Any, **options: Any) -> Any:
+def predict(model: nn.Sequential, source: Any, **options: Any) -> Any:
     """Class names or values for a file, folder or data frame, read and encoded as the training data was.
 
     There is one for each row of a table, each window of a log and each image, in order.

@@ -31,7 +31,19 @@ class Handler(BaseHTTPRequestHandler):
             self.send_error(403)
             return
         content = server.files[folder, name]
-        self.send_response(200)
+        if fault == "changed":
+            content = bytes(len(content))
+        server.ranges.append(wanted := self.headers["Range"])
+        resumes = wanted and server.resumes
+        start = int(wanted.removeprefix("bytes=").rstrip("-")) if resumes else 0
+        if start >= len(content):
+            self.send_error(416)
+            return
+        self.send_response(206 if resumes else 200)
+        if resumes:
+            start -= fault == "another range"
+            self.send_header("Content-Range", f"bytes {start}-{len(content) - 1}/{len(content)}")
+        content = content[start:]
         if fault != "unannounced cut":
             self.send_header("Content-Length", str(len(content)))
         self.send_header("Content-Encoding", "gzip")  # as some servers say of any .gz file
@@ -54,6 +66,7 @@ def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files, server.faults, server.requests, server.barrier = {}, [], [], threading.Barrier(2)
+        server.ranges, server.resumes = [], False
         server.url = f"http://127.0.0.1:{server.server_port}"
         for name, value in ("MNIST", 1), ("FASHION_MNIST", 2):
             source, files = getattr(catalog, name), []
@@ -97,13 +110,40 @@ def test_a_set_is_downloaded_once_and_kept_apart_in_the_cache(server, tmp_path, 
     ],
 )
 def test_a_bad_response_is_tried_again_and_never_kept(server, tmp_path, monkeypatch, fault, reason):
-    server.faults = [fault] * 3 if fault != "stall" else [fault] * 2
+    tries = 4 if "cut" in fault else 2  # each of two rounds finds out that the server does not resume
+    server.faults = [fault] * (tries + (fault != "stall"))
     with monkeypatch.context() as patch, pytest.raises(OSError, match=reason):
         patch.setattr(transfer, "TIMEOUTS", 0.05 if fault == "stall" else 60)
         data.download_mnist(tmp_path, mirror=f"{server.url}/MNIST")
     assert files_in(tmp_path) == []
     assert pixel(data.download_mnist(tmp_path, mirror=f"{server.url}/MNIST")) == 51
-    assert server.requests.count(FIRST) == 4 - (fault == "stall")
+    assert server.requests.count(FIRST) == tries + 2 - (fault == "stall")
+
+
+@pytest.mark.parametrize(
+    ("faults", "starts"),
+    [
+        (["cut"] * 2, [0, 20, 40]),
+        (["unannounced cut"] * 2, [0, 20, 40]),
+        (["cut", "403", "403", "cut"], [0, 20, 40]),
+        (["cut", "changed"], [0, 20, 0]),
+        (["cut", "another range"], [0, 20, 0]),
+    ],
+)
+def test_a_dropped_download_carries_on_where_it_was(server, tmp_path, monkeypatch, faults, starts):
+    monkeypatch.setattr(transfer, "PAUSES", (0, 0, 0))
+    server.faults, server.resumes = list(faults), True
+    assert pixel(data.download_mnist(tmp_path, mirror=f"{server.url}/MNIST")) == 51
+    assert (tmp_path / FIRST).read_bytes() == server.files["MNIST", FIRST]
+    assert server.ranges[:3] == [f"bytes={start}-" if start else None for start in starts]
+
+
+def test_a_server_that_stays_away_is_given_up(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(transfer, "PAUSES", (0, 0, 0))
+    server.faults, server.resumes = ["cut", *["403"] * 9], True
+    with pytest.raises(OSError, match="403"):
+        data.download_mnist(tmp_path, mirror=f"{server.url}/MNIST")
+    assert (len(server.requests), files_in(tmp_path)) == (5, [])
 
 
 def test_the_next_address_takes_over(server, tmp_path, monkeypatch):

@@ -94,6 +94,20 @@ def test_a_process_that_dies_is_an_error():
     assert loader.state_dict()["batch"] == 2 and not workers()
 
 
+def test_a_death_is_noticed_while_a_child_of_the_process_holds_its_socket():
+    reading, writing = os.pipe()
+
+    def load(_):
+        if not os.fork():
+            os.close(writing)
+            os.read(reading, 1)
+        os._exit(3)
+
+    with pytest.raises(ChildProcessError, match=r"code 3\. The data set"):
+        list(data.DataLoader(Calls(load), 4, processes=1))
+    os.close(writing), os.close(reading)
+
+
 def test_a_break_ends_even_processes_that_are_stuck():
     for _ in data.DataLoader(Calls(lambda i: i < 4 or time.sleep(600)), 4, processes=2):
         assert len(workers()) == 2

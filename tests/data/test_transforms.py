@@ -66,6 +66,34 @@ def test_a_flip_happens_with_its_probability():
     )
 
 
+def test_a_signal_is_padded_and_cut_in_time_only():
+    signal = pixels(20, 3)
+    padded = np.pad(signal, [(2, 2), (0, 0)])
+    crops = through(np.broadcast_to(signal, (200, 20, 3)), data.RandomCrop((18, 3), 2))
+    assert {crop.tobytes() for crop in crops} == {padded[start : start + 18].tobytes() for start in range(7)}
+
+
+def test_a_signal_stays_one_after_a_crop():
+    with pytest.raises(ValueError, match="mix up the channels"):
+        through(pixels(2, 20, 3), data.RandomCrop((3, 3)), data.RandomFlip())
+    assert through(pixels(2, 20, 3), lambda x: x[..., None], data.RandomFlip()).shape == (2, 20, 3, 1)
+
+
+def test_recordings_are_signals_even_where_they_are_square(tmp_path):
+    rows = [f"{k % 7},{k % 5},{k % 3},{k % 11},{'ab'[k // 40]}" for k in range(80)]
+    (tmp_path / "log.csv").write_text("\n".join(["p,q,r,s,label", *rows]), encoding="utf-8")
+    log = data.read_recordings(tmp_path / "log.csv", label="label", window=4)
+    for dataset in log, log.split()[0], data.Subset(log, [0]):
+        with pytest.raises(ValueError, match="mix up the channels"):
+            data.DataLoader(dataset, 2, transform=data.RandomFlip())
+
+
+@pytest.mark.parametrize("shape", [(28, 28), (112, 92), (128, 64), (20, 6, 1)])
+def test_grey_images_are_not_taken_for_signals(shape):
+    x = pixels(2, *shape)
+    np.testing.assert_array_equal(through(x, data.RandomFlip(1)), x[:, :, ::-1])
+
+
 def test_cutout_blanks_one_square_anywhere():
     x = pixels(300, 6, 7, 3)
     corners = set()
@@ -191,6 +219,10 @@ def test_the_trainers_kernel_gives_the_loaders_bits(options):
         (lambda: data.RandomCrop(0), (4, 4), "at least 1"),
         (lambda: data.RandomFlip, (4, 4), "not the class"),
         (lambda: lambda batch: None, (4,), "returned None"),
+        (data.RandomFlip, (128, 6), "mix up the channels"),
+        (data.RandomFlip, (256, 64), "mix up the channels"),
+        (lambda: data.RandomCrop(4), (128, 6), "mix up the channels"),
+        (lambda: data.RandomCrop(100, 50), (128, 6), r"RandomCrop\(\(100, 6\)\)"),
         (data.RandomFlip, (3, 32, 32), "channels first"),
     ],
 )

@@ -6,9 +6,11 @@ import importlib
 import io
 import os
 import sys
+from collections.abc import Callable
 
 import click
 
+from sprat.cli import INTERRUPTED
 from sprat.cli.options import as_command, as_flags
 from sprat.cli.printing import plain
 
@@ -37,7 +39,7 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
-            sys.exit(130)  # as shells expect
+            sys.exit(INTERRUPTED)
 
 
 def load_command(name: str) -> click.Command:
@@ -45,12 +47,15 @@ def load_command(name: str) -> click.Command:
     return as_command(name, getattr(importlib.import_module(f"sprat.cli.{module}"), function))
 
 
-app = Commands(
-    "sprat", help="Train small neural nets fast on a CPU.", context_settings={"max_content_width": 110}
-)
+@click.group("sprat", cls=Commands, context_settings={"max_content_width": 110})
+@click.pass_obj
+def app(started: Callable[[], object] | None) -> None:
+    """Train small neural nets fast on a CPU."""
+    if started:  # Click comes here once the command has been imported
+        started()
 
 
-def main() -> None:
+def main(started: Callable[[], object]) -> None:
     # A short command would spend a sixth of its time on threads that NumPy never uses here, and on
     # searching its modules for garbage as they load and as they go.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -59,11 +64,11 @@ def main() -> None:
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):  # a file or a pipe gets every name whole, on any system
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
-    run()
+    run(started)
 
 
-def run() -> None:
+def run(started: Callable[[], object] | None = None) -> None:
     try:
-        app(prog_name="sprat")
+        app(prog_name="sprat", obj=started)
     except (ValueError, TypeError, IndexError, OSError, MemoryError, ModuleNotFoundError) as error:
         sys.exit(f"sprat: {plain(as_flags(str(error)))}")

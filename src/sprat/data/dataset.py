@@ -1,7 +1,7 @@
 """Data sets: anything with a length and indexing."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence, Sized
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
@@ -126,7 +126,7 @@ def _sides(arrays: tuple[Any, ...]) -> list[tuple[Any, ...]]:
         return tuple(item.array.shape if isinstance(item, Field) else getattr(item, "shape", ()))
 
     def length(item: Any) -> int:
-        return shape(item)[0] if shape(item) else len(item) if isinstance(item, Sized) else 0
+        return len(item) if type(item) in (list, tuple) else next(iter(shape(item)), 0)
 
     sides = [item if type(item) is tuple and item and all(map(shape, item)) else (item,) for item in arrays]
     are_rows = len(set(map(length, arrays))) == 1 and all(len(set(map(shape, side))) == 1 for side in sides)

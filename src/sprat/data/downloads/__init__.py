@@ -1,1 +1,1 @@
-"""The public data sets: fetching them, and their formats."""
+"""The public data sets: downloading them, and their formats."""

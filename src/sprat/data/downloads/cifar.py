@@ -66,7 +66,7 @@ def _parts(path: Path, files: dict[str, bytes]) -> tuple[TensorDataset, TensorDa
     if layout is None:
         raise ValueError(f"{path} holds no CIFAR files, such as data_batch_1.bin or train.bin.")
     if missing := [name for name in (*layout.train, layout.test) if name not in files]:
-        raise FileNotFoundError(f"{path} is incomplete: it lacks {', '.join(missing)}. Fetch it again.")
+        raise FileNotFoundError(f"{path} is incomplete: it lacks {', '.join(missing)}. Download it again.")
     try:
         classes = _class_names(layout, files.get(layout.names))
         train, test = (_dataset(layout, names, files, classes) for names in (layout.train, (layout.test,)))
@@ -128,7 +128,7 @@ def _unpack(path: Path) -> dict[str, bytes]:
         except _DAMAGE as error:
             reason = str(error).partition("\n")[0].rstrip(":")
             raise ValueError(
-                f"{path} is damaged, cut off or not a tar archive ({reason}). Fetch it again."
+                f"{path} is damaged, cut off or not a tar archive ({reason}). Download it again."
             ) from None
     _check_size(path, size)
     return files

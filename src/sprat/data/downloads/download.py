@@ -61,12 +61,12 @@ class _Shelf:
         self.annex = self.folder / name  # for files whose names another data set has taken
         self.problems: list[str] = []
 
-    def fetch(self, file: File, folder: Path, read: Callable[[Path], Content]) -> Content | None:
-        from sprat.data.downloads.transfer import fetch
+    def download(self, file: File, folder: Path, read: Callable[[Path], Content]) -> Content | None:
+        from sprat.data.downloads.transfer import transfer
 
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            fetch(self.addresses, file.sha256, folder / file.name)
+            transfer(self.addresses, file.sha256, folder / file.name)
         except ConnectionError as error:
             self.problems.append(str(error))
             return None
@@ -75,7 +75,7 @@ class _Shelf:
                 raise
             warnings.warn(f"{file.name} is not kept, as the cache cannot be written: {error}", stacklevel=2)
             with tempfile.TemporaryDirectory() as spare:
-                return self.fetch(file, Path(spare), read)
+                return self.download(file, Path(spare), read)
         return read(folder / file.name)
 
     def failure(self, conjunction: str, folder: Path) -> OSError:
@@ -112,8 +112,8 @@ def _idx_array(shelf: _Shelf, file: File) -> Array:
                 return array
             shelf.problems.append(f"{path} is not {shelf.source.title}'s: its checksum differs.")
             destination = shelf.annex
-    if (fetched := shelf.fetch(file, destination, read_idx)) is not None:
-        return fetched
+    if (content := shelf.download(file, destination, read_idx)) is not None:
+        return content
     with contextlib.suppress(OSError):
         shelf.annex.rmdir()
     raise shelf.failure("and", destination)
@@ -135,6 +135,6 @@ def _cifar(n_classes: int, data_dir: PathLike | None, mirror: str | None) -> Par
             raise ValueError(f"{path} is not {shelf.source.title}. Move it away, or choose another data_dir.")
         return train, test
     for file in shelf.source.files:
-        if fetched := shelf.fetch(file, shelf.folder, read_cifar):
-            return fetched
+        if content := shelf.download(file, shelf.folder, read_cifar):
+            return content
     raise shelf.failure("or", shelf.folder)

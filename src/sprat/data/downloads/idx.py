@@ -24,7 +24,9 @@ def read_idx(path: PathLike) -> Array:
         try:
             return _parse(gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file, path)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise ValueError(f"{path} is a damaged or cut-off gzip file ({error}). Fetch it again.") from None
+            raise ValueError(
+                f"{path} is a damaged or cut-off gzip file ({error}). Download it again."
+            ) from None
 
 
 def _parse(file: BinaryIO | gzip.GzipFile, path: PathLike) -> Array:

@@ -22,7 +22,14 @@ from sprat.data.loading.nested import copied
 from sprat.data.loading.pool import Pool
 from sprat.data.loading.refills import RefillWatch
 from sprat.data.split import Indices
-from sprat.data.transforms.chain import AnyTransform, Stage, apply_stages, checked_transforms, split_stages
+from sprat.data.transforms.chain import (
+    AnyTransform,
+    Stage,
+    apply_stages,
+    checked_transforms,
+    protect_channels,
+    split_stages,
+)
 from sprat.kernels.augment import BY_POSITION, Transform
 from sprat.randomness import Stream, check_seed, derive
 from sprat.samples import storage_of
@@ -73,6 +80,8 @@ class DataLoader:
         self.to, self.device = to, checked_device(to, device)
         self.dataset = dataset
         self.transforms = checked_transforms(transform)
+        if collate is None:
+            protect_channels(self.transforms, dataset)
         self.collate = collate
         self.threads = None if threads is None else max(1, int(threads))
         self.sampler = Sampler(

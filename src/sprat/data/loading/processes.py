@@ -11,78 +11,149 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from itertools import cycle
+from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 import numpy as np
 
 _BUFFER_BYTES = 4 << 20  # of a socket, where the system allows it
+_SECONDS_BETWEEN_CHECKS = 0.2
+
+Work = Callable[[int], Any]
 
 
-def in_processes(work: Callable[[int], Any], jobs: range, count: int) -> Iterator[Any]:
+def in_processes(work: Work, jobs: range, count: int) -> Iterator[Any]:
     """`map(work, jobs)`. The processes end when the iterator ends or is dropped.
 
     They take the jobs in turn, so they need no orders, and a full socket keeps them from running far ahead.
     """
     with ExitStack() as stack:
-        workers = []
-        for first in range(min(count, len(jobs))):
-            near, far = socket.socketpair()
-            stack.enter_context(near).settimeout(None)
-            with far:  # once only the worker has it, its death ends the stream
-                process = multiprocessing.Process(
-                    target=_serve, args=(work, jobs[first::count], far), name="sprat-loader", daemon=True
-                )
-                process.start()
-            stack.callback(process.join)
-            stack.callback(process.kill)
-            workers.append((process, stack.enter_context(near.makefile("rb"))))
-        for _, (process, stream) in zip(jobs, cycle(workers)):
+        workers = [_Worker(work, jobs[first::count], stack) for first in range(min(count, len(jobs)))]
+        for worker in workers:
+            worker.begin()
+        for _, worker in zip(jobs, cycle(workers)):
+            yield worker.result()
+
+
+class _Parcel:
+    """A fork inherits the work. Any other process gets it through its socket, once it has started.
+
+    multiprocessing would wait for ever to hand a large argument to a process that died while it started.
+    """
+
+    def __init__(self, work: Work | None = None) -> None:
+        self.work, self.pickled = work, b""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self.pickled = bytes(ForkingPickler.dumps(self.work))  # locks pickle only while a process starts
+        return _Parcel, ()
+
+
+class _Channel:
+    """Messages over a socket. A copy of the far end may outlive its process, so that is watched too."""
+
+    def __init__(self, end: socket.socket, is_alive: Callable[[], bool] = lambda: True) -> None:
+        self._end, self._is_alive = end, is_alive
+        end.settimeout(_SECONDS_BETWEEN_CHECKS)
+
+    def send(self, value: Any) -> None:
+        """Arrays go beside the pickle, which saves copying them into it and out again."""
+        buffers: list[pickle.PickleBuffer] = []
+        message = pickle.dumps(value, 5, buffer_callback=buffers.append)
+        views = [buffer.raw() for buffer in buffers]
+        head = pickle.dumps((message, [len(view) for view in views]))
+        for view in memoryview(len(head).to_bytes(8) + head), *views:
+            self._move(self._end.send, view)
+
+    def receive(self) -> Any:
+        message, sizes = pickle.loads(self._read(int.from_bytes(self._read(8))))
+        return pickle.loads(message, buffers=[self._read(size) for size in sizes])
+
+    def _read(self, size: int) -> Any:
+        buffer = np.empty(size, np.uint8)
+        self._move(self._end.recv_into, buffer.data)
+        return buffer
+
+    def _move(self, transfer: Callable[[memoryview], int], view: memoryview) -> None:
+        is_alive = True
+        while view:
             try:
-                message, buffers = _receive(stream)
-            except (EOFError, ConnectionError, pickle.UnpicklingError):
-                process.join(1)
-                raise ChildProcessError(
-                    f"A process of the loader has died with the exit code {process.exitcode}. Memory may "
-                    "have run out. Leave processes= out to load in this process."
-                ) from None
-            result, error = pickle.loads(message, buffers=buffers)
-            if error is not None:
-                raise error
-            yield result
+                count = transfer(view)
+            except TimeoutError:
+                if is_alive:  # one more try after its end finds what it has sent last
+                    is_alive = self._is_alive()
+                    continue
+                count = 0
+            if not count:
+                raise ConnectionResetError
+            view = view[count:]
 
 
-def _send(far: socket.socket, result: Any, error: Exception | None) -> None:
-    """Arrays go beside the pickle, which saves copying them into it and out again."""
-    buffers: list[pickle.PickleBuffer] = []
-    message = pickle.dumps((result, error), 5, buffer_callback=buffers.append)
-    views = [buffer.raw() for buffer in buffers]
-    far.sendall(pickle.dumps((message, [len(view) for view in views])))
-    for view in views:
-        far.sendall(view)
+class _Worker:
+    def __init__(self, work: Work, jobs: range, stack: ExitStack) -> None:
+        near, far = socket.socketpair()
+        stack.enter_context(near)
+        self._parcel = _Parcel(work)
+        with far:
+            self._process = multiprocessing.Process(
+                target=_serve, args=(self._parcel, jobs, far), name="sprat-loader", daemon=True
+            )
+            self._process.start()
+        stack.callback(self._process.join)
+        stack.callback(self._process.kill)
+        self._channel = _Channel(near, self._process.is_alive)
+
+    def begin(self) -> None:
+        if not self._parcel.pickled:
+            return
+        try:
+            self._channel.receive()
+            self._channel.send(pickle.PickleBuffer(self._parcel.pickled))
+        except ConnectionError:
+            raise ChildProcessError(
+                f"A process of the loader has died as it started, with the exit code {self._exit_code()}. "
+                "It runs your script again, so that must be a file, with its work under "
+                '`if __name__ == "__main__":`. Or leave processes= out to load in this process.'
+            ) from None
+        self._parcel.pickled = b""
+
+    def result(self) -> Any:
+        try:
+            result, error = self._channel.receive()
+        except ConnectionError:
+            code = self._exit_code()
+            cause = "Memory may have run out" if code == -9 else "The data set has crashed or ended it"
+            raise ChildProcessError(
+                f"A process of the loader has died with the exit code {code}. {cause}. "
+                "Leave processes= out to load in this process."
+            ) from None
+        if error is not None:
+            raise error
+        return result
+
+    def _exit_code(self) -> int | None:
+        self._process.join(1)
+        return self._process.exitcode
 
 
-def _receive(stream: Any) -> tuple[bytes, list[Any]]:
-    message, sizes = pickle.load(stream)
-    buffers = [np.empty(size, np.uint8) for size in sizes]
-    if [stream.readinto(buffer) for buffer in buffers] != sizes:
-        raise EOFError
-    return message, buffers
-
-
-def _serve(work: Callable[[int], Any], jobs: range, far: socket.socket) -> None:
+def _serve(parcel: _Parcel, jobs: range, far: socket.socket) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the loop to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a handler of the parent's could keep this from ending
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    if torch := sys.modules.get("torch"):
-        torch.set_num_threads(1)  # its threads do not survive a fork, and it would wait for them
-    far.settimeout(None)  # whatever socket.setdefaulttimeout says, a step may take any time
     with suppress(OSError):
         far.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BUFFER_BYTES)
+    channel = _Channel(far)
     try:
+        if (work := parcel.work) is None:
+            channel.send("started")
+            work = pickle.loads(channel.receive())
+        if torch := sys.modules.get("torch"):
+            torch.set_num_threads(1)  # its threads do not survive a fork, and it would wait for them
         for job in jobs:
-            _send(far, work(job), None)
+            channel.send((work(job), None))
     except Exception as error:
-        _send(far, None, _portable(error))
+        with suppress(ConnectionError):
+            channel.send((None, _portable(error)))
 
 
 def _end_with_parent() -> None:

@@ -5,8 +5,10 @@ from itertools import groupby
 from typing import Any, NamedTuple, TypeAlias
 
 from sprat.arrays import as_numbers
+from sprat.data.dataset import TensorDataset, root_of
 from sprat.data.loading.gather import transformed
 from sprat.data.split import Indices
+from sprat.data.transforms.images import ImageTransform, is_signal
 from sprat.kernels.augment import Transform
 from sprat.randomness import Stream, derive
 
@@ -28,6 +30,22 @@ def checked_transforms(transform: AnyTransform | Sequence[AnyTransform] | None) 
         if not isinstance(item, Transform) and not callable(item):
             raise TypeError(f"A transform is one of Sprat's or a function of a batch, not {item!r}.")
     return items
+
+
+def protect_channels(transforms: list[AnyTransform], dataset: Any) -> None:
+    """A signal stays one where its shape does not show it, as after a crop, until a user's function."""
+    root, _ = root_of(dataset)
+    schema = getattr(root, "schema", None)
+    if isinstance(schema, dict) and schema.get("kind") == "recordings":
+        shape = tuple(schema["sample_shape"])
+    elif type(root) is not TensorDataset or not is_signal(shape := root.fields[0].array.shape[1:]):
+        return
+    for transform in transforms:
+        if not isinstance(transform, Transform):
+            break
+        if isinstance(transform, ImageTransform):
+            transform.check_signal(shape)
+        shape = transform.output_shape(shape)
 
 
 def split_stages(transforms: list[AnyTransform]) -> list[Stage]:

@@ -27,7 +27,12 @@ from sprat.kernels.random import below, uniform
 MOST_PADDING = 4096
 
 
-class _ImageTransform(Transform):
+def is_signal(shape: Shape) -> bool:
+    """Whether two axes are `(time, channels)`, as they are far taller or narrower than a grey image's."""
+    return len(shape) == 2 and shape[0] > (1.5 if shape[1] < 32 else 3) * shape[1]
+
+
+class ImageTransform(Transform):
     keeps_dtype: ClassVar[bool] = True
 
     def _check(self, shape: Shape, window: tuple[int, int] = (1, 1), padding: int = 0) -> None:
@@ -35,6 +40,8 @@ class _ImageTransform(Transform):
             raise ValueError(
                 f"{self} takes (height, width) or (height, width, channels) samples, not {shape}."
             )
+        if is_signal(shape):
+            self.check_signal(shape)
         if len(shape) == 3 and shape[0] in (1, 3) and min(shape[1:]) >= 16:
             raise ValueError(
                 f"{self} has samples of shape {shape}, with the channels first. Channels come last."
@@ -42,10 +49,22 @@ class _ImageTransform(Transform):
         if any(side + 2 * padding < needed for side, needed in zip(shape, window, strict=False)):
             raise ValueError(f"{self} does not fit in samples of shape {shape}. Channels come last.")
 
+    def check_signal(self, shape: Shape) -> None:
+        """Refuse `(time, channels)` samples if a channel could take another's place."""
+
+    def _mixing(self, shape: Shape, remedy: str) -> ValueError:
+        return ValueError(
+            f"{self} would mix up the channels of (time, channels) samples of shape {shape}. {remedy}. "
+            "If they are grey images, give them a channel axis, as in x[..., None]."
+        )
+
 
 @dataclass(frozen=True, init=False)
-class RandomCrop(_ImageTransform):
-    """Pad each side with zeros, then cut out `size` (a side, or height and width) at a random place."""
+class RandomCrop(ImageTransform):
+    """Pad each side with zeros, then cut out `size` (a side, or height and width) at a random place.
+
+    A `(time, channels)` signal is padded and cut in time only, so `size` is `(steps, channels)`.
+    """
 
     size: tuple[int, int]
     padding: int
@@ -59,18 +78,23 @@ class RandomCrop(_ImageTransform):
         self._check(shape, self.size, self.padding)
         return *self.size, *shape[2:]
 
+    def check_signal(self, shape: Shape) -> None:
+        if self.size[1] != shape[1] or (self.padding and not is_signal(shape)):
+            steps = min(self.size[0], shape[0])
+            raise self._mixing(shape, f"RandomCrop(({steps}, {shape[1]})) cuts in time only")
+
     def apply(self, y: Tensor, x: Tensor, convert: Convert, key: Value) -> None:
         if pad := self.padding:
-            height, width, *channels = x.shape
-            padded = scratch(height + 2 * pad, width + 2 * pad, *channels, dtype=x.dtype)
+            (height, width, *channels), side = x.shape, 0 if is_signal(x.shape) else pad
+            padded = scratch(height + 2 * pad, width + 2 * side, *channels, dtype=x.dtype)
             move(padded, padded, lambda value: constant(0, value.dtype))
-            move(padded.at(Span(pad, height), Span(pad, width)), x, unchanged)
+            move(padded.at(Span(pad, height), Span(side, width)), x, unchanged)
             x = padded
         move(y, _random_window(x, self.size, key), convert)
 
 
 @dataclass(frozen=True, init=False)
-class RandomFlip(_ImageTransform):
+class RandomFlip(ImageTransform):
     """Mirror left and right with probability `p`."""
 
     p: float
@@ -82,6 +106,9 @@ class RandomFlip(_ImageTransform):
         self._check(shape)
         return shape
 
+    def check_signal(self, shape: Shape) -> None:
+        raise self._mixing(shape, "Use Jitter, RandomScale or RandomRotation")
+
     def apply(self, y: Tensor, x: Tensor, convert: Convert, key: Value) -> None:
         draw = uniform(key, constant(0, U32))
         with when(draw >= self.p):
@@ -92,7 +119,7 @@ class RandomFlip(_ImageTransform):
 
 
 @dataclass(frozen=True, init=False)
-class Cutout(_ImageTransform):
+class Cutout(ImageTransform):
     """Set a rectangle of `size` (a side, or height and width), anywhere inside the image, to zero."""
 
     size: tuple[int, int]
