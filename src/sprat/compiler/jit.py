@@ -6,7 +6,7 @@ import hashlib
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,10 +36,15 @@ if hasattr(os, "register_at_fork"):  # a child must not inherit LLVM in the midd
 
 def load(calls: Sequence[Call], target: Target) -> list[Code]:
     """Machine code for each call: from memory, else from the disk cache, else from LLVM."""
+    identities = [call.identity(target) for call in calls]
     with _lock:
-        missing = {call.signature: call for call in calls if (call.signature, target) not in _loaded}
+        missing = {
+            identity: call
+            for identity, call in zip(identities, calls, strict=True)
+            if (identity, target) not in _loaded
+        }
         if missing:
-            objects = _object_files(list(missing.values()), target)
+            objects = _object_files(missing, target)
             # Only llvmlite's memory manager keeps constants within the 2 GB that their code can reach.
             engine = llvm.create_mcjit_compiler(
                 llvm.parse_assembly(""), codegen.new_machine(target), use_lmm=True
@@ -47,11 +52,11 @@ def load(calls: Sequence[Call], target: Target) -> list[Code]:
             for _, _, content in objects:
                 engine.add_object_file(llvm.ObjectFileRef.from_data(content))
             engine.finalize_object()
-            for signature, (name, workspace_bytes, _) in zip(missing, objects, strict=True):
-                _loaded[signature, target] = Code(engine.get_function_address(name), workspace_bytes, engine)
-        for call in calls:
-            _loaded.move_to_end((call.signature, target))
-        codes = [_loaded[call.signature, target] for call in calls]
+            for identity, (name, workspace_bytes, _) in zip(missing, objects, strict=True):
+                _loaded[identity, target] = Code(engine.get_function_address(name), workspace_bytes, engine)
+        for identity in identities:
+            _loaded.move_to_end((identity, target))
+        codes = [_loaded[identity, target] for identity in identities]
         while len(_loaded) > MOST_LOADED:
             _loaded.popitem(last=False)
         return codes
@@ -62,15 +67,15 @@ def assembly(function: Function) -> str:
     return str(codegen.shared_machine(function.target).emit_assembly(codegen.prepared(function)))
 
 
-def _object_files(calls: Sequence[Call], target: Target) -> list[tuple[str, int, bytes]]:
+def _object_files(missing: Mapping[str, Call], target: Target) -> list[tuple[str, int, bytes]]:
     """For each call: its code's name, the workspace that it needs, and the code."""
-    keys = [_key(call, target) for call in calls]
-    names = {key: f"{call.kernel.__name__}_{key}" for key, call in zip(keys, calls, strict=True)}
-    stored = {key: content for key in keys if (content := cache.read(key))}
+    calls = {_key(identity, call, target): call for identity, call in missing.items()}
+    names = {key: f"kernel_{key}" for key in calls}
+    stored = {key: content for key in calls if (content := cache.read(key))}
     workspaces: dict[str, int] = {}
 
     def traced() -> Iterator[Function]:
-        for key, call in zip(keys, calls, strict=True):
+        for key, call in calls.items():
             if key not in stored:
                 function = call.trace(target, names[key])
                 workspaces[key] = function.workspace_bytes
@@ -79,25 +84,24 @@ def _object_files(calls: Sequence[Call], target: Target) -> list[tuple[str, int,
     for code, key in zip(codegen.object_code(traced()), workspaces, strict=True):
         stored[key] = workspaces[key].to_bytes(8) + code
         cache.write(key, stored[key])
-    return [(names[key], int.from_bytes(stored[key][:8]), stored[key][8:]) for key in keys]
+    return [(names[key], int.from_bytes(stored[key][:8]), stored[key][8:]) for key in calls]
 
 
-def _key(call: Call, target: Target) -> str:
-    """It comes from what the IR depends on, so that a hit needs no tracing."""
-    sources = _package_digest(), _file_digest(Path(call.kernel.__code__.co_filename))
-    identity = repr((call.signature, target, llvm.llvm_version_info, sources))
-    return hashlib.sha256(identity.encode()).hexdigest()[:32]
+def _key(identity: str, call: Call, target: Target) -> str:
+    """It comes from what the IR depends on, so that a hit on one of Sprat's kernels needs no tracing.
+
+    Those take code only from the compiler, from `kernels/` and from their own part of the package.
+    """
+    parts = {"compiler"}
+    if identity == call.signature:
+        parts |= {"kernels", call.kernel.__module__.split(".")[1]}
+    sources = [_source_digest(part) for part in sorted(parts)]
+    return hashlib.sha256(repr((identity, target, llvm.llvm_version_info, sources)).encode()).hexdigest()[:32]
 
 
 @functools.cache
-def _file_digest(path: Path) -> bytes:
-    # Code without a file, as in a notebook, is never found again.
-    return hashlib.sha256(path.read_bytes()).digest() if path.is_file() else os.urandom(16)
-
-
-@functools.cache
-def _package_digest() -> bytes:
-    """Kernels and their settings take code only from these two folders and their own file."""
-    package = Path(__file__).parent.parent
-    paths = sorted([*package.glob("compiler/**/*.py"), *package.glob("kernels/**/*.py")])
-    return hashlib.sha256(b"".join(map(_file_digest, paths))).digest()
+def _source_digest(part: str) -> bytes:
+    """Of a folder or a module of the package. Code that lacks its source is never found again."""
+    home = Path(__file__).parent.parent
+    paths = sorted([*home.glob(f"{part}/**/*.py"), *home.glob(f"{part}.py")])
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths) or os.urandom(16)).digest()

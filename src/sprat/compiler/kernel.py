@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
 import inspect
-import marshal
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from sprat.compiler.ir import I64, Function, Pointer, Value, tracing
+from sprat.compiler.print_llvm import print_llvm
 from sprat.compiler.target import Target
 from sprat.compiler.tensor import Tensor
 
@@ -24,8 +25,7 @@ def integer(value: int, per_shard: int = 0) -> Value:
 class Call:
     """A kernel is a plain function of tensors, run-time integers, tuples of these, and settings.
 
-    Settings are anything else. They are compiled in, so their `repr` must say all about them. The same
-    holds for what a nested kernel takes from the function around it.
+    Settings are anything else, and are compiled in. The `repr` of Sprat's own must say all about them.
     """
 
     __slots__ = ("args", "kernel", "operands", "signature")
@@ -33,7 +33,17 @@ class Call:
     def __init__(self, kernel: Callable[..., None], *args: Any) -> None:
         self.kernel, self.args = kernel, args
         self.operands = list(_operands(args))
-        self.signature = _name(kernel) + _describe(args)
+        self.signature = f"{kernel.__module__}.{kernel.__qualname__}{_describe(args)}"
+
+    def identity(self, target: Target) -> str:
+        """Calls with the same identity have the same code.
+
+        A user's code can change in ways that no name shows, so it is known by what it traces to.
+        """
+        if is_own(self.kernel) and not self.kernel.__closure__ and _is_plain(self.args):
+            return self.signature
+        function = self.trace(target, "kernel")
+        return hashlib.sha256(f"{function.workspace_bytes} {print_llvm(function)}".encode()).hexdigest()
 
     def trace(self, target: Target, name: str | None = None) -> Function:
         function = Function(name or self.kernel.__name__, target)
@@ -45,14 +55,19 @@ class Call:
         return function
 
 
-def _name(kernel: Callable[..., None]) -> str:
-    """Tells apart the kernels of one factory, and the versions of one that a notebook defines again."""
-    name = f"{kernel.__module__}.{kernel.__qualname__}"
-    if name.startswith("sprat.") and not kernel.__closure__:
-        return name
-    taken = tuple(cell.cell_contents for cell in kernel.__closure__ or ())
-    version = hashlib.sha256(marshal.dumps(kernel.__code__, 2)).hexdigest()[:16]
-    return f"{name}@{version}{_describe(taken)}{_describe(kernel.__defaults__)}"
+def is_own(code: Any) -> bool:
+    """Whether a class or a function is Sprat's, and not a user's."""
+    return str(code.__module__).startswith("sprat.")
+
+
+def _is_plain(setting: Any) -> bool:
+    """Whether a setting holds none of a user's code."""
+    if setting is None or type(setting) in (int, float, bool, str, Tensor, Value):
+        return True
+    if dataclasses.is_dataclass(setting) and is_own(type(setting)):
+        return all(_is_plain(getattr(setting, field.name)) for field in dataclasses.fields(setting))
+    is_tuple = type(setting) is tuple or (isinstance(setting, tuple) and is_own(type(setting)))
+    return is_tuple and all(map(_is_plain, setting))
 
 
 def _operands(argument: Any) -> Iterator[Tensor | Value]:

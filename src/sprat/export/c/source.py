@@ -78,7 +78,7 @@ class Source:
         return self._constants[key]
 
     def _function(self, step: Step) -> str:
-        if (key := step.call.signature) not in self._functions:
+        if (key := step.call.identity(step.target)) not in self._functions:
             origin, kernel = step.origin, step.call.kernel.__name__
             name = self._fresh(
                 origin.label + f"_{kernel}".removeprefix(f"_{origin.label.rstrip('0123456789')}")
