@@ -6,6 +6,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -70,6 +71,24 @@ def test_resumes_after_crashes_without_repeating_a_fit(found, tmp_path, monkeypa
     fits.clear()
     sprat.search((X[::-1], Y), journal=path, **QUICK | {"trials": 1})
     assert len(fits) == 2  # other data takes none of those results
+
+
+def test_a_journal_tells_noisy_data_sets_apart(tmp_path):
+    class Noisy(data.TensorDataset):
+        def __getitem__(self, index):
+            x, y = super().__getitem__(index)
+            return x + np.random.default_rng().normal(0, 0.01, x.shape), y
+
+    def calls_after(x):
+        folds = [Noisy(x, Y).split()]
+        work = SimpleNamespace(seed=0, int8=False, schema={"classes": None}, folds=folds)
+        journal.Journal(tmp_path / "journal", work).run(
+            lambda jobs: enumerate(map(calls.append, jobs)), [(len,)]
+        )
+        return len(calls)
+
+    calls = []
+    assert [calls_after(x) for x in (X, X, -X, X)] == [1, 1, 2, 2]
 
 
 def test_a_stored_journal_opens_and_another_file_is_left_alone(tmp_path):

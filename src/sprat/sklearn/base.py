@@ -1,6 +1,7 @@
 """What both estimators share: their settings, their model, and training by scikit-learn's rules."""
 
 import copy
+import functools
 import math
 import warnings
 from collections.abc import Callable, Sequence
@@ -187,15 +188,15 @@ class Network(BaseEstimator):  # type: ignore[misc]
         model = None if self.__sklearn_is_fitted__() else self._new_model(shape, outputs, random)
         if self.early_stopping:
             samples, held = hold_out(samples, self.validation_fraction, random, self._is_binary())
-        solver = SOLVERS[self.solver](self, self._scales(samples.y)[1])
+        solver = functools.partial(SOLVERS[self.solver], self, self._scales(samples.y)[1])
         if model is not None:
             loss, seed = self._loss_for(model.output_shape(shape)), int(random.randint(2**31))
-            self._trainer = Trainer(model, solver, loss, threads=self.threads, seed=seed)
+            self._trainer = Trainer(model, solver(), loss, threads=self.threads, seed=seed)
             self.model_: nn.Sequential = model
             self.n_outputs_, self.t_ = outputs, 0
             self.loss_curve_: list[float] = []
         elif not partial:
-            self._trainer.optimizer = solver  # a warm start keeps the weights, but not their momentum
+            self._trainer.optimizer = solver()  # a warm start keeps the weights, but not their momentum
         if model is not None or self._patience.validates != self.early_stopping:
             self._patience: Patience = Patience(self.early_stopping)
         try:

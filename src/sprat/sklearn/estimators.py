@@ -115,7 +115,7 @@ class Classifier(ClassifierMixin, Network):  # type: ignore[misc]
         weights = self._weights(x, y, labels, sample_weight)
         outputs = 1 if self._is_binary() and self.model is None else len(self.classes_)
         self._train(Samples(x, labels, weights), outputs, partial=partial)
-        if not self._multilabel:
+        if is_new and not self._multilabel:
             self.model_.classes = self.classes_.tolist()
         return self
 

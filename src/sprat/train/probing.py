@@ -36,9 +36,12 @@ class Probe:
         (low, high), (own_low, own_high) = np.array(record, np.float64), self._ranges
         return bool(((low <= own_high) & (own_low <= high)).all())
 
-    def _digested(self) -> str:
+    def is_random(self) -> bool:
+        return self._digest != self._digested(1)
+
+    def _digested(self, key: int = 0) -> str:
         digest = hashlib.sha256()
-        with seeded(self._generators, 0):
+        with seeded(self._generators, key):
             for array in _arrays(self._outputs()):
                 digest.update(str(array.shape).encode() + array.tobytes())
         return digest.hexdigest()

@@ -52,9 +52,9 @@ class _Parcel:
 class _Channel:
     """Messages over a socket. A copy of the far end may outlive its process, so that is watched too."""
 
-    def __init__(self, end: socket.socket, is_alive: Callable[[], bool] = lambda: True) -> None:
+    def __init__(self, end: socket.socket, is_alive: Callable[[], bool] | None = None) -> None:
         self._end, self._is_alive = end, is_alive
-        end.settimeout(_SECONDS_BETWEEN_CHECKS)
+        end.settimeout(_SECONDS_BETWEEN_CHECKS if is_alive else None)  # whatever the default timeout is
 
     def send(self, value: Any) -> None:
         """Arrays go beside the pickle, which saves copying them into it and out again."""
@@ -66,7 +66,7 @@ class _Channel:
             self._move(self._end.send, view)
 
     def receive(self) -> Any:
-        message, sizes = pickle.loads(self._read(int.from_bytes(self._read(8))))
+        message, sizes = pickle.loads(self._read(int.from_bytes(self._read(8).data)))
         return pickle.loads(message, buffers=[self._read(size) for size in sizes])
 
     def _read(self, size: int) -> Any:
@@ -80,7 +80,7 @@ class _Channel:
             try:
                 count = transfer(view)
             except TimeoutError:
-                if is_alive:  # one more try after its end finds what it has sent last
+                if is_alive and self._is_alive:  # one more try after its end finds what it has sent last
                     is_alive = self._is_alive()
                     continue
                 count = 0
