@@ -220,7 +220,7 @@ def test_one_core_starts_no_thread_unless_asked_and_then_still_finishes():
 
 
 def test_importing_loads_no_heavy_library():
-    heavy = "duckdb", "PIL", "requests", "rich", "click", "torch", "matplotlib", "onnx", "sklearn"
+    heavy = "pyarrow", "PIL", "requests", "rich", "click", "torch", "matplotlib", "onnx", "sklearn"
     assert not set(python("import sys; print(*sys.modules)")) & set(heavy)
 
 

@@ -17,9 +17,9 @@ def write(tmp_path):
 @pytest.fixture
 def small_pieces(monkeypatch):
     """Makes small files take the path of huge ones: many pieces, and arrays on disk."""
-    from sprat.data.tables.reading import pieces, spool
+    from sprat.data.tables.reading import passages, spool
 
-    monkeypatch.setattr(pieces, "HEAD_CHARACTERS", 64)
-    monkeypatch.setattr(pieces, "PIECE_CHARACTERS", 2000)
+    monkeypatch.setattr(passages, "HEAD_CHARACTERS", 64)
+    monkeypatch.setattr(passages, "PIECE_CHARACTERS", 2000)
     monkeypatch.setattr(spool, "MOST_IN_MEMORY", 256)
     monkeypatch.setattr(spool, "BLOCK_BYTES", 512)

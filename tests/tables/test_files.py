@@ -3,11 +3,15 @@
 import bz2
 import gzip
 import lzma
+import os
 import subprocess
 import sys
 
-import duckdb
 import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
 import pytest
 from tables.helpers import inputs, names, table
 
@@ -80,9 +84,6 @@ def test_saved_another_way(write, way):
         (CLEAN + "1e60,2,cat\n", r"line 6: 'width' is infinite"),
         (CLEAN + '"1,234",2,cat\n', r"line 6: '1,234'.*decimal="),
         (CLEAN + "1,2,cat.\n", r"line 6: the label 'cat\.' differs from 'cat'"),
-        (table("mass,kind", [(f"{k}.5 kg", "ab"[k % 2]) for k in range(30)]), r"line 2: '0\.5 kg'"),
-        (table("x,kind", [(f"10:15:{k:02}.5 -> {k}.5", "a") for k in range(30)]), r"line 2: '10:15"),
-        (table("x,kind", [(f"({k}.5)" if k % 2 else k + 0.5, "a") for k in range(40)]), r"line 3: '\(1"),
         (CLEAN.replace("cat", "café").encode("cp1252"), "not UTF-8.*encoding="),
         (CLEAN.encode("utf-16"), "encoding="),
         (CLEAN.encode("utf-16-le"), "encoding="),
@@ -143,8 +144,7 @@ def test_zstandard(write, way):
 
 
 def test_parquet_with_wildcards_in_its_name_is_one_file(write, tmp_path):
-    with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
-        connection.read_csv(str(write(CLEAN))).to_parquet(str(tmp_path / "saved"))
+    pq.write_table(pyarrow.csv.read_csv(write(CLEAN)), tmp_path / "saved")
     (tmp_path / "kind=fish").mkdir()
     path = (tmp_path / "saved").rename(tmp_path / "kind=fish" / "it's [a]?.parquet")
     write("not Parquet", "kind=fish/it's ab.parquet")
@@ -202,8 +202,7 @@ def test_stored_times_show_the_rate_and_gaps(tmp_path, zone):
 
     times = pd.Series(pd.date_range("2024-01-01", periods=60, freq="20ms", tz=zone).delete(range(30, 40)))
     frame = pd.DataFrame({"when": times.mask(times.index == 5), "x": np.sin(range(50)), "label": "a"})
-    with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
-        connection.from_df(frame).to_parquet(str(tmp_path / "a.parquet"))
+    frame.to_parquet(tmp_path / "a.parquet")
     frame.to_csv(tmp_path / "a.csv", index=False)
     for source in frame, tmp_path / "a.parquet", tmp_path / "a.csv":
         log = read_recordings(source, window=20, step=20)
@@ -244,19 +243,32 @@ def test_a_wide_table_with_missing_values(write):
     assert x.tolist() == values.tolist()
 
 
-def test_reading_text_leaves_duckdb_out(write):
-    code = "import sys, sprat; sprat.data.read_table(sys.argv[1], 'kind'); sys.exit('duckdb' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code, write(CLEAN)], check=False).returncode == 0
+FORKING = """
+import os, signal, sys, sprat
+sprat.data.read_table
+assert "pyarrow" not in sys.modules
+counts = [len(sprat.data.read_table(path, "kind")) for path in sys.argv[1:]]
+assert "pandas" not in sys.modules
+if not os.fork():
+    signal.alarm(20)
+    os._exit([len(sprat.data.read_table(path, "kind")) for path in sys.argv[1:]] != counts)
+assert os.wait()[1] == 0
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="It forks.")
+def test_reading_imports_little_and_works_in_a_forked_child(write, tmp_path):
+    pq.write_table(pyarrow.csv.read_csv(write(CLEAN)), tmp_path / "a.parquet")
+    lines = write('{"width": 1.5, "kind": "a"}\n{"width": 2, "kind": "b"}\n', "a.jsonl")
+    paths = write(SAVED["aligned with spaces"]), tmp_path / "a.parquet", lines
+    subprocess.run([sys.executable, "-c", FORKING, *paths], check=True)
 
 
 def test_parquet_with_missing_and_written_numbers(tmp_path):
-    rows = "VALUES (1, '2,5', 1, 'u', [1]), (NULL, NULL, NULL, NULL, []), "
-    rows += "(4, 'n/a', 2, 'v', NULL), (5, '7', 2, 'u', [])"
-    with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
-        table = connection.sql(f"SELECT *, 'cat' AS kind FROM ({rows}) AS t(n, text, zip, word, list)")
-        table.to_parquet(str(tmp_path / "a.parquet"))
-        sources = tmp_path / "a.parquet", table.df()
-    for source in sources:
+    columns = {"n": [1, None, 4, 5], "text": ["2,5", None, "n/a", "7"], "zip": [1, None, 2, 2]}
+    columns |= {"word": ["u", None, "v", "u"], "list": [[1], [], None, []], "kind": ["cat"] * 4}
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet")
+    for source in tmp_path / "a.parquet", pa.table(columns).to_pandas(), pl.DataFrame(columns):
         dataset = read_table(source, "kind", columns=["n", "text", "zip", "word"], categories=["zip"])
         assert inputs(dataset).tolist() == [
             [1, 2.5, 0, 1, 0, 0, 1, 0],

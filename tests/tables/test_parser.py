@@ -9,7 +9,7 @@ import pytest
 from tables.helpers import inputs, names
 
 from sprat import data
-from sprat.data.tables.reading import pieces
+from sprat.data.tables.reading import passages
 
 ROWS = "".join(f"{k * 7 % 13}.5,w,{'pq'[k % 2]}\n" for k in range(40))
 WORDS = "plain", "a,b", "a;b", "a\tb", 'a "b" c', '5"', '"', "two\nlines", 'end,\n"', "\nlate", ',"x', "é|µ"
@@ -78,8 +78,8 @@ def test_inches_in_quotes_are_no_number(write):
 
 
 def test_a_row_called_total_is_kept_where_it_only_ends_a_piece(tmp_path, monkeypatch):
-    monkeypatch.setattr(pieces, "HEAD_CHARACTERS", 1)
-    monkeypatch.setattr(pieces, "PIECE_CHARACTERS", 40)
+    monkeypatch.setattr(passages, "HEAD_CHARACTERS", 1)
+    monkeypatch.setattr(passages, "PIECE_CHARACTERS", 40)
     for place in range(60, 70):
         rows = [f"{'Total' if k == place else 'Shell'},{k % 7}.5,{'ab'[k % 2]}" for k in range(100)]
         (tmp_path / "fuel.csv").write_text("\n".join(["brand,price,label", *rows, ""]))

@@ -157,8 +157,9 @@ def test_one_column_with_decimal_commas(write):
 
 @pytest.mark.parametrize("cell", ["about 0.5", "#DIV/0!", "inf"])
 def test_a_spoilt_first_value_is_not_taken_for_the_name(write, cell):
-    with pytest.raises(ValueError, match="line 2"):
-        read_recordings(write(table("volts", [[cell], *([k / 7] for k in range(30))])))
+    log = read_recordings(write(table("volts", [[cell], *([k / 7] for k in range(30))])))
+    assert (log.schema["columns"], log[0][0].shape) == (["volts"], (30, 1))
+    assert "1 damaged line" in log.notes[0] and "line 2" in log.notes[0]
 
 
 def test_a_target_is_that_of_the_last_row(write):

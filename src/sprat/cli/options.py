@@ -37,6 +37,7 @@ _FLAGS: dict[str, tuple[Any, str]] = {
     "encoding": (str, "Such as cp1252. UTF-8 by default."),
     "missing": (str, "Further words or numbers that stand for no value, as A,B."),
     "sheet": (str, "The sheet of a workbook."),
+    "bad_lines": (str, "skip or stop at a damaged line. By default only a log may lack 1% of its lines."),
     "rate_tolerance": (float, "The fraction by which sample rates may differ. 0.05 by default."),
 }
 _OF_FILES = {field.name for field in fields(FileOptions)} | {"names"}

@@ -15,6 +15,7 @@ class FileOptions:
     encoding: str | None = None
     missing: list[str] | None = None
     sheet: str | None = None
+    bad_lines: str | None = None
     rate_tolerance: float | None = None
 
     def given(self) -> dict[str, Any]:

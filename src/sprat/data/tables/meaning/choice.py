@@ -6,8 +6,8 @@ from sprat.data.tables.meaning.columns import Columns, Kind
 from sprat.data.tables.meaning.doubts import doubts, rounded
 from sprat.data.tables.meaning.labels import Labels, is_target, known_labels, new_labels
 from sprat.data.tables.reading import cells
-from sprat.data.tables.reading.blocks import Plan
 from sprat.data.tables.reading.clock import Clock
+from sprat.data.tables.reading.plan import Plan
 from sprat.data.tables.reading.scan import Rows, Scanner
 
 Schema: TypeAlias = dict[str, Any]

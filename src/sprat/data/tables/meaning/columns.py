@@ -14,7 +14,7 @@ from sprat.data.tables.reading import cells
 from sprat.data.tables.reading.clock import SECONDS
 from sprat.data.tables.reading.numbers import as_numbers
 from sprat.data.tables.reading.options import as_list
-from sprat.data.tables.reading.pieces import Head
+from sprat.data.tables.reading.plan import Head
 
 TIME_WORDS = {"time", "timestamp", "datetime", "date", "epoch", "epoc", "elapsed", "millis", "micros", "zeit"}
 CLOCK_WORDS = {"t", "ts", "utc", "unix", "uptime", "clock", "tick", "ticks", "stamp", *SECONDS} - {"min"}

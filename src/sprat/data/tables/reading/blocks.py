@@ -1,137 +1,194 @@
 """One piece of a source as the arrays that a reading asks for."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
 from sprat.arrays import Array
 from sprat.data.tables.reading import cells
-from sprat.data.tables.reading.clock import Clock
+from sprat.data.tables.reading.damage import Damage
 from sprat.data.tables.reading.grid import Grid
+from sprat.data.tables.reading.numbers import Measure, measure
 from sprat.data.tables.reading.options import ReadOptions
 from sprat.data.tables.reading.origins import Origins
-from sprat.data.tables.reading.pieces import Piece
+from sprat.data.tables.reading.pieces import Piece, Wanted
+from sprat.data.tables.reading.plan import Plan
+from sprat.data.tables.reading.times import read_times
 
 _INFINITY = re.compile(r"\s*[-+]?inf(inity)?\s*", re.I)
-
-
-class Plan(NamedTuple):
-    """The columns to read, by name."""
-
-    numbers: list[str]
-    texts: list[str]
-    target: str | None = None
-    """A further column of numbers, which is kept apart."""
-    clock: Clock | None = None
-    exact: Sequence[str] = ()
-    """Columns to read as float64, with NaN for whatever is no number."""
-    optional: Sequence[str] = ()
-    """Further columns of text, each of which is given up if it has very many different values."""
-    verbatim: str | None = None
-    """The column of text in which NA and the like are values."""
-    is_log: bool = False
-    """A log may have a few damaged lines."""
 
 
 class Block(NamedTuple):
     numbers: Array
     """float32 (rows, columns), NaN where a value is missing."""
-    target: Array | None
-    times: Array | None
+    target: Array
+    """Likewise, with one column or none."""
+    times: Array
+    """A column for each way of reading the clock."""
     exact: Array
     texts: dict[str, tuple[Array, list[str]]]
     """For each column, an index a row into its distinct values."""
     origins: Origins
     restarts: Array
     notes: list[str]
+    damage: Damage
+    units: dict[str, tuple[str, str]]
+    """Of the columns that have one in their cells, each with a place where it stands."""
+
+    def without(self, is_bad: Array, first: Damage) -> "Block":
+        """With those rows as damaged lines."""
+        kept, bad = np.flatnonzero(~is_bad), np.flatnonzero(is_bad)
+        first = self.damage if len(self.damage.rows) and self.damage.rows[0] <= bad[0] else first
+        texts = {}
+        for name, (codes, distinct) in self.texts.items():
+            left, codes = np.unique(codes[kept], return_inverse=True)
+            texts[name] = codes, [distinct[code] for code in left.tolist()]
+        return Block(
+            self.numbers[kept],
+            self.target[kept],
+            self.times[kept],
+            self.exact[kept],
+            texts,
+            self.origins.of_rows(kept),
+            np.searchsorted(kept, self.restarts),
+            self.notes,
+            first._replace(rows=np.searchsorted(kept, np.sort([*self.damage.rows, *bad]))),
+            self.units,
+        )
 
 
 class Parser:
     def __init__(self, plan: Plan, options: ReadOptions) -> None:
         self.plan, self.options = plan, options
+        self.may_skip = options.bad_lines == "skip" or (plan.is_log and options.bad_lines is None)
         markers = [str(marker) for marker in options.missing or ()]
         self.missing_words = {cells.key(marker) for marker in markers}
         self.missing_numbers = [value for marker in markers if (value := cells.number(marker)) is not None]
+        self._numeric = [*plan.numbers, *([] if plan.target is None else [plan.target])]
+        numbers, texts = [*self._numeric, *plan.exact], [*plan.texts, *plan.optional]
+        if plan.clock:
+            (numbers if plan.clock.formats is None else texts).extend(plan.clock.columns)
+        self.wanted = Wanted(numbers, texts, plan.is_log)
 
     def __call__(self, piece: Piece) -> Block:
-        plan = self.plan
-        target = [] if plan.target is None else [plan.target]
-        clock = plan.clock.columns if plan.clock else ()
-        texts = [*plan.texts, *plan.optional]
-        at = _positions(piece, [*plan.numbers, *target, *texts, *clock, *plan.exact])
-        grid = piece.open(sorted({*at.values()}))
-
-        def numbers(names: list[str]) -> Array:
-            return self._numbers(grid, names, [at[name] for name in names], piece.layout.decimal)
-
-        exact = grid.numbers([at[name] for name in plan.exact], np.float64)
-        return Block(
-            numbers(plan.numbers),
-            numbers(target)[:, 0] if target else None,
-            plan.clock.read(grid, [at[name] for name in clock]) if plan.clock else None,
+        plan, at, grid = self.plan, piece.positions, piece.open()
+        faults: list[Damage] = []
+        units: dict[str, tuple[str, str]] = {}
+        values = self._numbers(grid, self._numeric, at, np.float32, faults, units)
+        exact = self._numbers(grid, list(plan.exact), at, np.float64, None, {})
+        block = Block(
+            values[:, : len(plan.numbers)],
+            values[:, len(plan.numbers) :],
+            read_times(plan.clock, grid, at) if plan.clock else np.empty((len(grid), 0)),
             np.where(np.isinf(exact), np.nan, exact),
-            {name: grid.texts(at[name]) for name in texts},
+            {name: grid.texts(at[name]) for name in [*plan.texts, *plan.optional]},
             grid.origins,
             grid.restarts,
             grid.notes,
+            grid.damage,
+            units,
         )
+        if faults:
+            block = block.without(np.isinf(values).any(1), min(faults, key=lambda fault: fault.rows[0]))
+        if len(block.damage.rows) and not self.may_skip:
+            raise block.damage.refusal()
+        return block
 
-    def _numbers(self, grid: Grid, names: list[str], columns: list[int], decimal: str) -> Array:
-        """Cells that are no plain numbers are judged one distinct text at a time."""
+    def _numbers(
+        self,
+        grid: Grid,
+        names: list[str],
+        at: dict[str, int],
+        dtype: type,
+        faults: list[Damage] | None,
+        units: dict[str, tuple[str, str]],
+    ) -> Array:
+        """Infinite where a cell has no value. Each column's first such cell is added to `faults`.
+
+        Cells that are no plain numbers are judged one distinct text at a time.
+        """
         with np.errstate(over="ignore"):
-            values = grid.numbers(columns, np.float32)
+            values: Array = grid.numbers([at[name] for name in names]).astype(dtype, copy=False)
             is_odd = np.isinf(values)
             for k in np.flatnonzero(is_odd.any(0)) if is_odd.any() else ():
                 rows = np.flatnonzero(is_odd[:, k])
-                codes, texts = grid.texts(columns[k], rows)
-                read = np.array([self._odd_number(text, decimal) for text in texts], np.float32)
+                codes, texts = grid.texts(at[names[k]], rows)
+                plain = int(np.isfinite(values[:, k]).sum())
+                found, unit = self._odd_numbers(texts, np.bincount(codes).tolist(), plain, grid.decimal)
+                read = np.array(found, dtype)
                 if "inf" in self.missing_words:
                     read[np.isinf(read) & [_is_numeral(text) for text in texts]] = np.nan
-                for first in np.flatnonzero(np.isinf(read)[codes])[:1]:
-                    raise _refusal(grid.origins.place(rows[first]), names[k], texts[codes[first]])
                 values[rows, k] = read[codes]
+                if unit:
+                    units[names[k]] = unit, grid.origins.place(rows[np.isfinite(read[codes]).argmax()])
+                if faults is not None and len(bad := np.flatnonzero(np.isinf(read)[codes])):
+                    place, cell = grid.origins.place(rows[bad[0]]), texts[codes[bad[0]]]
+                    faults.append(self._fault(rows[bad], place, names[k], cell, unit))
             if self.missing_numbers:
-                values[np.isin(values, np.array(self.missing_numbers, np.float32))] = np.nan
+                values[np.isin(values, np.array(self.missing_numbers, dtype))] = np.nan
         return values
 
-    def _odd_number(self, cell: str, decimal: str) -> float:
-        """Infinite if it has no value that float32 can hold."""
-        if cells.is_missing(cell) or (self.missing_words and cells.key(cell) in self.missing_words):
-            return np.nan
-        if cells.has_two_readings(cell) and decimal not in cell and self.options.decimal is None:
-            return np.inf
-        return np.inf if (value := cells.number(cell, decimal)) is None else value
+    def _odd_numbers(
+        self, texts: list[str], counts: list[int], plain: int, decimal: str
+    ) -> tuple[list[float], str]:
+        """Their values, and the column's unit. `plain` other cells of it are plain numbers."""
+        is_missing = [
+            cells.is_missing(cell) or bool(self.missing_words and cells.key(cell) in self.missing_words)
+            for cell in texts
+        ]
+        measures = [None if absent else measure(cell) for cell, absent in zip(texts, is_missing, strict=True)]
+        uses = Counter({"": plain})
+        for found, count in zip(measures, counts, strict=True):
+            if found:
+                uses[found.unit] += count
+        unit = max(
+            uses, key=lambda each: uses[each] if not Measure("", each).is_money else uses[each] + uses[""] + 1
+        )
+        read = [found for found in measures if found]
+        is_settled = self.options.decimal is not None or _has_thousands(read, plain, decimal)
+
+        def value(found: Measure | None) -> float:
+            if not found or found.unit not in ("", unit):
+                return np.inf
+            if not is_settled and cells.has_two_readings(found.numeral) and decimal not in found.numeral:
+                return np.inf
+            return np.inf if (number := cells.number(found.numeral, decimal)) is None else number
+
+        return [
+            np.nan if absent else value(found) for found, absent in zip(measures, is_missing, strict=True)
+        ], unit
+
+    def _fault(self, rows: Array, place: str, name: str, cell: str, unit: str) -> Damage:
+        """What an option mends is no damage, and stops the reading."""
+        start, found = f": {cell.strip()[:80]!r} in the column {name!r}", measure(cell)
+        if found and found.unit in ("", unit) and cells.has_two_readings(found.numeral):
+            raise ValueError(
+                f"{place}{start} may be a fraction or thousands. Give decimal=',' or decimal='.'."
+            )
+        if _is_numeral(cell):
+            fault = f": {name!r} is infinite, or too large for float32. Mend it, or give missing=['inf']."
+        elif found and unit:
+            fault = f"{start} is not in {unit}, as the others are. Convert it."
+        else:
+            fault = (
+                f"{start} is not a number. Mend it, list it in missing= if it stands for no value, leave the "
+                "column out with columns=, or in a table list the column in categories=."
+            )
+        return Damage(rows, place, fault)
 
 
-def _positions(piece: Piece, wanted: list[str]) -> dict[str, int]:
-    names = piece.layout.names
-    positions = {name: position for position, name in enumerate(names)}
-    for name in wanted:
-        if name not in positions:
-            if (position := cells.find_name(name, names)) is None:
-                raise ValueError(
-                    f"{piece.where} has no column {name!r}, only {cells.listing(names)}. All files need the "
-                    "same columns; choose those that they share with columns=."
-                )
-            positions[name] = position
-    return {name: positions[name] for name in wanted}
+def _has_thousands(measures: list[Measure], plain: int, decimal: str) -> bool:
+    """Whether a column shows that the mark in 1,234 is no decimal mark."""
+    other = "," if decimal == "." else "."
+    marked = [found for found in measures if other in found.numeral]
+    clear = {cells.decimal_in(each.numeral) for each in marked if not cells.has_two_readings(each.numeral)}
+    if clear:
+        return other not in clear
+    has_smaller = plain + len(measures) - len(marked) > 2
+    return all(found.is_money for found in marked) or (len(marked) > 2 and has_smaller)
 
 
 def _is_numeral(cell: str) -> bool:
     return not cells.has_two_readings(cell) and bool(_INFINITY.fullmatch(cell) or cells.number(cell))
-
-
-def _refusal(place: str, name: str, cell: str) -> ValueError:
-    if _is_numeral(cell):
-        return ValueError(
-            f"{place}: {name!r} is infinite, or too large for float32. Mend it, or give missing=['inf']."
-        )
-    start = f"{place}: {cell.strip()[:80]!r} in the column {name!r}"
-    if cells.has_two_readings(cell):
-        return ValueError(f"{start} may be a fraction or thousands. Give decimal=',' or decimal='.'.")
-    return ValueError(
-        f"{start} is not a number. Mend it, list it in missing= if it stands for no value, leave the "
-        "column out with columns=, or in a table list the column in categories=."
-    )

@@ -9,13 +9,21 @@ MISSING_NUMBERS = frozenset(
     {word.lower() for word in MISSING_LABELS} | {"none", "-", "--", ".", "-nan", "+nan"}
 )
 
-_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
+COLOUR_CODE = r"\x1b\[[\d;]*m"
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+WEEKDAY = r"(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+DATE = (
+    rf"\d{{1,4}}(?:[-/]\d\d?[-/]|\. ?\d\d?\. ?|(?:th|st|nd|rd|\.)?[-/ ]?{_MONTH}[.,]?[-/ ]?)\d{{1,4}}"
+    rf"|{_MONTH}\.?[- ](?:\d\d?(?:th|st|nd|rd)?,? )?\d{{2,4}}|(?:19|20)\d\d[-/](?:0[1-9]|1[0-2])"
+)
+
 _PLAIN = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _RESPELT_NUMBER = re.compile(r"-?\d+([.,]\d+([eE][-+]?\d\d?)?|[eE][-+]\d\d?)")  # not an id such as 12e345
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,' ])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
 _TWO_READINGS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 _DATE_OR_TIME = re.compile(
-    r"(\d{1,4}([-/.])\d\d?\2\d{2,4}|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|\d\d?:\d\d)([-+T :.,/\dZ]|[AP]M|UTC)*"
+    rf"(?!\d+\.\d+\.\d(?!\d)){WEEKDAY}(?:{DATE}|\d\d?[- ][A-Za-z]{{3,9}}[- ]\d{{2,4}}|\d\d?:\d\d)"
+    r"(?:[-+T _:.,/\dZ]|[AaPp]\.?[Mm]|UTC|GMT)*"
 )
 
 
@@ -23,7 +31,7 @@ def tidy(cell: str) -> str:
     """Text without the differences that nobody sees."""
     if cell.isascii() and "\x1b" not in cell:
         return " ".join(cell.split())
-    return " ".join(unicodedata.normalize("NFC", _COLOUR_CODE.sub("", cell)).split())
+    return " ".join(unicodedata.normalize("NFC", re.sub(COLOUR_CODE, "", cell)).split())
 
 
 def key(cell: object) -> str:
@@ -61,13 +69,10 @@ def has_two_readings(cell: str) -> bool:
     return _TWO_READINGS.fullmatch(cell.strip()) is not None
 
 
-def decimal_mark(cells: Iterable[str], separator: str) -> str:
-    numbers = [cell for cell in cells if ("," in cell or "." in cell) and number(cell) is not None]
-    clear = [cell.rfind(",") > cell.rfind(".") for cell in numbers if not has_two_readings(cell)]
-    if clear:
-        return "," if 2 * sum(clear) > len(clear) else "."
-    # Semicolons are used because the comma is taken.
-    return "," if separator == ";" and numbers and all("," in cell for cell in numbers) else "."
+def decimal_in(numeral: str) -> str:
+    """The decimal mark that a number with only one reading shows. 1.234.567 shows a comma."""
+    last = "," if numeral.rfind(",") > numeral.rfind(".") else "."
+    return last if numeral.count(last) == 1 else ",.".replace(last, "")
 
 
 def words(name: str) -> list[str]:

@@ -1,17 +1,16 @@
 """Time columns: which one to go by, and how it is written."""
 
-import contextlib
 import itertools
 import re
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
 
 from sprat.arrays import Array
-from sprat.data.tables.reading.cells import is_date_or_time, number, words
-from sprat.data.tables.reading.engine import connect, literal
-from sprat.data.tables.reading.grid import Grid
+from sprat.data.tables.reading.cells import DATE, WEEKDAY, is_date_or_time, number, words
+from sprat.data.tables.reading.spool import sweep
 
 SECONDS = {
     word: seconds
@@ -24,24 +23,37 @@ SECONDS = {
     }.items()
     for word in spellings.split()
 }
-DATES = "%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m/%d/%y", "%d/%m/%y"
-TIMES = (
-    "%H:%M:%S",
-    "%H:%M:%S.%f",
-    "%H:%M:%S:%f",
-    "%H:%M",
-    "%H.%M.%S",
-    "%H.%M.%S.%f",
-    "%I:%M:%S %p",
-    "%I:%M %p",
+DATE_FILLERS = r"(?:(?:th|st|nd|rd)? |[-/.,])+"
+"""What stands between the parts of a date."""
+
+_ORDERS = (
+    "Y m d",
+    "d m Y",
+    "m d Y",
+    "d m y",
+    "m d y",
+    "y m d",
+    "d b Y",
+    "b d Y",
+    "Y b d",
+    "d b y",
+    "b d y",
+    "Y m",
+    "b Y",
 )
-FORMATS = [
-    *(date + between + time for date in (*DATES, "%d %b %Y") for between in " T" for time in TIMES),
-    *DATES,
-    *TIMES,
-    "%M:%S.%f",
+_DATE = rf"{WEEKDAY}(?P<date>{DATE})"
+_FRACTION = r"(?:[.,:](?P<fraction>\d+))?"
+_TIMES = (
+    rf"(?P<hours>\d\d?):(?P<minutes>\d\d)(?::(?P<seconds>\d\d){_FRACTION})?",
+    rf"(?P<hours>\d\d?)[.-](?P<minutes>\d\d)[.-](?P<seconds>\d\d){_FRACTION}",
+    r"(?P<minutes>\d\d?):(?P<seconds>\d\d)[.,](?P<fraction>\d+)",
+)
+_ZONE = r" ?(?P<half>[AaPp]\.?[Mm]\.?)? ?(?:Z|UTC|GMT)?(?:(?P<east>[-+]\d\d?):?(?P<east_minutes>\d\d)?)?"
+_PATTERNS = [
+    *(rf"^{_DATE}(?:[T _,]+{time}{_ZONE})?$" for time in _TIMES[:2]),
+    *(rf"^{time}{_ZONE}$" for time in _TIMES),
 ]
-_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:[\d.]+)? ?(Z|(?P<zone>UTC|[-+][\d:]+))?)?")
+_READABLE = 0.9
 
 
 class Clock(NamedTuple):
@@ -50,42 +62,28 @@ class Clock(NamedTuple):
     seconds: float | None = None
     """The length of its unit, if that is known."""
     formats: tuple[str, ...] | None = None
-    """None for numbers, and empty for ISO 8601."""
-    has_zone: bool = False
+    """None for numbers. Else each order of day, month and year that the first cells allow."""
+    pattern: str = ""
+    """Takes a written time apart."""
     is_counter: bool = False
     """A count of rows shows gaps, but no rate."""
 
-    def read(self, grid: Grid, columns: list[int]) -> Array:
-        """Each row's time, in seconds if the unit is known. It is NaN where it cannot be read."""
-        if self.formats is None:
-            times = grid.numbers(columns, np.float64)[:, 0]
-            return np.where(np.isinf(times), np.nan, times * (self.seconds or 1))
-        if len(columns) == 1 and not self.formats and (moments := grid.moments(columns[0])) is not None:
-            return _seconds(moments)
-        codes, texts = grid.texts(columns[0])
-        if len(columns) > 1:
-            others, hours = grid.texts(columns[1])
-            pairs = zip(codes.tolist(), others.tolist(), strict=True)
-            codes, texts = np.arange(len(codes)), [f"{texts[a].strip()} {hours[b].strip()}" for a, b in pairs]
-        return self._parse(texts).take(codes)
-
-    def _parse(self, texts: list[str]) -> Array:
-        """NumPy reads plain ISO 8601 five times as fast as DuckDB, but nothing else."""
-        if not self.formats and not self.has_zone:
-            with contextlib.suppress(ValueError):
-                return _seconds(np.array([text.strip(" \tZ") for text in texts], "datetime64[us]"))
-        if self.formats:
-            time = f"epoch(try_strptime(cell, [{', '.join(map(literal, self.formats))}]))"
-        else:  # without an offset the time is taken as UTC, whatever zone this computer is in
-            zoned, plain = (f"epoch_us(try_cast(cell AS {kind}))" for kind in ("TIMESTAMPTZ", "TIMESTAMP"))
-            time = rf"if(regexp_matches(cell, ':[\d.]+ ?[-+]\d'), {zoned}, {plain}) / 1e6"
-        query = f"SELECT {time} AS time FROM (SELECT trim(unnest(string_split(?, chr(0)))) AS cell)"
-        with connect() as connection:
-            return np.ma.filled(connection.execute(query, ["\0".join(texts)]).fetchnumpy()["time"], np.nan)
+    @property
+    def readings(self) -> int:
+        return max(len(self.formats or ()), 1)
 
 
-def _seconds(moments: Array) -> Array:
-    return np.asarray((moments - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
+def settle(readings: Sequence[Array]) -> Array:
+    """The reading of a whole column that leaves fewest cells unread, and in which least time passes."""
+
+    def doubt(times: Array) -> tuple[int, float]:
+        unread, travel = 0, 0.0
+        for rows in sweep(times):
+            unread += int(np.isnan(times[rows]).sum())
+            travel += np.nansum(np.abs(np.diff(times[rows.start : rows.stop + 1])))
+        return unread, travel
+
+    return min(readings, key=doubt) if len(readings) > 1 else readings[0]
 
 
 def choose_clock(times: dict[str, list[str]], counters: list[str]) -> Clock | None:
@@ -98,7 +96,9 @@ def choose_clock(times: dict[str, list[str]], counters: list[str]) -> Clock | No
     for columns, cells in candidates.items():
         cells = [cell for cell in cells[:200] if is_date_or_time(cell) or number(cell) is not None]
         if cells and (clock := _numeric(columns, cells) or _written(columns, cells)):
-            found.append(((len(set(cells)), clock.seconds is not None, clock.formats is None), clock))
+            found.append(
+                ((len(set(cells)), clock.seconds is not None, clock.formats is None, len(columns)), clock)
+            )
     if found:
         return max(found, key=lambda item: item[0])[1]
     return Clock((counters[0],), is_counter=True) if counters else None
@@ -118,12 +118,34 @@ def _numeric(columns: tuple[str, ...], cells: list[str]) -> Clock | None:
 
 
 def _written(columns: tuple[str, ...], cells: list[str]) -> Clock | None:
-    if iso := _ISO.fullmatch(cells[-1]):
-        return Clock(columns, 1.0, (), has_zone=bool(iso["zone"]))
-    travel = {}
-    for form in FORMATS:
-        with contextlib.suppress(ValueError):
-            moments = [datetime.strptime(cell, form) for cell in cells]
-            travel[form] = sum(abs((b - a).total_seconds()) for a, b in itertools.pairwise(moments))
-    # Where day and month could be either, the reading in which less time passes is tried first.
-    return Clock(columns, 1.0, tuple(sorted(travel, key=travel.__getitem__))) if travel else None
+    for pattern in _PATTERNS:
+        found = [each.groupdict() for cell in cells if (each := re.match(pattern, cell))]
+        if len(found) < _READABLE * len(cells):
+            continue
+        if "date" not in found[0]:
+            return Clock(columns, 1.0, (), pattern)
+        dates = [re.sub(DATE_FILLERS, " ", each["date"]) for each in found]
+        if not _are_times_of_day(cells) and (formats := _formats(list(dict.fromkeys(dates)))):
+            return Clock(columns, 1.0, formats, pattern)
+    return None
+
+
+def _are_times_of_day(cells: list[str]) -> bool:
+    """In times such as 10.11.12 the last part changes most often, and in dates it does not."""
+    if not all(re.fullmatch(r"\d\d?\.\d\d\.\d\d", cell) for cell in cells):
+        return False
+    return len({cell[-2:] for cell in cells}) > len({cell[:2] for cell in cells})
+
+
+def _formats(dates: list[str]) -> tuple[str, ...]:
+    def fits(date: str, form: str) -> bool:
+        try:  # PyArrow takes a month's whole name for %b too
+            return bool(datetime.strptime(re.sub("(?<=[A-Za-z]{3})[a-z]+", "", date), form))
+        except ValueError:
+            return False
+
+    forms = ["%" + order.replace(" ", " %") for order in _ORDERS]
+    sample = dates[:: len(dates) // 20 + 1]
+    return tuple(
+        form for form in forms if sum(fits(date, form) for date in sample) >= _READABLE * len(sample)
+    )

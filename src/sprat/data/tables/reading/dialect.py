@@ -8,7 +8,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from sprat.data.tables.reading.cells import decimal_mark, find_name, is_date_or_time, is_missing, number, tidy
+from sprat.data.tables.reading.cells import find_name, is_date_or_time, is_missing, number, tidy
+from sprat.data.tables.reading.numbers import decimal_mark, measure
 from sprat.data.tables.reading.options import ReadOptions
 
 COMMENT_MARKS = ("#", "//", "```")
@@ -16,12 +17,16 @@ SPREADSHEET_ERROR = "#(N/A|[A-Z/0]+[!?])"
 SEPARATORS = "\t;|,"
 LINES_SEARCHED = 300
 ROWS_COMPARED = 24
+MOST_COLUMNS = 25_000
+LINE_ENDING = r";[; ]*"
 
-_UNIT = re.compile(
+UNIT = re.compile(
     r"|[-1%]|[(\[].*[)\]]|.*[/°²^].*|[mkµunhc]?(s|g|m|v|a|t|hz|pa|n)|deg|rad|dps|sec|[ckf]|rpm|units?", re.I
 )
 
 
+_SETTING = re.compile(r"[^\W\d]: ?\d|\d:\d\d:")
+_NOISE = re.compile(r"[: ]0x[0-9a-f]|[\x01-\x08\x0e-\x1a]", re.I)
 _SPOILT = re.compile(r"\d[.,]\d|^-?inf(inity)?$|^" + SPREADSHEET_ERROR, re.I)
 
 
@@ -45,6 +50,32 @@ class Dialect(NamedTuple):
     """The lines above the first row of data."""
     width: int
     """The most cells seen in a row, with the empty ones at its end."""
+    cells: int = 0
+    """Their usual number."""
+    has_ending: bool = False
+    """Whether semicolons end the lines without separating cells."""
+    patterns: tuple[str, ...] = ()
+    """Of a serial monitor's capture, which has no separator."""
+    is_json: bool = False
+
+
+def check_width(width: int, where: str) -> None:
+    if width > MOST_COLUMNS:
+        raise ValueError(f"{where} has {width:,} columns, and the most is {MOST_COLUMNS:,}. Save it as npz.")
+
+
+def allow_cells(size: int) -> None:
+    """Of that many characters, in the csv module."""
+    if size > csv.field_size_limit():
+        csv.field_size_limit(size)
+
+
+def count_used(cells: list[str]) -> int:
+    """Without a trailing run of empty ones."""
+    used = len(cells)
+    while used and is_void(cells[used - 1]):
+        used -= 1
+    return used
 
 
 def starts_comment(cell: str) -> bool:
@@ -59,16 +90,13 @@ def _split(lines: Sequence[str], separator: str) -> list[Row]:
     """The rows that are not empty."""
     if separator == " ":
         lines = [" ".join(line.split()) for line in lines]
-    if (size := sum(map(len, lines)) + len(lines)) > csv.field_size_limit():
-        csv.field_size_limit(size)
+    allow_cells(sum(map(len, lines)) + len(lines))
     reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
     rows, line = [], 0
     try:
         for cells in reader:
-            cells, used = list(map(str.strip, cells)), len(cells)
-            while used and is_void(cells[used - 1]):
-                used -= 1
-            if used:
+            cells = list(map(str.strip, cells))
+            if used := count_used(cells):
                 is_data = used > 1 and lines[line].startswith('"')  # a comment in quotes is one cell
                 rows.append(Row(line, cells, used, starts_comment(cells[0]) and not is_data))
             line = reader.line_num
@@ -81,6 +109,8 @@ def find_dialect(lines: Sequence[str], options: ReadOptions, expected: Sequence[
     """`expected` has names that the header should hold, which settles doubts about the row that it is."""
     offset = options.skip or 0
     lines = lines[offset : offset + LINES_SEARCHED]
+    if has_ending := options.separator != ";" and _have_ending(lines):
+        lines = [re.sub(LINE_ENDING + "$", "", line) for line in lines]
     split = functools.cache(functools.partial(_split, lines))
     separator = options.separator or _separator("".join(lines), split)
     rows = split(separator)
@@ -96,15 +126,22 @@ def find_dialect(lines: Sequence[str], options: ReadOptions, expected: Sequence[
     elif options.header is True and options.skip is not None:
         head = 0
     else:
-        head = _header(rows, numeric, used, expected)
+        head = _header(rows, numeric, used, expected, separator)
         if head is None and options.header is True:
             head = _first_full(rows, used)
-    if head is None:
-        start = 0 if options.skip is not None else _first_full(rows, used)
-    else:
-        start = head + 1
-        while start < len(rows) and (_is_units(rows[start], numeric) or _is_remark(rows[start], used)):
-            start += 1
+    start = 0 if head is None else head + 1
+    if head is None and options.skip is None:
+        start = _first_full(rows, used)
+    while (
+        head is not None
+        and start < len(rows)
+        and (_is_units(rows[start], numeric) or _is_remark(rows[start], used))
+    ):
+        start += 1
+    while (
+        options.skip is None and start + 1 < len(rows) and _is_chatter(rows[start], numeric, used, separator)
+    ):
+        start += 1
     if not (data := [row for row in rows[start:] if not _is_remark(row, used)]):
         raise ValueError(f"{where} has a header but no rows of data.")
     used = _usual([row.used for row in data])
@@ -122,14 +159,16 @@ def find_dialect(lines: Sequence[str], options: ReadOptions, expected: Sequence[
             f"{len(names)} names, so it is not clear which is which. Mend the header, give all names with "
             "header=[...], or give the right separator=."
         )
-    sample = (cell for row in data[:: len(data) // ROWS_COMPARED + 1] for cell in row.cells)
+    sample = (row.cells for row in data[:: len(data) // ROWS_COMPARED + 1])
     return Dialect(
         separator,
-        options.decimal or decimal_mark(sample, separator),
+        options.decimal or decimal_mark(list(itertools.zip_longest(*sample, fillvalue="")), separator),
         distinct_names(names),
         () if head is None else tuple(rows[head].cells),
         offset + (data[0].line if head is None else rows[start].line),
         max(len(names), *(len(row.cells) for row in rows[start:])),
+        max(len(names), _usual([len(row.cells) for row in data])),
+        has_ending,
     )
 
 
@@ -153,6 +192,13 @@ def _body(rows: list[Row]) -> list[Row]:
     return rows[len(rows) // 2 :][-min(max(len(rows) // 8, 6), ROWS_COMPARED) :]
 
 
+def _have_ending(lines: Sequence[str]) -> bool:
+    """Whether most lines have semicolons only at their end, after more than one number."""
+    sample = [line for line in lines if line.strip()][-ROWS_COMPARED:]
+    ended = [line.rstrip("; ") for line in sample if line.rstrip().endswith(";")]
+    return 2 * sum(";" not in line and number(line) is None for line in ended) > len(sample)
+
+
 def _separator(text: str, split: Callable[[str], list[Row]]) -> str:
     """The one that cuts rows evenly and leaves the most characters inside numbers."""
     scores: dict[str, tuple[int, int]] = {}
@@ -164,7 +210,9 @@ def _separator(text: str, split: Callable[[str], list[Row]]) -> str:
             continue
         widths = [len(row.cells) for row in body]
         counts = Counter(itertools.chain.from_iterable(row.cells for row in body))
-        digits = sum(len(cell) * count for cell, count in counts.items() if number(cell) is not None)
+        digits = sum(
+            len(cell) * count for cell, count in counts.items() if measure(cell) or is_date_or_time(cell)
+        )
         if 2 * sum(width > 1 for width in widths) >= len(body) and (digits or separator != " "):
             if separator == "," and _is_one_column(rows):
                 return ";"
@@ -217,11 +265,13 @@ def _is_units(row: Row, numeric: list[int]) -> bool:
         _count_words(row, numeric) > 0
         and not _is_spoilt(row)
         and not any(number(cell) is not None and cell != "1" for cell in cells)
-        and 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) > len(cells)
+        and 2 * sum(bool(UNIT.fullmatch(cell)) for cell in cells) > len(cells)
     )
 
 
-def _header(rows: list[Row], numeric: list[int], used: int, expected: Sequence[str]) -> int | None:
+def _header(
+    rows: list[Row], numeric: list[int], used: int, expected: Sequence[str], separator: str
+) -> int | None:
     """The index of the row of names, if there is one."""
     first = _first_full(rows, used)
     if _numbers_columns(rows[first : first + 2]):
@@ -247,6 +297,7 @@ def _header(rows: list[Row], numeric: list[int], used: int, expected: Sequence[s
         if _is_full(row, used)
         and 2 * _count_words(row, numeric) >= len(numeric)
         and (not row.is_comment or row.used > 1 or index == 0)
+        and not _is_message(row, used, index + 1 == top, separator)
     ]
     named = [k for k in named if k - 1 not in named or not _is_units(rows[k], numeric)]
     return max(
@@ -254,6 +305,26 @@ def _header(rows: list[Row], numeric: list[int], used: int, expected: Sequence[s
         key=lambda k: (min(len({*rows[k].cells} - {""}), used), not _is_spoilt(rows[k]), k),
         default=None,
     )
+
+
+def _is_message(row: Row, used: int, is_last: bool, separator: str) -> bool:
+    """Whether a row above the data is what a device says as it starts, such as 'rst:0x1, boot:0x13'."""
+    text = separator.join(row.cells)
+    if row.is_comment or _NOISE.search(text):
+        return not row.is_comment
+    if row.used == used:
+        return not is_last and _SETTING.search(text) is not None
+    is_phrase = row.used > used if separator == " " else any(" " in cell for cell in row.cells)
+    return is_phrase or text.endswith((".", "!")) or _SETTING.search(text) is not None
+
+
+def _is_chatter(row: Row, numeric: list[int], used: int, separator: str) -> bool:
+    """Whether a row where the data should start is still a message."""
+    if not numeric or _is_remark(row, used):
+        return bool(numeric)
+    has_words = 2 * _count_words(row, numeric) > len(numeric) or all(map(_is_word, row.cells[: row.used]))
+    is_cut = re.match(r"[-+.]?\d", row.cells[0]) and not row.cells[0].startswith("0x")
+    return has_words and not is_cut and (row.used != used or _is_message(row, used, False, separator))
 
 
 def _is_spoilt(row: Row) -> bool:

@@ -1,43 +1,103 @@
 """The cells of one piece of a source, whether that is text, Parquet or a frame."""
 
-from abc import ABC, abstractmethod
+import contextlib
+import re
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import DTypeLike
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
 
 from sprat.arrays import Array
+from sprat.data.tables.reading import arrow
+from sprat.data.tables.reading.damage import Damage
 from sprat.data.tables.reading.origins import Origins
 
 
-class Grid(ABC):
+class Grid:
     """Rows of data, with columns by position."""
 
-    origins: Origins
-    restarts: Array
-    """The rows that follow a repeated header."""
-    notes: list[str]
+    def __init__(
+        self, columns: dict[int, pa.Array], count: int, origins: Origins, decimal: str = "."
+    ) -> None:
+        self._columns, self._count, self.origins, self.decimal = columns, count, origins, decimal
+        self.restarts = np.zeros(0, np.int64)
+        """The rows that follow a repeated header."""
+        self.damage = Damage()
+        self.notes: list[str] = []
 
-    @abstractmethod
-    def __len__(self) -> int: ...
+    def __len__(self) -> int:
+        return self._count
 
-    @abstractmethod
-    def numbers(self, columns: Sequence[int], dtype: DTypeLike) -> Array:
-        """(rows, columns): NaN for an empty cell, and infinite for any but a plain number."""
+    def numbers(self, columns: Sequence[int]) -> Array:
+        """(rows, columns) of float64: NaN for an empty cell, and infinite for any but a plain number."""
+        if not columns or not len(self):
+            return np.empty((len(self), len(columns)))
+        return arrow.to_floats([self._as_numbers(column) for column in columns])
 
-    @abstractmethod
+    def _as_numbers(self, column: int) -> pa.Array:
+        cells = self._columns[column]
+        if types.is_floating(cells.type) or types.is_integer(cells.type):
+            return cells
+        if types.is_duration(cells.type):
+            return arrow.from_numbers(seconds(cells))
+        return arrow.from_numbers(plain_numbers(self.strings(column), self.decimal))
+
+    def written(self, column: int) -> pa.Array:
+        """The column as the source has it."""
+        return self._columns[column]
+
+    def strings(self, column: int) -> pa.Array:
+        cells = self.written(column)
+        if cells.type == pa.string():
+            return arrow.filled(cells)
+        codes, texts = self.texts(column)
+        return arrow.take(arrow.from_texts(texts), codes)
+
     def texts(self, column: int, rows: Array | None = None) -> tuple[Array, list[str]]:
         """For each of the rows, or of all, an index into the distinct texts, which come second."""
+        cells = self.written(column)
+        cells = cells if rows is None else arrow.take(cells, rows)
+        if types.is_nested(cells.type) or types.is_null(cells.type):
+            cells = arrow.from_texts(["" if cell is None else str(cell) for cell in cells.to_pylist()])
+        codes, distinct = arrow.to_codes(cells)
+        if types.is_timestamp(cells.type):  # in UTC
+            distinct = distinct.cast(pa.timestamp(cells.type.unit))
+        if types.is_duration(cells.type):
+            distinct = arrow.from_numbers(seconds(distinct))
+        elif types.is_temporal(cells.type) or cells.type == pa.float32():
+            distinct = distinct.cast(pa.string())
+        return codes, ["" if cell is None else str(cell) for cell in distinct.to_pylist()]
 
-    @abstractmethod
     def moments(self, column: int) -> Array | None:
-        """A column of ISO 8601 times as datetime64, if there is a quicker way than through its texts."""
+        """Seconds since 1970, if the column holds times or is all in ISO 8601."""
+        cells = self.written(column)
+        if types.is_timestamp(cells.type):
+            return seconds(cells)
+        for zone in None, "UTC":
+            with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+                cells[:1].cast(pa.timestamp("ns", zone))  # a failure takes long for each cell
+                return seconds(cells.cast(pa.timestamp("ns", zone)))
+        return None
 
     def first_cells(self, width: int, count: int) -> list[list[str]]:
         """Of each column."""
-        rows = np.arange(min(count, len(self)))
-        return [spelt_out(*self.texts(column, rows)).tolist() for column in range(width)]
+        return [pc.utf8_trim_whitespace(self.strings(k)[:count]).to_pylist() for k in range(width)]
 
 
-def spelt_out(codes: Array, texts: list[str]) -> Array:
-    return np.array(list(map(str.strip, texts)), object).take(codes)
+def seconds(cells: pa.Array) -> Array:
+    ticks = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[cells.type.unit]
+    return np.asarray(arrow.to_floats([cells.view(pa.int64())])[:, 0] / ticks)
+
+
+def plain_numbers(cells: pa.Array, decimal: str) -> Array:
+    """NaN for an empty string, and infinite for any but a plain number."""
+    cells = pc.ascii_trim_whitespace(cells)
+    mark = re.escape(decimal)
+    is_plain = pc.match_substring_regex(cells, rf"^[-+]?(\d+{mark}?\d*|{mark}\d+)([eE][-+]?\d+)?$")
+    values = np.where(np.from_dlpack(pc.binary_length(cells)) > 0, np.inf, np.nan)
+    if len(plain := cells.filter(is_plain)):
+        plain = plain if decimal == "." else pc.replace_substring(plain, decimal, ".")
+        values[arrow.to_mask(is_plain)] = arrow.to_floats([plain])[:, 0]
+    return values

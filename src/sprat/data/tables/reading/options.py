@@ -19,6 +19,7 @@ class Overrides(TypedDict, total=False):
     encoding: str | None
     missing: list[str | float] | None
     sheet: str | None
+    bad_lines: str | None
 
 
 def as_list(value: Any) -> list[Any]:
@@ -40,6 +41,8 @@ class ReadOptions:
     missing: list[str | float] | None = None
     """Further words or numbers that stand for no value."""
     sheet: str | None = None
+    bad_lines: str | None = None
+    """Either "skip" or "stop". By default a log may lack a few damaged lines, and a table none."""
 
     def __post_init__(self) -> None:
         if self.separator is not None:
@@ -48,6 +51,8 @@ class ReadOptions:
                 raise ValueError(f"separator must be one character, or 'tab', not {self.separator!r}.")
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"decimal must be '.' or ',', not {self.decimal!r}.")
+        if self.bad_lines not in (None, "skip", "stop"):
+            raise ValueError(f"bad_lines must be 'skip' or 'stop', not {self.bad_lines!r}.")
         if not isinstance(self.header, bool | None):
             if not isinstance(self.header, list | tuple):
                 raise TypeError(f"header must be True, False or a list of names, not {self.header!r}.")

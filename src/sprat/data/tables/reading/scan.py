@@ -5,41 +5,28 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from sprat.arrays import Array
 from sprat.compiler.cpus import usable_cpus
 from sprat.data.tables.reading import cells
-from sprat.data.tables.reading.blocks import Block, Parser, Plan
-from sprat.data.tables.reading.names import Spellings
+from sprat.data.tables.reading.collector import Collector
+from sprat.data.tables.reading.collector import Rows as Rows
 from sprat.data.tables.reading.names import Text as Text
 from sprat.data.tables.reading.options import ReadOptions
-from sprat.data.tables.reading.origins import Origins
-from sprat.data.tables.reading.pieces import HEAD_ROWS, Cutter, Head
+from sprat.data.tables.reading.plan import HEAD_ROWS, Head, Plan
 from sprat.data.tables.reading.sources import list_sources
-from sprat.data.tables.reading.spool import Spool
+
+if TYPE_CHECKING:
+    from sprat.data.tables.reading.blocks import Block
 
 MOST_THREADS = 8
-MOST_TEXTS = 2_000_000
-MOST_OPTIONAL_TEXTS = 200_000
-
-
-class Rows(NamedTuple):
-    numbers: Array
-    target: Array | None
-    times: Array | None
-    texts: dict[str, Text]
-    origins: Origins
-    restarts: Array
-    notes: list[str]
-    exact: dict[str, Array]
 
 
 class Scanner:
     def __init__(self, given: Any, options: ReadOptions, expected: Sequence[object] = ()) -> None:
         """`expected` has columns that the caller will ask for."""
+        from sprat.data.tables.reading.pieces import Cutter  # which loads PyArrow
+
         self.sources, self.options = list_sources(given), options
         names = [name for name in expected if isinstance(name, str) and cells.number(name) is None]
         self.cutter = Cutter(self.sources, options, names)
@@ -47,8 +34,8 @@ class Scanner:
         self.head = self._head()
 
     def _head(self) -> Head:
-        head = self.cutter.head()
-        return head._replace(columns=[self._present(column) for column in head.columns])
+        layout, columns = self.cutter.head()
+        return Head(self.sources[0].name, layout, [self._present(column) for column in columns])
 
     def _present(self, column: list[str]) -> list[str]:
         distinct = set(column)
@@ -70,7 +57,7 @@ class Scanner:
         """The head, with later values for any column that starts empty."""
         columns = dict(zip(self.head.layout.names, self.head.columns, strict=True))
         empty = [name for name, column in columns.items() if not column]
-        for block in self._blocks(Plan([], empty)) if empty else ():
+        for block in self._blocks(Plan([], empty, is_log=True)) if empty else ():
             for name, (codes, distinct) in block.texts.items():
                 if not columns[name]:
                     columns[name] = self._present([distinct[code] for code in codes.tolist()])[:HEAD_ROWS]
@@ -78,8 +65,11 @@ class Scanner:
                 break
         return self.head._replace(columns=list(columns.values()))
 
-    def _blocks(self, plan: Plan) -> Iterator[Block]:
-        parser, pieces = Parser(plan, self.options), self.cutter.pieces()
+    def _blocks(self, plan: Plan) -> Iterator["Block"]:
+        from sprat.data.tables.reading.blocks import Parser
+
+        parser = Parser(plan, self.options)
+        pieces = self.cutter.pieces(parser.wanted)
         firsts = list(itertools.islice(pieces, 2))
         if len(firsts) == 1:  # starting threads would take longer
             yield parser(firsts[0])
@@ -88,7 +78,7 @@ class Scanner:
         threads = min(usable_cpus(), MOST_THREADS)
         with ThreadPoolExecutor(threads) as parsers, ThreadPoolExecutor(1) as cutter:
 
-            def start() -> Future[Block] | None:
+            def start() -> "Future[Block] | None":
                 piece = next(pieces, None)
                 return piece and parsers.submit(parser, piece)
 
@@ -98,44 +88,13 @@ class Scanner:
                 yield block.result()
 
     def read(self, plan: Plan) -> Rows:
-        numbers, target, times = Spool(np.float32, len(plan.numbers)), Spool(np.float32), Spool(np.float64)
-        exact = {name: Spool(np.float64) for name in plan.exact}
-        texts = {name: Spellings() for name in [*plan.texts, *plan.optional]}
-        runs, restarts, notes = Spool(np.int64, 3), Spool(np.int64), []
-        layout = self.head.layout
-        if self.options.skip is None and layout.skip > bool(layout.header):
-            notes.append(f"The data of {self.head.where} starts on line {layout.skip + 1}.")
+        collector = Collector(plan)
         for block in self._blocks(plan):
-            notes += block.notes
-            restarts.append(block.restarts + numbers.count)
-            _, starts, files, lines = block.origins
-            runs.append(np.stack([starts + numbers.count, files, lines], 1))
-            for spool, rows in (numbers, block.numbers), (target, block.target), (times, block.times):
-                if rows is not None:
-                    spool.append(rows)
-            for spool, rows in zip(exact.values(), block.exact.T, strict=True):
-                spool.append(rows)
-            for name in list(texts):
-                texts[name].append(*block.texts[name])
-                if name not in plan.texts and len(texts[name]) > MOST_OPTIONAL_TEXTS:
-                    del texts[name]
-                elif len(texts[name]) > MOST_TEXTS:
-                    raise ValueError(
-                        f"The column {name!r} has over {MOST_TEXTS:,} different values, too many for "
-                        "categories or groups. Leave it out with columns=, or give task='values' if it is "
-                        "the label."
-                    )
-        if not numbers.count:
-            raise ValueError(f"There are no rows of data in {self.sources[0].name}.")
+            collector.append(block)
         # Frames are not kept alive for the sake of their name.
         sources = [s if isinstance(s.content, Path) else s._replace(content=None) for s in self.sources]
-        return Rows(
-            numbers.finish(),
-            None if plan.target is None else target.finish(),
-            None if plan.clock is None else times.finish(),
-            {name: column.names(name == plan.verbatim, self.missing) for name, column in texts.items()},
-            Origins(sources, *runs.finish().T).merged(),
-            restarts.finish(),
-            list({note.split(" in ")[0]: note for note in reversed(notes)}.values()),
-            {name: spool.finish() for name, spool in exact.items()},
-        )
+        rows = collector.finish(sources, self.missing, self.options.bad_lines is None)
+        layout = self.head.layout
+        if self.options.skip is None and layout.skip > bool(layout.header):
+            rows.notes.append(f"The data of {self.head.where} starts on line {layout.skip + 1}.")
+        return rows

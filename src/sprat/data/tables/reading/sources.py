@@ -1,14 +1,21 @@
 """Which tables a path stands for."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from sprat.data.tables.reading import formats
+from sprat.data.tables.reading.text import OPENERS, UNPACKING_ERRORS
 
 COMPRESSED = (".gz", ".xz", ".bz2", ".zst")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 TABLES = (".csv", ".tsv", *WORKBOOKS, *PARQUET)
+DOCUMENTS = (".json", ".arff")
+JSON_LINES = (".jsonl", ".ndjson")
 PLAIN_TEXT = (".txt", ".dat", ".data", ".log")
+_START_BYTES = 1 << 14
 _LITTER = ("__MACOSX", "__pycache__")
 
 
@@ -24,13 +31,11 @@ class Source(NamedTuple):
     relative: str = ""
     """The path under the folder that was given, or else the file's name."""
 
-    @property
-    def is_typed(self) -> bool:
-        """Parquet files and frames have typed columns, and rows from 0 in place of lines from 1."""
-        return not isinstance(self.content, Path) or suffix(self.content) in PARQUET
+    has_rows: bool = False
+    """Parquet files, frames and documents have rows from 0 in place of lines from 1."""
 
     def place(self, line: int) -> str:
-        return f"{self.name}, {'row' if self.is_typed else 'line'} {line}"
+        return f"{self.name}, {'row' if self.has_rows else 'line'} {line}"
 
 
 def suffix(path: Path) -> str:
@@ -44,7 +49,7 @@ def list_sources(given: Any) -> list[Source]:
     if isinstance(given, Source):
         return [given]
     if hasattr(given, "columns"):
-        return [Source("the data frame", given)]
+        return [Source("the data frame", given, has_rows=True)]
     if isinstance(given, list | tuple) and given:
         return [source for item in given for source in list_sources(item)]
     if not isinstance(given, str | os.PathLike):
@@ -57,18 +62,52 @@ def list_sources(given: Any) -> list[Source]:
     if not path.is_dir():
         if not path.is_file():
             raise ValueError(f"{given} is not a regular file. Save its contents to one first.")
-        return [Source(str(path), path, relative=path.name)]
-    files = _tables_under(path)
-    if not files:
-        raise FileNotFoundError(f"{path} holds no CSV, TSV, Parquet or xlsx files.")
-    inner = [file.parts[len(path.parts) :] for file in files]
-    return [
-        Source(str(file), file, parts[:-1], relative="/".join(parts))
-        for file, parts in zip(files, inner, strict=True)
-    ]
+        if suffix(path) in formats.ENDINGS:
+            raise formats.refusal(path, formats.ENDINGS[suffix(path)])
+        return [_source(path, (path.name,))]
+    return [_source(file, file.parts[len(path.parts) :]) for file in _tables_among(_files_under(path), path)]
 
 
-def _tables_under(root: Path) -> list[Path]:
+def _source(file: Path, parts: tuple[str, ...]) -> Source:
+    has_rows = suffix(file) in (*PARQUET, *DOCUMENTS) and not _is_json_lines(file)
+    return Source(str(file), file, parts[:-1], 0, "/".join(parts), has_rows)
+
+
+def _start_of(file: Path) -> bytes:
+    """Nothing for a damaged archive, which reading it will report."""
+    try:
+        with OPENERS.get(file.suffix.lower(), open)(file, "rb") as stream:
+            return bytes(stream.read(_START_BYTES))
+    except UNPACKING_ERRORS:
+        return b""
+
+
+def _is_json_lines(file: Path) -> bool:
+    """Under the ending .json. In a single document, a comma would stand between two objects."""
+    return suffix(file) == ".json" and re.search(rb"}\s*\n\s*{", _start_of(file)) is not None
+
+
+def _tables_among(files: list[Path], folder: Path) -> list[Path]:
+    """JSON beside other tables, or beside Edge Impulse's files, only describes them."""
+    kinds = [(file, suffix(file)) for file in files]
+    texts = {file for file, kind in kinds if kind in PLAIN_TEXT and not formats.is_manual(_start_of(file))}
+    tables = [file for file, kind in kinds if kind in TABLES + JSON_LINES or file in texts]
+    if not tables:
+        documents = [file for file, kind in kinds if kind in DOCUMENTS]
+        tables = [
+            file for file in documents if suffix(file) == ".arff" or b'"payload"' in _start_of(file)
+        ] or documents
+    others = [file for file, kind in kinds if kind in formats.ENDINGS and kind not in formats.ASIDES]
+    if len(others) > 2 * len(tables):  # so that the tables are only lists of them
+        raise formats.refusal(others[0], formats.ENDINGS[suffix(others[0])])
+    if not tables:
+        raise FileNotFoundError(
+            f"{folder} holds no tables: CSV or other text, Parquet, xlsx, JSON or ARFF files."
+        )
+    return tables
+
+
+def _files_under(root: Path) -> list[Path]:
     files, visited = [], set()
     for folder, folders, names in os.walk(root, followlinks=True, onerror=_fail):
         if (real := os.path.realpath(folder)) in visited:
@@ -81,7 +120,7 @@ def _tables_under(root: Path) -> list[Path]:
             for name in sorted(names)
             if not name.lower().startswith((".", "~$", "readme", "license", "licence", "notes."))
         ]
-    return [file for file in files if suffix(file) in TABLES + PLAIN_TEXT]
+    return files
 
 
 def _fail(error: OSError) -> None:

@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -11,7 +12,6 @@ from pathlib import Path
 from typing import IO, Any
 
 from sprat.data.tables.reading.options import ReadOptions
-from sprat.data.tables.reading.sources import suffix
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -19,27 +19,34 @@ else:
     from backports import zstd
 
 LONGEST_LINE = 1 << 21
+UNPACKING_ERRORS = EOFError, lzma.LZMAError, zlib.error, zstd.ZstdError, OSError
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open, ".zst": zstd.open}
 
 
 @contextmanager
-def open_text(path: Path, options: ReadOptions) -> Iterator[IO[str]]:
-    """Every kind of line end reads as a line feed."""
+def open_text(path: Path, options: ReadOptions, errors: str = "surrogateescape") -> Iterator[IO[str]]:
+    """Every kind of line end reads as a line feed. Bytes that are no text stay, to damage only their line."""
     packing = path.suffix.lower()
-    if suffix(path) in (".tar", ".tgz", ".zip"):
-        raise ValueError(f"{path} is an archive. Unpack it and give the folder.")
     try:
-        with OPENERS.get(packing, open)(path, "rt", encoding=options.encoding or "utf-8") as stream:
+        with OPENERS.get(packing, open)(
+            path, "rt", encoding=options.encoding or "utf-8", errors=errors
+        ) as stream:
             yield stream
     except UnicodeError:
-        raise ValueError(
-            f"{path} is not {options.encoding or 'UTF-8'} text. If it is a table, give its encoding=, such "
-            "as 'cp1252' or 'utf-16'."
-        ) from None
-    except (EOFError, lzma.LZMAError, zlib.error, zstd.ZstdError, OSError) as error:
+        raise ValueError(f"{path}{not_text(options.encoding)}") from None
+    except UNPACKING_ERRORS as error:
         if getattr(error, "errno", None):  # from the system, not from unpacking
             raise
         raise ValueError(f"{path} is damaged, cut short or not a {packing} file: {error}") from None
+
+
+def not_text(encoding: str | None) -> str:
+    """The end of a message, after a file's name or a line."""
+    return f" is not {encoding or 'UTF-8'} text. Give its encoding=, such as 'cp1252' or 'utf-16'."
+
+
+def is_text(text: str) -> bool:
+    return re.search("[\udc80-\udcff]", text) is None
 
 
 def read_lines(stream: IO[str], size: int, where: str, separators: str, least_lines: int = 0) -> str:

@@ -55,7 +55,7 @@ def cut_windows(
     """Windows from the start of each stretch. `recordings` and `gaps` are the rows that start one."""
     count = len(data.numbers)
     incomplete, unlabelled = unusable(data, labels)
-    starts = cuts(count, recordings, gaps, changes(incomplete), changes(unlabelled))
+    starts = cuts(count, recordings, gaps, data.breaks, changes(incomplete), changes(unlabelled))
     lengths = np.diff(starts, append=count) * ~(incomplete[starts] | unlabelled[starts])
     amounts = np.maximum((lengths - window) // step + 1, 0)
     causes = []

@@ -1,0 +1,176 @@
+"""Captures of a serial monitor, whose lines have values in a frame of stamps, names, units and brackets.
+
+The frame that most lines share becomes a pattern. A sample that takes several lines has one for each.
+"""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from sprat.data.tables.reading.cells import COLOUR_CODE
+from sprat.data.tables.reading.dialect import LINES_SEARCHED, SEPARATORS, UNIT, Dialect, distinct_names
+from sprat.data.tables.reading.options import ReadOptions
+
+LINES_COMPARED = 48
+LONGEST_LINE = 4000
+MOST_LINES_A_SAMPLE = 12
+
+_TIME = r"(?:\d{4}[-/]\d\d[-/]\d\d[T ])?\d\d?:\d\d:\d\d(?:[.:]\d+)?"
+_WORD = r"(?:0x|[^\W\d]|°)[\w/^²°.-]*"
+_KEY = rf"""{_WORD}(?: ?[(\[][^\d()\[\]][^()\[\]]{{0,8}}[)\]])?["']? ?[:=]"""  # x:, "x": and x (g) =
+_WORDS = rf"{_WORD}(?: (?!{_KEY}){_WORD})*"
+_PREFIXES = (
+    rf"{_TIME} *-?>",  # Arduino and PlatformIO
+    rf"{_TIME}(?:,\d{{3}})?(?: -|:)?(?= +(?:[^,;\t|]*{_KEY}|-?\d+\.\d+, ?-?\d))",  # where it is no cell
+    r"\[[^\]]*\](?::|(?= *[^\s,;|]))",  # terminals and Zephyr
+    r"(?:<\w+>|[A-Z] \(\d+\))(?: [\w.-]+:)?",  # Zephyr, nRF and ESP-IDF
+    r"\d\d>",  # Segger RTT
+)
+_PREFIX = re.compile(rf"(?:\s*(?:{'|'.join(_PREFIXES)}))+")
+_WRAPPED = re.compile(r"""\s*(?:\(.*\)|\[.*\]|<.*>|\{.*\}|b['"].*['"]),?\s*""")
+_NAMED = re.compile(rf"{_KEY}\s*[(\[]?[-+]?\d")
+_COMMA_NUMBERS = re.compile(r"(?:[^\d,.]*\d+,\d+\b){2,}[^\d,.]*")
+_DIGITS = r"[-+]?(?:\d+{0}?\d*|{0}\d+)(?:[eE][-+]?\d+)?"
+_TOKEN = rf"(?P<time>{_TIME})|(?P<escape>\\[rnt]|^b(?=['\"]))|(?P<key>{_KEY})|(?P<words>{_WORDS})"
+# These are for RE2, whose \w is ASCII.
+_NAME = r"(?:0x|[\pL_°])[\pL\pN_/^°.-]*"
+_VALUES = {"time": _TIME, "words": rf"{_NAME}(?: {_NAME})*"}
+_NO_NUMBER = "|-?(?i:nan|inf|ovf|null|none)"
+
+
+class _Frame(NamedTuple):
+    pattern: str
+    """With <> in place of the name of each value's group."""
+    names: tuple[tuple[str, str], ...]
+    """For each value, the heading and the name that stand before it."""
+    stamp: str
+    """The name for the time that is the first value, if there is one."""
+
+
+def find_capture(lines: Sequence[str], options: ReadOptions) -> Dialect | None:
+    offset = options.skip or 0
+    lines = [re.sub(COLOUR_CODE, "", line[:LONGEST_LINE]) for line in lines[offset : offset + LINES_SEARCHED]]
+    filled = [line for line in lines if _payload(line)]
+    body = filled[max(len(filled) - LINES_COMPARED, len(filled) // 3) :]
+    framed = [line for line in body if _is_framed(line)]
+    if 2 * len(framed) <= len(body):
+        return None
+    decimal = options.decimal or ("," if all(_COMMA_NUMBERS.fullmatch(_payload(k)) for k in framed) else ".")
+    counts = Counter(_frame(line, decimal) for line in framed)
+    usual = {frame for frame, count in counts.items() if 3 * count >= 2 * max(counts.values())}
+    if len(usual) > MOST_LINES_A_SAMPLE or 2 * sum(counts[frame] for frame in usual) <= len(body):
+        return None
+    firsts: dict[_Frame, int] = {}
+    for index, line in enumerate(lines):
+        if len(firsts) < len(usual) and (frame := _frame(line, decimal)) in usual:
+            firsts.setdefault(frame, index)
+    frames, start = list(firsts), min(firsts.values())
+    names = _names(frames)
+    above = next((line for line in reversed(lines[:start]) if _payload(line)), "")
+    if not names or _is_table(above, lines[start]):
+        return None
+    written = _header(_payload(above))
+    if len(written) == len(names) and options.header is not False and not any(names):
+        names = written
+    stamp = [frames[0].stamp] if frames[0].stamp else []
+    names = [*stamp, *distinct_names(names)]
+    if isinstance(options.header, list) and len(options.header) in (len(names), len(names) - len(stamp)):
+        names[-len(options.header) :] = options.header
+    columns, width = distinct_names(names), len(names)
+    return Dialect("", decimal, columns, columns, offset + start, width, patterns=_patterns(frames))
+
+
+def _payload(line: str) -> str:
+    prefix = _PREFIX.match(line)
+    return line[prefix.end() if prefix else 0 :].strip()
+
+
+def _is_framed(line: str) -> bool:
+    named = _NAMED.findall(line) if ":" in line or "=" in line else ()
+    starts_named = bool(named) and not any(mark in line.partition(named[0])[0] for mark in SEPARATORS + '"')
+    return bool(starts_named or len(named) > 1 or _PREFIX.match(line) or _WRAPPED.fullmatch(line))
+
+
+def _is_table(above: str, line: str) -> bool:
+    """Whether a header divides the line as it stands, so that some cells only happen to look framed."""
+    mark = next((mark for mark in SEPARATORS if mark in above), None)
+    cells = line.split(mark)
+    is_whole = all(map(_NAMED.search, cells)) or _PREFIX.match(line) or _WRAPPED.fullmatch(line)
+    return 1 < len(_header(above)) <= len(cells) and not is_whole
+
+
+def _header(line: str) -> list[str]:
+    mark = next((mark for mark in SEPARATORS if mark in line), None)
+    names = [name.strip(" \"'#") for name in line.strip(SEPARATORS).split(mark)]
+    return names if all(name[:1].isalpha() and not _NAMED.search(name) for name in names) else []
+
+
+def _tokens(payload: str, decimal: str) -> Iterator[tuple[str, str]]:
+    """The kind and the text of each. Words are a value unless they are a unit or a heading."""
+    found = list(re.finditer(rf"{_TOKEN}|(?P<number>{_DIGITS.format(f'[{decimal}]')})|\S", payload))
+    kinds = ["", *(token.lastgroup or "mark" for token in found), ""]
+    are_pairs = len(found) > 3 and kinds[1:-1] == ["words", "number"] * (len(found) // 2)  # x 1 y 2
+    for token, before, kind, after in zip(found, kinds, kinds[1:], kinds[2:], strict=False):
+        is_attached = not payload[token.start() - 1].isspace()
+        if are_pairs and kind == "words":
+            kind = "key"
+        elif after == "key" and (kind == "key" or (kind == "words" and before != "key")):
+            kind = "heading"
+        elif kind == "words" and before == "number" and (is_attached or UNIT.fullmatch(token[0])):
+            kind = "unit"
+        yield kind, token[0]
+
+
+def _frame(line: str, decimal: str) -> _Frame:
+    payload = _payload(line)
+    pattern, stamp = _prefix_pattern(line.rstrip().removesuffix(payload))
+    values = _VALUES | {"number": _DIGITS.format(f"[{decimal}]") + _NO_NUMBER}
+    names, heading, name, before = [], "", "", ""
+    for kind, text in _tokens(payload, decimal):
+        if kind in values:
+            # A value may be missing where marks show its place.
+            pattern += rf"\s+(?P<>{values[kind]})" if before in values else rf"\s*(?P<>{values[kind]}|)"
+            is_named = kind == "number" or (heading, name) not in names  # as all three are in acc: 1, 2, 3
+            names.append((heading, name) if is_named else ("", ""))
+        else:
+            pattern += r"\s*" + re.escape(text)
+        if kind == "heading":
+            heading = text.strip("\"' :=").rpartition(" ")[2]
+        elif kind == "key":
+            name = text.strip("\"' :=")
+        before = kind
+    return _Frame(pattern, tuple(names), stamp)
+
+
+def _prefix_pattern(prefix: str) -> tuple[str, str]:
+    """Its first time, or else its first number in brackets, is the clock. Its other numbers may vary."""
+    clock = re.search(_TIME, prefix) or re.search(r"(?<=[(\[]) *\d+(\.\d+)?(?=[)\]])", prefix)
+
+    def loosely(text: str) -> str:
+        return r"\s*".join(
+            r"\d+" if word.isdigit() else re.escape(word) for word in re.findall(r"\d+|\S", text)
+        )
+
+    if clock is None:
+        return r"\s*" + loosely(prefix), ""
+    value, name = (_TIME, "time") if ":" in clock[0] else (r"[\d.]+", "time (s)" if clock[1] else "time (ms)")
+    return rf"\s*{loosely(prefix[: clock.start()])}\s*(?P<>{value})\s*{loosely(prefix[clock.end() :])}", name
+
+
+def _names(frames: list[_Frame]) -> list[str]:
+    """Headings, as in Gyro X: 1 Y: 2, count only where names would come twice without them."""
+    found = [name for frame in frames for name in frame.names]
+    is_clear = len(set(found)) == len({name for _, name in found})
+    return [name if is_clear else f"{heading} {name}".strip() for heading, name in found]
+
+
+def _patterns(frames: list[_Frame]) -> tuple[str, ...]:
+    """The group c0 is column 0, and so on. A sample has the time of its first line."""
+    numbers = itertools.count()
+    patterns = [f.pattern.replace("(?P<>", "(?:", bool(k and f.stamp)) for k, f in enumerate(frames)]
+    return tuple(
+        "^" + re.sub(r"\(\?P<>", lambda _: f"(?P<c{next(numbers)}>", pattern) + r"[\s,;]*$"
+        for pattern in patterns
+    )

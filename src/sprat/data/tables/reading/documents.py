@@ -1,0 +1,106 @@
+"""JSON and ARFF. A document becomes CSV text, and JSON lines get their columns."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO, Any
+
+from sprat.data.tables.reading.dialect import LINES_SEARCHED, Dialect, distinct_names
+from sprat.data.tables.reading.options import ReadOptions
+
+_DATE_ATTRIBUTE = re.compile(r"""^(\s*@attribute\s+(?:'[^']*'|"[^"]*"|\S+)\s+)date\b.*""", re.I)
+
+
+def record_of(line: str) -> dict[str, str] | None:
+    """The cells of a JSON object, by names such as acc.x and values.0."""
+    try:
+        value = json.loads(line)
+        return dict(_cells(value, "")) if isinstance(value, dict) else None
+    except (ValueError, RecursionError):
+        return None
+
+
+def _cells(value: Any, name: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _cells(inner, f"{name}.{key}" if name else str(key))
+    else:
+        yield name, "" if value is None else str(value)
+
+
+def find_json_lines(lines: Sequence[str], options: ReadOptions) -> Dialect | None:
+    """Its columns are the keys of these first lines."""
+    skip = options.skip or 0
+    filled = [line.lstrip() for line in lines[skip : skip + LINES_SEARCHED] if line.strip()]
+    if 2 * sum(line.startswith("{") for line in filled) <= len(filled):
+        return None
+    records = [record_of(line) for line in lines[skip:]]
+    if not (names := tuple(dict.fromkeys(name for record in records for name in record or ()))):
+        return None
+    skip += next(index for index, record in enumerate(records) if record)
+    return Dialect("", ".", distinct_names(names), names, skip, len(names), is_json=True)
+
+
+def json_text(stream: IO[str], where: str) -> str:
+    """Edge Impulse's format, a list of records, or an object of equally long columns."""
+    try:
+        document = json.loads(stream.read().removeprefix("\ufeff"))
+        match document:
+            case {
+                "payload": {"interval_ms": int() | float() as step, "sensors": [*sensors], "values": [*rows]}
+            }:
+                names = [sensor.get("name") if isinstance(sensor, dict) else sensor for sensor in sensors]
+                rows = ([k * step, *(row if isinstance(row, list) else [row])] for k, row in enumerate(rows))
+                return _as_csv(["timestamp (ms)", *names], rows)
+            case {**columns} if columns and all(isinstance(cells, list) for cells in columns.values()):
+                if len(columns) == 1:
+                    (document,) = columns.values()
+                elif len(set(map(len, columns.values()))) == 1:
+                    document = [
+                        dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
+                    ]
+            case {**fields} if (
+                len(lists := [each for each in fields.values() if isinstance(each, list)]) == 1
+            ):
+                (document,) = lists
+        if isinstance(document, list) and all(isinstance(record, dict | list) for record in document):
+            records = [dict(_cells(record, "")) for record in document]
+            names = list(dict.fromkeys(name for record in records for name in record))
+            return _as_csv(names, ([record.get(name) for name in names] for record in records))
+    except json.JSONDecodeError as error:
+        raise ValueError(f"{where}, line {error.lineno} is not JSON: {error.msg}. Mend it.") from None
+    except RecursionError:
+        raise ValueError(f"{where} is nested too deeply to be a table.") from None
+    raise ValueError(
+        f"{where} is JSON, but no table. Give a list of records, one record a line, or Edge Impulse's format."
+    )
+
+
+def arff_text(stream: IO[str], where: str) -> str:
+    import arff
+
+    def lines() -> Iterator[str]:
+        for line in stream:
+            if re.fullmatch(r"\s*@attribute\s.*\srelational\s*", line, re.I):
+                raise ValueError(f"{where} is relational ARFF, which Sprat does not read. Give its .ts form.")
+            yield _DATE_ATTRIBUTE.sub(r"\1string", line.removeprefix("\ufeff").replace("\t", " "))
+
+    decoder = arff.ArffDecoder()
+    try:
+        content = decoder.decode(lines())
+    except (arff.ArffException, OverflowError) as error:
+        raise ValueError(f"{where} cannot be read as ARFF: {str(error)[:300].rstrip('.')}.") from None
+    return _as_csv([name for name, _ in content["attributes"]], content["data"])
+
+
+def _as_csv(names: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
+    """With one line a row."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    for row in [names], rows:
+        writer.writerows(
+            [" ".join(cell.split()) if isinstance(cell, str) else cell for cell in each] for each in row
+        )
+    return text.getvalue()

@@ -1,0 +1,132 @@
+"""A text file as its dialect, and its data in passages of whole lines."""
+
+import dataclasses
+import functools
+import io
+import re
+from collections.abc import Generator, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from sprat.data.tables.reading import damage, documents, formats
+from sprat.data.tables.reading.captures import find_capture
+from sprat.data.tables.reading.dialect import SEPARATORS, Dialect, check_width, find_dialect
+from sprat.data.tables.reading.options import ReadOptions
+from sprat.data.tables.reading.sources import WORKBOOKS, Source, suffix
+from sprat.data.tables.reading.text import is_text, not_text, open_text, read_lines
+from sprat.data.tables.reading.workbook import sheet_text
+
+HEAD_CHARACTERS = 1 << 17
+HEAD_LINES = 32
+PIECE_CHARACTERS = 1 << 20
+
+_END_CHARACTERS = 1 << 13
+_FRAME_MARKS = re.compile(r"[:=>(\[{;]")
+_STARTS_CUT = " starts within a number. Mend or remove that line."
+_ENDS_CUT = " is cut short. Mend or remove that line, or end it with a line break if it is whole."
+
+
+class Passage(NamedTuple):
+    """Consecutive lines of one text file."""
+
+    layout: Dialect
+    source: int
+    first: int
+    length: int
+    content: bytes
+    faults: dict[int, str]
+    """Of its lines, from 0, that are cut."""
+    goes_on: bool
+    """Whether the file has more rows."""
+
+
+def piece_characters(layout: Dialect) -> int:
+    """Each column of a piece has a cost of its own, so wide tables get larger ones."""
+    return PIECE_CHARACTERS * min(1 + len(layout.names) // 200, 8)
+
+
+class TextReader:
+    def __init__(self, options: ReadOptions, expected: Sequence[str]) -> None:
+        self.options, self.expected = options, expected
+        self._known: dict[tuple[str, tuple[object, ...]], Dialect] = {}
+        self._converted = functools.lru_cache(1)(self._convert)  # for its head, and then for its rows
+
+    def passages(self, source: Source, index: int, is_log: bool) -> Generator[Passage, None, None]:
+        with self._open(source) as stream:
+            layout, text = self._start(source, stream)
+            line, faults = 0 if source.has_rows else layout.skip + 1, {}
+            if (
+                is_log
+                and not layout.header
+                and damage.starts_cut(text[:_END_CHARACTERS].split("\n", 30)[:-1] or [""])
+            ):
+                faults[0] = _STARTS_CUT
+            while text:
+                text = text.replace("\0", "") if "\0" in text else text  # the padding of SD cards
+                content = (text if text.endswith("\n") else text + "\n").encode(errors="surrogateescape")
+                length = int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))
+                if not text.endswith("\n") and damage.ends_cut(text, is_log):
+                    faults[length - 1] = _ENDS_CUT
+                text = read_lines(stream, piece_characters(layout), source.name, layout.separator)
+                yield Passage(layout, index, line, length, content, faults, bool(text) and not text.isspace())
+                line, faults = line + length, {}
+
+    def _open(self, source: Source) -> AbstractContextManager[IO[str]]:
+        if suffix(source.content) in WORKBOOKS or source.has_rows:
+            return io.StringIO(self._converted(source.content))
+        return open_text(source.content, self.options)
+
+    def _convert(self, path: Path) -> str:
+        if suffix(path) in WORKBOOKS:
+            return sheet_text(path, self.options.sheet)
+        with open_text(path, self.options, "strict") as stream:
+            return (documents.arff_text if suffix(path) == ".arff" else documents.json_text)(
+                stream, str(path)
+            )
+
+    def _start(self, source: Source, stream: IO[str]) -> tuple[Dialect, str]:
+        """The dialect, and the first lines of data."""
+        least = (self.options.skip or 0) + HEAD_LINES
+        separators = self.options.separator or SEPARATORS
+        text = read_lines(stream, HEAD_CHARACTERS, source.name, separators, least).removeprefix("\ufeff")
+        for (above, shape), layout in self._known.items():  # files from one logger start alike
+            if text.startswith(above) and _shape(text, len(above), layout) == shape:
+                return layout, text[len(above) :]
+        formats.check_text(text, source.name, self.options)
+        text = text.replace("\0", "")
+        lines = text.split("\n")
+        layout = self._dialect(source, lines)
+        check_width(layout.width, source.name)
+        if not is_text("".join(layout.names)):
+            raise ValueError(source.name + not_text(self.options.encoding))
+        above = "".join(line + "\n" for line in lines[: layout.skip])
+        shape = _shape(text, len(above), layout)
+        if layout.separator and (layout.header or shape[0]) and len(self._known) < 16:
+            self._known[above, shape] = layout
+        return layout, text[len(above) :]
+
+    def _dialect(self, source: Source, lines: list[str]) -> Dialect:
+        options = self.options
+        if source.has_rows:
+            header = options.header if isinstance(options.header, list) else True
+            options = ReadOptions(
+                separator=",", decimal=options.decimal, header=header, skip=int(header is not True)
+            )
+        elif suffix(source.content) in WORKBOOKS:
+            options = dataclasses.replace(options, separator=",")
+        elif found := documents.find_json_lines(lines, options) or (
+            not options.separator and find_capture(lines, options)
+        ):
+            return found
+        return find_dialect(lines, options, self.expected, source.name)
+
+
+def _shape(text: str, start: int, layout: Dialect) -> tuple[object, ...]:
+    """Whether the line begins with a number, its separators, and the marks that a capture would have."""
+    end = text.find("\n", start)
+    line = text[start : end if end >= 0 else None].strip(' "')
+    separators = 0 if layout.separator == " " else line.count(layout.separator)
+    return line.lstrip("+-")[:1].isdigit(), separators, bool(line), frozenset(_FRAME_MARKS.findall(line))

@@ -1,0 +1,48 @@
+"""A clock's columns as seconds."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sprat.arrays import Array
+from sprat.data.tables.reading import arrow
+from sprat.data.tables.reading.clock import DATE_FILLERS, Clock
+from sprat.data.tables.reading.grid import Grid, plain_numbers, seconds
+
+_SPACE = arrow.from_texts([" "])[0]
+
+
+def read_times(clock: Clock, grid: Grid, positions: dict[str, int]) -> Array:
+    """(rows, readings), in seconds if the unit is known, and NaN where a time cannot be read."""
+    columns = [positions[name] for name in clock.columns]
+    if clock.formats is None or not len(grid):
+        times = grid.numbers(columns[:1] * clock.readings)
+        return np.where(np.isinf(times), np.nan, times * (clock.seconds or 1))
+    if len(columns) == 1 and (moments := grid.moments(columns[0])) is not None:
+        return np.repeat(moments[:, None], clock.readings, 1)
+    cells = pc.binary_join_element_wise(*(pc.utf8_trim_whitespace(grid.strings(k)) for k in columns), _SPACE)
+    codes, distinct = arrow.to_codes(cells)
+    found = pc.extract_regex(distinct, clock.pattern)
+    parts = {field.name: arrow.filled(part) for field, part in zip(found.type, found.flatten(), strict=True)}
+    of_day = np.where(arrow.to_mask(found.is_valid()), _time_of_day(parts), np.nan)
+    days = [_days(parts["date"], form) for form in clock.formats] or [0.0]
+    return np.column_stack([day + of_day for day in days])[codes]
+
+
+def _days(dates: pa.Array, form: str) -> Array:
+    codes, distinct = arrow.to_codes(dates)
+    plain = pc.replace_substring_regex(distinct, DATE_FILLERS, " ")
+    return seconds(pc.strptime(plain, form, "s", error_is_null=True)).take(codes)
+
+
+def _time_of_day(parts: dict[str, pa.Array]) -> Array:
+    """In UTC. A time without an offset is taken as UTC, whatever zone this computer is in."""
+
+    def part(name: str) -> Array:
+        return np.nan_to_num(plain_numbers(parts[name], ".")) if name in parts else np.zeros(1)
+
+    is_am, is_pm = (arrow.matches(parts["half"], half) for half in ("^[Aa]", "^[Pp]"))
+    hours = np.where(is_am | is_pm, part("hours") % 12 + 12 * is_pm, part("hours"))
+    fraction = part("fraction") / 10.0 ** np.from_dlpack(pc.binary_length(parts["fraction"]))
+    offset = 60 * part("east") + np.copysign(part("east_minutes"), part("east"))
+    return np.asarray(3600 * hours + 60 * (part("minutes") - offset) + part("seconds") + fraction)
