@@ -54,7 +54,7 @@ def has_same_columns(model: Any, data: Any) -> bool:
     schema: Any = model.metadata.get("data")
     known = schema.get("columns") if _inputs_of(schema) else model.metadata.get("columns")
     own = column_names(data[0]) if is_pair(data) else (_schema_of(data) or {}).get("columns")
-    return bool(known and own) and set(own or ()) in (set(known), set(_inputs_of(schema) or ()))
+    return bool(own) and set(own or ()) in (set(known or ()), set(_inputs_of(schema) or ()))
 
 
 def _needs_encoding(schema: Any) -> bool:

@@ -82,7 +82,7 @@ def test_patch_records_train_a_transformer(cli, tmp_path):
     cli("pack", "d", "--size", 8, "--patch", 4, "--out", "records")
     facts = cli("train", "records", *QUICK).json
     assert (facts["accuracy"], facts["recipe"]["model"]) == (1, "vit")
-    assert cli("eval", "m.safetensors", "records", "--json").json["n_test"] == 20
+    assert cli("eval", "m.safetensors", "records", "--json").json["n_test"] == 4
 
 
 @pytest.mark.parametrize(

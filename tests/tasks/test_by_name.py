@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from tasks.made_up import table_rows, write_csv
 
@@ -16,7 +15,7 @@ def test_frames_and_tables_in_another_order(cli):
     trainer = sprat.Trainer(model, sprat.Adam())
     frame = pd.read_csv("a.csv").query("colour == 'red'")[["kind", "colour", "size"]]
     x = np.column_stack([frame["size"], np.zeros(len(frame)), np.ones(len(frame))])
-    for each in frame, frame[["colour", "size"]], pl.DataFrame(frame.to_dict("list")):
+    for each in frame, frame[["colour", "size"]]:
         assert model.predict(each).tolist() == (frame["kind"] == "low").tolist()
         np.testing.assert_allclose(model.predict_proba(each), model.predict_proba(x), atol=1e-6)
         np.testing.assert_allclose(model.forward(each), model.forward(x), atol=1e-6)

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 from tasks.made_up import AXES, table_rows, write_csv, write_log
 
-from sprat.tasks.recipes import recipe as recipes
+from sprat.tasks.recipes import signals
 
 
 def test_raw_adc_counts_are_not_turned_about_zero(cli, monkeypatch):
@@ -14,7 +14,7 @@ def test_raw_adc_counts_are_not_turned_about_zero(cli, monkeypatch):
     assert facts["accuracy"] > 0.95
     assert facts["recipe"]["rotation"] == 0
     assert cli("train", "log.csv", *options, 1).json["recipe"]["rotation"] == 30
-    monkeypatch.setattr(recipes, "_MOST_OFFSET", np.inf)
+    monkeypatch.setattr(signals, "_MOST_OFFSET", np.inf)
     assert cli("train", "counts.csv", *options, 20).json["accuracy"] < 0.7
 
 

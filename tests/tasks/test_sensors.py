@@ -35,7 +35,7 @@ def test_a_log_is_split_by_subject_and_read_again_by_name(cli):
     model = sprat.load("m.safetensors")
     assert model.classes[model.predict(frame[AXES].to_numpy()[None, :16])[0]] == "slow"
 
-    faster = write_log("faster.csv", [9], hertz=100)
+    faster = write_log("faster.csv", [9], seed=2, hertz=100)
     assert "--rate-tolerance" in cli("eval", "m.safetensors", faster, fails=True)
     assert cli("eval", "m.safetensors", faster, "--rate-tolerance", 2, "--json").json["n_test"] == 38
 
@@ -49,7 +49,7 @@ def test_no_row_is_on_both_sides_of_any_split(tmp_path):
         {(file, line + k) for file, line in part.origins() for k in range(16)}
         for part in (*parts.for_choosing(0), parts.test)
     )
-    assert parts.rule.startswith("by time")
+    assert parts.split.rule.startswith("by time")
     assert train and val and test
     assert not (train & val or train & test or val & test)
 
@@ -75,7 +75,7 @@ def test_labels_shuffled_by_recording_score_at_chance(cli):
         rows = random.normal(0, 0.01, (48, 3)) + random.normal(0, 1, 3)
         write_csv(f"d/{'ab'[k % 2]}.{k}.csv", ["a", "b", "c"], rows.tolist())
     facts = cli("train", "d", "--window", 16, "--epochs", 60, "--out", "m.safetensors", "--json").json
-    assert cli("eval", "m.safetensors", "d", "--json").json["accuracy"] > 0.75
+    assert cli("eval", "m.safetensors", "d", "--all", "--json").json["accuracy"] > 0.75
     assert facts["accuracy"] < 0.7
 
 

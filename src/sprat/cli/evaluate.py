@@ -1,20 +1,26 @@
 """`sprat eval`."""
 
-import json
+from typing import Annotated
 
 from sprat.cli.options import AsJson, Data, ModelFile
-from sprat.cli.printing import say_notes, score_text
+from sprat.cli.printing import as_object, say_notes, score_text
+from sprat.cli.signatures import Option
 from sprat.nn.model_file import load
-from sprat.tasks.recipes.fitting import score
-from sprat.tasks.report.scores import scores
+from sprat.tasks import evaluating
 from sprat.tasks.sources.options import FileOptions
-from sprat.tasks.sources.reread import read_for
 
 
-def evaluate(model: ModelFile, data: Data, *, as_json: AsJson = False, options: FileOptions) -> None:
-    """Score a model on labelled data. Of data with a test part, that part is used."""
-    loaded = load(model)
-    dataset = read_for(loaded, data, labels=True, part="test", **options.given())
-    say_notes(dataset)
-    facts = scores(score(loaded, dataset))
-    print(json.dumps(facts) if as_json else score_text(facts))
+def evaluate(
+    model: ModelFile,
+    data: Data,
+    *,
+    everything: Annotated[
+        bool, Option("--all", help="Also score samples that the model was trained on.")
+    ] = False,
+    as_json: AsJson = False,
+    options: FileOptions,
+) -> None:
+    """Score a model on labelled data. Of its own training data, only what was held out counts."""
+    facts = evaluating.evaluate(load(model), data, everything=everything, **options.given())
+    say_notes(facts["notes"])
+    print(as_object(facts) if as_json else score_text(facts))

@@ -22,6 +22,10 @@ AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 _FLAGS: dict[str, tuple[Any, str]] = {
     "label": (str, "The column to predict, by name or by number from 0. -1 is the last."),
     "group": (str, "The column, such as a subject, whose values stay on one side of the split."),
+    "split": (
+        click.Choice(["group", "time", "random"]),
+        "How to hold out the test part. By default the strictest that the data calls for.",
+    ),
     "columns": (str, "The input columns, as A,B,C."),
     "categories": (str, "Columns of numbers that are codes and not quantities, as A,B."),
     "task": (str, "classes or values, where the label could be either."),
@@ -38,11 +42,21 @@ _FLAGS: dict[str, tuple[Any, str]] = {
     "missing": (str, "Further words or numbers that stand for no value, as A,B."),
     "sheet": (str, "The sheet of a workbook."),
     "bad_lines": (str, "skip or stop at a damaged line. By default only a log may lack 1% of its lines."),
+    "pattern": (str, "How paths under DATA name classes, groups and parts, as {label}_{group}_{take}.csv."),
+    "channels": (int, "Each row is one whole window of so many interleaved channels."),
+    "channels_first": (bool, "Whether arrays are (samples, channels, time) or (samples, time, channels)."),
     "rate_tolerance": (float, "The fraction by which sample rates may differ. 0.05 by default."),
 }
 _OF_FILES = {field.name for field in fields(FileOptions)} | {"names"}
+_SWITCHES = {"header": "--header/--no-header", "channels_first": "--channels-first/--channels-last"}
 _LISTS = "columns", "categories", "names", "missing"
-_PHRASES = {"header=True": "--header", "header=False": "--no-header", "header=[...]": "--names A,B,C"}
+_PHRASES = {
+    "channels_first=True": "--channels-first",
+    "channels_first=False": "--channels-last",
+    "header=True": "--header",
+    "header=False": "--no-header",
+    "header=[...]": "--names A,B,C",
+}
 _KEYWORD = re.compile(
     rf"(?<![\w'\"-])({'|'.join([*_FLAGS, 'model', 'test'])})=(?:\[([^\]]*)\]|('[^' ]*'|\w+))?"
 )
@@ -67,7 +81,7 @@ def as_command(name: str, function: Callable[..., None]) -> click.Command:
 
 def _shared(name: str) -> Shared:
     kind, text = _FLAGS[name]
-    flag = f"--{name}/--no-{name}" if kind is bool else f"--{name.replace('_', '-')}"
+    flag = _SWITCHES.get(name, f"--{name.replace('_', '-')}")
     return Shared(
         flag, "How files are written" if name in _OF_FILES else "The data", type=kind, default=None, help=text
     )

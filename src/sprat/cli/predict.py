@@ -13,5 +13,5 @@ def predict(model: ModelFile, data: Data, *, options: FileOptions) -> None:
     """Print a model's predictions as CSV: one for each row, window or image."""
     loaded = load(model)
     dataset = read_inputs(loaded, data, **options.given())
-    say_notes(dataset)
+    say_notes(getattr(dataset, "notes", []))
     write_predictions(loaded, dataset, sys.stdout)

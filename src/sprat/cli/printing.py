@@ -6,9 +6,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from sprat.cli.options import as_flags
-from sprat.tasks.report.scores import class_rows
+from sprat.tasks.report.scores import class_rows, figures
 
 _MOST_LISTED = 40
+_OTHER_SPLITS = {"random": "--split group or time"} | dict.fromkeys(
+    ("group", "recording", "time"), "--split random"
+)
 _NOUNS = {"table": "rows", "recordings": "windows", "images": "images"}
 
 
@@ -21,8 +24,8 @@ def say(text: str) -> None:
     print(plain(text), file=sys.stderr)
 
 
-def say_notes(dataset: object) -> None:
-    for line in _note_lines(getattr(dataset, "notes", [])):
+def say_notes(notes: Iterable[str]) -> None:
+    for line in _note_lines(notes):
         say(line)
 
 
@@ -55,6 +58,8 @@ def data_text(facts: dict[str, Any]) -> str:
     split = (
         facts["split"] and f"{facts['split']} ({_listed([f'{n:,} {p}' for p, n in facts['parts'].items()])})"
     )
+    if other := _OTHER_SPLITS.get(facts["split_kind"]):
+        split += f". {other} overrides it"
     entries = {
         "Columns": _listed(facts["columns"]),
         "Left out": _listed(left_out),
@@ -69,10 +74,12 @@ def data_text(facts: dict[str, Any]) -> str:
 
 
 def score_text(facts: dict[str, Any]) -> str:
-    samples = f"on {facts['n_test']:,} test samples"
-    if "r2" in facts:
-        return f"R2 {facts['r2']:.3f} {samples} (RMSE {facts['rmse']:.4g}, mean error {facts['mae']:.4g})"
-    rows = class_rows(facts["per_class"])
-    commonest = max(figures["support"] for figures in facts["per_class"].values()) / facts["n_test"]
-    verdict = f"Accuracy {facts['accuracy']:.2%} {samples} (the commonest class alone: {commonest:.1%})"
-    return "\n".join([*text_table(["Class", "precision", "recall", "F1", "samples"], rows), verdict])
+    main, *others = (f"{title} {figure}" for title, figure in figures(facts).items())
+    verdict, table = f"{main} on {facts['n_test']:,} test samples", []
+    if "per_class" in facts:
+        table = text_table(["Class", "precision", "recall", "F1", "samples"], class_rows(facts["per_class"]))
+        commonest = max(own["support"] for own in facts["per_class"].values()) / facts["n_test"]
+        verdict += f" (the commonest class alone: {commonest:.1%})"
+    if facts["interval"] and (count := facts["n_groups"]):
+        others[0] += f" from {count:,} group{'s' * (count > 1)} of samples"
+    return "\n".join([*table, verdict, ", ".join(others)])

@@ -70,7 +70,7 @@ def search(
     journal = target.parent / f"{target.stem}.search.jsonl"
     check_outputs(target, journal, [data, test])
     parts = read_and_split(data, options, test, seed)
-    say(data_text(inspecting.describe(parts.schema, parts.named(), parts.rule, parts.notes)))
+    say(data_text(inspecting.describe(parts.schema, parts.named(), parts.split, parts.notes)))
     with redirect_stdout(sys.stderr):  # Ray prints the loss of a node
         found = searching.search(
             parts,

@@ -1,10 +1,10 @@
-"""`sprat train` and `sprat inspect`."""
+"""`sprat train`."""
 
 from pathlib import Path
 from typing import Annotated
 
 from sprat.cli.options import DATA_HELP, AsJson, Seed, Test
-from sprat.cli.printing import as_object, data_text, plain, say, score_text
+from sprat.cli.printing import as_object, data_text, plain, say, say_notes, score_text
 from sprat.cli.signatures import Option
 from sprat.tasks import inspecting, training
 from sprat.tasks.report.outputs import check_outputs, write_outputs
@@ -34,10 +34,11 @@ def train(
     if data is None:
         say("Using the bundled sample: BasicMotions, from a smart watch. Give DATA to train on your own.")
     parts = read_and_split(data or SAMPLE, options, test, seed)
-    say(data_text(inspecting.describe(parts.schema, parts.named(), parts.rule, parts.notes)))
+    say(data_text(inspecting.describe(parts.schema, parts.named(), parts.split, parts.notes)))
     result = training.train(parts, model=model, epochs=epochs, seed=seed, say=say)
     out = write_outputs(result, out, report, data.resolve().name if data else "BasicMotions")
     facts = result.facts()
+    say_notes(result.verdict.notes)
     print(as_object(facts | {"model": str(out)}) if as_json else score_text(facts))
     saved = f"Saved {out} ({facts['parameters']:,} parameters, {facts['bytes'] / 1000:,.1f} kB as float32)"
     (say if as_json else print)(plain(saved + (f" and {report}" if report else "")))

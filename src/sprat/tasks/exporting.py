@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from sprat.nn import Sequential
 from sprat.nn.model_file import load
 from sprat.tasks.recipes.input_notes import describe_input
-from sprat.tasks.sources.options import FileOptions
+from sprat.tasks.sources.options import OTHER_FORMATS, FileOptions
 
 if TYPE_CHECKING:
     from sprat.export.c.files import CExport
@@ -18,6 +18,8 @@ def write_onnx(model: Path, out: Path, name: str | None) -> Path:
 
     loaded = _loaded(model)
     out = out / f"{name or model.stem}.onnx" if out.is_dir() else out
+    if out.suffix.lower() in OTHER_FORMATS | {".c", ".h"}:
+        raise ValueError(f"{out} would hold ONNX under the name of another format. Give --out NAME.onnx.")
     if out.exists() and out.samefile(model):
         raise ValueError(f"{out} is the model itself. Choose another --out.")
     export_onnx(loaded, out)
@@ -37,6 +39,11 @@ def write_c(
     """The files' path without its ending, and the report. With `last`, only so many layers learn."""
     from sprat.export.c.files import export_c
 
+    if not out.is_dir() and out.suffix not in (".c", ".h") and is_format(out.suffix):
+        raise ValueError(
+            f"Sprat writes no {out.suffix} files. Give --out a folder or NAME.c for C, or NAME.onnx. "
+            f"If {out} is to be a folder of C, make it first."
+        )
     loaded, data = _loaded(model), None
     for layer in [layer for layer in loaded if layer.collect_params()][:-last] if last else ():
         layer.trainable = False
@@ -62,6 +69,11 @@ def _loaded(path: Path) -> Sequential:
 
         model.metadata["input"] = describe_input(schema_of(model))
     return model
+
+
+def is_format(suffix: str) -> bool:
+    """Unlike the end of a folder's name such as net-1.2 or net.v2."""
+    return bool(re.fullmatch(r"\.(?!v\d+$)[a-z]\w*", suffix.lower()))
 
 
 def _c_name(stem: str) -> str:

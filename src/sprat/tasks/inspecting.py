@@ -6,12 +6,15 @@ from typing import Any
 from sprat.data import Dataset
 from sprat.data.tables import Samples, Schema
 from sprat.tasks.portions import class_counts
+from sprat.tasks.sources.apart import Split
 from sprat.tasks.sources.formats import read_data
 from sprat.tasks.sources.options import DataOptions
 from sprat.tasks.sources.parts import split_reading
 
 
-def describe(schema: Schema, parts: dict[str, Dataset], rule: str | None, notes: list[str]) -> dict[str, Any]:
+def describe(
+    schema: Schema, parts: dict[str, Dataset], split: Split | None, notes: list[str]
+) -> dict[str, Any]:
     counted = {name: part for name, part in parts.items() if schema["classes"] and part.classes}
     return {
         "kind": schema["kind"],
@@ -23,7 +26,7 @@ def describe(schema: Schema, parts: dict[str, Dataset], rule: str | None, notes:
         "task": schema["task"],
         "classes": schema["classes"],
         "sample_rate": schema.get("sample_rate"),
-        "split": rule,
+        **(split.facts() if split else dict.fromkeys(("split", "split_kind", "group"))),
         "parts": {name: len(part) for name, part in parts.items()},
         "class_counts": {name: class_counts(part).tolist() for name, part in counted.items()},
         "notes": notes,
@@ -42,4 +45,4 @@ def inspect(path: Path, options: DataOptions, test: Path | None = None, seed: in
             raise
         return describe(schema, {"all": whole}, None, [*reading.notes, str(error)])
     count = sum(map(len, reading.parts.values()))  # with the windows in the gaps of a split by time
-    return describe(schema, parts.named(), parts.rule, parts.notes) | {"n_samples": count}
+    return describe(schema, parts.named(), parts.split, parts.notes) | {"n_samples": count}

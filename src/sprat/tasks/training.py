@@ -6,11 +6,14 @@ from typing import Any
 
 from sprat.nn import Sequential
 from sprat.nn.summary import count_parameters
+from sprat.tasks.evaluating import Verdict, judge
 from sprat.tasks.recipes.fitting import fit, score
-from sprat.tasks.recipes.recipe import Recipe, candidates, suited
+from sprat.tasks.recipes.kinds import candidates
+from sprat.tasks.recipes.recipe import Recipe
 from sprat.tasks.recipes.scaling import fit_scaling
-from sprat.tasks.report.scores import scores
+from sprat.tasks.recipes.signals import suited
 from sprat.tasks.sources.parts import Parts
+from sprat.tasks.sources.seen import record_of
 from sprat.train.evaluation import Evaluation
 from sprat.train.history import History
 
@@ -25,21 +28,25 @@ class Result:
     recipe: Recipe
     parts: Parts
     history: History
-    evaluation: Evaluation
+    verdict: Verdict
     trial: History | None
     """The curves of the chosen recipe on validation data, if there was a choice."""
 
+    @property
+    def evaluation(self) -> Evaluation:
+        return self.verdict.evaluation
+
     def facts(self) -> dict[str, Any]:
         parameters, size = count_parameters(self.model)
-        return scores(self.evaluation) | {
+        return self.verdict.facts | {
             "n_train": len(self.parts.train),
-            "split": self.parts.rule,
+            **self.parts.split.facts(),
             "columns": self.parts.schema.get("columns", []),
             "left_out": self.parts.schema.get("left_out", {}),
             "recipe": self.model.metadata["recipe"],
             "parameters": parameters,
             "bytes": size,
-            "notes": self.parts.notes,
+            "notes": self.parts.notes + self.verdict.notes,
         }
 
 
@@ -60,7 +67,8 @@ def train(
     if say:
         say(f"Training {recipe}")
     trained, history = fit(recipe, parts.train, parts.schema, val=parts.val, seed=seed, progress=bool(say))
-    return Result(trained, recipe, parts, history, score(trained, parts.test), trial)
+    trained.metadata["seen"] = record_of(parts.train, parts.test, parts.schema)
+    return Result(trained, recipe, parts, history, judge(trained, parts.test, parts.blocks()), trial)
 
 
 def _choose(

@@ -13,9 +13,10 @@ from sprat.randomness import Stream, derive
 from sprat.samples import storage_of
 from sprat.tasks.portions import portion, portion_count, runs
 from sprat.tasks.recipes.input_notes import describe_input
-from sprat.tasks.recipes.nets import build
-from sprat.tasks.recipes.recipe import Recipe, suited
-from sprat.tasks.recipes.scaling import Spread, fit_scaling, spread_of, with_room_to_turn
+from sprat.tasks.recipes.kinds import build
+from sprat.tasks.recipes.recipe import Recipe
+from sprat.tasks.recipes.scaling import TAIL, Spread, fit_scaling, spread_of, without_codes
+from sprat.tasks.recipes.signals import suited, with_room_to_turn
 from sprat.train.evaluation import Evaluation
 from sprat.train.history import History
 from sprat.train.optimizers import Adam, AdamW
@@ -38,6 +39,8 @@ def fit(
     progress: bool = False,
 ) -> tuple[Sequential, History]:
     """A model that holds all it needs to read raw data. `val` only adds to the history."""
+    if not schema["classes"] and (found := without_codes(train)):
+        train = Subset(train, found[0])
     shape, classes, count = tuple(schema["sample_shape"]), schema["classes"], portion_count(train)
     scale = None if classes else _target_scale(portion(train, 0, count))
     scaling = fit_scaling(train, schema)
@@ -113,7 +116,7 @@ def _target_scale(train: Dataset) -> Spread:
     y = storage.fields[1].take(storage.locate(slice(None))).reshape(len(train), -1).astype(np.float64)
     if not np.isfinite(y).all():
         raise ValueError("The targets hold NaN or an infinite value. Drop those samples first.")
-    scale = spread_of(y[:, None])
+    scale = spread_of(y[:, None], codes=max(TAIL, 2 / len(y)))
     return scale._replace(std=np.where(scale.high > scale.low, scale.std, 1))
 
 

@@ -14,7 +14,7 @@ from sprat.tasks.portions import portion, runs
 TAIL = 0.01
 _VALUES_FOR_SCALING = 1 << 21
 _REACH = 3  # times as far from the median as all but the tail of the samples
-_GAP, _MOST_CODES = 10, 4
+_GAP, _MOST_CODES, _CODES = 10, 4, 0.25
 _MARGIN = 0.5  # of the range, on each side, which new data may use
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -28,16 +28,17 @@ class Spread(NamedTuple):
     high: Array
 
 
-def spread_of(x: Array, tail: float = TAIL) -> Spread:
+def spread_of(x: Array, tail: float = TAIL, codes: float = _CODES) -> Spread:
     """Of `[sample, position, channel]`, without the values that are far out.
 
     Far is judged by each sample's peak, so spikes that many samples have are signal, and by the values
-    that differ from the median, so the ones of a sparse flag are too.
+    that differ from the median, so the ones of a sparse flag are too. Up to the share `codes`
+    of those may be error codes.
     """
     values = np.moveaxis(x, -1, 0).astype(np.float64, order="C").reshape(x.shape[-1], -1)
     values[~np.isfinite(values)] = 0  # training names the sample
     distances = distances_from_median(values)
-    limit = short_of_codes(distances)
+    limit = short_of_codes(distances, _GAP, codes)
     peaks = np.sort((distances * (distances <= limit)).reshape(len(values), len(x), -1).max(2))
     beyond = (np.count_nonzero(peaks, 1, keepdims=True) * tail).astype(np.int64)
     usual = distances <= np.minimum(limit, _REACH * np.take_along_axis(peaks, len(x) - 1 - beyond, 1))
@@ -56,16 +57,38 @@ def distances_from_median(values: Array) -> Array:
     return np.asarray(abs(values - some[:, some.shape[1] // 2, None]))
 
 
-def short_of_codes(distances: Array, gap: float = _GAP) -> Array:
+def short_of_codes(distances: Array, gap: float, share: float) -> Array:
     """For each row, its greatest distance but for a few values far past all others, as error codes are."""
     limit = top = distances.max(1, keepdims=True)
-    most = np.count_nonzero(distances, 1, keepdims=True) / 4
+    most = np.count_nonzero(distances, 1, keepdims=True) * share
     for _ in range(_MOST_CODES):
         nearer = distances < top
         below = (distances * nearer).max(1, keepdims=True)
         count = distances.shape[1] - np.count_nonzero(nearer, 1, keepdims=True)
         limit, top = np.where((top > gap * below) & (count <= most), below, limit), below
     return np.asarray(limit)
+
+
+def without_codes(dataset: Dataset) -> tuple[Array, float] | None:
+    """If some targets are error codes, the samples without any, and the first code.
+
+    Leaving out a true extreme would flatter a score, so a code must also look like one: 9999, or 65535.
+    """
+    storages = filter(None, (run.storage() for run in runs(dataset)))
+    y = np.concatenate(
+        [np.empty(0, np.float32), *(s.fields[1].take(s.locate(slice(None))).ravel() for s in storages)]
+    )
+    sizes = [
+        *(10.0**k - 1 for k in range(2, 11)),
+        *(2.0**k - less for k in (8, 15, 16, 31, 32) for less in (0, 1)),
+    ]
+    suspects = np.isin(np.trunc(abs(y)), np.array(sizes, y.dtype)) | ((abs(y) > 1e30) & np.isfinite(y))
+    if not suspects.any() or not np.isfinite(y).all():
+        return None
+    distances = distances_from_median(y.reshape(len(dataset), -1).T.astype(np.float64))
+    suspects &= (distances > short_of_codes(distances, _GAP, _CODES)).T.ravel()
+    kept = np.flatnonzero(~suspects.reshape(len(dataset), -1).any(1))
+    return (kept, float(y[suspects][0])) if 0 < len(kept) < len(dataset) else None
 
 
 def fit_scaling(train: Dataset, schema: Schema, tail: float = TAIL) -> nn.Standardize:
@@ -102,12 +125,3 @@ def _extremes(dataset: Dataset, channels: Array, width: int) -> tuple[Array, Arr
             ends += values.min(0), values.max(0)
     found = np.nan_to_num(np.array(ends, np.float32))
     return found.min(0), found.max(0)
-
-
-def with_room_to_turn(scaling: nn.Standardize, degrees: float) -> nn.Standardize:
-    """Turning a sensor moves a share of what each axis reads to the others."""
-    assert scaling.low is not None and scaling.high is not None
-    low, high = scaling.low.astype(np.float64), scaling.high.astype(np.float64)
-    radius = np.linalg.norm(np.maximum(abs(low), abs(high)).reshape(-1, 3), axis=1).repeat(3)
-    room = np.where(high > low, radius * math.sin(math.radians(min(degrees, 90))), 0)
-    return nn.Standardize(scaling.mean, scaling.std, low=low - room, high=high + room)

@@ -6,11 +6,17 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from sprat.files import replacing
+from sprat.tasks.sources.options import OTHER_FORMATS
 from sprat.tasks.training import Result
 
 
 def check_outputs(out: Path | None, report: Path | None, inputs: list[Path | None]) -> None:
     """Find before training what would fail, or do harm, after it."""
+    if out and out.suffix.lower() in OTHER_FORMATS | {".onnx", ".c", ".h"}:
+        raise ValueError(
+            f"Training writes no {out.suffix} file. Give --out NAME.safetensors, of which sprat "
+            "export makes C or ONNX."
+        )
     taken = {path.resolve() for path in inputs if path}
     for path in filter(None, [out or free_name(), report]):
         target = path.resolve()

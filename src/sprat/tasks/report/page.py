@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from sprat.data.tables import Schema
 from sprat.nn.summary import summarise
 from sprat.tasks.predicting import places
 from sprat.tasks.report import drawing
-from sprat.tasks.report.scores import class_rows
+from sprat.tasks.report.scores import class_rows, figures
 from sprat.tasks.training import Result
 from sprat.train.evaluation import Evaluation
 
@@ -44,6 +45,8 @@ def render(result: Result, title: str) -> str:
         sections["Predicted against true"] = drawing.scatter(evaluation.targets, evaluation.predictions)
     else:
         sections |= {"Confusion matrix": _confusion(evaluation), "Classes": _per_class(evaluation)}
+    if result.verdict.facts["per_group"]:
+        sections["Held-out groups"] = _per_group(result.verdict.facts)
     sections["Worst mistakes"] = _mistakes(result)
     sections["Model"] = f"<pre>{_text(summarise(list(model), model.input_shape))}</pre>"
     body = "\n".join(f"<h2>{heading}</h2>\n{content}" for heading, content in sections.items())
@@ -62,10 +65,7 @@ def render(result: Result, title: str) -> str:
 
 def _headline(result: Result) -> str:
     facts = result.facts()
-    if "r2" in facts:
-        tiles = {"R² on the test part": f"{facts['r2']:.3f}", "RMSE": f"{facts['rmse']:.4g}"}
-    else:
-        tiles = {"accuracy on the test part": f"{facts['accuracy']:.1%}"}
+    tiles = figures(facts)
     tiles |= {"test samples": f"{facts['n_test']:,}", "parameters": f"{facts['parameters']:,}"}
     tiles["as float32"] = f"{facts['bytes'] / 1000:,.1f} kB"
     return f'<div class="tiles">{"".join(f"<div><b>{v}</b>{name}</div>" for name, v in tiles.items())}</div>'
@@ -76,30 +76,28 @@ def _data(result: Result) -> str:
     sizes = ", ".join(f"{len(part):,} {name}" for name, part in parts.named().items())
     rows = [
         ("Samples", f"{sizes}, of shape {tuple(schema['sample_shape'])}"),
-        ("Split", parts.rule),
+        ("Split", parts.split.rule),
         ("Label", schema.get("label")),
         ("Columns", ", ".join(schema.get("columns", []))),
         ("Left out", ", ".join(f"{name} ({why})" for name, why in schema.get("left_out", {}).items())),
         ("Recipe", result.recipe),
-        *(("Note", note) for note in parts.notes),
+        *(("Note", note) for note in parts.notes + result.verdict.notes),
     ]
     return _table([], [row for row in rows if row[1]], "facts")
 
 
 def _curves(result: Result) -> str:
     history, trial = result.history, result.trial
-    figures = [drawing.curves("Loss", {"training": history.loss, "validation": history.val_loss})]
+    plots = [drawing.curves("Loss", {"training": history.loss, "validation": history.val_loss})]
     watched, suffix = (
         (history, "") if history.val_loss or trial is None else (trial, " in the recipe's trial")
     )
     if watched is trial:
-        figures.append(
-            drawing.curves(f"Loss{suffix}", {"training": trial.loss, "validation": trial.val_loss})
-        )
+        plots.append(drawing.curves(f"Loss{suffix}", {"training": trial.loss, "validation": trial.val_loss}))
     if watched.val_accuracy:
         percent = [100 * value for value in watched.val_accuracy]
-        figures.append(drawing.curves(f"Accuracy{suffix}, %", {"validation": percent}))
-    return f'<div class="figures">{"".join(figures)}</div>'
+        plots.append(drawing.curves(f"Accuracy{suffix}, %", {"validation": percent}))
+    return f'<div class="figures">{"".join(plots)}</div>'
 
 
 def _confusion(evaluation: Evaluation) -> str:
@@ -128,6 +126,15 @@ def _per_class(evaluation: Evaluation) -> str:
     return _table(["Class", "Precision", "Recall", "F1", "Test samples"], class_rows(evaluation.per_class))
 
 
+def _per_group(facts: dict[str, Any]) -> str:
+    """The worst first."""
+    title, name, form = ("RMSE", "rmse", ".4g") if "r2" in facts else ("Accuracy", "accuracy", ".1%")
+    ranked = sorted(facts["per_group"].items(), key=lambda item: item[1][name], reverse="r2" in facts)
+    rows = [(group, f"{own[name]:{form}}", f"{own['support']:,}") for group, own in ranked]
+    some: str = f"<p>{len(rows):,} of {facts['n_groups']:,} are shown.</p>" * (len(rows) < facts["n_groups"])
+    return some + _table(["Group", title, "Test samples"], rows)
+
+
 def _worst(result: Result) -> tuple[Array, list[str]]:
     """The test samples with the largest or the most confident errors, and a caption for each."""
     evaluation, classes = result.evaluation, result.evaluation.classes
@@ -142,7 +149,7 @@ def _worst(result: Result) -> tuple[Array, list[str]]:
     wrong = wrong[:: len(wrong) // _MISTAKES_RANKED + 1]
     if not len(wrong):
         return wrong, []
-    chances = result.model.predict_proba(Subset(result.parts.test, wrong)).max(1)
+    chances = result.model.predict_proba(Subset(result.verdict.samples, wrong)).max(1)
     # Each pair of classes gets its turn, or neighbouring windows of one recording would fill the page.
     turns, seen = np.empty(len(wrong)), Counter[tuple[int, int]]()
     for k in np.argsort(-chances, kind="stable"):
@@ -159,7 +166,7 @@ def _mistakes(result: Result) -> str:
     worst, captions = _worst(result)
     if not len(worst):
         return "<p>The model made no mistake on the test part.</p>"
-    test, schema, cards = result.parts.test, result.parts.schema, []
+    test, schema, cards = result.verdict.samples, result.parts.schema, []
     origins = places(test, worst)
     for sample, caption, *origin in zip(worst.tolist(), captions, *origins.values(), strict=True):
         where = ", ".join(

@@ -1,23 +1,88 @@
 """An evaluation as plain JSON, and as rows to print."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from sprat.arrays import Array
+from sprat.tasks.report import intervals
 
 if TYPE_CHECKING:
     from sprat.train.evaluation import Evaluation
 
+_MOST_GROUPS = 1000
 
-def scores(evaluation: "Evaluation") -> dict[str, Any]:
-    facts = {"classes": evaluation.classes, "n_test": len(evaluation.targets), "loss": evaluation.loss}
-    if evaluation.confusion is None:
-        mae = float(abs(evaluation.predictions - evaluation.targets).mean())
-        return {"r2": evaluation.r2, "rmse": evaluation.loss**0.5, "mae": mae} | facts
-    details = {"per_class": evaluation.per_class, "confusion": evaluation.confusion.tolist()}
-    return {"accuracy": evaluation.accuracy} | facts | details
+
+class Blocks(NamedTuple):
+    """Samples that do not count as independent: those of a group, a recording or a stretch of time."""
+
+    numbers: Array
+    """One a sample."""
+    names: dict[int, str]
+
+    def of(self, samples: Array) -> "Blocks":
+        return Blocks(self.numbers[samples], self.names)
+
+
+def scores(evaluation: "Evaluation", blocks: Blocks | None, chances: Array | None) -> dict[str, Any]:
+    """`chances` has each sample's two probabilities, where there are two classes."""
+    true, said = evaluation.targets, evaluation.predictions
+    present, numbers = (None, None) if blocks is None else np.unique(blocks.numbers, return_inverse=True)
+    facts: dict[str, Any] = {"classes": evaluation.classes, "n_test": len(true), "loss": evaluation.loss}
+    if evaluation.r2 is not None:
+        errors = (said.astype(np.float64) - true).reshape(len(true), -1)
+        main, each = "rmse", (errors**2).mean(1)
+        interval = intervals.of_r2(evaluation.r2, true, said, numbers)
+        sizes = {"rmse": evaluation.loss**0.5, "mae": float(abs(errors).mean())}
+        facts = {"r2": evaluation.r2, "interval": interval, **sizes, **facts}
+    else:
+        assert evaluation.confusion is not None
+        main, each = "accuracy", (said == true).reshape(len(true), -1).mean(1)
+        sureness = {"interval": intervals.of_accuracy(each, numbers), "log_loss": evaluation.loss}
+        details = {"per_class": evaluation.per_class, "confusion": evaluation.confusion.tolist()}
+        ranking = {} if chances is None else {"auc": auc(true == 1, chances)}
+        facts = {"accuracy": evaluation.accuracy, **sureness, **ranking, **facts, **details}
+    if blocks is None or present is None or numbers is None:
+        return facts | {"n_groups": None, "per_group": {}}
+    counts = np.bincount(numbers)
+    means = (np.bincount(numbers, each) / counts) ** (0.5 if main == "rmse" else 1)
+    per_group = {
+        blocks.names.get(block, str(block)): {main: mean, "support": count}
+        for block, mean, count in zip(
+            present[:_MOST_GROUPS].tolist(), means.tolist(), counts.tolist(), strict=False
+        )
+    }
+    return facts | {"n_groups": len(present), "per_group": per_group}
+
+
+def auc(is_second: Array, chances: Array) -> float | None:
+    """How often a sample of the second class outranks one of the first. None if a class is absent."""
+    if is_second.all() or not is_second.any():
+        return None
+    # A probability near 1 has lost its last digits, which the other one still has.
+    odds = np.diff(np.log(chances.astype(np.float64).clip(1e-300)))[:, 0]
+    firsts = np.sort(odds[~is_second])
+    below, level = (np.searchsorted(firsts, odds[is_second], side).mean() for side in ("left", "right"))
+    return float((below + level) / 2 / len(firsts))
+
+
+def figures(facts: dict[str, Any]) -> dict[str, str]:
+    """By their titles: the main score, its interval, and the scores beside it."""
+    title, main, form = ("R2", "r2", ".3f") if "r2" in facts else ("Accuracy", "accuracy", ".2%")
+    shown = {title: f"{facts[main]:{form}}"}
+    if facts["interval"]:
+        shown["95% interval"] = " to ".join(f"{end:{form.replace('2', '1')}}" for end in facts["interval"])
+    others = {"AUC": "auc", "log loss": "log_loss", "RMSE": "rmse", "mean error": "mae"}
+    return shown | {
+        title: f"{facts[name]:{'.4g' if 'r2' in facts else '.3f'}}"
+        for title, name in others.items()
+        if facts.get(name) is not None
+    }
 
 
 def class_rows(per_class: dict[Any, dict[str, float]]) -> list[tuple[Any, ...]]:
     """Name, precision, recall, F1 and count, for printing."""
     return [
-        (name, *(f"{figures[key]:.1%}" for key in ("precision", "recall", "f1")), f"{figures['support']:,}")
-        for name, figures in per_class.items()
+        (name, *(f"{own[key]:.1%}" for key in ("precision", "recall", "f1")), f"{own['support']:,}")
+        for name, own in per_class.items()
     ]

@@ -28,7 +28,7 @@ def parts_of(data: Any, test: Any, options: DataOptions, seed: int) -> Parts:
     if is_path:
         return read_and_split(Path(data), options, test_path, seed)
     parts = {"train": _dataset(data)}
-    options.only("a data set")
+    options.only("a data set", "split")
     if tests_in_memory:
         parts["test"] = _in_arrays(_dataset(test))
     return split_reading(Reading(parts, _schema(parts["train"]), []), _NAME, options, test_path, seed)

@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from sprat.arrays import Array
 from sprat.data import DataLoader, Dataset, Subset
 from sprat.data.tables import Schema
 from sprat.export.c.files import CExport, export_c
 from sprat.nn import Sequential
+from sprat.nn.inference import Diverged
 from sprat.nn.summary import count_parameters
 from sprat.tasks.recipes.fitting import fit, score
-from sprat.tasks.recipes.nets import build
+from sprat.tasks.recipes.kinds import build
 from sprat.tasks.recipes.recipe import Recipe
-from sprat.tasks.recipes.scaling import fit_scaling
+from sprat.tasks.recipes.scaling import fit_scaling, without_codes
 from sprat.tasks.search.folds import Fold
 from sprat.tasks.search.space import shrunk
 from sprat.train.evaluation import Evaluation
@@ -64,26 +66,28 @@ def fit_budget(work: Work, recipe: Recipe, max_flash: float, max_ram: float) -> 
 def score_fold(work: Work, recipe: Recipe, fold: int) -> float | None:
     """Accuracy or R², as the chip would reach it. None if training diverges."""
     train, val = work.folds[fold]
+    if not work.schema["classes"] and (found := without_codes(val)):
+        val = Subset(val, found[0])
     try:
         # One thread, because the last bits depend on how a batch is shared out.
         model, _ = fit(recipe, train, work.schema, seed=work.seed, threads=1)
         result = score(model, val, threads=1)
-    except ValueError as error:
-        if "diverged" in str(error):
-            return None
-        raise
+    except Diverged:
+        return None
     if work.int8:
-        result = in_int8(result, work.exported(model, _spread(train, _CALIBRATION_SAMPLES)), val)
+        result, _ = in_int8(work.exported(model, _spread(train, _CALIBRATION_SAMPLES)), result, val)
     return result.r2 if result.classes is None else result.accuracy
 
 
-def in_int8(result: Evaluation, export: CExport, dataset: Dataset) -> Evaluation:
-    """The evaluation of the float model, with the predictions of its export."""
+def in_int8(export: CExport, result: Evaluation, dataset: Dataset) -> tuple[Evaluation, Array]:
+    """The evaluation of the float model, with the predictions of its export, and its outputs."""
     outputs = np.concatenate([export.outputs(x) for x, _ in DataLoader(dataset, _SAMPLES_AT_ONCE, threads=1)])
     if result.classes is None:
-        return replace(result, predictions=outputs, loss=float(np.mean((outputs - result.targets) ** 2)))
+        return replace(
+            result, predictions=outputs, loss=float(np.mean((outputs - result.targets) ** 2))
+        ), outputs
     chances = np.take_along_axis(outputs, result.targets[:, None], 1).clip(min=1e-30)
-    return replace(result, predictions=outputs.argmax(1), loss=float(-np.log(chances).mean()))
+    return replace(result, predictions=outputs.argmax(1), loss=float(-np.log(chances).mean())), outputs
 
 
 def plain(argument: Any) -> Any:

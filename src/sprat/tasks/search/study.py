@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -13,9 +14,10 @@ from sprat.extras import require
 from sprat.files import PathLike
 from sprat.nn import Sequential
 from sprat.randomness import check_seed
-from sprat.tasks.recipes.fitting import fit, score
-from sprat.tasks.recipes.recipe import Recipe, default_recipe
-from sprat.tasks.report.scores import scores
+from sprat.tasks.evaluating import Verdict, judge
+from sprat.tasks.recipes.fitting import fit
+from sprat.tasks.recipes.kinds import default_recipe
+from sprat.tasks.recipes.recipe import Recipe
 from sprat.tasks.search.folds import make_folds
 from sprat.tasks.search.given import parts_of
 from sprat.tasks.search.jobs import Work, fit_budget, in_int8, score_fold
@@ -24,6 +26,7 @@ from sprat.tasks.search.space import default_point, propose
 from sprat.tasks.search.workers import Job, on_cores, on_ray
 from sprat.tasks.sources.options import DataOptions
 from sprat.tasks.sources.parts import Parts
+from sprat.tasks.sources.seen import record_of
 from sprat.train.evaluation import Evaluation
 
 MOST_TRIALS, MOST_FOLDS = 10_000, 100
@@ -55,6 +58,7 @@ class Search:
     trials: list[Trial] = field(repr=False)
     validation: str
     parts: Parts = field(repr=False)
+    _verdict: Verdict = field(repr=False)
 
     @property
     def frontier(self) -> list[Trial]:
@@ -67,9 +71,9 @@ class Search:
 
     def facts(self) -> dict[str, Any]:
         """As plain JSON."""
-        return scores(self.evaluation) | {
+        return self._verdict.facts | {
             "n_train": len(self.parts.train),
-            "split": self.parts.rule,
+            **self.parts.split.facts(),
             "validation": self.validation,
             "int8": self.export.comparison is not None,
             "flash_bytes": self.export.flash_bytes,
@@ -78,7 +82,7 @@ class Search:
             "best": self.best.number,
             "frontier": [trial.number for trial in self.frontier],
             "trials": [asdict(trial) for trial in self.trials],
-            "notes": self.parts.notes,
+            "notes": self.parts.notes + self._verdict.notes,
         }
 
 
@@ -144,9 +148,11 @@ def search(
         trained, _ = fit(best.recipe, parts.train, parts.schema, seed=seed)
         export = work.exported(trained, parts.train)
         if export.flash_bytes <= flash and export.arena_bytes <= ram:  # trained weights have the last word
-            result = score(trained, parts.test)
-            result = in_int8(result, export, parts.test) if work.int8 else result
-            return Search(trained, export, best, result, done, validation, parts)
+            trained.metadata["seen"] = record_of(parts.train, parts.test, parts.schema)
+            verdict = judge(
+                trained, parts.test, parts.blocks(), partial(in_int8, export) if work.int8 else None
+            )
+            return Search(trained, export, best, verdict.evaluation, done, validation, parts, verdict)
     raise ValueError("No trial gave a model: each has diverged or outgrown the budget. Allow more of both.")
 
 

@@ -70,7 +70,10 @@ def read_data(path: Path, options: DataOptions) -> Reading:
     if form == "rows":
         samples = _read_rows(path, options)
         return Reading({"train": samples}, {}, samples.notes)
-    given = options.only(_NOUNS.get(form, form), *{"images": ["size"], "numpy": ["task"]}.get(form, []))
+    given = options.only(
+        _NOUNS.get(form, form), "split", *{"images": ["size"], "numpy": ["task"]}.get(form, [])
+    )
+    given.pop("split", None)
     parts = read_parts(path, form, **given)
     if len(parts) == 1:
         parts = {"train": parts.popitem()[1]}

@@ -3,10 +3,25 @@
 from dataclasses import dataclass
 from typing import Any
 
+OTHER_FORMATS = {
+    ".tflite",
+    ".h5",
+    ".hdf5",
+    ".keras",
+    ".pb",
+    ".pt",
+    ".pth",
+    ".pkl",
+    ".joblib",
+    ".mlmodel",
+    ".gguf",
+}
+"""Of models. Sprat writes none of them, so an output of such a name would mislead."""
+
 
 @dataclass(frozen=True)
 class FileOptions:
-    """How tables and logs are written. The fields are the readers' keywords, and None leaves it to Sprat."""
+    """How files are written and named. The fields are the readers' keywords, and None leaves it to Sprat."""
 
     separator: str | None = None
     decimal: str | None = None
@@ -17,6 +32,9 @@ class FileOptions:
     sheet: str | None = None
     bad_lines: str | None = None
     rate_tolerance: float | None = None
+    pattern: str | None = None
+    channels: int | None = None
+    channels_first: bool | None = None
 
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}
@@ -29,6 +47,7 @@ class FileOptions:
 class DataOptions(FileOptions):
     """Also what the data means. A trained model remembers these."""
 
+    split: str | None = None
     label: str | None = None
     group: str | None = None
     columns: list[str] | None = None

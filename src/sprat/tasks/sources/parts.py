@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from sprat.arrays import Array
-from sprat.data import Dataset, Subset
+from sprat.data import Dataset
 from sprat.data.tables import Part, Samples, Schema
 from sprat.data.tables.meaning import copies
 from sprat.data.tables.reading.cells import listing
-from sprat.data.tables.samples import splits
 from sprat.samples import storage_of
 from sprat.tasks.portions import class_counts
+from sprat.tasks.report.scores import Blocks
+from sprat.tasks.sources.apart import Split, blocks_of, divide, split_of
 from sprat.tasks.sources.formats import Reading, read_data
 from sprat.tasks.sources.options import DataOptions
 from sprat.tasks.sources.reread import conformed, read_as
@@ -25,10 +26,17 @@ class Parts(NamedTuple):
     val: Dataset | None
     """The user's own validation part."""
     test: Dataset
-    rule: str
+    split: Split
     schema: Schema
     """Learnt from `train` alone."""
     notes: list[str]
+
+    def blocks(self) -> Blocks | None:
+        """Of the test part."""
+        is_independent = self.split.kind == "random" and getattr(self.test, "groups", None) is None
+        return (
+            None if is_independent and not isinstance(self.test, Part) else blocks_of(self.test, self.schema)
+        )
 
     def named(self) -> dict[str, Dataset]:
         parts = {"train": self.train, "val": self.val, "test": self.test}
@@ -41,7 +49,10 @@ class Parts(NamedTuple):
         try:
             if isinstance(self.train, Samples):  # a Samples would learn another encoding
                 return Part(self.train, np.arange(len(self.train)), "").split(seed=seed)
-            return _split_independent(self.train, seed)[:2]
+            if isinstance(self.train, Part):
+                return self.train.split(seed=seed)
+            is_random = self.split.kind == "random"
+            return divide(self.train, self.schema, "random" if is_random else None, seed)[:2]
         except ValueError:
             return None
 
@@ -59,27 +70,29 @@ def split_reading(reading: Reading, path: Path, options: DataOptions, test: Path
     ):
         raise ValueError(f"{test} is also the training data. Leave test= out, and a part of it is held out.")
     _check_labels(reading.parts["train"], path)
-    given, schema, rule = _own_parts(reading, path, seed)
+    given, schema, split = _own_parts(reading, path, seed)
     train, notes = given.pop("train"), list(reading.notes)
+    if options.split and (given or test):
+        raise ValueError(f"{test or path} has the test part already, so split= does not apply.")
     if test is not None:
         if "test" in given:
             given.setdefault("val", given["test"])
         given["test"] = read_as(schema, test, labels=True, part="test", **options.of_files())
-        rule = f"as given: {test} is held out"
+        split = Split(f"as given: {test} is held out", "given")
         notes += getattr(given["test"], "notes", []) + _shared_groups(reading.parts["train"], given["test"])
     elif "test" not in given and "val" in given:
         given["test"] = given.pop("val")
     elif not given:
         if isinstance(train, Samples):
             train, part = train.split(seed=seed, keep_shape=False)
-            given["test"], rule, schema = part, part.rule, part.schema
+            given["test"], split, schema = part, split_of(part), part.schema
         else:
-            train, given["test"], rule = _split_independent(train, seed)
+            train, given["test"], split = divide(train, schema, options.split, seed)
     for name in [name for name, part in given.items() if not len(part)]:
         raise ValueError(f"The {name} part of {test or path} holds no samples.")
-    parts = Parts(train, given.get("val"), given["test"], rule, schema, notes)
+    parts = Parts(train, given.get("val"), given["test"], split, schema, notes)
     notes += _absent_classes(parts)
-    if schema["kind"] == "recordings" or rule.startswith(("as given", "by folder")):
+    if schema["kind"] == "recordings" or split.kind == "given":
         notes += _seen(train, parts.test)
     return parts
 
@@ -93,16 +106,6 @@ def _inputs(dataset: Dataset) -> tuple[list[Array], Array] | None:
     return storage and ([storage.fields[0].array], storage.locate(np.arange(len(dataset))))
 
 
-def _split_independent(dataset: Dataset, seed: int) -> tuple[Dataset, Dataset, str]:
-    if dataset.groups is not None:
-        return *dataset.split(seed=seed), "by group"
-    labels, inputs = dataset.class_labels(), _inputs(dataset)
-    if inputs and (originals := copies.originals(*inputs, labels)) is not None:
-        train, test, rule = splits.with_copies(np.arange(len(dataset)), labels, originals, 0.2, seed)
-        return Subset(dataset, train), Subset(dataset, test), rule.replace(" by row", "")
-    return *dataset.split(seed=seed), "at random" + ", stratified by class" * bool(dataset.classes)
-
-
 def _seen(train: Dataset, test: Dataset) -> list[str]:
     """A note where the split was not Sprat's to choose, or a class has nothing but copies."""
     both = _inputs(train), _inputs(test)
@@ -114,7 +117,7 @@ def _seen(train: Dataset, test: Dataset) -> list[str]:
     return [f"{count:,} of {len(test):,} test samples equal a training sample, so the score may be too high."]
 
 
-def _own_parts(reading: Reading, path: Path, seed: int) -> tuple[dict[str, Dataset], Schema, str]:
+def _own_parts(reading: Reading, path: Path, seed: int) -> tuple[dict[str, Dataset], Schema, Split]:
     """The parts that the data comes in."""
     whole = reading.parts["train"]
     if not isinstance(whole, Samples):
@@ -124,14 +127,18 @@ def _own_parts(reading: Reading, path: Path, seed: int) -> tuple[dict[str, Datas
             if name != "train"
         }
         held = "test" if "test" in others else "val"
-        return {"train": whole, **others}, reading.schema, f"as given: the data's own {held} part is held out"
+        return (
+            {"train": whole, **others},
+            reading.schema,
+            Split(f"as given: the data's own {held} part is held out", "given"),
+        )
     if len(whole.folders) == 1:
-        return {"train": whole}, whole.schema, ""
+        return {"train": whole}, whole.schema, Split("", "given")
     train, test = whole.split(seed=seed, keep_shape=False)
     parts: dict[str, Dataset] = {"train": train, "test": test}
     if len(whole.folders) == 3:
         parts["train"], parts["val"] = train.split(seed=seed)
-    return parts, train.schema, test.rule
+    return parts, train.schema, Split(test.rule, "given")
 
 
 def _check_labels(train: Dataset, path: Path) -> None:

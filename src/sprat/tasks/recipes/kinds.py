@@ -1,0 +1,60 @@
+"""Which recipe suits which kind of data, and the net that it stands for."""
+
+import math
+from dataclasses import replace
+
+from sprat import nn
+from sprat.arrays import whole_number
+from sprat.compiler import Shape
+from sprat.data.tables import Schema
+from sprat.tasks.recipes import images, patches, signals, tables
+from sprat.tasks.recipes.recipe import Recipe
+
+_ALIASES = {"cnn1d": "cnn", "cnn2d": "cnn"}
+_SIGNALS = "recordings", "signals"
+_MOST_ROWS_TO_COMPARE = 200_000
+_LEAST_ROWS_TO_PROLONG = 1000  # with fewer, the validation part is too small to show overfitting
+
+
+def default_recipe(schema: Schema, count: int, model: str | None = None) -> Recipe:
+    """For `count` training samples."""
+    kind, shape = schema["kind"], tuple(schema["sample_shape"])
+    fitting = {"table": (), "vectors": (), "patches": ("vit",), "images": ("cnn", "vit")}.get(kind, ("cnn",))
+    fitting += "mlp", "linear"
+    name = _ALIASES.get(model.lower(), model.lower()) if model else fitting[0]
+    if name not in fitting:
+        raise ValueError(f"For this data, model= is one of {', '.join(fitting)}, not {model!r}.")
+    if name == "cnn":
+        recipe = signals.recipe(count, shape) if kind in _SIGNALS else images.recipe(count, shape)
+    else:
+        recipe = patches.recipe(count) if name == "vit" else tables.recipe(count, name)
+    if kind == "images":
+        return images.augmented(recipe, shape)
+    return replace(recipe, rotation=30.0) if kind in _SIGNALS and signals.can_rotate(schema) else recipe
+
+
+def candidates(schema: Schema, count: int, model: str | None, epochs: int | None) -> list[Recipe]:
+    """The default recipe, and then others to try on validation data until one of them beats it."""
+    first = default_recipe(schema, count, model)
+    if epochs is not None:
+        first = replace(first, epochs=whole_number(epochs, "epochs"))
+    # Turning and mirroring destroy some labels: a fixed sensor's tilt, an arrow's direction.
+    # Between groups, such as people, a sensor never sits quite alike.
+    if first.flip or (first.rotation and schema["group"] is None):
+        return [first, replace(first, rotation=0.0, flip=False)]
+    # How long a table can be trained on depends on how noisy its labels are.
+    if first.model == "mlp" and epochs is None and count <= _MOST_ROWS_TO_COMPARE:
+        factors = (1, 0.25, 4) if count >= _LEAST_ROWS_TO_PROLONG else (1, 0.25)
+        return [replace(first, epochs=math.ceil(first.epochs * factor)) for factor in factors]
+    return [first]
+
+
+def build(recipe: Recipe, scaling: nn.Standardize, shape: Shape, outputs: int, seed: int) -> nn.Sequential:
+    """A model that takes raw samples, and ends in a dense layer."""
+    model = nn.Sequential(nn.Standardize(**scaling.settings()), seed=seed, input_shape=shape)
+    body = {"cnn1d": signals, "cnn2d": images, "vit": patches}.get(recipe.model, tables).layers
+    for layer in body(recipe, shape):
+        model.add(layer)
+    if recipe.dropout and recipe.widths:
+        model.add(nn.Dropout(recipe.dropout))
+    return model.add(nn.Dense(model.output_shape(shape)[-1], outputs))

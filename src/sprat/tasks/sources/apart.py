@@ -1,0 +1,130 @@
+"""Splitting images and arrays, so that what belongs together stays on one side."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sprat.arrays import Array
+from sprat.data import Dataset, Subset
+from sprat.data.split import split_indices
+from sprat.data.tables import Part, Samples, Schema
+from sprat.data.tables.meaning import copies
+from sprat.data.tables.samples import splits
+from sprat.samples import storage_of
+from sprat.tasks.report.scores import Blocks
+from sprat.tasks.sources.near_copies import components, sources_of
+
+RATIO = 0.2
+_STRETCHES = 25  # of each class in a split by time, a fifth of which are held out
+_PAIRS_TRIED = 64
+
+
+class Split(NamedTuple):
+    """How a test part was kept apart."""
+
+    rule: str
+    kind: str
+    """given, group, recording, time or random."""
+    group: str | None = None
+    """The name of what stays on one side."""
+
+    def facts(self) -> dict[str, Any]:
+        return {"split": self.rule, "split_kind": self.kind, "group": self.group}
+
+
+def divide(dataset: Dataset, schema: Schema, wanted: str | None, seed: int) -> tuple[Subset, Subset, Split]:
+    """The strictest split that the samples call for, or the one `wanted`. Both sides get `groups`."""
+    if wanted not in (None, "group", "time", "random"):
+        raise ValueError(f"split must be 'group', 'time' or 'random', not {wanted!r}.")
+    labels, everyone = dataset.class_labels(), np.arange(len(dataset))
+    at_random = "at random" + ", stratified by class" * (labels is not None)
+    reach = _overlap(dataset, schema) if wanted == "time" or (not wanted and dataset.groups is None) else 0
+    groups, name = (None, None) if reach or wanted in ("time", "random") else _groups(dataset, schema)
+    if reach or wanted == "time":
+        groups, (train, test, rule) = _by_time(labels, len(dataset), reach)
+        split = Split(rule, "time")
+    elif groups is not None:
+        train, test = split_indices(len(dataset), RATIO, seed, labels, groups)
+        counts = f"{len(np.unique(groups[test])):,} of {len(np.unique(groups)):,}"
+        split = Split(f"by group ({name}): {counts} are held out", "group", name)
+    elif wanted == "group":
+        raise ValueError(
+            "The samples have no groups to split by. Name them in an array called groups, with {group} in a "
+            "pattern=, or with group= for a table of labels."
+        )
+    elif (groups := _originals(dataset, labels)) is not None:
+        train, test, rule = splits.with_copies(everyone, labels, groups, RATIO, seed)
+        split = Split(rule.replace(" by row", ""), "random")
+    else:
+        (train, test), split = split_indices(len(dataset), RATIO, seed, labels), Split(at_random, "random")
+    sides = Subset(dataset, train), Subset(dataset, test)
+    for side in sides[split.kind == "random" :]:  # a further split finds the copies again
+        side.groups = None if groups is None else groups[side.indices]
+    return *sides, split
+
+
+def _originals(dataset: Dataset, labels: Array | None) -> Array | None:
+    storage = storage_of(dataset)
+    return storage and copies.originals(
+        [storage.fields[0].array], storage.locate(np.arange(len(dataset))), labels
+    )
+
+
+def _groups(dataset: Dataset, schema: Schema) -> tuple[Array | None, str | None]:
+    """The data's own groups, joined where they share the variants of a picture."""
+    own, name = dataset.groups, schema.get("group") or "groups"
+    sources = sources_of(dataset) if schema["kind"] == "images" else None
+    if sources is None:
+        return own, name
+    if own is not None:
+        _, firsts, numbers = np.unique(own, return_index=True, return_inverse=True)
+        everyone = np.arange(len(own))
+        joined = components(len(own), np.tile(everyone, 2), np.concatenate([sources, firsts[numbers]]))
+        if np.bincount(joined).max() <= max(len(own) // 2, np.bincount(numbers).max()):
+            return np.asarray(own)[joined], name
+    paths = getattr(dataset, "paths", None)  # without them the groups were only kinds of variant
+    return (sources if not paths else np.array(paths)[sources]), "variants of a picture"
+
+
+def _overlap(dataset: Dataset, schema: Schema) -> int:
+    """If the samples are windows that slide along a signal, how many later ones overlap each."""
+    if schema["kind"] != "signals" or len(dataset) < 8:
+        return 0
+    steps, length = [], schema["sample_shape"][0]
+    for k in np.unique(np.linspace(0, len(dataset) - 2, _PAIRS_TRIED).astype(int)):
+        this, following = dataset[k][0], dataset[k + 1][0]
+        starts = np.flatnonzero((this[1:] == following[0]).all(1))[:16] + 1
+        shared = (
+            s for s in starts if (this[s:] == following[: length - s]).all() and len(np.unique(this[s:])) > 3
+        )
+        steps.append(next(shared, 0))
+    found = np.array([step for step in steps if step])
+    return int(length // found.min()) if 2 * len(found) > len(steps) else 0
+
+
+def _by_time(labels: Array | None, count: int, reach: int) -> tuple[Array, splits.Division]:
+    stretches, sides = np.empty(count, np.int64), []
+    for number, own in enumerate(splits.each_class(labels, count)):
+        stretches[own] = number * _STRETCHES + np.arange(len(own)) * _STRETCHES // len(own)
+        sides.append(splits.by_time(own, own, 1, max(reach, len(own) // 100 + 1), RATIO))
+    why, of = "the samples overlap, so " * bool(reach), " of each class" * (labels is not None)
+    return stretches, splits.joined(sides, f"by time: {why}the last samples{of} are held out, after a gap")
+
+
+def split_of(part: Any) -> Split:
+    """Of one side of a table or a log."""
+    return Split(part.rule, getattr(part, "split_kind", "random"), getattr(part, "group", None))
+
+
+def blocks_of(dataset: Dataset, schema: Schema, samples: Array | None = None) -> Blocks | None:
+    """Of a test part, or of some of its samples. None if they are independent."""
+    if isinstance(dataset, Samples | Part):
+        numbers = getattr(dataset, "blocks", None)
+        blocks = None if numbers is None else Blocks(numbers, getattr(dataset, "block_names", {}))
+        return blocks if samples is None else blocks and blocks.of(samples)
+    dataset = dataset if samples is None else Subset(dataset, samples)
+    groups = dataset.groups if dataset.groups is not None else _groups(dataset, schema)[0]
+    if groups is None:
+        return None
+    names, numbers = np.unique(groups, return_inverse=True)
+    return Blocks(numbers, dict(enumerate(map(str, names.tolist()))))
