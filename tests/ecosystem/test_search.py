@@ -16,6 +16,7 @@ from needs import need
 import sprat
 from sprat import data
 from sprat.cli.app import app
+from sprat.data.loading.collate import collate
 from sprat.tasks.search import jobs, journal, workers
 from sprat.tasks.search.folds import make_folds
 from sprat.tasks.sources.options import DataOptions
@@ -259,7 +260,7 @@ def test_the_command_saves_a_regression_that_reads_its_table(tmp_path):
     need("cc")
     subprocess.run(["cc", "-shared", "-fPIC", facts["c"], "-o", tmp_path / "c.so", "-lm"], check=True)
     predict, arena = ctypes.CDLL(str(tmp_path / "c.so")).model_predict, np.zeros(facts["ram_bytes"], np.uint8)
-    x, y = data.collate.collate(list(read_and_split(table, DataOptions(label="y")).test))
+    x, y = collate(list(read_and_split(table, DataOptions(label="y")).test))
     found = np.empty_like(y, np.float32).reshape(-1, 1)
     for sample, output in zip(x, found, strict=True):
         predict(sample.ctypes, output.ctypes, arena.ctypes)
