@@ -98,6 +98,15 @@ def test_a_table_is_no_capture_for_one_of_its_cells(write, cell):
     )
 
 
+@pytest.mark.parametrize(
+    "cell", ["2024-03-01T{t}", "Mon {t}", "AC:23:3F:A1:0B:77", "http://host:80/?a=1&b=2"]
+)
+def test_times_and_addresses_are_no_names(write, cell):
+    log = read_recordings(write("".join(lines(cell + ",{x},{y},{z}"))), window=1)
+    assert_rows(log)
+    assert log.schema["all_columns"] == list("0123")
+
+
 PLAIN = "{x},{y},{z},{label}"
 DAMAGE = {
     "cut": "0.31,-0.\n",

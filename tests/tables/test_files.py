@@ -42,6 +42,7 @@ SAVED = {
     "group names above": "size,size,\n" + CLEAN,
     "units": HEADER + "[cm],[cm],\n" + BODY,
     "a rule under the header": HEADER + "-----,-,--\n" + BODY,
+    "dashes for units": HEADER + ",-,\n" + BODY,
     "colour codes": CLEAN.replace("40,dog", "40,\x1b[32mdog\x1b[0m"),
     "empty rows": CLEAN.replace("\n", "\n\n \n,,\n"),
     "trailing separator": CLEAN.replace("\n", ",\n"),

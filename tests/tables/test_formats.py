@@ -21,6 +21,7 @@ WRITTEN = {
     "lines.json": LINES.replace("\n", "\r\n\r\n"),
     "lines.log": "Ready\n" + LINES.replace("3.25", '"3.25"'),
     "records.json": json.dumps(RECORDS, indent=2),
+    "list.jsonl": json.dumps(RECORDS),
     "wrapped.json": json.dumps({"version": 2, "rows": RECORDS}),
     "columns.json": json.dumps({"size.w": [x[0] for x in X], "size.h": [x[1] for x in X], "kind": Y}),
     "a.arff": ARFF
@@ -74,7 +75,7 @@ def test_edge_impulse(write, tmp_path, axes):
         ("a.csv", b"PK\3\4\x14\0", "is a ZIP archive"),
         ("a.bin", np.linspace(0, 1, 500, dtype=np.float32).tobytes(), "is a binary file"),
         ("a.txt", "0.000000\t1.500000\twalk\n1.500000\t4.250000\tjog\n", "is a label track"),
-        ("a.json", '{"a": 1}', "is JSON, but no table"),
+        ("a.json", "[1, 2]", "is JSON, but no table"),
         ("a.json", '[{"a": 1},\n{"a": }]', "line 2 is not JSON"),
         ("a.json", "[" * 100_000, "nested too deeply"),
         ("a.jsonl", LINES + '{"kind":' * 100_000 + "\n", "line 5 is no JSON object"),

@@ -34,6 +34,7 @@ def column(write, cells, separator=","):
         lambda v: german(f"{v:,.2f}\xa0€"),
         lambda v: f"CHF {v:,.2f}".replace(",", "'"),
         lambda v: f"{v}%",
+        lambda v: f"{abs(v)}{'-' * (v < 0)}",
         lambda v: german(f"{v} kg"),
         lambda v: f"{v}°C",
         lambda v: f"{v} m/s²",
@@ -111,3 +112,15 @@ def test_offsets_months_and_unreadable_times(write):
     np.testing.assert_array_equal(found, [1709274600] * 27 + [np.nan])
     assert times_of(write("x,when\n1,1970-01\n2,1970-02\n")).tolist() == [0, 31 * 86400]
     assert times_of(write("x,when\n1,10.11.11\n2,10.11.12\n")).tolist() == [36671, 36672]
+
+
+@pytest.mark.parametrize("form", ['"{:,}"', "{} ms"])
+def test_a_clock_is_read_as_other_numbers_are(write, form):
+    assert times_of(write(table("x,ms", [(1, form.format(800 + 50 * k)) for k in range(9)])))[-1] == 1.2
+
+
+def test_one_column_shows_the_thousands_of_another(write):
+    assert inputs(read_table(write('a,b,y\n"1,234.5","2,000",p\n7,"3,500",q\n'), "y"))[:, 1].tolist() == [
+        2000,
+        3500,
+    ]

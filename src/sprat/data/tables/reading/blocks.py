@@ -9,8 +9,9 @@ import numpy as np
 from sprat.arrays import Array
 from sprat.data.tables.reading import cells
 from sprat.data.tables.reading.damage import Damage
+from sprat.data.tables.reading.dialect import Dialect
 from sprat.data.tables.reading.grid import Grid
-from sprat.data.tables.reading.numbers import Measure, measure
+from sprat.data.tables.reading.numbers import Measure, has_thousands, measure
 from sprat.data.tables.reading.options import ReadOptions
 from sprat.data.tables.reading.origins import Origins
 from sprat.data.tables.reading.pieces import Piece, Wanted
@@ -73,17 +74,16 @@ class Parser:
         self.wanted = Wanted(numbers, texts, plan.is_log)
 
     def __call__(self, piece: Piece) -> Block:
-        plan, at, grid = self.plan, piece.positions, piece.open()
+        plan, grid = self.plan, piece.open()
         faults: list[Damage] = []
         units: dict[str, tuple[str, str]] = {}
-        values = self._numbers(grid, self._numeric, at, np.float32, faults, units)
-        exact = self._numbers(grid, list(plan.exact), at, np.float64, None, {})
+        values = self._numbers(grid, self._numeric, piece, np.float32, faults, units)
         block = Block(
             values[:, : len(plan.numbers)],
             values[:, len(plan.numbers) :],
-            read_times(plan.clock, grid, at) if plan.clock else np.empty((len(grid), 0)),
-            np.where(np.isinf(exact), np.nan, exact),
-            {name: grid.texts(at[name]) for name in [*plan.texts, *plan.optional]},
+            self._times(grid, piece),
+            self._exact(grid, list(plan.exact), piece),
+            {name: grid.texts(piece.positions[name]) for name in [*plan.texts, *plan.optional]},
             grid.origins,
             grid.restarts,
             grid.notes,
@@ -96,11 +96,24 @@ class Parser:
             raise block.damage.refusal()
         return block
 
+    def _exact(self, grid: Grid, names: list[str], piece: Piece) -> Array:
+        values = self._numbers(grid, names, piece, np.float64, None, {})
+        return np.where(np.isinf(values), np.nan, values)
+
+    def _times(self, grid: Grid, piece: Piece) -> Array:
+        """In seconds if the unit is known, and NaN where a time cannot be read."""
+        clock = self.plan.clock
+        if clock is None or not len(grid):
+            return np.empty((len(grid), clock.readings if clock else 0))
+        if clock.formats is None:
+            return self._exact(grid, list(clock.columns), piece) * (clock.seconds or 1)
+        return read_times(clock, grid, [piece.positions[name] for name in clock.columns])
+
     def _numbers(
         self,
         grid: Grid,
         names: list[str],
-        at: dict[str, int],
+        piece: Piece,
         dtype: type,
         faults: list[Damage] | None,
         units: dict[str, tuple[str, str]],
@@ -110,13 +123,13 @@ class Parser:
         Cells that are no plain numbers are judged one distinct text at a time.
         """
         with np.errstate(over="ignore"):
-            values: Array = grid.numbers([at[name] for name in names]).astype(dtype, copy=False)
+            values: Array = grid.numbers([piece.positions[name] for name in names]).astype(dtype, copy=False)
             is_odd = np.isinf(values)
             for k in np.flatnonzero(is_odd.any(0)) if is_odd.any() else ():
                 rows = np.flatnonzero(is_odd[:, k])
-                codes, texts = grid.texts(at[names[k]], rows)
+                codes, texts = grid.texts(piece.positions[names[k]], rows)
                 plain = int(np.isfinite(values[:, k]).sum())
-                found, unit = self._odd_numbers(texts, np.bincount(codes).tolist(), plain, grid.decimal)
+                found, unit = self._odd_numbers(texts, np.bincount(codes).tolist(), plain, piece.layout)
                 read = np.array(found, dtype)
                 if "inf" in self.missing_words:
                     read[np.isinf(read) & [_is_numeral(text) for text in texts]] = np.nan
@@ -131,9 +144,10 @@ class Parser:
         return values
 
     def _odd_numbers(
-        self, texts: list[str], counts: list[int], plain: int, decimal: str
+        self, texts: list[str], counts: list[int], plain: int, layout: Dialect
     ) -> tuple[list[float], str]:
         """Their values, and the column's unit. `plain` other cells of it are plain numbers."""
+        decimal = layout.decimal
         is_missing = [
             cells.is_missing(cell) or bool(self.missing_words and cells.key(cell) in self.missing_words)
             for cell in texts
@@ -147,7 +161,7 @@ class Parser:
             uses, key=lambda each: uses[each] if not Measure("", each).is_money else uses[each] + uses[""] + 1
         )
         read = [found for found in measures if found]
-        is_settled = self.options.decimal is not None or _has_thousands(read, plain, decimal)
+        is_settled = self.options.decimal or layout.has_thousands or has_thousands(read, plain, decimal)
 
         def value(found: Measure | None) -> float:
             if not found or found.unit not in ("", unit):
@@ -177,17 +191,6 @@ class Parser:
                 "column out with columns=, or in a table list the column in categories=."
             )
         return Damage(rows, place, fault)
-
-
-def _has_thousands(measures: list[Measure], plain: int, decimal: str) -> bool:
-    """Whether a column shows that the mark in 1,234 is no decimal mark."""
-    other = "," if decimal == "." else "."
-    marked = [found for found in measures if other in found.numeral]
-    clear = {cells.decimal_in(each.numeral) for each in marked if not cells.has_two_readings(each.numeral)}
-    if clear:
-        return other not in clear
-    has_smaller = plain + len(measures) - len(marked) > 2
-    return all(found.is_money for found in marked) or (len(marked) > 2 and has_smaller)
 
 
 def _is_numeral(cell: str) -> bool:

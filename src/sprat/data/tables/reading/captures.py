@@ -30,7 +30,7 @@ _PREFIXES = (
 )
 _PREFIX = re.compile(rf"(?:\s*(?:{'|'.join(_PREFIXES)}))+")
 _WRAPPED = re.compile(r"""\s*(?:\(.*\)|\[.*\]|<.*>|\{.*\}|b['"].*['"]),?\s*""")
-_NAMED = re.compile(rf"{_KEY}\s*[(\[]?[-+]?\d")
+_NAMED = re.compile(rf"(?<![\w:./?&-]){_KEY}\s*[(\[]?[-+]?\d(?![\w.]*:)")  # not within a time or an address
 _COMMA_NUMBERS = re.compile(r"(?:[^\d,.]*\d+,\d+\b){2,}[^\d,.]*")
 _DIGITS = r"[-+]?(?:\d+{0}?\d*|{0}\d+)(?:[eE][-+]?\d+)?"
 _TOKEN = rf"(?P<time>{_TIME})|(?P<escape>\\[rnt]|^b(?=['\"]))|(?P<key>{_KEY})|(?P<words>{_WORDS})"
@@ -69,7 +69,7 @@ def find_capture(lines: Sequence[str], options: ReadOptions) -> Dialect | None:
     frames, start = list(firsts), min(firsts.values())
     names = _names(frames)
     above = next((line for line in reversed(lines[:start]) if _payload(line)), "")
-    if not names or _is_table(above, lines[start]):
+    if not names or _is_table(lines[:start], lines[start]):
         return None
     written = _header(_payload(above))
     if len(written) == len(names) and options.header is not False and not any(names):
@@ -88,17 +88,29 @@ def _payload(line: str) -> str:
 
 
 def _is_framed(line: str) -> bool:
-    named = _NAMED.findall(line) if ":" in line or "=" in line else ()
-    starts_named = bool(named) and not any(mark in line.partition(named[0])[0] for mark in SEPARATORS + '"')
-    return bool(starts_named or len(named) > 1 or _PREFIX.match(line) or _WRAPPED.fullmatch(line))
+    return _is_enclosed(line) or (bool(_NAMED.search(line)) and _has_names(_cells(line)))
 
 
-def _is_table(above: str, line: str) -> bool:
+def _is_enclosed(line: str) -> bool:
+    return bool(_PREFIX.match(line) or _WRAPPED.fullmatch(line))
+
+
+def _cells(line: str) -> list[str]:
+    return line.rstrip(SEPARATORS + " ").split(next((mark for mark in SEPARATORS if mark in line), "\n"))
+
+
+def _has_names(cells: list[str]) -> bool:
+    """Whether a line starts with a named number, or mostly has such."""
+    named = [_NAMED.search(cell) is not None for cell in cells]
+    return (named[0] and not cells[0].startswith('"')) or 2 * sum(named) >= len(named)
+
+
+def _is_table(above: Sequence[str], line: str) -> bool:
     """Whether a header divides the line as it stands, so that some cells only happen to look framed."""
-    mark = next((mark for mark in SEPARATORS if mark in above), None)
-    cells = line.split(mark)
-    is_whole = all(map(_NAMED.search, cells)) or _PREFIX.match(line) or _WRAPPED.fullmatch(line)
-    return 1 < len(_header(above)) <= len(cells) and not is_whole
+    cells = _cells(line)
+    if _is_enclosed(line) or 2 * sum(_NAMED.search(cell) is not None for cell in cells) > len(cells):
+        return False
+    return any(len(_header(each)) == len(cells) for each in above)
 
 
 def _header(line: str) -> list[str]:

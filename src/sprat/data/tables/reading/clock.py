@@ -10,6 +10,7 @@ import numpy as np
 
 from sprat.arrays import Array
 from sprat.data.tables.reading.cells import DATE, WEEKDAY, is_date_or_time, number, words
+from sprat.data.tables.reading.numbers import measure
 from sprat.data.tables.reading.spool import sweep
 
 SECONDS = {
@@ -94,7 +95,7 @@ def choose_clock(times: dict[str, list[str]], counters: list[str]) -> Clock | No
         if number(days[0]) is None and number(hours[0]) is None:
             candidates[date, time] = [f"{day} {hour}" for day, hour in zip(days, hours, strict=False)]
     for columns, cells in candidates.items():
-        cells = [cell for cell in cells[:200] if is_date_or_time(cell) or number(cell) is not None]
+        cells = [cell for cell in cells[:200] if is_date_or_time(cell) or measure(cell)]
         if cells and (clock := _numeric(columns, cells) or _written(columns, cells)):
             found.append(
                 ((len(set(cells)), clock.seconds is not None, clock.formats is None, len(columns)), clock)
@@ -105,14 +106,14 @@ def choose_clock(times: dict[str, list[str]], counters: list[str]) -> Clock | No
 
 
 def _numeric(columns: tuple[str, ...], cells: list[str]) -> Clock | None:
-    values = [value for cell in cells if (value := number(cell)) is not None]
-    if 2 * len(values) < len(cells):
+    found = [each for cell in cells if not is_date_or_time(cell) and (each := measure(cell))]
+    if 2 * len(found) < len(cells):
         return None
-    for word in words(columns[0]):
+    for word in words(f"{found[0].unit} {columns[0]}"):
         if word in SECONDS:
             return Clock(columns, SECONDS[word])
     for seconds in (1.0, 1e-3, 1e-6, 1e-9):
-        if 1e9 < values[0] * seconds < 3e9:  # Unix time, in this century
+        if 1e9 < (number(found[0].numeral) or 0) * seconds < 3e9:  # Unix time, in this century
             return Clock(columns, seconds)
     return Clock(columns)
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from sprat.data.tables.reading.cells import find_name, is_date_or_time, is_missing, number, tidy
-from sprat.data.tables.reading.numbers import decimal_mark, measure
+from sprat.data.tables.reading.numbers import any_has_thousands, decimal_mark, measure
 from sprat.data.tables.reading.options import ReadOptions
 
 COMMENT_MARKS = ("#", "//", "```")
@@ -54,6 +54,8 @@ class Dialect(NamedTuple):
     """Their usual number."""
     has_ending: bool = False
     """Whether semicolons end the lines without separating cells."""
+    has_thousands: bool = False
+    """Whether some column shows that the other mark parts thousands."""
     patterns: tuple[str, ...] = ()
     """Of a serial monitor's capture, which has no separator."""
     is_json: bool = False
@@ -160,15 +162,18 @@ def find_dialect(lines: Sequence[str], options: ReadOptions, expected: Sequence[
             "header=[...], or give the right separator=."
         )
     sample = (row.cells for row in data[:: len(data) // ROWS_COMPARED + 1])
+    columns = list(itertools.zip_longest(*sample, fillvalue=""))
+    decimal = options.decimal or decimal_mark(columns, separator)
     return Dialect(
         separator,
-        options.decimal or decimal_mark(list(itertools.zip_longest(*sample, fillvalue="")), separator),
+        decimal,
         distinct_names(names),
         () if head is None else tuple(rows[head].cells),
         offset + (data[0].line if head is None else rows[start].line),
         max(len(names), *(len(row.cells) for row in rows[start:])),
         max(len(names), _usual([len(row.cells) for row in data])),
         has_ending,
+        any_has_thousands(columns, decimal),
     )
 
 
@@ -261,7 +266,7 @@ def _first_full(rows: list[Row], used: int) -> int:
 
 def _is_units(row: Row, numeric: list[int]) -> bool:
     cells = [row.cells[k] for k in numeric if k < len(row.cells)]
-    return all(cell and not cell.strip("-=") for cell in row.cells[: row.used]) or (
+    return not any(cell.strip("-=") for cell in row.cells) or (
         _count_words(row, numeric) > 0
         and not _is_spoilt(row)
         and not any(number(cell) is not None and cell != "1" for cell in cells)

@@ -65,6 +65,8 @@ def json_text(stream: IO[str], where: str) -> str:
                 len(lists := [each for each in fields.values() if isinstance(each, list)]) == 1
             ):
                 (document,) = lists
+            case dict():
+                document = [document]
         if isinstance(document, list) and all(isinstance(record, dict | list) for record in document):
             records = [dict(_cells(record, "")) for record in document]
             names = list(dict.fromkeys(name for record in records for name in record))

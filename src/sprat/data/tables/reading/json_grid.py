@@ -14,7 +14,7 @@ from sprat.data.tables.reading.lines import Lines
 
 
 def json_grid(lines: Lines, dialect: Dialect) -> Grid:
-    kept = np.flatnonzero(~arrow.matches(lines.strings(), r"^\s*$"))
+    kept = np.flatnonzero(~arrow.matches(lines.strings(), r"^\s*($|```)"))
     columns = _regular(lines, dialect.header, len(kept))
     if columns is None:
         records = {line: record_of(lines.raw(line).decode()) for line in kept.tolist()}

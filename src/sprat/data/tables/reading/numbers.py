@@ -17,6 +17,7 @@ _MEASURE = re.compile(
     rf"(?P<sign>[-+]?)(?P<before>{_CURRENCY})? ?(?P<numeral>[-+]?(?:\d[\d.,' ]*|[.,])?\d+(?:[eE][-+]\d+)?)"
     rf"(?P<space> ?)(?P<after>{_CURRENCY}|%|(?:[^\W\d]|[°/])(?:[^\W\d]|[°/^.%]){{0,9}}[23]?)?"
 )
+_DEBIT = re.compile(r"\D{0,4}\([^-+()]+\)\D{0,4}|[^-+]*\d-")
 _FEW = 12
 
 
@@ -31,7 +32,7 @@ class Measure(NamedTuple):
 
 
 def measure(cell: str) -> Measure | None:
-    """A number with its unit, which may be ''. Accounts write -$5 as ($5).
+    """A number with its unit, which may be ''. Accounts write -$5 as ($5), or $5-.
 
     >>> measure("($1,265.24)")[:2], measure("12 kg")[:2]
     (('-1,265.24', '$'), ('12', 'kg'))
@@ -39,7 +40,8 @@ def measure(cell: str) -> Measure | None:
     if cells.number(cell) is not None:
         return Measure(cell.strip(), "")
     text = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-").strip()
-    text, is_debit = re.subn(r"^(\D{0,4})\(([^-+]+)\)", r"\1\2", text)
+    if is_debit := _DEBIT.fullmatch(text):
+        text = re.sub("[()-]", "", text)
     found = _MEASURE.fullmatch(text)
     if not found or cells.number(numeral := ("-" if is_debit else found["sign"]) + found["numeral"]) is None:
         return None
@@ -63,6 +65,22 @@ def decimal_mark(columns: Sequence[Collection[str]], separator: str) -> str:
             return ",.".replace(marks[0], "")
     # Semicolons are used because the comma is taken.
     return "," if separator == ";" and numerals and all("," in numeral for numeral in numerals) else "."
+
+
+def has_thousands(measures: list[Measure], plain: int, decimal: str) -> bool:
+    """Whether a column shows that the mark in 1,234 is no decimal mark. `plain` cells have none."""
+    other = "," if decimal == "." else "."
+    marked = [found for found in measures if other in found.numeral]
+    clear = {cells.decimal_in(each.numeral) for each in marked if not cells.has_two_readings(each.numeral)}
+    if clear or not marked:
+        return bool(marked) and other not in clear
+    has_smaller = plain + len(measures) - len(marked) > 2
+    return all(found.is_money for found in marked) or (len(marked) > 2 and has_smaller)
+
+
+def any_has_thousands(columns: Sequence[Collection[str]], decimal: str) -> bool:
+    marked = (column for column in columns if ",.".replace(decimal, "") in "".join(column))
+    return any(has_thousands(list(filter(None, map(measure, column))), 0, decimal) for column in marked)
 
 
 def as_numbers(column: list[str]) -> Array | None:

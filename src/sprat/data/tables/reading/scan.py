@@ -95,6 +95,6 @@ class Scanner:
         sources = [s if isinstance(s.content, Path) else s._replace(content=None) for s in self.sources]
         rows = collector.finish(sources, self.missing, self.options.bad_lines is None)
         layout = self.head.layout
-        if self.options.skip is None and layout.skip > bool(layout.header):
+        if self.options.skip is None and layout.skip > bool(layout.header and layout.separator):
             rows.notes.append(f"The data of {self.head.where} starts on line {layout.skip + 1}.")
         return rows

@@ -69,7 +69,7 @@ def list_sources(given: Any) -> list[Source]:
 
 
 def _source(file: Path, parts: tuple[str, ...]) -> Source:
-    has_rows = suffix(file) in (*PARQUET, *DOCUMENTS) and not _is_json_lines(file)
+    has_rows = suffix(file) in PARQUET or (suffix(file) in DOCUMENTS + JSON_LINES and _is_document(file))
     return Source(str(file), file, parts[:-1], 0, "/".join(parts), has_rows)
 
 
@@ -82,9 +82,12 @@ def _start_of(file: Path) -> bytes:
         return b""
 
 
-def _is_json_lines(file: Path) -> bool:
-    """Under the ending .json. In a single document, a comma would stand between two objects."""
-    return suffix(file) == ".json" and re.search(rb"}\s*\n\s*{", _start_of(file)) is not None
+def _is_document(file: Path) -> bool:
+    """Whether it is not JSON lines, under whichever ending. In a document, commas part the objects."""
+    start = _start_of(file)
+    if suffix(file) in JSON_LINES:
+        return re.match(rb"\s*\[\s*{", start) is not None
+    return suffix(file) == ".arff" or not re.search(rb"}\s*\n\s*{", start)
 
 
 def _tables_among(files: list[Path], folder: Path) -> list[Path]:

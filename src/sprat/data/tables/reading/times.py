@@ -1,4 +1,4 @@
-"""A clock's columns as seconds."""
+"""Written times as seconds."""
 
 import numpy as np
 import pyarrow as pa
@@ -12,12 +12,8 @@ from sprat.data.tables.reading.grid import Grid, plain_numbers, seconds
 _SPACE = arrow.from_texts([" "])[0]
 
 
-def read_times(clock: Clock, grid: Grid, positions: dict[str, int]) -> Array:
-    """(rows, readings), in seconds if the unit is known, and NaN where a time cannot be read."""
-    columns = [positions[name] for name in clock.columns]
-    if clock.formats is None or not len(grid):
-        times = grid.numbers(columns[:1] * clock.readings)
-        return np.where(np.isinf(times), np.nan, times * (clock.seconds or 1))
+def read_times(clock: Clock, grid: Grid, columns: list[int]) -> Array:
+    """(rows, readings), with NaN where a time cannot be read."""
     if len(columns) == 1 and (moments := grid.moments(columns[0])) is not None:
         return np.repeat(moments[:, None], clock.readings, 1)
     cells = pc.binary_join_element_wise(*(pc.utf8_trim_whitespace(grid.strings(k)) for k in columns), _SPACE)
@@ -25,7 +21,7 @@ def read_times(clock: Clock, grid: Grid, positions: dict[str, int]) -> Array:
     found = pc.extract_regex(distinct, clock.pattern)
     parts = {field.name: arrow.filled(part) for field, part in zip(found.type, found.flatten(), strict=True)}
     of_day = np.where(arrow.to_mask(found.is_valid()), _time_of_day(parts), np.nan)
-    days = [_days(parts["date"], form) for form in clock.formats] or [0.0]
+    days = [_days(parts["date"], form) for form in clock.formats or ()] or [0.0]
     return np.column_stack([day + of_day for day in days])[codes]
 
 
