@@ -34,7 +34,7 @@ def test_two_nodes_match_the_local_run_share_the_data_and_survive_a_kill():
     assert (
         facts["local"] == facts["cluster"] == facts["after_kill"] and len(set(map(tuple, facts["local"]))) > 3
     )
-    assert facts["busy_cores"] >= 2  # so the node that was killed had a job
+    assert facts["results_at_kill"] < np.size(facts["local"])  # so the only node with cores died at work
     on_cluster, at_home = facts["command"]
     assert on_cluster == at_home and facts["command_bytes"] > 2000 * 256 * 4  # its data has travelled
     assert 1 < facts["sent_bytes"] / facts["data_bytes"] < 1.3

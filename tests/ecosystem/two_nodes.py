@@ -7,8 +7,8 @@ import signal
 import socket
 import subprocess
 import sys
-import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -88,7 +88,8 @@ def main(folder):
     facts["local"] = scores()
     subprocess.run([RAY, "get-auth-token", "--generate"], check=True, stdout=subprocess.DEVNULL)  # into HOME
     with ExitStack() as stack:
-        start_node(stack, "--head", "--num-cpus=1", "--include-dashboard=false", f"--temp-dir={folder}/ray")
+        # The head gets no core. With one, Ray may give it all jobs, and then nothing travels or is lost.
+        start_node(stack, "--head", "--num-cpus=0", "--include-dashboard=false", f"--temp-dir={folder}/ray")
         wait_until(is_listening)
         worker = start_node(stack, f"--address={ADDRESS}", "--num-cpus=2")
         with ray.init(ADDRESS):
@@ -104,15 +105,19 @@ def main(folder):
 
         journal = folder / "journal"
 
-        def kill_in_mid_search():
-            wait_until(lambda: journal.exists() and journal.read_text().count('"result": 0.') >= 2)
-            facts["busy_cores"] = 3 - ray.available_resources().get("CPU", 0)
-            os.killpg(worker.pid, signal.SIGKILL)
+        def results():
+            return journal.read_text().count('"result": 0.') if journal.exists() else 0
 
-        with ray.init(ADDRESS):
-            threading.Thread(target=kill_in_mid_search, daemon=True).start()
+        def replace_the_node_in_mid_search():
+            wait_until(lambda: results() >= 2)
+            os.killpg(worker.pid, signal.SIGKILL)
+            facts["results_at_kill"] = results()
+            start_node(stack, f"--address={ADDRESS}", "--num-cpus=1")
+
+        with ray.init(ADDRESS), ThreadPoolExecutor() as pool:
+            replaced = pool.submit(replace_the_node_in_mid_search)
             facts["after_kill"] = scores(ray=ADDRESS, journal=journal)
-            wait_until(lambda: sum(node["Alive"] for node in ray.nodes()) == 1)
+            replaced.result()
     (folder / "facts.json").write_text(json.dumps(facts))
 
 
