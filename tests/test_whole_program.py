@@ -24,6 +24,10 @@ def test_the_bundled_sample_trains_and_exports(tmp_path):
     assert b"int motion_predict(" in (tmp_path / "c/motion.c").read_bytes()
 
 
+def test_the_help_explains_the_arguments_once(tmp_path):
+    assert sprat(tmp_path, "eval", "--help")[1].count("A file that sprat train wrote.") == 1
+
+
 def test_names_in_any_script_reach_a_file_whole(tmp_path):
     x = np.random.default_rng(0).normal(size=(200, 2))
     x[:, 0] += 3 * np.sign(x[:, 0])

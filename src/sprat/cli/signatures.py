@@ -28,9 +28,23 @@ class Shared(click.Option):
         self.heading = heading
 
 
+class Argument(click.Argument):
+    """Before Click 8.5 an argument has no help."""
+
+    def __init__(self, name: str, help: str, **settings: Any) -> None:
+        super().__init__([name], **settings)
+        self.help = help
+
+
 class Command(click.Command):
+    def format_arguments(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """They are listed with the options, in every version of Click."""
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        sections: dict[str, list[Any]] = {"Options": []}
+        arguments = [
+            (each.human_readable_name, each.help) for each in self.params if isinstance(each, Argument)
+        ]
+        sections: dict[str, list[Any]] = {"Arguments": arguments, "Options": []}
         for option in self.get_params(ctx):
             if isinstance(option, click.Option):
                 sections.setdefault(getattr(option, "heading", "Options"), []).append(
@@ -54,12 +68,14 @@ def parameters_of(function: Callable[..., None]) -> list[click.Parameter]:
 def _parameter(given: inspect.Parameter, kind: Any, option: Option) -> click.Parameter:
     kind = next(iter(typing.get_args(kind)), kind)  # without its `| None`
     is_list = typing.get_origin(kind) is list
-    settings = {"required": True} if given.default is given.empty else {"default": given.default}
+    settings: dict[str, Any] = {"required": given.default is given.empty}
+    if not settings["required"]:
+        settings["default"] = given.default
     settings |= option.settings | {
         "type": option.type or _click_type(typing.get_args(kind)[0] if is_list else kind)
     }
     if given.kind is not given.KEYWORD_ONLY:
-        return click.Argument([given.name], **settings)
+        return Argument(given.name, **settings)
     flag = option.flag or f"--{given.name.replace('_', '-')}"
     return click.Option(
         [flag, given.name], is_flag=kind is bool or None, multiple=is_list, show_default=True, **settings
