@@ -122,11 +122,10 @@ with on_cores(None, 2) as run:
 """
 
 
-@pytest.mark.skipif(os.name != "posix", reason="Only there can a process tell that it is an orphan.")
 def test_no_process_outlives_a_killed_search():
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen([sys.executable, "-c", KILLED], **pipes) as search:
-        assert search.stdout.readline() == b"busy\n"
+        assert search.stdout.readline().strip() == b"busy"
         search.kill()
         search.communicate(timeout=20)  # the pipe ends with the last process that has inherited it
 
@@ -251,7 +250,8 @@ def test_the_command_saves_a_regression_that_reads_its_table(tmp_path):
     table, out = tmp_path / "table.csv", tmp_path / "best.safetensors"
     np.savetxt(table, np.c_[X, 100 + 9 * X[:, 0]], "%.4f", ",", header="a,b,c,d,e,f,y", comments="")
     command = f"search {table} --label y --trials 1 --folds 2 --jobs 1 --max-flash 4.5kB --out {out}".split()
-    facts = json.loads(CliRunner().invoke(app, [*command, "--json"], catch_exceptions=False).stdout)
+    printed = CliRunner().invoke(app, [*command, "--json"], catch_exceptions=False).stdout
+    facts = json.loads(printed.splitlines()[-1])  # before Click 8.2, the runner mixes the two streams
     assert facts["r2"] > 0.95 and facts["int8"] and facts["flash_bytes"] <= 4500 and facts["n_test"] == 80
     assert abs(sprat.predict(sprat.load(out), table).ravel() - 100 - 9 * X[:, 0]).mean() < 2
     assert f"R2 {facts['r2']:.3f}" in CliRunner().invoke(app, command).stdout

@@ -3,6 +3,7 @@
 import logging
 import os
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -44,12 +45,18 @@ def _end_with(parent: int) -> None:
     """joblib's processes would outlive a search that is killed, and hold its data for minutes."""
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
+        if sys.platform == "win32":  # where an orphan keeps its parent's number
+            import _winapi
+
+            _winapi.WaitForSingleObject(
+                _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, parent), _winapi.INFINITE
+            )
+        else:
+            while os.getppid() == parent:
+                time.sleep(0.2)
         os._exit(1)
 
-    if os.name == "posix":  # elsewhere an orphan keeps its parent's number
-        threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=watch, daemon=True).start()
 
 
 @contextmanager
