@@ -30,14 +30,10 @@ def needing_packages():
         raise
 
 
-class Module(pytest.Module):
-    def collect(self):
-        with needing_packages():
-            return super().collect()
-
-
-def pytest_pycollect_makemodule(module_path, parent):
-    return Module.from_parent(parent, path=module_path)
+def pytest_collectstart(collector):
+    if isinstance(collector, pytest.Module):
+        collect = collector.collect
+        collector.collect = needing_packages()(lambda: list(collect()))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -231,7 +231,7 @@ def test_a_cache_that_cannot_be_written_costs_only_time(server, tmp_path, monkey
     monkeypatch.setattr(download, "cache_folder", lambda: tmp_path / "file")
     with pytest.warns(UserWarning, match="not kept"):
         assert pixel(data.download_mnist()) == 51
-    with pytest.raises(NotADirectoryError, match="file"):
+    with pytest.raises((NotADirectoryError, FileExistsError), match="file"):
         data.download_mnist(tmp_path / "file/mine")
 
 

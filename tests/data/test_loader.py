@@ -82,6 +82,7 @@ def test_threads_share_a_memory_map_and_copy_only_batches(tmp_path):
     assert peak < x.nbytes / 4
 
 
+@pytest.mark.skipif(not hasattr(mmap, "MADV_WILLNEED"), reason="This system takes no advice on pages.")
 def test_exactly_the_pages_of_a_batch_are_read_ahead():
     class Recording(mmap.mmap):
         def madvise(self, advice, start, length):

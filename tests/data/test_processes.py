@@ -11,10 +11,9 @@ import pytest
 
 from sprat import data
 
-pytestmark = [
-    pytest.mark.skipif(multiprocessing.get_all_start_methods()[0] != "fork", reason="They use closures."),
-    pytest.mark.filterwarnings("ignore:.*fork"),  # of the threads that other tests have left
-]
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork")  # of the threads that other tests have left
+METHODS = multiprocessing.get_all_start_methods()
+forks = pytest.mark.skipif(METHODS[0] != "fork", reason="It uses a closure.")
 
 
 class Calls:
@@ -32,6 +31,7 @@ def workers():
     return [child for child in multiprocessing.active_children() if child.name == "sprat-loader"]
 
 
+@forks
 def test_batches_equal_those_without_processes():
     dataset = data.Subset(Calls(lambda i: (np.full(30_000, i), os.getpid())), range(3, 40))
     plain, shared = (data.DataLoader(dataset, 4, True, transform=data.Jitter(1), processes=n) for n in (0, 3))
@@ -43,6 +43,7 @@ def test_batches_equal_those_without_processes():
         assert len(set(makers) - {os.getpid()}) == 3 and not workers()
 
 
+@forks
 def test_random_draws_never_repeat_and_follow_from_the_seed_and_the_position():
     own, old = np.random.default_rng(0), random.Random(0)
     dataset = Calls(lambda i: [own.random(), old.random(), random.random(), np.random.rand()], 12)
@@ -56,6 +57,7 @@ def test_random_draws_never_repeat_and_follow_from_the_seed_and_the_position():
     np.testing.assert_array_equal(np.concatenate([*three, *three]), draws[2:24])
 
 
+@forks
 def test_awkward_fields_arrive_whole():
     def batch(_):
         return np.zeros((0, 3)), np.eye(3, 4).T, np.arange(9)[::2], np.array(["a", "bc"]), np.array(2.5)
@@ -74,6 +76,7 @@ class NeedsTwo(Exception):
     ("error", "kind"),
     [(KeyError("k"), KeyError), (OSError(2, "gone", "a"), FileNotFoundError), (NeedsTwo(1, 2), RuntimeError)],
 )
+@forks
 def test_an_exception_names_its_sample_and_follows_the_batches_before(error, kind):
     def load(index):
         if index == 21:
@@ -87,6 +90,7 @@ def test_an_exception_names_its_sample_and_follows_the_batches_before(error, kin
     assert len(seen) == loader.state_dict()["batch"] == 5 and not workers()
 
 
+@forks
 def test_a_process_that_dies_is_an_error():
     loader = data.DataLoader(Calls(lambda i: i != 9 or os.kill(os.getpid(), signal.SIGKILL)), 4, processes=2)
     with pytest.raises(ChildProcessError, match="-9"):
@@ -94,6 +98,7 @@ def test_a_process_that_dies_is_an_error():
     assert loader.state_dict()["batch"] == 2 and not workers()
 
 
+@forks
 def test_a_death_is_noticed_while_a_child_of_the_process_holds_its_socket():
     reading, writing = os.pipe()
 
@@ -108,6 +113,7 @@ def test_a_death_is_noticed_while_a_child_of_the_process_holds_its_socket():
     os.close(writing), os.close(reading)
 
 
+@forks
 def test_a_break_ends_even_processes_that_are_stuck():
     for _ in data.DataLoader(Calls(lambda i: i < 4 or time.sleep(600)), 4, processes=2):
         assert len(workers()) == 2
@@ -115,6 +121,7 @@ def test_a_break_ends_even_processes_that_are_stuck():
     assert not workers()
 
 
+@forks
 def test_a_file_is_refused_unless_each_process_opens_it(tmp_path):
     (tmp_path / "bytes").write_bytes(bytes(range(40)))
     files = []
@@ -149,10 +156,10 @@ if __name__ == "__main__":
 """
 
 
-@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+@pytest.mark.parametrize("method", METHODS)
 def test_no_process_outlives_a_killed_parent(method, tmp_path):
     (tmp_path / "loop.py").write_text(SCRIPT)
     with subprocess.Popen([sys.executable, tmp_path / "loop.py", method], stdout=subprocess.PIPE) as parent:
-        assert parent.stdout.read(4) == b"0\n1\n"
+        assert [int(parent.stdout.readline()) for _ in range(2)] == [0, 1]
         parent.kill()
         parent.communicate(timeout=20)  # the pipe ends with the last process that has inherited it

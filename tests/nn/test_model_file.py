@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
-from reference import Twin, assert_close
 
 import sprat
 from sprat import nn
@@ -18,7 +17,9 @@ def test_format_1_still_opens():
     """The fixture holds one of each layer of its time, and in its metadata PyTorch's output for a ramp."""
     model = sprat.load(FIXTURE)
     x = np.linspace(-1, 1, 48).reshape(1, *model.input_shape)
-    assert_close(model.forward(x), model.metadata["output"])
+    np.testing.assert_allclose(model.forward(x), model.metadata["output"], rtol=2e-5, atol=2e-5)
+    from reference import Twin, assert_close  # the other tests also run where PyTorch is missing
+
     assert_close(model.forward(x), Twin(model)(x, training=False))
     assert model.classes == ["idle", "wave", "größe"] and not model[1].trainable
 

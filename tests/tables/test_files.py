@@ -147,7 +147,7 @@ def test_zstandard(write, way):
 def test_parquet_with_wildcards_in_its_name_is_one_file(write, tmp_path):
     pq.write_table(pyarrow.csv.read_csv(write(CLEAN)), tmp_path / "saved")
     (tmp_path / "kind=fish").mkdir()
-    path = (tmp_path / "saved").rename(tmp_path / "kind=fish" / "it's [a]?.parquet")
+    path = (tmp_path / "saved").rename(tmp_path / "kind=fish" / "it's [a]b.parquet")
     write("not Parquet", "kind=fish/it's ab.parquet")
     dataset = read_table(path, "kind")
     assert_is_clean(dataset)
@@ -214,7 +214,8 @@ def test_stored_times_show_the_rate_and_gaps(tmp_path, zone):
 def test_names_stay_text(write):
     first, second = 'a"; DROP TABLE t; --', "b') OR ('1"
     text = '"a""; DROP TABLE t; --",' + f'{second},=1+1\n1,x\'y,<script>\n2,"q""",=A1\n'
-    dataset = read_table(write(text, 'it\'s "here".csv'), "=1+1", columns=[first, second])
+    name = "it's here.csv" if sys.platform == "win32" else 'it\'s "here".csv'
+    dataset = read_table(write(text, name), "=1+1", columns=[first, second])
     assert dataset.schema["features"] == [first, f'{second}=q"', f"{second}=x'y"]
     assert names(dataset) == ["<script>", "=A1"]
 

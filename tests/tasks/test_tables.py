@@ -1,4 +1,5 @@
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -129,7 +130,7 @@ def test_names_stay_text(cli):
     rows = table_rows(names=classes)
     for row in rows[::3]:  # mistakes, so that the report draws some
         row[2] = classes[0]
-    path = write_csv("<b>.csv", header, rows)
+    path = write_csv("b.csv" if sys.platform == "win32" else "<b>.csv", header, rows)
     facts = cli("train", path, "--label", "=kind", "--report", "r.html", *QUICK).json
     assert (facts["columns"], facts["classes"]) == (header[:2], sorted(classes))
     page = Path("r.html").read_text()

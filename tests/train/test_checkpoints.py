@@ -42,7 +42,7 @@ def test_killed_at_random_moments_it_ends_with_the_same_bits(tmp_path):
                 process.stdout.readline()  # printed just before a checkpoint is written
             time.sleep(rng.uniform(0, 0.002))
             process.kill()
-        kills += process.returncode < 0
+        kills += process.returncode != 0
     (tmp_path / ".run.0.partial").write_bytes(b"half a checkpoint")
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     fit(None, epochs=60)[0].save(tmp_path / "straight")
