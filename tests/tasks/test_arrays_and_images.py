@@ -109,7 +109,7 @@ def test_the_labels_of_an_npz_file(cli, arrays, classes):
         ({"foo": np.zeros((8, 3))}, "Name them x and y"),
         ({"x": np.zeros((8, 3))}, "no labels"),
         ({"x": np.zeros((8, 3)), "y": np.arange(7)}, "one length"),
-        ({"x": np.zeros((8, 3, 9, 9)), "y": np.arange(8)}, "channels last"),
+        ({"x": np.zeros((8, 2, 3, 9, 9)), "y": np.arange(8)}, "height, width"),
         ({"x": np.array([print], object), "y": np.arange(1)}, "Python objects"),
         ({"x": np.full((200, 3), np.nan), "y": np.arange(200) % 2}, "NaN"),
     ],

@@ -11,6 +11,7 @@ from sprat.arrays import Array, Field, Storage, whole_number
 from sprat.data.dataset import Dataset
 from sprat.data.images.cache import cached_images
 from sprat.data.images.files import decode_image
+from sprat.data.tables.meaning.hints import part_of
 from sprat.files import PathLike
 from sprat.samples import checked_index
 
@@ -23,10 +24,64 @@ _SUFFIXES = tuple(
     for suffix in "jpg jpeg jpe jfif png bmp gif ppm pgm pbm webp tif tiff avif heic heif jxl".split()  # noqa: SIM905
 )
 _LITTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
-_PARTS = {"train", "training", "test", "testing", "val", "valid", "validation"}
 
 
-class ImageFolder(Dataset):
+class ImageFiles(Dataset):
+    """Listed images with any labels. `name` tells the cache several lists under one `root` apart."""
+
+    def __init__(
+        self,
+        root: Path,
+        paths: list[str],
+        labels: Array | None,
+        size: int,
+        classes: list[Any] | None,
+        *,
+        name: str = "",
+        cache_bytes: int = CACHE_BYTES,
+        scaled_decode: bool = True,
+    ) -> None:
+        self.root, self.paths, self.size, self.classes = root, paths, whole_number(size, "size"), classes
+        if size > MOST_SIZE:
+            raise ValueError(f"size must be at most {MOST_SIZE}, not {size}.")
+        self.scaled_decode, self._labels, self._name = scaled_decode, labels, name
+        self._cache_bytes = whole_number(cache_bytes, "cache_bytes", 0)
+        self._cached: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, index: int) -> tuple[Any, ...]:
+        index = checked_index(index, len(self))
+        pixels = self._decode(index) if self._cached is None else self._cached[index]
+        x = np.divide(pixels, 255, dtype=np.float32, order="C")
+        return (x,) if self._labels is None else (x, self._labels[index])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_cached": None}
+
+    def class_labels(self) -> Array | None:
+        return None if self._labels is None or self.classes is None else self._labels.copy()
+
+    def storage(self) -> Storage | None:
+        if self._cached is None and self._cache_bytes:
+            identity, shape = f"{self.root}{self._name} {self.scaled_decode}", (self.size, self.size, 3)
+            self._cached = cached_images(identity, self.paths, shape, self._decode, self._cache_bytes)
+        if self._cached is None:
+            self._cache_bytes = 0  # no second try
+            return None
+        return Storage((Field(self._cached, 255.0), *([] if self._labels is None else [Field(self._labels)])))
+
+    @property
+    def _is_slow(self) -> bool:
+        """Whether a loader gains by threads. A thumbnail spends its time in Python, not in the decoder."""
+        return self._cached is None and (self.size >= 64 or Path(self.paths[0]).stat().st_size >= 8 << 10)
+
+    def _decode(self, index: int) -> Array:
+        return decode_image(self.paths[index], self.size, self.scaled_decode)
+
+
+class ImageFolder(ImageFiles):
     """`root/CLASS/**/IMAGE` as float32 in [0, 1], upright and stretched to `(size, size, 3)`.
 
     Classes are the sorted folder names. Give a test folder `classes=train.classes`, and they are
@@ -45,56 +100,25 @@ class ImageFolder(Dataset):
         cache_bytes: int = CACHE_BYTES,
         scaled_decode: bool = True,
     ) -> None:
-        self.root, self.size = Path(root).resolve(), whole_number(size, "size")
-        self.scaled_decode = scaled_decode
-        if size > MOST_SIZE:
-            raise ValueError(f"size must be at most {MOST_SIZE}, not {size}.")
-        self._cache_bytes = whole_number(cache_bytes, "cache_bytes", 0) if cache else 0
-        self._cached: Array | None = None
-        found = _class_folders(self.root)
+        folder = Path(root).resolve()
+        found = _class_folders(folder)
         if classes is None:
-            _refuse_a_wrapper(self.root, found)
-        self.classes = list(found if classes is None else classes)
-        labels = {str(name): label for label, name in enumerate(self.classes)}
-        if isinstance(classes, str) or len(labels) < len(self.classes):
+            _refuse_a_wrapper(folder, found)
+        names = list(found if classes is None else classes)
+        labels = {str(name): label for label, name in enumerate(names)}
+        if isinstance(classes, str) or len(labels) < len(names):
             raise ValueError(f"classes must be a list of distinct folder names, not {classes!r}.")
         if unknown := [name for name, paths in found.items() if paths and name not in labels]:
-            raise ValueError(
-                f"{root} has images of {unknown}, which are not among the classes {self.classes}."
-            )
-        self.paths = [path for paths in found.values() for path in paths]
-        self._labels = np.array([labels[name] for name, paths in found.items() for _ in paths], np.int64)
-
-    def __len__(self) -> int:
-        return len(self._labels)
-
-    def __getitem__(self, index: int) -> tuple[Array, Any]:
-        index = checked_index(index, len(self))
-        pixels = self._decode(index) if self._cached is None else self._cached[index]
-        return np.divide(pixels, 255, dtype=np.float32, order="C"), self._labels[index]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_cached": None}
-
-    def class_labels(self) -> Array:
-        return self._labels.copy()
-
-    def storage(self) -> Storage | None:
-        if self._cached is None and self._cache_bytes:
-            identity, shape = f"{self.root} {self.scaled_decode}", (self.size, self.size, 3)
-            self._cached = cached_images(identity, self.paths, shape, self._decode, self._cache_bytes)
-        if self._cached is None:
-            self._cache_bytes = 0  # no second try
-            return None
-        return Storage((Field(self._cached, 255.0), Field(self._labels)))
-
-    @property
-    def _is_slow(self) -> bool:
-        """Whether a loader gains by threads. A thumbnail spends its time in Python, not in the decoder."""
-        return self._cached is None and (self.size >= 64 or Path(self.paths[0]).stat().st_size >= 8 << 10)
-
-    def _decode(self, index: int) -> Array:
-        return decode_image(self.paths[index], self.size, self.scaled_decode)
+            raise ValueError(f"{root} has images of {unknown}, which are not among the classes {names}.")
+        super().__init__(
+            folder,
+            [path for paths in found.values() for path in paths],
+            np.array([labels[name] for name, paths in found.items() for _ in paths], np.int64),
+            size,
+            names,
+            cache_bytes=cache_bytes if cache else 0,
+            scaled_decode=scaled_decode,
+        )
 
 
 def image_paths(path: Path) -> Iterator[str]:
@@ -109,7 +133,7 @@ def _class_folders(root: Path) -> dict[str, list[str]]:
     used = [name for name, paths in found.items() if paths]
     if not used:
         raise ValueError(f"{root} has no folder with images in it. It needs one folder a class.")
-    if all(name.lower() in _PARTS and Path(found[name][0]).parent != root / name for name in used):
+    if all(part_of(name) and Path(found[name][0]).parent != root / name for name in used):
         raise ValueError(f"{root} holds the parts {used}, not classes. Open one of them: {root / used[0]}")
     return found
 

@@ -16,6 +16,9 @@ def describe_input(schema: dict[str, Any]) -> dict[str, Any]:
         if fill := ", ".join(f"{name} {value:.6g}" for name, value in schema["fill"].items()):
             notes.append(f"For a missing value, give: {fill}.")
         return {"names": schema["features"], "note": " ".join(notes)}
+    if schema.get("stretched"):
+        steps = schema["sample_shape"][0]
+        return {"note": f"A sample is a whole series, stretched to {steps} steps by linear interpolation."}
     if schema["kind"] == "patches":
         return {
             "note": "Patches run row by row, and their values by y, x and RGB. A byte p is p / 127.5 - 1."

@@ -9,9 +9,9 @@ import numpy as np
 from sprat.arrays import Storage, as_array
 from sprat.data import Dataset, TensorDataset
 from sprat.data.loading.collate import collate
-from sprat.data.tables import Part, Samples, Schema
+from sprat.data.tables import Part, Samples
 from sprat.samples import is_pair, refuse_bad_samples, storage_of
-from sprat.tasks.sources.formats import SCHEMA_VERSION, Reading, kind_of_shape
+from sprat.tasks.sources.formats import Reading, reading_of
 from sprat.tasks.sources.options import DataOptions
 from sprat.tasks.sources.parts import Parts, read_and_split, split_reading
 
@@ -28,10 +28,17 @@ def parts_of(data: Any, test: Any, options: DataOptions, seed: int) -> Parts:
     if is_path:
         return read_and_split(Path(data), options, test_path, seed)
     parts = {"train": _dataset(data)}
-    options.only("a data set", "split")
+    options.only("a data set", "split", "channels_first")
     if tests_in_memory:
         parts["test"] = _in_arrays(_dataset(test))
-    return split_reading(Reading(parts, _schema(parts["train"]), []), _NAME, options, test_path, seed)
+    if isinstance(whole := parts["train"], Samples | Part):
+        reading = Reading(parts, whole.schema, [])
+    else:  # only arrays can be turned
+        first = options.channels_first if storage_of(whole) else None
+        reading = reading_of(
+            parts, "numpy" if storage_of(whole) else "samples", _NAME, first, {"byte_divisor": 1}, []
+        )
+    return split_reading(reading, _NAME, options, test_path, seed)
 
 
 def _dataset(data: Any) -> Dataset:
@@ -65,17 +72,3 @@ def _check_finite(storage: Storage) -> None:
 def _in_arrays(dataset: Dataset) -> Dataset:
     arrays = collate([dataset[index] for index in range(len(dataset))])
     return TensorDataset(*arrays, classes=dataset.classes, groups=dataset.groups)
-
-
-def _schema(dataset: Dataset) -> Schema:
-    if isinstance(dataset, Samples | Part):
-        return dataset.schema
-    shape, classes = np.shape(dataset[0][0]), dataset.classes
-    return {
-        "version": SCHEMA_VERSION,
-        "kind": kind_of_shape(_NAME, shape, "numpy"),
-        "byte_divisor": 1,
-        "sample_shape": list(shape),
-        "classes": classes,
-        "task": "classes" if classes else "values",
-    }

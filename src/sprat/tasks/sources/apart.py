@@ -108,7 +108,9 @@ def _by_time(labels: Array | None, count: int, reach: int) -> tuple[Array, split
         stretches[own] = number * _STRETCHES + np.arange(len(own)) * _STRETCHES // len(own)
         sides.append(splits.by_time(own, own, 1, max(reach, len(own) // 100 + 1), RATIO))
     why, of = "the samples overlap, so " * bool(reach), " of each class" * (labels is not None)
-    return stretches, splits.joined(sides, f"by time: {why}the last samples{of} are held out, after a gap")
+    train, test, rule = splits.joined(sides, f"by time: {why}the last samples{of} are held out, after a gap")
+    is_clear = np.searchsorted(test, train - reach) == np.searchsorted(test, train + reach, "right")
+    return stretches, splits.Division(train[is_clear], test, rule)  # the next class starts where one ends
 
 
 def split_of(part: Any) -> Split:

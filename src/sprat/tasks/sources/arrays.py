@@ -9,8 +9,9 @@ import numpy as np
 from sprat.arrays import Array, Field, as_numbers
 from sprat.data.dataset import MOST_CLASSES, TensorDataset
 from sprat.data.downloads.idx import MOST_BYTES, read_idx, read_idx_pair
-from sprat.data.tables.meaning.labels import MOST_NUMBERED_CLASSES, check_task
-from sprat.data.tables.meaning.paths import PART_NAMES, PARTS
+from sprat.data.tables.meaning.hints import part_of
+from sprat.data.tables.meaning.labels import check_task, task_of
+from sprat.data.tables.reading.cells import words
 from sprat.data.tables.reading.spool import sweep
 from sprat.files import reading
 
@@ -23,9 +24,20 @@ _ROLES = {
 }
 
 
-def _part_of(words: list[str]) -> str:
-    named = [PART_NAMES[PARTS[word]] for word in words if word in PARTS]
-    return named[0] if named else "test" if "t10k" in words else "train"
+def _part_of(name: str) -> str:
+    return part_of(name) or ("test" if "t10k" in name.lower() else "train")
+
+
+def role_of(name: str) -> str | None:
+    """Of an array or a file: "x", "y", "groups" or "classes", as for X_train and test_labels."""
+    core = "".join(word for word in words(name) if not part_of(word))
+    return next((role for role, names in _ROLES.items() if core in names), None)
+
+
+def numpy_files(folder: Path) -> list[Path]:
+    """In it or in its folders: x.npy with y.npy, or train.npz with test.npz."""
+    files = [file for depth in ("*.np[yz]", "*/*.np[yz]") for file in sorted(folder.glob(depth))]
+    return [file for file in files if (role_of if file.suffix == ".npy" else part_of)(file.stem)]
 
 
 def idx_files(path: Path) -> list[Path]:
@@ -38,7 +50,7 @@ def read_idx_parts(path: Path) -> dict[str, TensorDataset]:
     parts, stems = {}, dict[str, str]()
     for file in idx_files(path):
         stem = _IDX.sub(r"\1", file.name)
-        part = _part_of(re.findall(r"[a-z0-9]+", stem.lower()))
+        part = _part_of(stem)
         if stems.setdefault(part, stem) != stem:
             raise ValueError(f"{path} holds several sets, {stems[part]}* and {stem}*. Give each a folder.")
         if part not in parts:  # else it is the same file again, compressed
@@ -55,25 +67,40 @@ def _unlabelled(samples: Array) -> TensorDataset:
 def read_numpy_parts(path: Path, task: str | None) -> dict[str, TensorDataset]:
     """Arrays are known by names such as x, y, x_train, test_labels, groups and classes."""
     check_task(task)
-    arrays, found = _load(path), dict[str, dict[str, Array]]()
+    arrays, found = dict[str, Array](), dict[str, dict[str, Array]]()
+    for file in numpy_files(path) if path.is_dir() else [path]:
+        part = next(filter(None, map(part_of, (file.stem, file.parent.name))), "") * path.is_dir()
+        for name, array in _load(file).items():
+            arrays[f"{part} {file.stem if path.is_dir() and file.suffix == '.npy' else name}".strip()] = array
     for name, array in arrays.items():
-        words = re.findall(r"[a-z0-9]+", name.lower())
-        core = "".join(word for word in words if word not in PARTS)
-        for role in [role for role, names in _ROLES.items() if core in names]:
-            if found.setdefault(_part_of(words), {}).setdefault(role, array) is not array:
-                raise ValueError(f"{path} has several arrays that could be {role}, among them {name!r}.")
+        if (role := role_of(name)) and found.setdefault(_part_of(name), {}).setdefault(
+            role, array
+        ) is not array:
+            raise ValueError(f"{path} has several arrays that could be {role}, among them {name!r}.")
     names = found.get("train", {}).pop("classes", None)
     found = {part: roles for part, roles in found.items() if roles}
     if not found or not all("x" in roles for roles in found.values()):
         raise ValueError(
             f"{path} has the arrays {list(arrays)}. Name them x and y, or x_train, y_train, x_test, y_test."
         )
-    labels = {part: _flat(roles["y"], task) for part, roles in found.items() if "y" in roles}
-    classes = _classes(np.concatenate(list(labels.values())), task, names) if labels else None
+    return labelled_parts(found, task, names, path)
+
+
+def labelled_parts(
+    found: dict[str, dict[str, Array]], task: str | None, names: Array | None, path: Path
+) -> dict[str, TensorDataset]:
+    """From each part's arrays by their roles."""
+    labels, classes = {part: _flat(roles["y"], task) for part, roles in found.items() if "y" in roles}, None
+    if labels:
+        first = "train" if "train" in labels else next(iter(labels))
+        x = found[first]["x"]
+        is_usable = x.dtype.kind in "iuf" and x.shape[:1] == labels[first].shape[:1]
+        own = task or (None if names is not None else task_of(labels[first], inputs=x if is_usable else None))
+        classes = classes_among(np.concatenate(list(labels.values())), own, names)
     parts = {}
     for part, roles in found.items():
         x = as_numbers(roles["x"], f"The samples of {path}")
-        y = [_encoded(labels[part], classes, names is not None)] if part in labels else []
+        y = [encoded(labels[part], classes, names is not None)] if part in labels else []
         x = x[:, None] if x.ndim == 1 else x
         _check_finite(x, path, part if len(found) > 1 else None)
         parts[part] = TensorDataset(x, *y, classes=classes if y else None, groups=roles.get("groups"))
@@ -119,28 +146,24 @@ def _flat(y: Array, task: str | None) -> Array:
     return np.asarray(y.argmax(1)) if is_one_hot else y
 
 
-def _classes(y: Array, task: str | None, names: Array | None) -> list[Any] | None:
-    if task == "values" or (y.ndim > 1 and task is None):
+def classes_among(y: Array, task: str | None, names: Array | None = None) -> list[Any] | None:
+    """None where the labels are values."""
+    if y.dtype.kind == "f" and not np.isfinite(y).all():
+        raise ValueError("The labels hold NaN or an infinite value. Drop those samples first.")
+    if task_of(y, task or (None if names is None else "classes")) == "values":
         return None
     if y.ndim > 1:
         raise ValueError(f"Classes need one label a sample, not an array of shape {y.shape}.")
     if names is not None:
         return list((names.astype(str) if names.dtype.kind == "S" else names).tolist())
     distinct = np.unique(y)
-    if y.dtype.kind == "U":
-        return list(distinct.tolist())
-    if not np.isfinite(distinct).all():
-        raise ValueError("The labels hold NaN or an infinite value. Drop those samples first.")
-    is_whole = bool((distinct.astype(np.float64) % 1 == 0).all())
-    counts_up = len(y) > 0 and distinct[0] in (0, 1) and distinct[-1] <= len(distinct) <= len(y) // 4
-    if task == "classes" or (is_whole and (len(distinct) <= MOST_NUMBERED_CLASSES or counts_up)):
-        if len(distinct) > MOST_CLASSES:
-            raise ValueError(f"The labels have {len(distinct):,} different values, too many for classes.")
-        return list((distinct.astype(np.int64) if is_whole else distinct).tolist())
-    return None
+    if len(distinct) > MOST_CLASSES:
+        raise ValueError(f"The labels have {len(distinct):,} different values, too many for classes.")
+    is_whole = y.dtype.kind != "U" and not (distinct.astype(np.float64) % 1).any()
+    return list((distinct.astype(np.int64) if is_whole else distinct).tolist())
 
 
-def _encoded(y: Array, classes: list[Any] | None, are_named: bool) -> Array:
+def encoded(y: Array, classes: list[Any] | None, are_named: bool) -> Array:
     if classes is None:
         return as_numbers(y, "The targets").astype(np.float32)
     if are_named and y.dtype.kind != "U":

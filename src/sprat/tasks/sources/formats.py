@@ -1,30 +1,42 @@
 """Telling what kind of data a path holds, and reading it."""
 
 import os
-import statistics
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from sprat.data import Dataset
 from sprat.data.downloads.cifar import read_cifar, unpacked_cifars
-from sprat.data.images.folder import ImageFolder, image_paths
+from sprat.data.images.folder import image_paths
 from sprat.data.images.records import IMAGES, PatchRecords
 from sprat.data.tables import Samples, Schema, read_recordings
 from sprat.data.tables.meaning.columns import find_triads, is_label_name
-from sprat.data.tables.meaning.paths import PART_NAMES, PARTS, class_from_path, find_sources
+from sprat.data.tables.meaning.hints import part_of
+from sprat.data.tables.meaning.paths import PARTS, class_from_path, find_sources
 from sprat.data.tables.reading.options import ReadOptions
 from sprat.data.tables.reading.scan import Scanner
 from sprat.data.tables.reading.sources import TABLES, suffix
 from sprat.data.tables.samples.table import read_rows
-from sprat.tasks.sources.arrays import idx_files, read_idx_parts, read_numpy_parts
+from sprat.tasks.sources.arrays import idx_files, numpy_files, read_idx_parts, read_numpy_parts, role_of
+from sprat.tasks.sources.axes import channels_last, is_channels_first, kind_of
+from sprat.tasks.sources.beside import tables_in
+from sprat.tasks.sources.images import read_image_parts
 from sprat.tasks.sources.options import DataOptions, FileOptions
+from sprat.tasks.sources.series import read_series_parts, series_files
 
 SAMPLE = Path(__file__).parent.parent / "sample"
 SCHEMA_VERSION = 1
-PHOTO_SIZE = 64
 
 _FILE_OPTIONS = [name for name in FileOptions.__annotations__ if name != "rate_tolerance"]
-_NOUNS = {"idx": "IDX files", "cifar": "CIFAR", "numpy": "arrays", "patches": "patch records"}
+_FORMS = {  # each one's name in messages, and the options that apply to it
+    "idx": ("IDX files",),
+    "cifar": ("CIFAR",),
+    "patches": ("patch records",),
+    "numpy": ("arrays", "task", "channels_first"),
+    "series": ("series", "task"),
+    "images": ("images", "size", "task", "pattern", "label", "group", *ReadOptions.__annotations__),
+}
 
 
 class Reading(NamedTuple):
@@ -37,17 +49,19 @@ class Reading(NamedTuple):
 def part_folders(path: Path) -> dict[str, Path]:
     """train/, val/ and test/. Alone among other folders, "train" is a class, as "bus" is."""
     folders = [f for f in sorted(path.glob("*/")) if f.is_dir() and not f.name.startswith((".", "__"))]
-    parts = {PART_NAMES[PARTS[f.name.lower()]]: f for f in folders if f.name.lower() in PARTS}
+    parts = {part: folder for folder in folders if (part := part_of(folder.name))}
     return parts if len(parts) > 1 or len(folders) == 1 else {}
 
 
 def format_of(path: Path) -> str:
-    """One of "idx", "cifar", "numpy", "patches", "images" and "rows"."""
+    """One of "idx", "cifar", "numpy", "series", "patches", "images" and "rows"."""
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist. Give a file or a folder on this computer.")
     name = path.name.lower()
     if idx_files(path):
         return "idx"
+    if series_files(path):
+        return "series"
     if not path.is_dir():
         if name.endswith((".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2", ".zip")):
             if "cifar" in name and not name.endswith(".zip"):
@@ -58,6 +72,8 @@ def format_of(path: Path) -> str:
         return "patches"
     if unpacked_cifars(path):
         return "cifar"
+    if any(role_of(file.stem) != "y" for file in numpy_files(path)):
+        return "numpy"
     # Logs may have a plot beside them, and photos a list of credits.
     images = sum(1 for _ in image_paths(path))
     tables = images and sum(suffix(Path(file)) in TABLES for *_, files in os.walk(path) for file in files)
@@ -68,74 +84,104 @@ def read_data(path: Path, options: DataOptions) -> Reading:
     """Any kind of data that Sprat reads, with the schema by which more of it can be read alike."""
     form = format_of(path)
     if form == "rows":
-        samples = _read_rows(path, options)
-        return Reading({"train": samples}, {}, samples.notes)
-    given = options.only(
-        _NOUNS.get(form, form), "split", *{"images": ["size"], "numpy": ["task"]}.get(form, [])
+        return _read_tables(path, options)
+    check_options(form, options)
+    found: Any = (
+        read_image_parts(path, options) if form == "images" else (*read_parts(path, form, options.task), [])
     )
-    given.pop("split", None)
-    parts = read_parts(path, form, **given)
+    parts, facts, notes = found
+    for name in [
+        name
+        for name, part in parts.items()
+        if name != "train" and len(parts) > 1 and len(part) and len(part[0]) < 2
+    ]:
+        notes.append(f"The {name} part has no labels, so it cannot be scored. It is for sprat predict.")
+        del parts[name]
     if len(parts) == 1:
         parts = {"train": parts.popitem()[1]}
     if "train" not in parts:
         raise ValueError(f"{path} has {' and '.join(parts)} parts, but none to train on.")
     if not len(parts["train"]):
         raise ValueError(f"{path} holds no samples.")
+    if facts.get("stretched"):
+        notes.append(
+            f"The series differ in length, so each is stretched to {len(parts['train'][0][0]):,} steps."
+        )
+    return reading_of(parts, form, path, options.channels_first, facts, notes)
+
+
+def check_options(form: str, options: DataOptions) -> None:
+    options.only(*_FORMS[form], "split")
+
+
+def reading_of(
+    parts: dict[str, Dataset],
+    form: str,
+    where: Path,
+    channels_first: bool | None,
+    facts: dict[str, Any],
+    notes: list[str],
+) -> Reading:
+    """Of parts that are not tables. Arrays get their channels last."""
+    shape, kind = np.shape(parts["train"][0][0]), {"series": "signals", "patches": "patches"}.get(form)
+    if len(shape) == 2 and form == "idx" and min(shape) >= 8:
+        kind = kind or "images"
+    if channels_first is not None and len(shape) < 2:
+        raise ValueError(f"The samples of {where} have one axis, so channels_first= does not apply.")
+    if channels_first is not None and len(shape) == 2:
+        kind = "signals"
+    if (
+        form == "numpy"
+        and channels_first is None
+        and (channels_first := is_channels_first(parts["train"], where))
+    ):
+        notes.append(
+            f"The samples of shape {shape} have their channels first. If not, give channels_first=False."
+        )
+    if channels_first:
+        parts = {name: channels_last(part) for name, part in parts.items()}
+        facts = facts | {"channels_first": True}
     train = parts["train"]
-    x = train[0][0]
     schema = {
         "version": SCHEMA_VERSION,
-        "kind": "patches" if form == "patches" else kind_of_shape(path, x.shape, form),
-        "sample_shape": list(x.shape),
+        "kind": kind or kind_of(train, where),
+        "sample_shape": list(np.shape(train[0][0])),
         "task": "values" if train.classes is None else "classes",
         "classes": train.classes,
-        "byte_divisor": 1 if form == "numpy" else 255,
+        "byte_divisor": 1 if form in ("numpy", "series") else 255,
     }
-    return Reading(parts, schema, [])
+    return Reading(parts, schema | facts, notes)
 
 
-def read_parts(path: Path, form: str, size: int | None = None, task: str | None = None) -> dict[str, Dataset]:
-    if form == "idx":
-        return {**read_idx_parts(path)}
-    if form == "numpy":
-        return {**read_numpy_parts(path, task)}
+def read_parts(
+    path: Path, form: str, task: str | None, length: int | None = None
+) -> tuple[dict[str, Dataset], dict[str, Any]]:
+    """Of arrays of any format, with what the schema must keep. Series are stretched to any `length`."""
+    if form == "series":
+        parts, facts = read_series_parts(path, task, length)
+        return {**parts}, facts
     if form == "cifar":
-        return dict(zip(("train", "test"), read_cifar(path), strict=True))
-    folders = part_folders(path) or {"train": path}
+        return dict(zip(("train", "test"), read_cifar(path), strict=True)), {}
     if form == "patches":
-        return {part: PatchRecords(folder) for part, folder in folders.items()}
-    if not path.is_dir():
-        raise ValueError(f"{path} is one image. Give a folder that has one folder of images a class.")
-    size = _usual_size(folders.get("train", path)) if size is None else size
-    return {part: ImageFolder(folder, size) for part, folder in folders.items()}
+        return {part: PatchRecords(f) for part, f in (part_folders(path) or {"train": path}).items()}, {}
+    return {**(read_idx_parts(path) if form == "idx" else read_numpy_parts(path, task))}, {}
 
 
-def _usual_size(folder: Path) -> int:
-    """Small images keep their size."""
-    from PIL import Image
-
-    paths, sides = list(image_paths(folder)), []
-    for path in paths[:: len(paths) // 9 + 1]:
-        try:
-            with Image.open(path) as image:
-                sides.append(max(image.size))
-        except (OSError, ValueError, Image.DecompressionBombError):
-            continue  # decoding will name the file and the cause
-    return min(statistics.median_low(sides or [PHOTO_SIZE]), PHOTO_SIZE)
-
-
-def kind_of_shape(path: Path, shape: tuple[int, ...], form: str) -> str:
-    if len(shape) > 3 or (len(shape) == 3 and shape[0] <= 4 < shape[2]):
-        raise ValueError(
-            f"The samples of {path} have the shape {shape}. They need to be (features,), (time, channels) "
-            "or (height, width, channels), with channels last."
+def _read_tables(path: Path, options: DataOptions) -> Reading:
+    if options.channels_first is not None:
+        raise ValueError("The data is read as rows, to which channels_first= does not apply. See channels=.")
+    tables = tables_in(path, options.given()) if path.is_dir() else None
+    if tables is None:
+        samples = _read_rows(path, options)
+    else:
+        samples = _read_rows(
+            tables.sources, DataOptions(**tables.options | tables.for_reading(options.given()))
         )
-    if len(shape) == 2:
-        return "images" if min(shape) >= 8 and (form == "idx" or shape[0] == shape[1]) else "signals"
-    return "images" if len(shape) == 3 else "vectors"
+        samples.notes += tables.notes
+    return Reading({"train": samples}, {}, samples.notes)
 
 
-def _read_rows(path: Path, options: DataOptions) -> Samples:
+def _read_rows(path: Any, options: DataOptions) -> Samples:
     """Recordings if they are to be cut, or come in captures. Else a table, which may lack a label."""
     common = "label", "group", "columns", "task", *_FILE_OPTIONS
     cuts = "window", "step", "max_gap", "rate_tolerance"

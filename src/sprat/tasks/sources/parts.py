@@ -152,11 +152,22 @@ def _check_labels(train: Dataset, path: Path) -> None:
         raise ValueError(f"Name the column of {path} to predict with label=: {which}.")
     if not isinstance(train, Samples) and len(train[0]) < 2:
         raise ValueError(f"{path} has samples but no labels, so there is nothing to learn.")
-    if train.classes is not None and len(train.classes) < 2:
+    if train.classes is None and not isinstance(train, Samples) and _is_constant(train):
+        raise ValueError(f"All targets of {path} are equal, so there is nothing to learn.")
+    if train.classes is not None and np.count_nonzero(counts := class_counts(train)) < 2:
         raise ValueError(
-            f"{path} has only the class {listing(train.classes)}. Name the column to predict with label=, "
+            f"{path} has only the class {listing(train.classes[counts.argmax() :][:1])}. Name the column "
+            "to predict with label=, "
             "or give a folder with one file or one folder a class."
         )
+
+
+def _is_constant(train: Dataset) -> bool:
+    storage = storage_of(train)
+    return (
+        storage is not None
+        and not np.ptp(storage.fields[1].take(storage.locate(slice(None))).astype(float), 0).any()
+    )
 
 
 def _shared_groups(train: Dataset, test: Dataset) -> list[str]:

@@ -1,22 +1,23 @@
 """Reading data the way a model's training data was read."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sprat.arrays import Array, Field
-from sprat.compiler.cpus import usable_cpus
 from sprat.data import Dataset, TensorDataset
-from sprat.data.images.files import decode_image
-from sprat.data.images.folder import ImageFolder, image_paths
+from sprat.data.images.folder import ImageFiles
 from sprat.data.tables import Schema, read_like
 from sprat.data.tables.meaning.paths import PART_NAMES, find_sources
 from sprat.data.tables.reading.cells import key, listing
 from sprat.samples import checked_index, storage_of
-from sprat.tasks.sources.formats import SCHEMA_VERSION, format_of, part_folders, read_parts
+from sprat.tasks.sources.axes import channels_last
+from sprat.tasks.sources.beside import tables_in
+from sprat.tasks.sources.formats import SCHEMA_VERSION, check_options, format_of, read_parts
+from sprat.tasks.sources.images import read_images_like
+from sprat.tasks.sources.options import DataOptions
 from sprat.tasks.stored_schema import checked_schema
 
 if TYPE_CHECKING:
@@ -32,21 +33,20 @@ class Files(TensorDataset):
     paths: list[str]
 
 
-class _Uncached(ImageFolder):
+class _Uncached(ImageFiles):
     """Images that the cache does not hold, conformed to a schema one at a time."""
 
-    def __init__(self, schema: Schema, folder: ImageFolder) -> None:
-        vars(self).update(vars(folder), classes=schema["classes"])
+    def __init__(self, schema: Schema, files: ImageFiles) -> None:
+        vars(self).update(vars(files), classes=schema["classes"])
         self._schema = schema
-        if schema["classes"] is None:
-            self._labels = self._labels.astype(np.float32)
-        else:
-            self._labels = _renumbered(self._labels, folder.classes or [], schema["classes"], self.root)
+        if self._labels is not None and schema["classes"] is not None:
+            self._labels = _renumbered(self._labels, files.classes or [], schema["classes"], self.root)
 
-    def __getitem__(self, index: int) -> tuple[Array, Any]:
+    def __getitem__(self, index: int) -> tuple[Any, ...]:
         index = checked_index(index, len(self))
         pixels = _inputs(self._schema, Field(self._decode(index)[None], 255.0), self.root).take(0)
-        return np.ascontiguousarray(pixels, np.float32), self._labels[index]
+        x = np.ascontiguousarray(pixels, np.float32)
+        return (x,) if self._labels is None else (x, self._labels[index])
 
 
 def schema_of(model: "Sequential") -> Schema:
@@ -88,12 +88,6 @@ def read_as(
 ) -> Dataset:
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     form = "rows" if path is None else format_of(path)
-    if path and part and form == "images" and (folders := part_folders(path)):
-        path = _pick(folders, part)
-    elif path and part and form == "rows" and path.is_dir():
-        sources = find_sources(path)
-        wanted = _pick({PART_NAMES[each.part]: each.part for each in sources}, part)
-        source = [each for each in sources if each.part == wanted]
     if (form == "rows") != (schema["kind"] in ROW_KINDS):
         if form != "rows":
             raise ValueError(f"The model reads the columns {listing(schema['columns'])}, unlike {path}.")
@@ -102,46 +96,55 @@ def read_as(
             "no columns to read from a table. Give such data, or pass an array to model.predict."
         )
     if path is None or form == "rows":
-        return read_like(schema, source, labels=labels, **options)
-    for name in options:
-        raise ValueError(f"{path} is no table, so {name}= does not apply.")
+        return _read_rows(schema, path or source, labels, part, options)
+    check_options(form, given := DataOptions(**options))
     if form == "images":
-        dataset = _read_images(schema, path, labels)
-    else:
-        dataset = _pick(read_parts(path, form, task=schema["task"]), part or "train")
+        return conformed(schema, read_images_like(schema, path, labels, part, given), labels, path)
+    length = schema["sample_shape"][0] if schema.get("stretched") else None
+    parts = read_parts(path, form, schema["task"], length)[0]
+    usable = {name: part for name, part in parts.items() if not labels or not len(part) or len(part[0]) > 1}
+    dataset = _pick(usable or parts, part or "train")
+    if form == "numpy" and len(dataset) and _has_channels_first(schema, dataset, given.channels_first):
+        dataset = channels_last(dataset)
     return conformed(schema, dataset, labels, path)
 
 
+def _read_rows(
+    schema: Schema, source: Any, labels: bool | None, part: str | None, options: dict[str, Any]
+) -> Dataset:
+    if options.pop("channels_first", None) is not None:
+        raise ValueError("The model reads rows, to which channels_first= does not apply.")
+    if isinstance(source, Path) and source.is_dir():
+        tables = tables_in(source, options)
+        sources = tables.sources if tables else find_sources(source)
+        if tables and tables.unlabelled and labels is False:
+            source = tables.unlabelled
+        elif part:
+            wanted = _pick({PART_NAMES[each.part]: each.part for each in sources}, part)
+            source = [each for each in sources if each.part == wanted]
+        options = tables.for_reading(options) if tables else options
+    return read_like(schema, source, labels=labels, **options)
+
+
+def _has_channels_first(schema: Schema, dataset: Dataset, said: bool | None) -> bool:
+    """Whichever way fits the model. If both do, as in its training data."""
+    shape, wanted = np.shape(dataset[0][0]), tuple(schema["sample_shape"])
+    if said is not None or len(shape) < 2:
+        return bool(said) and len(shape) > 1
+    fits = [n for n in (*shape[1:], shape[0]) if n != 1] == [n for n in wanted if n != 1]
+    return fits and (shape != wanted or bool(schema.get("channels_first")))
+
+
 def _pick(parts: dict[str, Any], wanted: str) -> Any:
-    order = ("train", "val", "test") if wanted == "train" else ("test", "val", "train")
+    order = PART_NAMES if wanted == "train" else PART_NAMES[::-1]
     return next(parts[name] for name in order if name in parts)
-
-
-def _read_images(schema: Schema, path: Path, labels: bool | None) -> Dataset:
-    shape = schema["sample_shape"]
-    if len(shape) < 2 or shape[0] != shape[1] or shape[2:] not in ([], [1], [3]):
-        raise ValueError(f"The model takes samples of shape {tuple(shape)}, which are no square images.")
-    paths, names = list(image_paths(path)), set(map(key, schema["classes"] or ()))
-    if labels is None and path.is_dir():
-        labels = all(key(Path(file).relative_to(path).parts[0]) in names for file in paths)
-    if labels:
-        if not path.is_dir():
-            raise ValueError(f"{path} has no label. Give a folder that has one folder of images a class.")
-        return ImageFolder(path, shape[0], classes=[f.name for f in sorted(path.iterdir()) if f.is_dir()])
-    pixels = np.empty((len(paths), shape[0], shape[0], 3), np.uint8)
-    with ThreadPoolExecutor(usable_cpus()) as pool:
-        for number, image in enumerate(pool.map(lambda file: decode_image(file, shape[0], True), paths)):
-            pixels[number] = image
-    files = Files(Field(pixels, 255.0))
-    files.paths = paths
-    return files
 
 
 def conformed(schema: Schema, dataset: Dataset, labels: bool | None, where: object) -> Dataset:
     """The samples in the schema's shape and scale, and with its class numbers."""
     storage = storage_of(dataset)
     if storage is None:
-        assert isinstance(dataset, ImageFolder)
+        assert isinstance(dataset, ImageFiles)
         return _Uncached(schema, dataset)
     inputs, targets = _inputs(schema, storage.fields[0], where), storage.fields[1:]
     if not targets and labels:
@@ -149,7 +152,7 @@ def conformed(schema: Schema, dataset: Dataset, labels: bool | None, where: obje
     if not targets or labels is False:
         result = Files(inputs)
     elif schema["classes"] is None:
-        result = Files(inputs, targets[0].array.astype(np.float32))
+        result = Files(inputs, targets[0].array.astype(np.float32), groups=dataset.groups)
     else:
         y = _renumbered(targets[0].array, dataset.classes or [], schema["classes"], where)
         result = Files(inputs, y, classes=schema["classes"], groups=dataset.groups)

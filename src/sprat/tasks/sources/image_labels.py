@@ -1,0 +1,207 @@
+"""Tables that list image files with their labels."""
+
+import posixpath
+from collections import Counter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sprat.arrays import Array
+from sprat.data.tables.meaning.hints import is_label_name, part_of
+from sprat.data.tables.meaning.naming import Naming
+from sprat.data.tables.reading.cells import key, listing
+from sprat.data.tables.reading.options import ReadOptions
+from sprat.data.tables.reading.sources import TABLES, suffix
+from sprat.tasks.sources.columns import Frame, read_columns
+from sprat.tasks.sources.options import DataOptions
+
+_MOST_TABLES = 16
+_CELLS_TRIED = 200
+_FEWEST_GROUPS = 8
+
+
+class Listing(NamedTuple):
+    """The first three have one entry an image."""
+
+    labels: list[str | None]
+    groups: list[str] | None
+    parts: list[str]
+    facts: dict[str, Any]
+    """For the schema."""
+    notes: list[str]
+
+
+class _Table(NamedTuple):
+    name: str
+    frame: Frame
+    """Without the column of files."""
+    images: Array
+    """For each row the number of its image, or -1."""
+
+
+def listed(
+    root: Path, paths: list[str], options: DataOptions, naming: Naming, *, lenient: bool = False
+) -> Listing | None:
+    """None if no table labels the images. Beside class folders, a column has to say that it is the label.
+
+    When `lenient`, the label and the group are those of a model's training data, and may be absent.
+    """
+    files = [
+        file
+        for depth in ("*", "*/*")
+        for file in sorted(root.glob(depth))
+        if suffix(file) in (*TABLES, ".txt")
+    ]
+    files = [file for file in files if file.name[0] != "." and "submission" not in file.name.lower()]
+    written = {name: value for name, value in options.given().items() if name in ReadOptions.__annotations__}
+    index = _Index(paths) if 0 < len(files) <= _MOST_TABLES else None
+    tables = [table for file in files if index and (table := _table(file, root, index, written))]
+    found = Listing([None] * len(paths), [""] * len(paths), list(naming.parts), {}, [])
+    by_folder = naming.labels is not None and all(
+        f"/{name}/" in f"/{path}" for name, path in zip(naming.labels, paths, strict=True)
+    )
+    if options.label is not None and not lenient and tables:
+        tables = [t for t in tables if _has(t, options.label)] or tables
+    for table in tables:
+        wanted = options.label if not lenient or _has(table, options.label) else None
+        if (label := _label(table, wanted, by_folder and not lenient)) is None:
+            continue
+        wanted = options.group if not lenient or _has(table, options.group) else None
+        group = _group(table, *label) if wanted is None else table.frame.find(wanted, table.name)
+        found.facts.update(label=label[0], group=group)
+        found.notes.append(
+            f"The labels are those in {table.name}"
+            + (f", column {label[0]!r}." if label[0] else ", one-hot.")
+        )
+        _enter(found, table, label[1], group, paths)
+    if not any(label is not None for label in found.labels):
+        return None
+    return found if found.facts["group"] else found._replace(groups=None)
+
+
+class _Index:
+    """Finds an image by its path from the table's folder, or by any end of it that is its alone."""
+
+    def __init__(self, paths: list[str]) -> None:
+        self.paths = paths
+        self._by_folder: dict[str, dict[str, int]] = {}
+
+    def under(self, folder: str) -> dict[str, int]:
+        if folder not in self._by_folder:
+            ends = self._by_folder[folder] = {}
+            for number, path in enumerate(self.paths):
+                steps = path.split("/") if path.startswith(folder) else []
+                for end in {
+                    key(form) for k in range(len(steps)) for form in self._forms("/".join(steps[k:]))
+                }:
+                    ends[end] = -1 if end in ends else number
+        return self._by_folder[folder]
+
+    @staticmethod
+    def _forms(path: str) -> tuple[str, str]:
+        return path, posixpath.splitext(path)[0]
+
+    def find(self, cells: Array, name: str) -> Array:
+        """`name` is the table's. Of train/1.png and test/1.png, train.csv means the first."""
+        own, part = posixpath.dirname(name), part_of(posixpath.splitext(name)[0])
+        tops = {path.partition("/")[0] for path in self.paths if "/" in path}
+        folders = (
+            [f"{own}/"] * bool(own) + [f"{top}/" for top in tops if part and part_of(top) == part] + [""]
+        )
+        places = [self.under(folder) for folder in folders]
+
+        def image(cell: str) -> int:
+            steps = cell.replace("\\", "/").split("/")
+            ends = [key("/".join(steps[k:])) for k in range(len(steps))]
+            return next((own[end] for own in places for end in ends if own.get(end, -1) >= 0), -1)
+
+        return np.array([image(cell) for cell in cells.tolist()], np.int64)
+
+
+def _table(file: Path, root: Path, index: _Index, written: dict[str, Any]) -> _Table | None:
+    name = file.relative_to(root).as_posix()
+    try:
+        frame = read_columns(file, written)
+    except ValueError:
+        if suffix(file) == ".txt" or (
+            not any(map(is_label_name, file.stem.split("_"))) and not part_of(file.stem)
+        ):
+            return None  # credits or a manual
+        raise
+    counts = {c: len(set(index.find(frame[c][:_CELLS_TRIED], name).tolist()) - {-1}) for c in frame.columns}
+    # A row number may also match files that are numbered, but their whole names say more.
+    column = max(reversed(counts), key=lambda c: (counts[c], "." in frame[c][0], frame.columns.index(c) == 0))
+    if 4 * counts[column] < min(len(frame), _CELLS_TRIED, len(index.paths)):
+        return None
+    if frame.has_header and "header" not in written and index.find(np.array([column]), name)[0] >= 0:
+        return _table(file, root, index, written | {"header": False})
+    if not frame.has_header and "header" not in written and index.find(frame[column][:1], name)[0] < 0:
+        return _table(file, root, index, written | {"header": True})
+    images = index.find(frame.arrays.pop(column), name)
+    return _Table(name, frame, images) if frame.arrays else None
+
+
+def _has(table: _Table, column: str | None) -> bool:
+    return column is not None and key(column) in map(key, table.frame.columns)
+
+
+def _parts(table: _Table) -> str | None:
+    """The column that says which images are for training and testing."""
+    kinds = {name: set(map(part_of, set(table.frame[name].tolist()))) for name in table.frame.columns}
+    return next((name for name, parts in kinds.items() if None not in parts and len(parts) > 1), None)
+
+
+def _label(table: _Table, wanted: str | None, only_named: bool) -> tuple[str, Array] | None:
+    """The column's name, which is empty for one-hot columns, and its cells."""
+    frame, part = table.frame, _parts(table)
+    if wanted is not None:
+        return (name := frame.find(wanted, table.name)), frame[name]
+    names = [name for name in frame.columns if name != part]
+    if named := list(filter(is_label_name, names)):
+        return named[0], frame[named[0]]
+    flags = [
+        name for name in names if {"0", "1", "true", "false"}.issuperset(map(key, set(frame[name].tolist())))
+    ]
+    if (hot := frame.one_hot(flags)) is not None:
+        return "", hot
+    varied = [name for name in names if len(set(frame[name].tolist())) > 1]
+    if only_named or not varied:
+        return None
+    if len(varied) > 1:
+        raise ValueError(
+            f"Name the column of {table.name} to predict with label=: one of {listing(varied, 20)}."
+        )
+    return varied[0], frame[varied[0]]
+
+
+def _group(table: _Table, label: str, labels: Array) -> str | None:
+    """Of the columns whose many values each have several images of one label, the coarsest."""
+    counts = {}
+    for name in set(table.frame.columns) - {label}:
+        pairs, sizes = (
+            Counter(zip(table.frame[name], labels, strict=True)),
+            Counter(table.frame[name].tolist()),
+        )
+        is_many = max(_FEWEST_GROUPS, 3 * len(set(labels))) <= len(sizes) <= 0.9 * len(labels)
+        if is_many and len(pairs) - len(sizes) <= 0.1 * min(len(labels) - len(sizes), len(sizes)):
+            counts[name] = len(sizes)
+    return min(sorted(counts), key=counts.__getitem__, default=None)
+
+
+def _enter(found: Listing, table: _Table, labels: Array, group: str | None, paths: list[str]) -> None:
+    column, own = _parts(table), part_of(posixpath.splitext(posixpath.basename(table.name))[0])
+    for row in np.flatnonzero((table.images >= 0) & (labels != "")).tolist():
+        image = table.images[row]
+        if found.labels[image] not in (None, labels[row]):
+            raise ValueError(
+                f"{table.name} labels {paths[image]} as {labels[row]!r}, but it is also "
+                f"{found.labels[image]!r}. "
+                "Give each image one label."
+            )
+        found.labels[image] = labels[row]
+        found.parts[image] = (part_of(table.frame[column][row]) if column else own) or found.parts[image]
+        if found.groups is not None:
+            found.groups[image] = (group and table.frame[group][row]) or paths[image]
+    if absent := np.count_nonzero(table.images < 0):
+        found.notes.append(f"{absent:,} rows of {table.name} name no image, or several.")
