@@ -45,10 +45,10 @@ def test_trains_and_exports(version, source, request, tmp_path):
     if source == "git" and not (ROOT / ".git").exists():
         pytest.skip("This is not a git checkout.")
     need(*["git"] * (source == "git"))
-    run(interpreter(version), "-m", "venv", "--without-pip", tmp_path / "env")
+    run(interpreter(version), "-m", "venv", tmp_path / "env")
     python, sprat = tmp_path / "env/bin/python", tmp_path / "env/bin/sprat"
     package = request.getfixturevalue("wheel") if source == "wheel" else f"git+{ROOT.as_uri()}"
-    run(sys.executable, "-m", "pip", "--python", python, "install", "-q", "--no-compile", *WHEELS, package)
+    run(python, "-m", "pip", "install", "-q", "--no-compile", *WHEELS, package)
 
     assert json.loads(run(sprat, "train", "--json", cwd=tmp_path))["accuracy"] > 0.9
     run(sprat, "export", "model.safetensors", "--format", "c", "--out", "c", "--name", "motion", cwd=tmp_path)

@@ -1,6 +1,7 @@
 import ctypes
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -251,7 +252,7 @@ def test_the_command_saves_a_regression_that_reads_its_table(tmp_path):
     np.savetxt(table, np.c_[X, 100 + 9 * X[:, 0]], "%.4f", ",", header="a,b,c,d,e,f,y", comments="")
     command = f"search {table} --label y --trials 1 --folds 2 --jobs 1 --max-flash 4.5kB --out {out}".split()
     printed = CliRunner().invoke(app, [*command, "--json"], catch_exceptions=False).stdout
-    facts = json.loads(printed.splitlines()[-1])  # before Click 8.2, the runner mixes the two streams
+    facts = json.loads(re.search("^{.*", printed, re.M)[0])  # before Click 8.2, the runner mixes the streams
     assert facts["r2"] > 0.95 and facts["int8"] and facts["flash_bytes"] <= 4500 and facts["n_test"] == 80
     assert abs(sprat.predict(sprat.load(out), table).ravel() - 100 - 9 * X[:, 0]).mean() < 2
     assert f"R2 {facts['r2']:.3f}" in CliRunner().invoke(app, command).stdout
