@@ -249,7 +249,7 @@ def test_copies_stay_on_one_side_of_a_fold():
 
 def test_the_command_saves_a_regression_that_reads_its_table(tmp_path):
     table, out = tmp_path / "table.csv", tmp_path / "best.safetensors"
-    np.savetxt(table, np.c_[X, 100 + 9 * X[:, 0]], "%.4f", ",", header="a,b,c,d,e,f,y", comments="")
+    np.savetxt(table, np.c_[X, 100 + 9 * X[:, 0] + X[:, 1]], "%.4f", ",", header="a,b,c,d,e,f,y", comments="")
     command = f"search {table} --label y --trials 1 --folds 2 --jobs 1 --max-flash 4.5kB --out {out}".split()
     printed = CliRunner().invoke(app, [*command, "--json"], catch_exceptions=False).stdout
     facts = json.loads(re.search("^{.*", printed, re.M)[0])  # before Click 8.2, the runner mixes the streams

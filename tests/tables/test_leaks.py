@@ -1,6 +1,7 @@
 """Data that looks independent and is not."""
 
 import itertools
+import re
 from pathlib import Path
 
 import numpy as np
@@ -84,21 +85,21 @@ def write_layout(write, form, classes=("run", "walk"), takes=(1, 2, 3)):
 
 
 @pytest.mark.parametrize(
-    ("form", "is_by_folder"),
+    ("form", "is_grouped"),
     [
         ("{name}_{take}.csv", False),
         ("{name} ({take}).csv", False),
-        ("{name}-2024-01-0{take}T10-00.csv", False),
+        ("{name}-2024-01-0{take}T10-00.csv", True),
         ("{name}.{take}.csv", False),
         ("{name}/{take}.csv", False),
-        ("{name}/{person}.csv", False),
+        ("{name}/{person}.csv", True),
         ("s{take}/{name}.csv", True),
         ("{person}/{name}.csv", True),
         ("{person}/{name}_{take}.csv", True),
         ("Subject {take}/{name}/1.csv", True),
     ],
 )
-def test_classes_are_found_in_the_names(write, tmp_path, form, is_by_folder):
+def test_classes_are_found_in_the_names(write, tmp_path, form, is_grouped):
     write_layout(write, "old/" + form)
     logs = data.read_recordings(tmp_path / "old")
     assert logs.classes == ["run", "walk"]
@@ -106,9 +107,12 @@ def test_classes_are_found_in_the_names(write, tmp_path, form, is_by_folder):
         name in Path(o.file).relative_to(tmp_path).as_posix()
         for name, o in zip(names(logs), logs.origins(), strict=True)
     )
-    sides = [{Path(o.file).relative_to(tmp_path).parts[1] for o in part.origins()} for part in logs.split()]
-    assert is_by_folder == ("the folder" in logs.split()[1].rule)
-    assert not (is_by_folder and sides[0] & sides[1])
+    sides = [
+        {re.sub("run|walk", "", Path(o.file).relative_to(tmp_path).as_posix()) for o in part.origins()}
+        for part in logs.split()
+    ]
+    assert is_grouped == ("the path" in logs.split()[1].rule)
+    assert not (is_grouped and sides[0] & sides[1])
     write_layout(write, "new/" + form, ["walk"], [7])
     assert names(read_like(logs.schema, tmp_path / "new", labels=True)) == ["walk"]
 
@@ -116,23 +120,23 @@ def test_classes_are_found_in_the_names(write, tmp_path, form, is_by_folder):
 @pytest.mark.parametrize(
     ("form", "takes", "count", "note"),
     [
-        ("{name}_{take}.csv", ("007", "014", "021"), 6, "folder ball/"),
-        ("{name}/{person}.csv", (1, 2, 3), 2, "people or sessions"),
-        ("{name}{take}.{person}.csv", (1, 2, 3), 6, None),
+        ("{name}_{take}.csv", ("007", "014", "021"), 6, "pattern='{label}_{take}.csv'"),
+        ("{name}/{person}.csv", (1, 2, 3), 2, "pattern='{name}/{label}.csv'"),
+        ("{name}{take}.{person}.csv", (1, 2, 3), 6, "{label}{take}."),
     ],
 )
 def test_numbers_that_measure_are_classes(write, tmp_path, form, takes, count, note):
     write_layout(write, form, ("ball", "race"), takes)
     logs = data.read_recordings(tmp_path)
     assert len(logs.classes) == count
-    assert note in logs.notes[0] if note else not logs.notes
+    assert note in logs.notes[1]
 
 
 def test_a_model_of_numbered_classes_keeps_them(write, tmp_path):
     for name in "run_1", "run_2", "walk_1", "walk_2":
         for path in f"old/{name}/a.csv", f"new/{name}.csv":
             write(table("p,q,r", noise(8)), path)
-    old = data.read_recordings(tmp_path / "old")
+    old = data.read_recordings(tmp_path / "old", pattern="{label}/{name}.csv")
     assert (
         names(read_like(old.schema, tmp_path / "new"))
         == old.classes
@@ -140,7 +144,7 @@ def test_a_model_of_numbered_classes_keeps_them(write, tmp_path):
     )
 
 
-def test_a_channel_that_numbers_the_recordings_gets_a_note(write):
+def test_a_channel_that_numbers_the_recordings_is_their_group(write):
     path = write(table("p,q,r,part", [[*row, k // 20] for k, row in enumerate(noise(100))]))
-    assert "'part' is an input" in data.read_recordings(path, window=4).notes[0]
-    assert not data.read_recordings(path, window=4, group="part").notes
+    logs = data.read_recordings(path, window=4)
+    assert (logs.columns, logs.split()[1].group) == (["p", "q", "r"], "part")

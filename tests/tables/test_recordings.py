@@ -57,7 +57,8 @@ def test_files_of_other_lengths_need_a_window(write, tmp_path):
         read_recordings(tmp_path)
     dataset = read_recordings(tmp_path, window=4)
     assert (firsts(dataset), names(dataset)) == ([0, 100, 102, 104], ["a", "b", "b", "b"])
-    assert "No window fits the classes 'a'" in read_recordings(tmp_path, window=6).notes[-1]
+    with pytest.raises(ValueError, match=r"No window fits the classes 'a'.*one class is left"):
+        read_recordings(tmp_path, window=6)
     with pytest.raises(ValueError, match="longest unbroken stretch has 9"):
         read_recordings(tmp_path, window=10)
 
@@ -178,7 +179,9 @@ def test_a_target_is_that_of_the_last_row(write):
     ],
 )
 def test_units_stay_on_one_side(write, header, unit, group, rule):
-    path = write(table(header, [(k, k // 200, "ab"[k // 100 % 2]) for k in range(1000)]))
+    path = write(
+        table(header, [(k, k // 200 / (1 + ("gain" in header)), "ab"[k // 100 % 2]) for k in range(1000)])
+    )
     train, test = read_recordings(path, window=20, step=5, label="activity", group=group).split()
     units = [{row // unit for row in rows_of(part)} for part in (*train.split(), test)]
     assert sum(map(len, units)) == 1000 // unit

@@ -28,13 +28,13 @@ def test_a_missing_field_is_named(trained):
     model, schema, path = trained
     for field in schema.keys() - {"triads"}:
         model.metadata["data"] = {name: value for name, value in schema.items() if name != field}
-        with pytest.raises(ValueError, match=f"its '{field}' is missing or wrong"):
+        with pytest.raises(ValueError, match=f"missing required field `{field}`"):
             sprat.predict(model, path)
 
 
 def test_a_newer_format_is_not_called_damaged(trained):
     model, _, path = trained
-    model.metadata["data"] = {"version": 2}
+    model.metadata["data"] = {"version": 3}
     with pytest.raises(ValueError, match="needs a newer Sprat"):
         sprat.predict(model, path)
 

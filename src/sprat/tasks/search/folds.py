@@ -60,7 +60,8 @@ def _blocks(rest: Dataset, count: int, seed: int) -> list[Dataset] | None:
             return None
         blocks.append(block)
     # Once the groups run out, a split falls back on a rule that would put one group on both sides.
-    return [*blocks, rest] if len({_rule(block) for block in blocks}) == 1 else None
+    kinds = {(block.split_kind, block.group) for block in blocks if isinstance(block, Part)}
+    return [*blocks, rest] if len(kinds) <= 1 else None
 
 
 def _rule(block: Dataset) -> str:

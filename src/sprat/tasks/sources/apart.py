@@ -41,7 +41,7 @@ def divide(dataset: Dataset, schema: Schema, wanted: str | None, seed: int) -> t
     reach = _overlap(dataset, schema) if wanted == "time" or (not wanted and dataset.groups is None) else 0
     groups, name = (None, None) if reach or wanted in ("time", "random") else _groups(dataset, schema)
     if reach or wanted == "time":
-        groups, (train, test, rule) = _by_time(labels, len(dataset), reach)
+        groups, (train, test, rule, *_) = _by_time(labels, len(dataset), reach)
         split = Split(rule, "time")
     elif groups is not None:
         train, test = split_indices(len(dataset), RATIO, seed, labels, groups)
@@ -53,7 +53,7 @@ def divide(dataset: Dataset, schema: Schema, wanted: str | None, seed: int) -> t
             "pattern=, or with group= for a table of labels."
         )
     elif (groups := _originals(dataset, labels)) is not None:
-        train, test, rule = splits.with_copies(everyone, labels, groups, RATIO, seed)
+        train, test, rule, *_ = splits.with_copies(everyone, labels, groups, RATIO, seed)
         split = Split(rule.replace(" by row", ""), "random")
     else:
         (train, test), split = split_indices(len(dataset), RATIO, seed, labels), Split(at_random, "random")
@@ -108,14 +108,16 @@ def _by_time(labels: Array | None, count: int, reach: int) -> tuple[Array, split
         stretches[own] = number * _STRETCHES + np.arange(len(own)) * _STRETCHES // len(own)
         sides.append(splits.by_time(own, own, 1, max(reach, len(own) // 100 + 1), RATIO))
     why, of = "the samples overlap, so " * bool(reach), " of each class" * (labels is not None)
-    train, test, rule = splits.joined(sides, f"by time: {why}the last samples{of} are held out, after a gap")
+    train, test, rule, *_ = splits.joined(
+        sides, f"by time: {why}the last samples{of} are held out, after a gap"
+    )
     is_clear = np.searchsorted(test, train - reach) == np.searchsorted(test, train + reach, "right")
     return stretches, splits.Division(train[is_clear], test, rule)  # the next class starts where one ends
 
 
-def split_of(part: Any) -> Split:
+def split_of(part: Part) -> Split:
     """Of one side of a table or a log."""
-    return Split(part.rule, getattr(part, "split_kind", "random"), getattr(part, "group", None))
+    return Split(part.rule, part.split_kind, part.group)
 
 
 def blocks_of(dataset: Dataset, schema: Schema, samples: Array | None = None) -> Blocks | None:

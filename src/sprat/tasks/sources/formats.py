@@ -1,6 +1,7 @@
 """Telling what kind of data a path holds, and reading it."""
 
 import os
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,25 +11,21 @@ from sprat.data import Dataset
 from sprat.data.downloads.cifar import read_cifar, unpacked_cifars
 from sprat.data.images.folder import image_paths
 from sprat.data.images.records import IMAGES, PatchRecords
-from sprat.data.tables import Samples, Schema, read_recordings
-from sprat.data.tables.meaning.columns import find_triads, is_label_name
+from sprat.data.tables import Schema, read_samples
 from sprat.data.tables.meaning.hints import part_of
-from sprat.data.tables.meaning.paths import PARTS, class_from_path, find_sources
+from sprat.data.tables.meaning.schema import SCHEMA_VERSION as SCHEMA_VERSION
 from sprat.data.tables.reading.options import ReadOptions
-from sprat.data.tables.reading.scan import Scanner
 from sprat.data.tables.reading.sources import TABLES, suffix
-from sprat.data.tables.samples.table import read_rows
 from sprat.tasks.sources.arrays import idx_files, numpy_files, read_idx_parts, read_numpy_parts, role_of
 from sprat.tasks.sources.axes import channels_last, is_channels_first, kind_of
 from sprat.tasks.sources.beside import tables_in
 from sprat.tasks.sources.images import read_image_parts
-from sprat.tasks.sources.options import DataOptions, FileOptions
+from sprat.tasks.sources.options import DataOptions
 from sprat.tasks.sources.series import read_series_parts, series_files
 
 SAMPLE = Path(__file__).parent.parent / "sample"
-SCHEMA_VERSION = 1
 
-_FILE_OPTIONS = [name for name in FileOptions.__annotations__ if name != "rate_tolerance"]
+_ROW_OPTIONS = {field.name for field in fields(DataOptions)} - {"size", "channels_first"}
 _FORMS = {  # each one's name in messages, and the options that apply to it
     "idx": ("IDX files",),
     "cifar": ("CIFAR",),
@@ -171,37 +168,8 @@ def _read_tables(path: Path, options: DataOptions) -> Reading:
     if options.channels_first is not None:
         raise ValueError("The data is read as rows, to which channels_first= does not apply. See channels=.")
     tables = tables_in(path, options.given()) if path.is_dir() else None
-    if tables is None:
-        samples = _read_rows(path, options)
-    else:
-        samples = _read_rows(
-            tables.sources, DataOptions(**tables.options | tables.for_reading(options.given()))
-        )
-        samples.notes += tables.notes
+    if tables is not None:
+        options = DataOptions(**tables.options | tables.for_reading(options.given()))
+    samples = read_samples(tables.sources if tables else path, **options.only("rows", *_ROW_OPTIONS))
+    samples.notes += tables.notes if tables else []
     return Reading({"train": samples}, {}, samples.notes)
-
-
-def _read_rows(path: Any, options: DataOptions) -> Samples:
-    """Recordings if they are to be cut, or come in captures. Else a table, which may lack a label."""
-    common = "label", "group", "columns", "task", *_FILE_OPTIONS
-    cuts = "window", "step", "max_gap", "rate_tolerance"
-    if options.given().keys() & set(cuts):
-        return read_recordings(path, **options.only("recordings", *common, *cuts))
-    given, notes = options.only("a table", *common, "categories"), []
-    written = ReadOptions.of(options.of_files())
-    if options.label is None:
-        scanner = Scanner(find_sources(path), written)
-        named = next(filter(is_label_name, scanner.head.layout.names), None)
-        classes = {class_from_path(source).lower() for source in scanner.sources}
-        if named is None and len(classes) > 1 and not classes <= PARTS.keys():
-            return read_recordings(path, **options.only("recordings", *common))
-        if named is not None:
-            given["label"], notes = named, [f"The labels are those in the column {named!r}."]
-    table = read_rows(
-        path, written, given.get("label"), options.columns, options.group, options.categories, options.task
-    )
-    samples = read_recordings(path, **given) if options.categories is None and table.is_captures() else table
-    if samples is table and find_triads(table.columns):
-        notes.append("Each row is one sample. If this is a sensor log, give window= to learn from stretches.")
-    samples.notes += notes
-    return samples

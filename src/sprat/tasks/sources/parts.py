@@ -99,9 +99,7 @@ def split_reading(reading: Reading, path: Path, options: DataOptions, test: Path
 
 def _inputs(dataset: Dataset) -> tuple[list[Array], Array] | None:
     """The array of inputs and the rows in it, unless there are too many to look for copies."""
-    is_small = (
-        len(dataset) <= copies.MOST_TO_COMPARE and len(dataset) * np.size(dataset[0][0]) <= _MOST_VALUES
-    )
+    is_small = len(dataset) * np.size(dataset[0][0]) <= _MOST_VALUES
     storage = storage_of(dataset) if is_small else None
     return storage and ([storage.fields[0].array], storage.locate(np.arange(len(dataset))))
 

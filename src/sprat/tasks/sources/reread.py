@@ -10,7 +10,8 @@ from sprat.arrays import Array, Field
 from sprat.data import Dataset, TensorDataset
 from sprat.data.images.folder import ImageFiles
 from sprat.data.tables import Schema, read_like
-from sprat.data.tables.meaning.paths import PART_NAMES, find_sources
+from sprat.data.tables.meaning.naming import PART_NAMES
+from sprat.data.tables.meaning.paths import find_sources
 from sprat.data.tables.reading.cells import key, listing
 from sprat.samples import checked_index, storage_of
 from sprat.tasks.sources.axes import channels_last
@@ -58,7 +59,7 @@ def schema_of(model: "Sequential") -> Schema:
     if not isinstance(model.metadata, dict):
         raise ValueError(f"The model's metadata must be a dict, not {type(model.metadata).__name__}.")
     if schema := model.metadata.get("data"):
-        return checked_schema(schema, SCHEMA_VERSION)
+        return checked_schema(schema)
     if model.input_shape is None:
         raise ValueError("The model has no input_shape, so its data is unknown. Train it first.")
     return {
@@ -116,7 +117,8 @@ def _read_rows(
         raise ValueError("The model reads rows, to which channels_first= does not apply.")
     if isinstance(source, Path) and source.is_dir():
         tables = tables_in(source, options)
-        sources = tables.sources if tables else find_sources(source)
+        pattern = options.get("pattern") or schema.get("pattern")
+        sources = tables.sources if tables else find_sources(source, pattern, strict=False)
         if tables and tables.unlabelled and labels is False:
             source = tables.unlabelled
         elif part:

@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 from sprat.arrays import Array
+from sprat.data.tables.meaning import evidence
 from sprat.data.tables.reading.spool import release, sweep
 
-MOST_TO_COMPARE = 1 << 20  # a small net cannot learn more samples by heart
 HARMLESS_SHARE = 0.02
 _COMMON_SHARE = 0.05
+_KEYS_TO_SORT = 1 << 18
 
 
 def digests(arrays: list[Array], rows: Array) -> Array:
@@ -32,28 +33,38 @@ def originals(arrays: list[Array], rows: Array, labels: Array | None) -> Array |
 
     Rows also repeat because their columns take few values, and will then repeat in new data too.
     """
-    count = len(rows)
-    if count > MOST_TO_COMPARE:
-        return None
-    keys = digests(arrays, rows)
-    if np.count_nonzero(np.diff(np.sort(keys)) == 0) <= HARMLESS_SHARE * count:
+    count, keys = len(rows), digests(arrays, rows)
+    # Copies share their key, so a share of the keys shows how many there are.
+    some = np.sort(keys[(keys >> np.uint64(40)) % np.uint64(count // _KEYS_TO_SORT + 1) == 0])
+    if len(some) and np.count_nonzero(np.diff(some) == 0) <= HARMLESS_SHARE * len(some):
         return None
     _, first, kind, sizes = np.unique(keys, True, True, True)
-    is_common = sizes[kind] > max(_COMMON_SHARE * count, 4)  # such as a row of zeros
-    found = np.where(is_common, np.arange(count), first[kind])
+    is_common = sizes > max(_COMMON_SHARE * count, 4 * np.median(sizes))  # such as a row of zeros
+    found = np.where(is_common[kind], np.arange(count), first[kind])
     copies = np.count_nonzero(found != np.arange(count))
     if copies <= HARMLESS_SHARE * count or len(first) < 4 * (2 if labels is None else len(np.unique(labels))):
         return None
-    some = rows[:: count // 1000 + 1]
-    chance = math.prod(_chance_of_a_match(array, some) for array in arrays)
-    return found if chance * count**2 < copies else None
+    some = evidence.some_of(count, 1000)
+    of_copies = _share_of_ties(np.unique(found[some], return_counts=True)[1])
+    chance = math.prod(_chance_of_a_match(array, rows[some], of_copies) for array in arrays)
+    return found if 2 * chance * len(first) < copies / count else None
 
 
-def _chance_of_a_match(array: Array, rows: Array) -> float:
-    """That two rows would be equal if the columns were independent."""
+def _share_of_ties(counts: Array) -> float:
+    return float(counts @ (counts - 1) / (counts.sum() * (counts.sum() - 1)))
+
+
+def _chance_of_a_match(array: Array, rows: Array, of_copies: float) -> float:
+    """That two rows would be equal if the columns were independent. `of_copies` of the pairs are copies."""
     values = array[rows].reshape(len(rows), -1)
-    columns = values.T[:: values.shape[1] // 256 + 1]
-    return math.prod(float(((np.unique(c, return_counts=True)[1] / len(c)) ** 2).sum()) for c in columns)
+    chance = 1.0
+    for column in values.T[:: values.shape[1] // 256 + 1]:
+        distinct, counts = np.unique(column.astype(np.float64), return_counts=True)
+        gaps = np.diff(distinct[np.isfinite(distinct)])
+        # No ties are seen where one column tells the rows apart, but its last digit still limits it.
+        seen = max(_share_of_ties(counts) - of_copies, 0.0)
+        chance *= max(seen, 2 * gaps.min() / (gaps.sum() + gaps.min())) if len(gaps) > 2 else seen
+    return chance
 
 
 def merged(units: Array, keys: Array) -> Array:

@@ -27,17 +27,6 @@ def sentinel(name: str, values: Array) -> str | None:
     return None
 
 
-def staircase(name: str, values: Array) -> str | None:
-    """A channel that holds 0, 1, 2 and so on, each for many rows."""
-    steps = np.diff(values)
-    if values[0] in (0, 1) and 2 <= steps.sum() <= len(steps) / 8 and np.isin(steps, (0, 1)).all():
-        return (
-            f"{name!r} is an input, but counts up as the number of a recording or a person does. "
-            "If it is one, give it as group=, or the score may be too high."
-        )
-    return None
-
-
 def rounded(name: str, values: Array) -> str | None:
     """Changes that are too small beside their offset for float32."""
     spread = np.ptp(values)

@@ -21,7 +21,7 @@ def some_of(count: int, most: int) -> Array:
 
 def standardised(x: Array) -> Array:
     """Columns of mean 0 and variance 1, without their extremes. Gaps and constant columns become 0."""
-    x = np.asarray(x, np.float64).reshape(len(x), -1)
+    x = np.asarray(x[:, None] if x.ndim == 1 else x, np.float64)
     if not x.size:
         return x
     is_known = np.isfinite(x)
@@ -44,6 +44,11 @@ def sampled(inputs: Array, rows: Array) -> Array:
 def numbered(values: Array) -> Array:
     """Codes from 0, in the order of the values."""
     return np.asarray(np.unique(values, return_inverse=True)[1])
+
+
+def ranks(values: Array) -> Array:
+    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(counts) - counts / 2)[codes])
 
 
 def means_by(x: Array, codes: Array) -> Array:

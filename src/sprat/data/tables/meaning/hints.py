@@ -16,6 +16,7 @@ RECORDINGS = _set("recording session trial run take experiment file filename cli
 COUNTERS = _set("index idx row counter seq sequence sample packet frame unnamed")
 IDS = _set("id uuid guid")
 SERIALS = _set("no nr num number name index idx code counter 0") | IDS
+SERIAL_WORDS = _set("key ref serial record entry") | SERIALS
 TIMES = _set("time timestamp datetime date epoch epoc elapsed millis micros zeit temps tiempo")
 CLOCKS = _set(
     "t ts utc unix uptime clock tick ticks stamp s sec secs second seconds ms msec us usec ns nanos"

@@ -66,14 +66,15 @@ def read_paths(
     pattern = pattern_of(roles, others, paths[0])
     if group is not None or notes:
         notes.insert(0, f"The paths are read as pattern={pattern!r}.")
-    return Naming(label and label.values, group and group.values, parts, pattern, notes, fault)
+    named, grouped = (None if column is None else column.values for column in (label, group))
+    return Naming(named, grouped, parts, pattern, notes, fault)
 
 
 def find_parts(paths: Sequence[str], pattern: str | None = None) -> list[str]:
     """For each path 'train', 'val' or 'test'."""
-    if pattern is not None and "{part}" in pattern:
+    if pattern is not None:
         return _by_pattern(paths, pattern).parts
-    if pattern is not None or not any(map(part_of, {name for path in paths for name in path.split("/")})):
+    if not any(map(part_of, {name for path in paths for name in path.split("/")})):
         return ["train"] * len(paths)
     wholes = levels(list(map(patterns.stem, paths)))
     return _parts(_find_part(wholes, [c for whole in wholes for c in columns_of(whole)], paths), paths)

@@ -1,44 +1,85 @@
-"""Which files a path stands for, and what their names and folders say."""
+"""What the paths of tables say about their rows."""
 
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from sprat.arrays import Array
+from sprat.data.tables.meaning import evidence, patterns
+from sprat.data.tables.meaning.naming import PART_NAMES, Naming, find_parts, read_paths
+from sprat.data.tables.reading import cells
+from sprat.data.tables.reading.scan import Rows, Text
 from sprat.data.tables.reading.sources import Source, list_sources
+from sprat.data.tables.reading.spool import Spool, release
 
-PARTS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": 2, "testing": 2}
-PART_NAMES = ("train", "val", "test")
+PATH = "the path"
+"""As the name of a column."""
+_ROWS_FOR_TRAITS = 64
 
 
-def find_sources(given: Any) -> list[Source]:
-    """The tables in a file, a folder, a list of files or a data frame, each with its part."""
-    if isinstance(given, Source):
-        return [given]
-    if isinstance(given, list | tuple) and given:
-        return [source for item in given for source in find_sources(item)]
+def find_sources(given: Any, pattern: str | None = None, strict: bool = True) -> list[Source]:
+    """The tables in a file, a folder, a list of files or a data frame, each with its part.
+
+    Unless `strict`, a pattern that they do not fit is passed over.
+    """
     sources = list_sources(given)
-    if not sources[0].relative:  # a data frame
-        return sources
-    _refuse_strays(sources)
-    if all(source.folders and source.folders[0].lower() in PARTS for source in sources):
-        sources = [s._replace(folders=s.folders[1:], part=PARTS[s.folders[0].lower()]) for s in sources]
-    elif len(sources) > 1 and all(not s.folders and class_from_path(s).lower() in PARTS for s in sources):
-        sources = [s._replace(part=PARTS[class_from_path(s).lower()]) for s in sources]  # train.csv, test.csv
+    if isinstance(given, list | tuple | Source) or not sources[0].relative:
+        return sources  # files that were picked one by one are one set, or have their parts already
+    paths = [source.relative for source in sources]
+    if pattern is not None and not strict and None in patterns.cut(pattern, paths):
+        pattern = None
+    parts = find_parts(paths, pattern)
+    sources = [s._replace(part=PART_NAMES.index(part)) for s, part in zip(sources, parts, strict=True)]
     return sorted(sources, key=lambda source: source.part)  # the first file decides about the columns
 
 
-def _refuse_strays(sources: list[Source]) -> None:
-    """With anything beside them, train and test would be read as classes, or mixed."""
-    parts = [PARTS.get(class_from_path(source).lower()) for source in sources]
-    if None in parts and len(set(parts)) > 2:
-        raise ValueError(
-            f"{sources[parts.index(None)].name} lies beside the parts for training and testing. "
-            "Move it into one, or away."
+def name_files(
+    data: Rows, pattern: str | None, classes: list[Any] | None = None, labels: Array | None = None
+) -> Naming:
+    """For each source. `labels` are the rows' own, if they have classes."""
+    sources = data.origins.sources
+    if not all(isinstance(source.content, Path) for source in sources):
+        return Naming(
+            None, None, [], "", [], "A data frame has no file name to take a class from. Give label=."
         )
+    paths, parents = [s.relative for s in sources], {s.content.absolute().parent for s in sources}
+    if len(parents) > 1 and not any("/" in path for path in paths):  # a list of files
+        paths = [f"{source.content.absolute().parent.name}/{source.relative}" for source in sources]
+    if classes is not None:
+        return read_paths(paths, pattern, classes, parent=min(parents).name)
+    own = None if labels is None else list(map(str, labels[first_rows(data)].tolist()))
+    return read_paths(paths, pattern, labels=own, traits=traits(data) if len(paths) > 3 else None)
 
 
-def class_from_path(source: Source) -> str:
-    return source.folders[0] if source.folders else first_name(source)
+def first_rows(data: Rows) -> Array:
+    """Of each source. One without rows gets row 0."""
+    starts, found = data.origins.file_starts, np.zeros(len(data.origins.sources), np.int64)
+    found[data.origins.locate(starts)[0]] = starts
+    return found
 
 
-def first_name(source: Source) -> str:
-    """The file's name up to its first full stop, as in LABEL.ID.csv."""
-    return str(source.content.name.split(".")[0])
+def traits(data: Rows) -> Array:
+    """For each source, the level and the swing of each channel."""
+    starts = data.origins.file_starts
+    lengths = np.diff(starts, append=len(data.numbers))
+    channels = evidence.some_of(data.numbers.shape[1], evidence.MOST_COLUMNS // 4)
+    shares = np.random.default_rng(0).random(_ROWS_FOR_TRAITS)
+    rows = starts[:, None] + (lengths[:, None] * shares).astype(np.int64)
+    x = np.nan_to_num(data.numbers[rows[..., None], channels].astype(np.float64))
+    release(data.numbers)
+    found = np.zeros((len(data.origins.sources), 2 * len(channels)))
+    found[data.origins.locate(starts)[0]] = np.hstack([x.mean(1), x.std(1)])
+    return found
+
+
+def by_row(names: list[str], data: Rows) -> Text:
+    """A column that holds the name of each row's source."""
+    keys = {name: cells.key(name) for name in set(names)}
+    values = {keys[name]: cells.tidy(name) for name in dict.fromkeys(names)}
+    places = {key: place for place, key in enumerate(values)}
+    starts, codes = data.origins.file_starts, Spool(np.int32)
+    lengths = np.diff(starts, append=len(data.numbers))
+    for file, length in zip(data.origins.locate(starts)[0].tolist(), lengths, strict=True):
+        codes.append(np.full(length, places[keys[names[file]]], np.int32))
+    return Text(codes.finish(), list(values.values()))

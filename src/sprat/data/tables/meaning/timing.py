@@ -2,11 +2,12 @@
 
 import itertools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from sprat.arrays import Array
+from sprat.data.tables.meaning.schema import RecordingsSchema
 from sprat.data.tables.reading.origins import Origins
 from sprat.data.tables.reading.spool import release
 
@@ -60,15 +61,15 @@ def measure(times: Array, starts: Array, max_gap: float | None) -> Timing:
 
 
 def common_step(
-    timing: Timing, in_seconds: bool, origins: Origins, tolerance: float, like: dict[str, Any] | None
+    timing: Timing, in_seconds: bool, origins: Origins, tolerance: float, like: RecordingsSchema | None
 ) -> float:
     """The time step that all stretches share, as must the schema `like`."""
     long = [step for step in timing.steps if step[1] >= ROWS_FOR_A_RATE]
     steps = sorted(long if 2 * len(long) >= len(timing.steps) else timing.steps, key=lambda step: step[2])
     middle, _, usual = steps[len(steps) // 2]
     others = [(step, in_seconds, f"from {origins.place(row)}") for row, _, step in (steps[0], steps[-1])]
-    if like and like["time_step"]:
-        others.append((like["time_step"], like["sample_rate"] is not None, "in the model's training data"))
+    if like and like.time_step:
+        others.append((like.time_step, like.sample_rate is not None, "in the model's training data"))
     for step, known, where in others:
         ratio = math.log(step / usual)
         if known != in_seconds:  # a clock of unknown unit may count in seconds, ms, µs or ns

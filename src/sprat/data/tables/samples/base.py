@@ -9,10 +9,9 @@ import numpy as np
 
 from sprat.arrays import Array, Field, Storage
 from sprat.data.dataset import Dataset, Subset
-from sprat.data.tables.meaning.choice import Choice, Schema
-from sprat.data.tables.meaning.columns import Kind
-from sprat.data.tables.meaning.labels import Labels
-from sprat.data.tables.reading.scan import Rows
+from sprat.data.tables.meaning.choice import Understood
+from sprat.data.tables.meaning.roles import Role
+from sprat.data.tables.meaning.schema import RowSchema, Schema
 from sprat.data.tables.reading.spool import release, sweep
 from sprat.data.tables.samples import splits
 from sprat.data.tables.samples.splits import Division
@@ -29,11 +28,10 @@ class Origin(NamedTuple):
 class Samples(Dataset):
     """Samples are `(x, label)`, or `(x,)` where the source has no labels."""
 
-    def __init__(
-        self, data: Rows, rows: Array | None, labels: Labels | None, choice: Choice, schema: Schema
-    ) -> None:
-        self._data, self._rows, self._labels, self._choice, self._schema = data, rows, labels, choice, schema
-        self.classes = schema["classes"]
+    def __init__(self, understood: Understood, rows: Array | None, schema: RowSchema) -> None:
+        data, self._labels, choice = understood
+        self._data, self._rows, self._choice, self._schema = data, rows, choice, schema
+        self.classes = schema.classes
         self.notes = list(data.notes)
         """What a user should be told about this reading, a sentence each."""
         if choice.groupings:
@@ -47,9 +45,12 @@ class Samples(Dataset):
         return {name: value for name, value in vars(self).items() if name != "_storage"}
 
     @property
-    @abstractmethod
     def schema(self) -> Schema:
         """Plain JSON with all that `read_like` needs to read other files in the same way."""
+        return self._record().json()
+
+    def _record(self) -> RowSchema:
+        return self._schema
 
     @abstractmethod
     def _inputs(self) -> Array:
@@ -59,6 +60,9 @@ class Samples(Dataset):
     def _divide_ungrouped(
         self, samples: Array, labels: Array | None, ratio: float, seed: int
     ) -> Division: ...
+
+    @abstractmethod
+    def _ungrouped_blocks(self, samples: Array, kind: str) -> Array | None: ...
 
     @functools.cached_property
     def _storage(self) -> Storage:
@@ -75,18 +79,50 @@ class Samples(Dataset):
         parts = np.array([source.part for source in self._data.origins.sources], np.int8)
         if parts.any() and (division := splits.by_folder(samples, parts[self._files(samples)])):
             return division
-        for name in self._choice.groupings:
-            units = self._units(name, samples)
-            noun = (
-                "recording"
-                if self._choice.kinds.get(name) is Kind.RECORDING and name != self._choice.group
-                else "group"
+        if self._choice.split == "random":
+            return splits.at_random(samples, labels, test_ratio, seed)
+        for name in self._choice.groupings if self._choice.split != "time" else ():
+            noun = "recording" if self._choice.roles.get(name) is Role.RECORDING else "group"
+            division = splits.by_unit(
+                samples, labels, self._units(name, samples), f"{noun} ({name})", test_ratio, seed
             )
-            division = splits.by_unit(samples, labels, units, f"{noun} ({name})", test_ratio, seed)
-            # A column that Sprat chose by its name must leave every class to train on.
-            if division and (name == self._choice.group or self._has_all(division.train, labels)):
-                return division
-        return self._divide_ungrouped(samples, labels, test_ratio, seed)
+            # A column that Sprat chose must leave every class to train on.
+            if division and (
+                name == self._choice.group or splits.has_all(labels, self.classes_of(division.train))
+            ):
+                return self._without_copies(samples, division._replace(kind=noun, group=name))
+        division = self._divide_ungrouped(samples, labels, test_ratio, seed)
+        if self._choice.split == "group" and division.kind != "recording":
+            raise ValueError(
+                "split='group' needs several groups. Name their column with group=, or their place in the "
+                "paths with pattern=."
+            )
+        return division
+
+    def _without_copies(self, samples: Array, division: Division) -> Division:
+        return division
+
+    @property
+    def blocks(self) -> Array | None:
+        """For each sample a number that it shares with those it depends on. None if they are independent."""
+        return self.blocks_of(np.arange(len(self)), "given", None)
+
+    @property
+    def block_names(self) -> dict[int, str]:
+        """Where the blocks are groups."""
+        return self.names_of_blocks("given", None)
+
+    def _blocking(self, kind: str, group: str | None) -> str | None:
+        return next(iter(self._choice.groupings), None) if kind == "given" else group
+
+    def blocks_of(self, samples: Array, kind: str, group: str | None) -> Array | None:
+        if (name := self._blocking(kind, group)) is not None:
+            return self._units(name, samples)
+        return self._ungrouped_blocks(samples, kind)
+
+    def names_of_blocks(self, kind: str, group: str | None) -> dict[int, str]:
+        name = self._blocking(kind, group)
+        return {} if name is None else dict(enumerate(sorted(self._data.texts[name].values)))
 
     def _units(self, name: str, samples: Any) -> Array:
         """Numbered by their names, so that a split does not depend on how the file is written."""
@@ -98,14 +134,6 @@ class Samples(Dataset):
 
     def _files(self, samples: Array) -> Array:
         return np.asarray(self._data.origins.locate(self.rows_of(samples))[0])
-
-    def _has_all(self, side: Array, labels: Array | None) -> bool:
-        own = self.classes_of(side)
-        return (
-            labels is None
-            or own is None
-            or np.count_nonzero(np.bincount(own)) == np.count_nonzero(np.bincount(labels))
-        )
 
     def classes_of(self, samples: Array) -> Array | None:
         """In the smallest type that holds them, and without making the inputs."""
@@ -136,8 +164,11 @@ class Samples(Dataset):
 
     @property
     def group_names(self) -> list[str]:
-        """The values of the column that was given as the group."""
-        return [] if self._choice.group is None else self._data.texts[self._choice.group].values
+        """The values of the column by which the samples are grouped."""
+        groupings = [
+            name for name in self._choice.groupings if self._choice.roles.get(name) is not Role.RECORDING
+        ]
+        return self._data.texts[groupings[0]].values if groupings else []
 
     @property
     def columns(self) -> list[str]:
@@ -171,7 +202,7 @@ class Samples(Dataset):
         """
         division = self.divide(np.arange(len(self)), test_ratio, seed)
         whole = self.fitted(division.train, keep_shape=keep_shape)
-        return Part(whole, division.train, division.rule), Part(whole, division.test, division.rule)
+        return _parts(whole, division)
 
     def __repr__(self) -> str:
         schema = self.schema
@@ -190,9 +221,25 @@ class Part(Subset):
 
     dataset: Samples
 
-    def __init__(self, dataset: Samples, indices: Array, rule: str) -> None:
+    def __init__(
+        self, dataset: Samples, indices: Array, rule: str, split_kind: str = "given", group: str | None = None
+    ) -> None:
         super().__init__(dataset, indices)
         self.rule = rule
+        self.split_kind = split_kind
+        """One of "given", "group", "recording", "time" and "random"."""
+        self.group = group
+        """The column whose values stay on one side."""
+
+    @property
+    def blocks(self) -> Array | None:
+        """For each sample its group, recording or stretch of time. None if the samples are independent."""
+        return self.dataset.blocks_of(self.indices, self.split_kind, self.group)
+
+    @property
+    def block_names(self) -> dict[int, str]:
+        """Where the blocks are groups."""
+        return self.dataset.names_of_blocks(self.split_kind, self.group)
 
     @property
     def schema(self) -> Schema:
@@ -208,5 +255,9 @@ class Part(Subset):
         return f"{len(self):,} of {len(self.dataset):,} samples, split {self.rule}"
 
     def split(self, *, test_ratio: float = 0.2, seed: int = 0) -> tuple["Part", "Part"]:
-        train, test, rule = self.dataset.divide(self.indices, test_ratio, seed)
-        return Part(self.dataset, train, rule), Part(self.dataset, test, rule)
+        return _parts(self.dataset, self.dataset.divide(self.indices, test_ratio, seed))
+
+
+def _parts(dataset: Samples, division: Division) -> tuple[Part, Part]:
+    how = division.rule, division.kind, division.group
+    return Part(dataset, division.train, *how), Part(dataset, division.test, *how)

@@ -7,7 +7,7 @@ import numpy as np
 
 from sprat.arrays import Array, real_number
 from sprat.data.split import split_indices
-from sprat.data.tables.meaning.paths import PART_NAMES
+from sprat.data.tables.meaning.naming import PART_NAMES
 from sprat.randomness import Stream, check_seed, derive
 
 SAMPLES_AT_ONCE = 1 << 20
@@ -19,6 +19,10 @@ class Division(NamedTuple):
     train: Array
     test: Array
     rule: str
+    kind: str = "random"
+    """Or "given", "group", "recording" or "time"."""
+    group: str | None = None
+    """The column whose values stay on one side."""
 
 
 def check_split(count: int, ratio: float, seed: int) -> None:
@@ -34,7 +38,9 @@ def by_folder(samples: Array, parts: Array) -> Division | None:
     if parts.min() == parts.max():
         return None
     tested = parts == parts.max()
-    return Division(samples[~tested], samples[tested], f"by folder: {PART_NAMES[parts.max()]}/ is held out")
+    return Division(
+        samples[~tested], samples[tested], f"by folder: {PART_NAMES[parts.max()]}/ is held out", "given"
+    )
 
 
 def by_unit(
@@ -52,7 +58,10 @@ def by_unit(
     present[units] = held[units[some[test]]] = True
     tested = held[units]
     return Division(
-        samples[~tested], samples[tested], f"by {noun}: {held.sum():,} of {present.sum():,} are held out"
+        samples[~tested],
+        samples[tested],
+        f"by {noun}: {held.sum():,} of {present.sum():,} are held out",
+        "group",
     )
 
 
@@ -72,11 +81,19 @@ def at_random(samples: Array, labels: Array | None, ratio: float, seed: int) -> 
 
 def with_copies(samples: Array, labels: Array | None, originals: Array, ratio: float, seed: int) -> Division:
     """At random, and then each sample joins the one at its position in `originals`."""
-    firsts = np.unique(originals)
-    division = at_random(firsts, None if labels is None else labels[firsts], ratio, seed)
-    tested = np.isin(originals, division.test)
-    rule = f"{division.rule}, with {len(samples) - len(firsts):,} copies kept beside their originals"
-    return Division(samples[~tested], samples[tested], rule)
+    firsts = np.flatnonzero(originals == np.arange(len(originals)))
+    return followed(
+        at_random(firsts, None if labels is None else labels[firsts], ratio, seed), samples, originals
+    )
+
+
+def followed(division: Division, samples: Array, originals: Array) -> Division:
+    """From a division of the positions that are their own originals to one of all the samples."""
+    sides = np.zeros(len(samples), np.int8)
+    sides[division.train], sides[division.test] = 1, 2
+    sides, copies = sides[originals], np.count_nonzero(originals != np.arange(len(originals)))
+    rule = f"{division.rule}, with {copies:,} copies kept beside their originals"
+    return division._replace(train=samples[sides == 1], test=samples[sides == 2], rule=rule)
 
 
 def by_time(samples: Array, starts: Array, length: int, gap: int, ratio: float) -> tuple[Array, Array]:
@@ -92,6 +109,26 @@ def by_time(samples: Array, starts: Array, length: int, gap: int, ratio: float) 
     return samples, samples[:0]
 
 
+def last_units(samples: Array, units: Array, ratio: float, gap: int = 0) -> tuple[Array, Array]:
+    """The last of the units, which are in runs, are tested. `gap` before those are on neither side."""
+    starts = np.flatnonzero(np.diff(units)) + 1
+    cut = int(np.abs(starts - (1 - ratio) * len(samples)).argmin())
+    return samples[: starts[max(cut - gap, 0)]], samples[starts[cut] :]
+
+
+def stretches(places: Array, least: int = 1) -> Array:
+    """Blocks of neighbours in time, which are about independent where single samples are not."""
+    return np.argsort(np.argsort(places, kind="stable")) // max(int(len(places) ** 0.5), least, 1)
+
+
+def has_all(labels: Array | None, own: Array | None, least_share: float = 0.0) -> bool:
+    """Whether `own` has each class that makes up more than `least_share` of `labels`."""
+    if labels is None or own is None:
+        return True
+    counts = np.bincount(labels)
+    return bool(np.bincount(own, minlength=len(counts))[counts > least_share * len(labels)].all())
+
+
 def each_class(labels: Array | None, count: int) -> Iterator[Array]:
     """The positions of each class's samples, in order."""
     if labels is None:
@@ -101,11 +138,11 @@ def each_class(labels: Array | None, count: int) -> Iterator[Array]:
         yield from np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
 
 
-def joined(sides: list[tuple[Array, Array]], rule: str) -> Division:
+def joined(sides: list[tuple[Array, Array]], rule: str, kind: str = "time") -> Division:
     train, test = (np.sort(np.concatenate(side)) for side in zip(*sides, strict=True))
     if not len(test):
         raise ValueError(
             "There is too little data to test on samples that share nothing with training. Record more, or "
             "cut the recordings with a shorter window=."
         )
-    return Division(train, test, rule)
+    return Division(train, test, rule, kind)

@@ -2,20 +2,17 @@
 
 import copy
 import functools
-from collections.abc import Sequence
-from typing import Any, Unpack
 
+import msgspec
 import numpy as np
 
 from sprat.arrays import Array
 from sprat.data.tables.meaning import copies
-from sprat.data.tables.meaning.choice import Choice, Schema, choose, choose_like
-from sprat.data.tables.meaning.columns import Columns, Kind, find_triads
-from sprat.data.tables.meaning.doubts import doubts, rounded, sentinel
-from sprat.data.tables.meaning.labels import Labels, check_task, spelt_twice
-from sprat.data.tables.meaning.paths import find_sources
+from sprat.data.tables.meaning.choice import Choice, Understood
+from sprat.data.tables.meaning.label_column import spelt_twice
+from sprat.data.tables.meaning.roles import Role
+from sprat.data.tables.meaning.schema import RecordingsSchema, RowSchema, TableSchema
 from sprat.data.tables.reading.cells import listing
-from sprat.data.tables.reading.options import Overrides, ReadOptions
 from sprat.data.tables.reading.scan import Rows, Scanner
 from sprat.data.tables.reading.spool import changes, sweep
 from sprat.data.tables.samples import encoding, splits
@@ -24,13 +21,16 @@ from sprat.data.tables.samples.splits import Division
 from sprat.data.tables.samples.windows import cuts
 
 _SHORTEST_CAPTURE = 8
-_MOST_COPIES = 8
 
 
 class Table(Samples):
-    """The inputs are made on first use, so a table that is split first is encoded only once."""
+    """One sample a row: a vector, or a whole window.
 
-    def __init__(self, data: Rows, choice: Choice, labels: Labels | None, schema: Schema) -> None:
+    The inputs are made on first use, so a table that is split first is encoded only once.
+    """
+
+    def __init__(self, understood: Understood, schema: RowSchema) -> None:
+        data, labels, choice = understood
         rows, notes = None, []
         if labels and (absent := np.concatenate([labels.absent(part) for part in sweep(labels.y)])).any():
             rows = np.flatnonzero(~absent)
@@ -38,23 +38,27 @@ class Table(Samples):
             if not len(rows):
                 raise ValueError(f"No row has a label in the column {choice.label!r}, from {first} on.")
             notes.append(f"Left out {absent.sum():,} rows without a label, the first in {first}.")
-        super().__init__(data, rows, labels, choice, schema)
-        self.notes += notes
+        super().__init__(understood, rows, schema)
+        self.notes += notes + _filled(data, choice)
 
     @functools.cached_property
     def _encoding(self) -> encoding.Encoding:
-        if "fill" in self._schema:
-            return encoding.Encoding(*(self._schema[field] for field in encoding.Encoding._fields))
         return encoding.fit(self._data, self._choice.columns, self._rows)
 
     def _inputs(self) -> Array:
-        return encoding.encode(self._data, self._encoding)
+        x = encoding.encode(self._data, self._encoding)
+        return (
+            x.reshape(len(x), *self._schema.sample_shape) if isinstance(self._schema, RecordingsSchema) else x
+        )
 
-    @property
-    def schema(self) -> Schema:
+    def _record(self) -> RowSchema:
+        _, fill, categories = self._encoding
+        if isinstance(self._schema, RecordingsSchema):
+            return msgspec.structs.replace(self._schema, fill=fill)
         features = self._encoding.features
-        fitted = self._encoding._asdict() | {"features": features, "sample_shape": [len(features)]}
-        return copy.deepcopy(self._schema | fitted)
+        return msgspec.structs.replace(
+            self._schema, fill=fill, categories=categories, features=features, sample_shape=[len(features)]
+        )
 
     def fitted(self, samples: Array, *, keep_shape: bool = False) -> "Table":
         fitted = encoding.fit(self._data, self._choice.columns, self.rows_of(samples))
@@ -62,25 +66,50 @@ class Table(Samples):
         twin._encoding = fitted.padded_like(self._encoding) if keep_shape and fitted.categories else fitted
         return twin
 
-    def _divide_ungrouped(self, samples: Array, labels: Array | None, ratio: float, seed: int) -> Division:
-        if self._is_a_series():
-            sides = [
-                splits.by_time(samples[own], samples[own], 1, len(own) // 100 + 1, ratio)
-                for own in splits.each_class(labels, len(samples))
-            ]
-            of = "" if labels is None else " of each class"
-            return splits.joined(sides, f"by time: the last rows{of} are held out, after a gap")
+    def _originals(self, samples: Array) -> Array | None:
         inputs = [self._data.numbers, *(self._data.texts[name].codes for name in self._choice.categorical)]
-        if (originals := copies.originals(inputs, self.rows_of(samples), labels)) is not None:
+        return copies.originals(inputs, self.rows_of(samples), self.classes_of(samples))
+
+    def _places(self, samples: Array) -> Array:
+        """In time."""
+        order, rows = self._choice.order, self.rows_of(samples)
+        return np.asarray(rows if order is None else np.argsort(order)[rows])
+
+    def _divide_ungrouped(self, samples: Array, labels: Array | None, ratio: float, seed: int) -> Division:
+        originals = self._originals(samples)
+        if not self._choice.is_series and self._choice.split != "time":
+            if originals is None:
+                return splits.at_random(samples, labels, ratio, seed)
             return splits.with_copies(samples, labels, originals, ratio, seed)
-        return splits.at_random(samples, labels, ratio, seed)
+        if originals is None:
+            return _by_time(samples, labels, self._places(samples), ratio)
+        firsts = np.flatnonzero(originals == np.arange(len(samples)))
+        own = None if labels is None else labels[firsts]
+        return splits.followed(
+            _by_time(firsts, own, self._places(samples[firsts]), ratio), samples, originals
+        )
+
+    def _without_copies(self, samples: Array, division: Division) -> Division:
+        """A row that other groups have too is not trained on if it is tested."""
+        if (originals := self._originals(samples)) is None:
+            return division
+        train, test = (originals[np.searchsorted(samples, side)] for side in (division.train, division.test))
+        if not (is_copy := np.isin(train, test)).any() or is_copy.all():
+            return division
+        rule = f"{division.rule}, and {is_copy.sum():,} copies of their rows are left out"
+        return division._replace(train=division.train[~is_copy], rule=rule)
+
+    def _ungrouped_blocks(self, samples: Array, kind: str) -> Array | None:
+        if kind == "time" or (kind == "given" and self._choice.is_series):
+            return splits.stretches(self._places(samples))
+        return self._originals(samples)
 
     def is_captures(self) -> bool:
         """Whether the rows come in equally long files or recordings, several to each class."""
         if self._labels is None or self.classes is None:
             return False
         count, origins = len(self._data.numbers), self._data.origins
-        ids = [changes(self._data.texts[name].codes) for name in self._choice.of_kind(Kind.RECORDING)]
+        ids = [changes(self._data.texts[name].codes) for name in self._choice.with_role(Role.RECORDING)]
         starts = cuts(count, origins.file_starts, *ids)
         length = count // len(starts)
         if len(starts) < 2 * len(self.classes) or length < _SHORTEST_CAPTURE:
@@ -88,76 +117,31 @@ class Table(Samples):
         is_even = (np.diff(starts, append=count) == length).all()
         return bool(is_even and not (changes(self._labels.y) % length).any())
 
-    def _is_a_series(self) -> bool:
-        """Whether rows resemble their neighbours far more than their class, and not for being sorted."""
-        if len(self) < 100:
-            return False
-        rows = self.rows_of(np.arange(min(len(self), 20_000)))
-        x = self._data.numbers[rows].astype(np.float64)
-        labels = None if self._labels is None or self.classes is None else self._labels.y[rows]
-        if not (self._choice.of_kind(Kind.TIME) or find_triads(self._choice.columns)):
-            target = [self._labels.y[rows]] if self._labels and labels is None else []
-            if _is_sorted(np.column_stack([x, *target]), labels):
-                return False
-        near, far = np.zeros((2, x.shape[1]))
-        for own in splits.each_class(labels, len(rows)):
-            steps = np.diff(x[own], axis=0)
-            # A copy beside its original is no sign of a signal, so such steps count as the others do.
-            moves = int(steps.any(1).sum())
-            near += np.nansum(steps**2, 0) * min(len(steps) / max(moves, 1), _MOST_COPIES)
-            far += np.nansum((x[own] - np.roll(x[own], len(own) // 3, 0)) ** 2, 0)
-        return bool(2 * (near < 0.25 * far).sum() > (far > 0).sum())
+
+def _by_time(samples: Array, labels: Array | None, places: Array, ratio: float) -> Division:
+    """The last rows. Where those would miss a class, the last of each class, in whole runs if it has many."""
+    order = np.argsort(places, kind="stable")
+    ranks, labels = np.arange(len(order)), None if labels is None else labels[order]
+    sides, of = [splits.by_time(ranks, ranks, 1, len(order) // 100 + 1, ratio)], ""
+    if labels is not None:
+        train, test = (labels[side] for side in sides[0])
+        if not (splits.has_all(labels, train) and splits.has_all(labels, test, 0.2 / (labels.max() + 1.0))):
+            sides, of, runs = [], " of each class", np.cumsum(np.diff(labels, prepend=labels[0]) != 0)
+            for own in splits.each_class(labels, len(order)):
+                if np.count_nonzero(np.diff(runs[own])) >= 2:
+                    sides.append(splits.last_units(own, runs[own], ratio))
+                else:
+                    sides.append(splits.by_time(own, own, 1, len(own) // 100 + 1, ratio))
+    sides = [(samples[order[train]], samples[order[test]]) for train, test in sides]
+    return splits.joined(sides, f"by time: the last rows{of} are held out, after a gap", "time")
 
 
-def _is_sorted(x: Array, labels: Array | None) -> bool:
-    """Whether some column only rises, or only falls, within every class."""
-    steps = np.concatenate([np.diff(x[own], axis=0) for own in splits.each_class(labels, len(x))])
-    return bool(((steps > 0).any(0) != (steps < 0).any(0)).any())
-
-
-def read_table(
-    path: Any,
-    label: str | int,
-    *,
-    columns: Sequence[str | int] | None = None,
-    group: str | int | None = None,
-    categories: Sequence[str | int] | None = None,
-    task: str | None = None,
-    **options: Unpack[Overrides],
-) -> Table:
-    """One sample a row of a file, a folder of files or a data frame.
-
-    Columns are given by name, or by number from 0. Times, row numbers and ids are left out unless
-    `columns` lists them. `categories` lists columns of numbers that are codes and not quantities, and
-    `task` is "classes" or "values" where the label could be either. `split` keeps each `group` whole.
-    """
-    if label is None:
-        raise ValueError("A table needs label=, the column to predict.")
-    return read_rows(path, ReadOptions.of(options), label, columns, group, categories, task)
-
-
-def read_rows(
-    path: Any,
-    options: ReadOptions,
-    label: Any = None,
-    columns: Any = None,
-    group: Any = None,
-    categories: Any = None,
-    task: str | None = None,
-) -> Table:
-    """As `read_table`, but the label is optional."""
-    check_task(task)
-    scanner = Scanner(find_sources(path), options, [label])
-    found = Columns(scanner.full_head())
-    choice = choose(found, label, group, columns, categories, task, {Kind.NUMBER, Kind.CATEGORY})
-    data = scanner.read(choice.plan([]))
-    labels = choice.labels(data)
-    table = Table(data, choice, labels, choice.schema("table", scanner, labels))
-    table.notes += doubts(found, choice.columns, sentinel, rounded) + _filled(data, choice)
-    if task is None and len(table.classes or ()) > 2 and _is_a_scale(table.classes or []):
-        table.notes.append(
-            f"The numbers in {choice.label!r} count as classes. If they are a quantity, give task='values'."
-        )
+def new_table(understood: Understood, scanner: Scanner) -> Table:
+    data, _, choice = understood
+    schema = TableSchema(
+        kind="table", sample_shape=[], fill={}, categories={}, features=[], **understood.fields(scanner)
+    )
+    table = Table(understood, schema)
     for name in choice.categorical:
         if twins := spelt_twice(data.texts[name].values):
             table.notes.append(f"{name!r} has both {twins!r} and {twins + '.'!r}, which count as different.")
@@ -168,6 +152,35 @@ def read_rows(
     return table
 
 
+def new_row_windows(understood: Understood, scanner: Scanner, channels: int) -> Table:
+    choice = understood.choice
+    if choice.categorical or len(choice.columns) % channels:
+        cause = (
+            f"text in {listing(choice.categorical, 3)}"
+            if choice.categorical
+            else f"{len(choice.columns):,} inputs"
+        )
+        raise ValueError(
+            f"The rows of {scanner.head.where} have {cause}, which make no window of {channels} channels. "
+            "Give another channels=, or choose the readings with columns=."
+        )
+    window = len(choice.columns) // channels
+    schema = RecordingsSchema(
+        kind="recordings",
+        sample_shape=[window, channels],
+        window=window,
+        step=window,
+        max_gap=None,
+        rate_tolerance=0.0,
+        time_step=None,
+        sample_rate=None,
+        triads=[],
+        channels=channels,
+        **understood.fields(scanner),
+    )
+    return Table(understood, schema)
+
+
 def _filled(data: Rows, choice: Choice) -> list[str]:
     """A note on missing numbers."""
     counts = np.zeros(data.numbers.shape[1], np.int64)
@@ -176,21 +189,15 @@ def _filled(data: Rows, choice: Choice) -> list[str]:
             counts += gaps.sum(0)
     if not counts.any():
         return []
-    names = [name for name, count in zip(choice.plan([]).numbers, counts, strict=True) if count]
+    names = [name for name, count in zip(choice.numeric, counts, strict=True) if count]
     return [f"Missing numbers take the training median: {counts.sum():,} in {listing(names, 5)}."]
 
 
-def _is_a_scale(classes: list[Any]) -> bool:
-    return all(isinstance(name, int) for name in classes) and classes[0] != 0
-
-
-def table_like(scanner: Scanner, schema: Schema, labels: bool | None) -> Table:
-    choice, found = choose_like(scanner, schema, labels)
-    if labels is None and choice.label and not found.cells[found.find(choice.label, "the label")]:
-        choice = choice._replace(label=None)
-    data = scanner.read(choice.plan([]))
-    table = Table(data, choice, choice.labels(data, schema["classes"]), schema)
-    table.notes += _filled(data, choice)
+def table_like(understood: Understood, schema: TableSchema | RecordingsSchema) -> Table:
+    data, _, choice = understood
+    table = Table(understood, schema)
+    categories = schema.categories if isinstance(schema, TableSchema) else {}
+    table._encoding = encoding.Encoding(schema.columns, schema.fill or {}, categories)
     for name in choice.categorical:
         values = data.texts[name].values
         new = [values[k] for k in np.flatnonzero(encoding.inputs_of(table._encoding, name, values) < 0)]

@@ -9,6 +9,9 @@ from sprat.data.tables.meaning.labels import Labels
 from sprat.data.tables.reading.scan import Rows
 from sprat.data.tables.reading.spool import changes, sweep
 
+FEWEST_CAPTURES = 4
+LONGEST_CAPTURE = 1024
+
 
 class Windows(NamedTuple):
     length: int
@@ -84,10 +87,8 @@ def cut_windows(
     return Windows(window, np.repeat(starts, amounts) + within * step, np.repeat(owners, amounts))
 
 
-def whole_recordings(
-    data: Rows, labels: Labels | None, recordings: Array, gaps: Array, notes: list[str]
-) -> Windows:
-    """Each recording as one sample."""
+def whole_recordings(data: Rows, labels: Labels | None, recordings: Array) -> tuple[Array, Array]:
+    """The first row and the length of each recording that has a label."""
     incomplete, unlabelled = unusable(data, labels)
     if incomplete.any():
         raise ValueError(
@@ -98,15 +99,16 @@ def whole_recordings(
     labelled = ~unlabelled[recordings + lengths - 1]
     if not labelled.any():
         raise ValueError(f"No recording in {data.origins.sources[0].name} has a label.")
-    starts, lengths = recordings[labelled], lengths[labelled]
-    if lengths.min() != lengths.max():
-        short, long = (data.origins.place(starts[k]) for k in (lengths.argmin(), lengths.argmax()))
+    return recordings[labelled], lengths[labelled]
+
+
+def check_captures(data: Rows, labels: Labels | None, starts: Array, lengths: Array) -> None:
+    """Recordings of unequal length are a sample each only if they are many, short and not too unlike."""
+    short, long = int(lengths.min()), int(lengths.max())
+    are_many = len(starts) >= FEWEST_CAPTURES * len((labels and labels.classes) or [0])
+    if short < long and not (are_many and long <= min(LONGEST_CAPTURE, 5 * short)):
+        first, second = (data.origins.place(starts[k]) for k in (lengths.argmin(), lengths.argmax()))
         raise ValueError(
-            f"The recordings differ in length: {lengths.min():,} rows from {short}, and {lengths.max():,} "
-            f"from {long}. Give window=, the number of rows in one sample."
+            f"The recordings differ in length: {short:,} rows from {first}, and {long:,} from {second}. "
+            "Give window=, the number of rows in one sample."
         )
-    if len(gaps):
-        notes.append(
-            f"Samples span {len(gaps):,} gaps in time, the first before {data.origins.place(gaps[0])}."
-        )
-    return Windows(int(lengths[0]), starts, np.arange(len(starts)))

@@ -1,0 +1,94 @@
+"""The rows on which the rules are tried. Their number is bounded, so a large table costs no more."""
+
+import functools
+
+import numpy as np
+
+from sprat.arrays import Array
+from sprat.data.tables.meaning import copies, evidence
+from sprat.data.tables.meaning.columns import Columns
+from sprat.data.tables.meaning.labels import Labels
+from sprat.data.tables.reading.scan import Rows, Text
+from sprat.data.tables.reading.spool import release
+
+EDGE = 32
+"""Of a wide table's numbers, so many at each end are tried for a role."""
+
+
+class Survey:
+    def __init__(
+        self, found: Columns, data: Rows, inputs: list[str], labels: Labels | None, window: int | None
+    ) -> None:
+        """`inputs` names the columns of `data.numbers`. `window` is None for a table, and else at least 1."""
+        self.found, self.data, self.labels, self.window = found, data, labels, window
+        self.count = len(data.numbers)
+        self.places = {name: place for place, name in enumerate(inputs)}
+        self.inputs = list(inputs)
+        """The columns of numbers that no rule has taken yet."""
+        self.has_clock = False
+        self.people: list[str] = []
+        """The columns of text by which the user or the paths name groups."""
+        self.units: dict[str, Text] = {}
+        """For a column that names units, each row's unit."""
+        self._values: dict[str, Array] = {}
+
+    def column(self, name: str) -> Array:
+        """Every row's number, or the code of its text."""
+        if name in self.data.texts:
+            return self.data.texts[name].codes
+        return self.data.exact[name] if name in self.data.exact else self.data.numbers[:, self.places[name]]
+
+    def is_text(self, name: str) -> bool:
+        return name in self.data.texts
+
+    @functools.cached_property
+    def rows(self) -> Array:
+        """Drawn from all that have a label. A table's copies count once, or any column would seem a unit."""
+        rows = evidence.some_of(self.count, 2 * evidence.MOST_ROWS)
+        if self.labels is not None:
+            rows = rows[~self.labels.absent(rows)]
+        if self.window is None and self.inputs:
+            keys = copies.digests(
+                [self.data.numbers, *(text.codes for text in self.data.texts.values())], rows
+            )
+            rows = rows[np.sort(np.unique(keys, return_index=True)[1])]
+        return rows
+
+    def values(self, name: str) -> Array:
+        """In `rows`."""
+        if name not in self._values:
+            self._values[name] = self.column(name)[self.rows].astype(np.float64)
+            release(self.column(name))
+        return self._values[name]
+
+    def is_whole(self, name: str) -> bool:
+        values = self.values(name)
+        return not self.is_text(name) and bool(np.mean(values == np.floor(values)) > 0.95)
+
+    def leading(self, name: str) -> Array:
+        """In the first rows, which show what follows what."""
+        return self.column(name)[: evidence.MOST_ROWS].astype(np.float64)
+
+    def steps(self, name: str) -> Array:
+        """Between the first rows, but not from one file to the next."""
+        steps, starts = np.diff(self.leading(name)), self.data.origins.file_starts[1:]
+        steps = np.delete(steps, starts[starts <= len(steps)] - 1)
+        return np.asarray(steps[np.isfinite(steps)])
+
+    def measurements(self, rows: Array) -> tuple[Array, list[str]]:
+        """Some of the inputs, standardised, and their names."""
+        names = [self.inputs[k] for k in evidence.some_of(len(self.inputs), evidence.MOST_COLUMNS)]
+        x = self.data.numbers[np.ix_(rows, np.array([self.places[name] for name in names], np.int64))]
+        release(self.data.numbers)
+        return evidence.standardised(x), names
+
+    def classes(self, rows: Array) -> Array | None:
+        if self.labels is None or self.labels.classes is None:
+            return None
+        return evidence.numbered(self.labels.y[rows])
+
+    def outcomes(self, rows: Array) -> Array:
+        """The label as columns: the target, or a flag for each of the commonest classes."""
+        if (classes := self.classes(rows)) is not None:
+            return np.asarray(classes[:, None] == np.argsort(-np.bincount(classes))[:8], np.float64)
+        return np.zeros((len(rows), 0)) if self.labels is None else evidence.standardised(self.labels.y[rows])
