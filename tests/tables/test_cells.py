@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sprat.data.tables.reading.csv_grid import CsvGrid
+from sprat.data.tables.reading.csv_grid import NUMBER, STRING, CsvGrid
 from sprat.data.tables.reading.dialect import Dialect
 from sprat.data.tables.reading.lines import Lines
 from sprat.data.tables.reading.origins import Origins
@@ -21,7 +21,8 @@ quick = settings(max_examples=150, derandomize=True, deadline=None, database=Non
 def grid_of(text, width, separator=",", decimal=".", numbers=()):
     layout = Dialect(separator, decimal, tuple(map(str, range(width))), (), 0, width, width)
     origins = Origins([Source("text", None)], *np.array([[0], [0], [1]]))
-    return CsvGrid(Lines(text.encode(), origins, {}, None), layout, list(range(width)), numbers, False)
+    kinds = {k: NUMBER if k in numbers else STRING for k in range(width)}
+    return CsvGrid(Lines(text.encode(), origins, {}, None), layout, kinds, False)
 
 
 def column(grid, position):

@@ -3,13 +3,24 @@
 PyArrow's own conversions import pandas where it is installed, which takes longer than reading most files.
 """
 
+import importlib
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from sprat.arrays import Array
+
+
+class _Compute:
+    """pyarrow.compute, imported on first use. That takes 45 ms, and a plain file does not need it."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(importlib.import_module("pyarrow.compute"), name)
+
+
+compute = _Compute()
 
 
 def from_bytes(content: bytes, offsets: Array) -> pa.Array:
@@ -37,13 +48,10 @@ def filled(strings: pa.Array) -> pa.Array:
     return strings.fill_null(from_texts([""])[0]) if strings.null_count else strings
 
 
-def to_floats(columns: Sequence[pa.Array]) -> Array:
-    """(rows, columns) of float64 from columns of numbers, with NaN for null."""
-    floats = [
-        cells if cells.type == pa.float64() else cells.cast(pa.float64(), safe=False) for cells in columns
-    ]
-    batch = pa.RecordBatch.from_arrays(floats, [""] * len(floats))
-    return np.array(batch.to_tensor(null_to_nan=True), copy=None)
+def to_floats(cells: pa.Array) -> Array:
+    """With NaN for null."""
+    batch = pa.RecordBatch.from_arrays([cells.cast(pa.float64(), safe=False)], [""])
+    return np.asarray(batch.to_tensor(null_to_nan=True)).ravel()
 
 
 def to_mask(flags: pa.Array) -> Array:
@@ -52,12 +60,12 @@ def to_mask(flags: pa.Array) -> Array:
 
 def matches(cells: pa.Array, pattern: str) -> Array:
     """Whether each string has the pattern, which is in RE2's syntax."""
-    return to_mask(pc.match_substring_regex(cells, pattern))
+    return to_mask(compute.match_substring_regex(cells, pattern))
 
 
 def to_codes(cells: pa.Array) -> tuple[Array, pa.Array]:
     """For each cell an index into the distinct values, which come second."""
-    encoded = cells.dictionary_encode("encode")
+    encoded = cells if pa.types.is_dictionary(cells.type) else cells.dictionary_encode("encode")
     return np.from_dlpack(encoded.indices), encoded.dictionary
 
 

@@ -69,9 +69,10 @@ class Parser:
         self.missing_numbers = [value for marker in markers if (value := cells.number(marker)) is not None]
         self._numeric = [*plan.numbers, *([] if plan.target is None else [plan.target])]
         numbers, texts = [*self._numeric, *plan.exact], [*plan.texts, *plan.optional]
+        times: list[str] = []
         if plan.clock:
-            (numbers if plan.clock.formats is None else texts).extend(plan.clock.columns)
-        self.wanted = Wanted(numbers, texts, plan.is_log)
+            (numbers if plan.clock.formats is None else times).extend(plan.clock.columns)
+        self.wanted = Wanted(numbers, texts, times, plan.is_log)
 
     def __call__(self, piece: Piece) -> Block:
         plan, grid = self.plan, piece.open()
@@ -123,7 +124,7 @@ class Parser:
         Cells that are no plain numbers are judged one distinct text at a time.
         """
         with np.errstate(over="ignore"):
-            values: Array = grid.numbers([piece.positions[name] for name in names]).astype(dtype, copy=False)
+            values = grid.numbers([piece.positions[name] for name in names], dtype)
             is_odd = np.isinf(values)
             for k in np.flatnonzero(is_odd.any(0)) if is_odd.any() else ():
                 rows = np.flatnonzero(is_odd[:, k])

@@ -1,7 +1,6 @@
 """The lines of a serial monitor's capture as a grid."""
 
 import numpy as np
-import pyarrow.compute as pc
 
 from sprat.data.tables.reading import arrow
 from sprat.data.tables.reading.dialect import Dialect
@@ -16,7 +15,7 @@ def capture_grid(lines: Lines, dialect: Dialect) -> Grid:
     """A row is a run of lines, one for each pattern. Empty lines and comments may lie between them."""
     filled = np.flatnonzero(~arrow.matches(lines.strings(), _NOTHING))
     strings = arrow.take(lines.strings(), filled)
-    found = [pc.extract_regex(strings, pattern) for pattern in dialect.patterns]
+    found = [arrow.compute.extract_regex(strings, pattern) for pattern in dialect.patterns]
     fits = np.array([arrow.to_mask(values.is_valid()) for values in found])
     files, starts = lines.origins.locate(filled)[0], np.arange(len(filled) - len(found) + 1)
     for step, fit in enumerate(fits):
@@ -27,6 +26,6 @@ def capture_grid(lines: Lines, dialect: Dialect) -> Grid:
         is_used[starts + step] = True
         columns += arrow.take(values, starts + step).flatten()
     lines.faults |= dict.fromkeys(filled[~is_used].tolist(), _FAULT)
-    grid = Grid(dict(enumerate(columns)), len(starts), lines.origins.of_rows(filled[starts]), dialect.decimal)
+    grid = Grid.of(dict(enumerate(columns)), lines.origins.of_rows(filled[starts]), dialect.decimal)
     grid.damage = lines.damage(filled[starts])
     return grid

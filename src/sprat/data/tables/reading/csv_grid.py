@@ -2,70 +2,82 @@
 
 import contextlib
 import functools
-from collections.abc import Collection
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from sprat.data.tables.reading import arrow
 from sprat.data.tables.reading.cells import MISSING_LABELS
 from sprat.data.tables.reading.dialect import Dialect
 from sprat.data.tables.reading.grid import Grid
 from sprat.data.tables.reading.lines import Lines
 from sprat.data.tables.reading.sifting import Sifter
 
+NUMBER, STRING, CODE = pa.float64(), pa.string(), pa.dictionary(pa.int32(), pa.string())
+
 _MISSING = [space + word for word in sorted(MISSING_LABELS) for space in ("", " ")]
+_BLOCK_BYTES = 1 << 20  # columns are converted one by one, so a block should stay in the cache
 
 
 class CsvGrid(Grid):
-    def __init__(
-        self, lines: Lines, dialect: Dialect, wanted: list[int], numbers: Collection[int], goes_on: bool
-    ) -> None:
-        """Reads the wanted columns as text, or as numbers. The last line's file `goes_on`, or ends there."""
+    def __init__(self, lines: Lines, dialect: Dialect, kinds: dict[int, pa.DataType], goes_on: bool) -> None:
+        """Reads the columns of `kinds`. The file of the last line `goes_on`, or ends there."""
         self._lines, self._dialect, self._sifter = lines, dialect, Sifter(lines, dialect, goes_on)
-        self._wanted = wanted
-        columns, ragged = self._read(numbers)
+        self._kinds = kinds
+        table, ragged = self._read()
         if ragged:
             self._sifter.judge(lines.filled()[ragged])
         kept = lines.filled()
-        if len(kept) != len(columns[self._wanted[0]]):  # some only differed in empty cells at their end
-            columns, _ = self._read(numbers)
-        super().__init__(columns, len(kept), lines.origins.of_rows(kept), dialect.decimal)
+        if len(kept) != len(table):  # some only differed in the empty cells at their end
+            table, _ = self._read()
+        super().__init__(table, lines.origins.of_rows(kept), dialect.decimal)
         self.restarts = np.searchsorted(kept, sorted(self._sifter.headers))
         self.damage, self.notes = lines.damage(kept), self._sifter.notes()
 
     def written(self, column: int) -> pa.Array:
-        cells = self._columns[column]
-        return cells if cells.type == pa.string() else self._as_text[column]
+        return self._as_text.written(column) if self._kinds[column] is NUMBER else super().written(column)
 
     @functools.cached_property
-    def _as_text(self) -> dict[int, pa.Array]:
-        return self._read(())[0]
+    def _as_text(self) -> Grid:
+        return Grid(self._parse(dict.fromkeys(self._kinds, STRING), [])[0], self.origins)
 
-    def _read(self, numbers: Collection[int]) -> tuple[dict[int, pa.Array], list[int]]:
-        """The columns, and the rows of another length, which they lack. A stray word makes all text."""
+    def _read(self) -> tuple[pa.Table, list[int]]:
+        """Looking for missing values takes a sixth of the time. A word among numbers makes them all text."""
+        for missing in [[], _MISSING][self._dialect.has_missing :]:
+            with contextlib.suppress(pa.ArrowInvalid):
+                return self._parse(self._kinds, missing)
+        self._kinds = {column: STRING if kind is NUMBER else kind for column, kind in self._kinds.items()}
+        return self._parse(self._kinds, [])
+
+    def _parse(self, kinds: dict[int, pa.DataType], missing: list[str]) -> tuple[pa.Table, list[int]]:
+        """The table, and the rows of another length, which it lacks."""
         content, ragged = self._lines.content, []
-        names = [str(column) for column in range(self._dialect.cells)]
-        kinds = {names[k]: pa.float64() if k in numbers else pa.string() for k in self._wanted}
+        names = list(map(str, range(self._dialect.cells)))
+        block = max(_BLOCK_BYTES, 2 * int(np.diff(self._lines.offsets).max()))
 
         def leave_out(row: pyarrow.csv.InvalidRow) -> str:
             ragged.append(row.number - 1)
             return "skip"
 
-        with contextlib.suppress(pa.ArrowInvalid) if numbers else contextlib.nullcontext():
-            table = pyarrow.csv.read_csv(
-                pa.py_buffer(content),
-                # Pieces are read side by side instead, and only one thread can number the rows.
-                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(content) + 1, column_names=names),
-                pyarrow.csv.ParseOptions(delimiter=self._sifter.separator, invalid_row_handler=leave_out),
-                pyarrow.csv.ConvertOptions(
-                    check_utf8=False,
-                    column_types=kinds,
-                    include_columns=list(kinds),
-                    null_values=_MISSING,
-                    decimal_point=self._dialect.decimal,
-                ),
-            )
-            return dict(zip(self._wanted, map(arrow.joined, table.columns), strict=True)), ragged
-        return self._read(())
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(content),
+            # Pieces are read side by side instead, and only a single thread numbers the rows.
+            pyarrow.csv.ReadOptions(
+                use_threads=False,
+                block_size=block if len(content) > 2 * block else len(content) + 1,
+                column_names=names,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self._sifter.separator,
+                quote_char=b'"' in content and '"',
+                invalid_row_handler=leave_out,
+            ),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False,
+                column_types={names[column]: kind for column, kind in kinds.items()},
+                include_columns=[names[column] for column in kinds],
+                null_values=missing,
+                decimal_point=self._dialect.decimal,
+            ),
+        )
+        return table, ragged

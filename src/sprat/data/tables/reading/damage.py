@@ -56,6 +56,9 @@ def ends_cut(text: str, is_log: bool) -> bool:
     """Whether the last line, which has no line end, stops within a name or, in a log, a number."""
     if not (last := _last_cell(text[-_LONGEST_CELL:])) or any(f"{mark}{last}\n" in text for mark in ",;\t "):
         return False
+    before = _last_cell(text[max(text.rfind("\n") - _LONGEST_CELL, 0) : max(text.rfind("\n"), 0)])
+    if "." in before and len(before.partition(".")[2]) <= len(last.partition(".")[2]) > 0:
+        return False  # the usual case, which need not look further
     others = [_last_cell(line) for line in text[-_TAIL:].rsplit("\n", 3 * _LEAST_LINES)[1:-1]]
     if len(others) < _LEAST_LINES or last in others:
         return False
@@ -68,8 +71,8 @@ def ends_cut(text: str, is_log: bool) -> bool:
 
 def _last_cell(line: str) -> str:
     cell = line[1 + max(map(line.rfind, ",;|\t:=\n")) :].strip()
-    word = cell.rpartition(" ")[2]
-    return word if re.search(r"\d +\S+$", cell) else cell  # after a number, a space separates
+    before, _, word = cell.rpartition(" ")
+    return word if before.rstrip()[-1:].isdigit() else cell  # after a number, a space separates
 
 
 def _fixed_digits(cells: Sequence[str]) -> int:

@@ -56,6 +56,8 @@ class Dialect(NamedTuple):
     """Whether semicolons end the lines without separating cells."""
     has_thousands: bool = False
     """Whether some column shows that the other mark parts thousands."""
+    has_missing: bool = False
+    """Whether its first rows lack a value."""
     patterns: tuple[str, ...] = ()
     """Of a serial monitor's capture, which has no separator."""
     is_json: bool = False
@@ -174,6 +176,7 @@ def find_dialect(lines: Sequence[str], options: ReadOptions, expected: Sequence[
         max(len(names), _usual([len(row.cells) for row in data])),
         has_ending,
         any_has_thousands(columns, decimal),
+        any(map(is_missing, {cell for column in columns[: len(names)] for cell in column})),
     )
 
 

@@ -24,7 +24,7 @@ def json_grid(lines: Lines, dialect: Dialect) -> Grid:
         columns = [
             arrow.from_texts([each.get(name, "") for each in whole.values()]) for name in dialect.header
         ]
-    grid = Grid(dict(enumerate(columns)), len(kept), lines.origins.of_rows(kept))
+    grid = Grid.of(dict(enumerate(columns)), lines.origins.of_rows(kept))
     grid.damage = lines.damage(kept)
     return grid
 

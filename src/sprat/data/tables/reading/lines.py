@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from sprat.arrays import Array
 from sprat.data.tables.reading import arrow
@@ -40,7 +39,7 @@ class Lines:
 
     def set_strings(self, lines: pa.Array) -> None:
         """Which have no line feeds."""
-        ended = pc.binary_join_element_wise(lines, *arrow.from_texts(["\n", ""]))
+        ended = arrow.compute.binary_join_element_wise(lines, *arrow.from_texts(["\n", ""]))
         self.offsets = np.frombuffer(ended.buffers()[1], np.int32, len(ended) + 1)
         self.content = ended.buffers()[2][: self.offsets[-1]].to_pybytes()
 

@@ -45,7 +45,7 @@ class Passage(NamedTuple):
 
 def piece_characters(layout: Dialect) -> int:
     """Each column of a piece has a cost of its own, so wide tables get larger ones."""
-    return PIECE_CHARACTERS * min(1 + len(layout.names) // 200, 8)
+    return PIECE_CHARACTERS * min(1 + len(layout.names) // 300, 8)
 
 
 class TextReader:

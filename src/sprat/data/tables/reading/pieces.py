@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from sprat.data.tables.reading import cells
 from sprat.data.tables.reading.capture_grid import capture_grid
-from sprat.data.tables.reading.csv_grid import CsvGrid
+from sprat.data.tables.reading.csv_grid import CODE, NUMBER, STRING, CsvGrid
 from sprat.data.tables.reading.dialect import Dialect, check_width, distinct_names
 from sprat.data.tables.reading.grid import Grid
 from sprat.data.tables.reading.json_grid import json_grid
@@ -32,12 +33,13 @@ class Wanted(NamedTuple):
 
     numbers: Sequence[str] = ()
     texts: Sequence[str] = ()
+    times: Sequence[str] = ()
     is_log: bool = False
 
     def positions(self, where: str, layout: Dialect) -> dict[str, int]:
         names = layout.names
         found = {name: position for position, name in enumerate(names)}
-        wanted = [*self.numbers, *self.texts] or names
+        wanted = [*self.numbers, *self.texts, *self.times] or names
         for name in wanted:
             if name not in found:
                 if (position := cells.find_name(name, names)) is None:
@@ -47,6 +49,16 @@ class Wanted(NamedTuple):
                     )
                 found[name] = position
         return {name: found[name] for name in wanted}
+
+    def kinds(self, positions: dict[str, int]) -> dict[int, pa.DataType]:
+        """To read text as. A column with two uses is read as strings, which serve both."""
+        numbers, texts, times = ({positions[name] for name in names} for names in self[:3])
+        kinds = dict.fromkeys(positions.values(), STRING)
+        return (
+            kinds
+            | dict.fromkeys(numbers - texts - times, NUMBER)
+            | dict.fromkeys(texts - numbers - times, CODE)
+        )
 
 
 class Piece(NamedTuple):
@@ -100,8 +112,7 @@ class Cutter:
                 return capture_grid(lines, layout)
             if layout.is_json:
                 return json_grid(lines, layout)
-            numbers = {at[name] for name in wanted.numbers} - {at[name] for name in wanted.texts}
-            return CsvGrid(lines, layout, sorted({*at.values()}), numbers, going_on[-1])
+            return CsvGrid(lines, layout, wanted.kinds(at), going_on[-1])
 
         return Piece(layout, at, grid)
 
@@ -120,7 +131,7 @@ class Cutter:
         for columns in table.pieces(sorted({*at.values()}), size or max(PIECE_CELLS // len(at), HEAD_ROWS)):
             origins = Origins(self.sources, *np.array([[0], [index], [first]]))
             count = len(next(iter(columns.values())))
-            yield Piece(layout, at, functools.partial(Grid, columns, count, origins, layout.decimal))
+            yield Piece(layout, at, functools.partial(Grid.of, columns, origins, layout.decimal))
             first += count
 
 

@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterator
 
 import numpy as np
-import pyarrow.compute as pc
 
 from sprat.arrays import Array
 from sprat.data.tables.reading import arrow
@@ -45,8 +44,8 @@ class Sifter:
         if dialect.has_ending:
             lines.set(re.sub(LINE_ENDING.encode() + b"\n", b"\n", lines.content))
         if dialect.separator == " ":
-            words = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines.strings()))
-            lines.set_strings(pc.binary_join(words, _SPACE))
+            words = arrow.compute.ascii_split_whitespace(arrow.compute.ascii_trim_whitespace(lines.strings()))
+            lines.set_strings(arrow.compute.binary_join(words, _SPACE))
         self.judge(self._doubtful())
         self._drop_totals(goes_on)
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from sprat.arrays import Array
 from sprat.data.tables.reading import arrow
@@ -16,9 +15,11 @@ def read_times(clock: Clock, grid: Grid, columns: list[int]) -> Array:
     """(rows, readings), with NaN where a time cannot be read."""
     if len(columns) == 1 and (moments := grid.moments(columns[0])) is not None:
         return np.repeat(moments[:, None], clock.readings, 1)
-    cells = pc.binary_join_element_wise(*(pc.utf8_trim_whitespace(grid.strings(k)) for k in columns), _SPACE)
+    cells = arrow.compute.binary_join_element_wise(
+        *(arrow.compute.utf8_trim_whitespace(grid.strings(k)) for k in columns), _SPACE
+    )
     codes, distinct = arrow.to_codes(cells)
-    found = pc.extract_regex(distinct, clock.pattern)
+    found = arrow.compute.extract_regex(distinct, clock.pattern)
     parts = {field.name: arrow.filled(part) for field, part in zip(found.type, found.flatten(), strict=True)}
     of_day = np.where(arrow.to_mask(found.is_valid()), _time_of_day(parts), np.nan)
     days = [_days(parts["date"], form) for form in clock.formats or ()] or [0.0]
@@ -27,8 +28,8 @@ def read_times(clock: Clock, grid: Grid, columns: list[int]) -> Array:
 
 def _days(dates: pa.Array, form: str) -> Array:
     codes, distinct = arrow.to_codes(dates)
-    plain = pc.replace_substring_regex(distinct, DATE_FILLERS, " ")
-    return seconds(pc.strptime(plain, form, "s", error_is_null=True)).take(codes)
+    plain = arrow.compute.replace_substring_regex(distinct, DATE_FILLERS, " ")
+    return seconds(arrow.compute.strptime(plain, form, "s", error_is_null=True)).take(codes)
 
 
 def _time_of_day(parts: dict[str, pa.Array]) -> Array:
@@ -39,6 +40,6 @@ def _time_of_day(parts: dict[str, pa.Array]) -> Array:
 
     is_am, is_pm = (arrow.matches(parts["half"], half) for half in ("^[Aa]", "^[Pp]"))
     hours = np.where(is_am | is_pm, part("hours") % 12 + 12 * is_pm, part("hours"))
-    fraction = part("fraction") / 10.0 ** np.from_dlpack(pc.binary_length(parts["fraction"]))
+    fraction = part("fraction") / 10.0 ** np.from_dlpack(arrow.compute.binary_length(parts["fraction"]))
     offset = 60 * part("east") + np.copysign(part("east_minutes"), part("east"))
     return np.asarray(3600 * hours + 60 * (part("minutes") - offset) + part("seconds") + fraction)
