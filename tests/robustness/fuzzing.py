@@ -4,6 +4,7 @@ SPRAT_FUZZ=100 runs every test in this folder a hundred times as long, and SPRAT
 """
 
 import copy
+import dis
 import os
 import random
 import subprocess
@@ -78,14 +79,35 @@ def _places(parent):
 
 @contextmanager
 def works_or_explains(*words):
-    """An error must be one of the documented types, and have these words, such as the file's name."""
+    """The block passes whether its result is right to the function that this yields, or it fails clearly.
+
+    An error must be of a documented type, come from a `raise` in Sprat, and have these words, such as the
+    file's name.
+    """
+    verdicts = []
+
+    def right(verdict):
+        assert verdict, "There was no error, and the result is wrong."
+        verdicts.append(verdict)
+
     try:
-        yield
+        yield right
     except (ValueError, TypeError, IndexError, OSError) as error:
         assert all(str(word) in str(error) for word in words), f"{words} are missing from {error!r}"
         assert len(str(error)) < 2000 and not isinstance(error, UnicodeError)
-        # Sprat's messages are sentences, and those that NumPy and Python give in passing are not.
-        assert words or str(error).endswith((".", "?")), repr(error)
+        assert _is_deliberate(error), f"{error!r} is not one of Sprat's own errors."
+    else:
+        assert verdicts, "There was no error, and the result was not checked."
+
+
+def _is_deliberate(error):
+    """The system's word on a named file counts too."""
+    last = error.__traceback__
+    while last.tb_next:
+        last = last.tb_next
+    is_raise = dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    is_ours = last.tb_frame.f_globals["__name__"].split(".")[0] == "sprat"
+    return (is_raise and is_ours) or getattr(error, "filename", None) is not None
 
 
 def script(name, *arguments, prefix=(), **variables):

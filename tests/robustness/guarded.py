@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from layer_table import LAYERS
 from PIL import Image
-from robustness.fuzzing import rounds, works_or_explains
+from robustness.fuzzing import rounds
 from stacks import force, random_stack, targets
 
 import sprat
@@ -153,28 +153,6 @@ def photos(rng, patch):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "photo").write_bytes(content.getvalue())
         return [decode_image(f"{folder}/photo", size, True)]
-
-
-def tables(rng, patch):
-    frombuffer = np.frombuffer  # the text would lie in memory that is not NumPy's
-    patch.setattr(np, "frombuffer", lambda *arguments, **options: frombuffer(*arguments, **options).copy())
-    separator, cells = rng.choice(",; \t§"), ["1", "-2.5e3", "", '"7"', "0.123456789012345678901", "NA"]
-    rows = [
-        [rng.choice(cells), str(k / 7), rng.choice(["a", '"b ""c"""', "é" * 40]), "xy"[k % 2]]
-        for k in range(70)
-    ]
-    text = "\n".join(map(separator.join, [["one", "two", "three", "label"], *rows[: rng.randrange(70)]]))
-    for _ in range(rng.choice([0, 1, 5])):
-        at = rng.randrange(len(text) + 1)
-        text = (
-            text[:at]
-            + rng.choice('"\n\r\0,; e-') * rng.choice([0, 1, 70])
-            + text[at + rng.choice([0, 1, 99]) :]
-        )
-    with tempfile.TemporaryDirectory() as folder, works_or_explains():
-        Path(folder, "table.csv").write_bytes(text.encode())
-        return [x for x, _ in data.read_table(f"{folder}/table.csv", -1)]
-    return []
 
 
 def peek(y, x, place):

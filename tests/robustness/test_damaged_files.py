@@ -33,12 +33,12 @@ def test_idx(tmp_path, pack):
     content = struct.pack(">4B3I", 0, 0, 0x0B, 3, *array.shape) + array.tobytes()
     for rng in rounds(300):
         path.write_bytes(pack(damaged := mutated_bytes(rng, content, 16)))
-        with works_or_explains(path):
+        with works_or_explains(path) as right:
             found = data.read_idx(path)
-            assert damaged[4:] == struct.pack(f">{found.ndim}I", *found.shape) + found.byteswap().tobytes()
+            right(damaged[4:] == struct.pack(f">{found.ndim}I", *found.shape) + found.byteswap().tobytes())
         path.write_bytes(mutated_bytes(rng, gzip.compress(content, mtime=0)))
-        with works_or_explains(path):
-            assert np.array_equal(data.read_idx(path), array)
+        with works_or_explains(path) as right:
+            right(np.array_equal(data.read_idx(path), array))
 
 
 def python2_pickle():
@@ -87,9 +87,13 @@ def test_cifar_folders(tmp_path, version):
     for rng in rounds(150):
         name = rng.choice(list(files))
         (tmp_path / name).write_bytes(mutated_bytes(rng, files[name], 250))
-        with works_or_explains(tmp_path):
-            assert all(
-                x.shape == (32, 32, 3) and 0 <= y < 100 for part in data.read_cifar(tmp_path) for x, y in part
+        with works_or_explains(tmp_path) as right:
+            right(
+                all(
+                    x.shape == (32, 32, 3) and 0 <= y < 100
+                    for part in data.read_cifar(tmp_path)
+                    for x, y in part
+                )
             )
         (tmp_path / name).write_bytes(files[name])
 
@@ -108,8 +112,8 @@ def test_compressed_cifar_archives(tmp_path, compression):
     content, path = tar_of(cifar_files("binary"), compression), tmp_path / "archive"
     for rng in rounds(50):
         path.write_bytes(mutated_bytes(rng, content))
-        with works_or_explains(path):
-            assert is_clean_cifar(data.read_cifar(path))
+        with works_or_explains(path) as right:
+            right(is_clean_cifar(data.read_cifar(path)))
 
 
 def test_tar_headers_with_right_checksums(tmp_path):
@@ -124,8 +128,8 @@ def test_tar_headers_with_right_checksums(tmp_path):
         header[148:156] = b"%06o\0 " % tarfile.calc_chksums(header)[0]
         rest = rng.choice([content[at + 512 :], mutated_bytes(rng, content[at + 512 :], 150)])
         path.write_bytes(content[:at] + header + rest)
-        with works_or_explains(path):
-            assert all(x.shape == (32, 32, 3) for part in data.read_cifar(path) for x, _ in part)
+        with works_or_explains(path) as right:
+            right(all(x.shape == (32, 32, 3) for part in data.read_cifar(path) for x, _ in part))
 
 
 def test_patch_records(tmp_path):
@@ -137,10 +141,10 @@ def test_patch_records(tmp_path):
             path.write_text(json.dumps(mutated_json(rng, json.loads(files[path]))))
         else:
             path.write_bytes(mutated_bytes(rng, files[path]))
-        with works_or_explains(tmp_path):
+        with works_or_explains(tmp_path) as right:
             records = data.PatchRecords(tmp_path)
-            assert b"".join(x.tobytes() for x, _ in records) == (tmp_path / "images.bin").read_bytes()
-            assert all(0 <= y < len(records.classes) for _, y in records)
+            right(b"".join(x.tobytes() for x, _ in records) == (tmp_path / "images.bin").read_bytes())
+            right(all(0 <= y < len(records.classes) for _, y in records))
         path.write_bytes(files[path])
 
 
@@ -163,14 +167,15 @@ def test_model_bytes(tmp_path):
         rebuilt = len(text).to_bytes(8, "little") + text + content[8 + length :]
         for damaged in rebuilt, mutated_bytes(rng, content):
             path.write_bytes(damaged)
-            with works_or_explains(path):
-                assert weights_of(sprat.load(path)) == clean
+            with works_or_explains(path) as right:
+                right(weights_of(sprat.load(path)) == clean)
 
 
 def rewritten(path, kind, description, tensors):
     """With a right checksum, as another program would write it. False if Sprat's writer refuses."""
-    with works_or_explains("plain JSON"):
+    with works_or_explains("plain JSON") as right:
         write_tensors(path, kind, 1, description, tensors)
+        right(path.exists())
         return True
     return False
 
@@ -180,16 +185,17 @@ def test_model_descriptions(tmp_path):
         read_tensors(FIXTURES / "model-1.safetensors", "model", 1),
         tmp_path / "model",
     )
-    description["metadata"] = {}
+    description["metadata"], stored = {}, {array.tobytes() for array in weights.values()}
     x = np.linspace(-1, 1, 48).reshape(1, *description["input_shape"])
     for rng in rounds(150):
         model = None
-        with works_or_explains(path):
+        with works_or_explains(path) as right:
             model = rewritten(path, "model", mutated_json(rng, description), weights) and sprat.load(path)
+            right(not model or set(weights_of(model).values()) <= stored)
         if model:
-            with works_or_explains():
+            with works_or_explains() as right:
                 model.summary()
-                assert len(model.predict(x)) == 1
+                right(len(model.predict(x)) == 1)
                 model.save(path)
 
 
@@ -206,12 +212,12 @@ def test_checkpoints(tmp_path):
         else:
             odd[name] = rng.choice([odd[name].reshape(-1)[:1], odd[name].view(np.int32)])
         if rewritten(path, "checkpoint", identity | changed if isinstance(changed, dict) else changed, odd):
-            with works_or_explains():
-                assert len(fit(path)[1].loss) <= 6
+            with works_or_explains() as right:
+                right(len(fit(path)[1].loss) <= 6)
         path.write_bytes(damaged := mutated_bytes(rng, fixture.read_bytes()))
         if rng.random() < 0.2:
-            with works_or_explains(path):
-                assert len(fit(path)[1].loss) == 6
+            with works_or_explains(path) as right:
+                right(len(fit(path)[1].loss) == 6)
                 continue
             assert path.read_bytes() == damaged
 
@@ -228,8 +234,8 @@ def test_images(tmp_path, kind):
     path.parent.mkdir()
     for rng in rounds(30):
         path.write_bytes(mutated_bytes(rng, content, 200))
-        with works_or_explains(path):
-            assert data.ImageFolder(tmp_path, 16, cache=False)[0][0].shape == (16, 16, 3)
+        with works_or_explains(path) as right:
+            right(data.ImageFolder(tmp_path, 16, cache=False)[0][0].shape == (16, 16, 3))
 
 
 def test_a_damaged_image_cache_is_made_again(tmp_path, monkeypatch):
@@ -264,9 +270,9 @@ def test_numpy_files(tmp_path, save):
     save(buffer, x, *[np.arange(6) % 2][: save is not np.save])
     for rng in rounds(200):
         path.write_bytes(mutated_bytes(rng, buffer.getvalue()))
-        with works_or_explains(path):
+        with works_or_explains(path) as right:
             (part,) = read_numpy_parts(path, None).values()
-            assert save is np.save or np.array_equal(part.fields[0].array, x)
+            right(save is np.save or np.array_equal(part.fields[0].array, x))
 
 
 def test_what_could_not_be_loaded_is_not_saved(tmp_path):

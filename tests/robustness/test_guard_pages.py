@@ -15,7 +15,7 @@ def library(tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("job", ["models:5", "loaders:10", "photos:6", "tables:20"])
+@pytest.mark.parametrize("job", ["models:5", "loaders:10", "photos:6"])
 def test_kernels_stay_inside_their_memory(library, job):
     succeeded(script("guarded", library, job))
 

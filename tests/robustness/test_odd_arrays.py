@@ -171,9 +171,7 @@ def test_arrays_that_repeat_without_memory(name):
 @pytest.mark.parametrize("name", CALLS)
 def test_bad_values_are_refused(name):
     plain, call = CALLS[name]
-    accepted = set()
     for form, spoil in BAD.items():
-        with works_or_explains():
+        with works_or_explains() as right:
             call(spoil(plain))
-            accepted.add(form)
-    assert accepted <= ACCEPTED.get(name, set())
+            right(form in ACCEPTED.get(name, ()))

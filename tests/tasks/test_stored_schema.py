@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from robustness.fuzzing import mutated_json, rounds, works_or_explains
 
@@ -43,5 +44,6 @@ def test_any_change_works_or_is_explained(trained):
     model, schema, path = trained
     for rng in rounds(150):
         model.metadata = mutated_json(rng, {"data": schema})
-        with works_or_explains():
-            sprat.predict(model, path)
+        with works_or_explains() as right:
+            found = sprat.predict(model, path)
+            right(0 < len(found) < len(FILES[schema["kind"]].splitlines()) and len(np.unique(found)) <= 2)

@@ -92,8 +92,11 @@ def arff_text(stream: IO[str], where: str) -> str:
     decoder = arff.ArffDecoder()
     try:
         content = decoder.decode(lines())
-    except (arff.ArffException, OverflowError) as error:
-        raise ValueError(f"{where} cannot be read as ARFF: {str(error)[:300].rstrip('.')}.") from None
+    except arff.ArffException as error:  # whose own str() fails where the line has a % in it
+        reason = error.message.replace("%d", str(error.line), 1)[:300].rstrip(".")
+        raise ValueError(f"{where} cannot be read as ARFF: {reason}.") from None
+    except (csv.Error, OverflowError) as error:
+        raise ValueError(f"{where} cannot be read as ARFF: {error}.") from None
     return _as_csv([name for name, _ in content["attributes"]], content["data"])
 
 

@@ -133,6 +133,8 @@ class Cutter:
             count = len(next(iter(columns.values())))
             yield Piece(layout, at, functools.partial(Grid.of, columns, origins, layout.decimal))
             first += count
+        if first != table.count:
+            raise ValueError(f"{source.name} is damaged: it has {first:,} of its {table.count:,} rows.")
 
 
 def _is_typed(source: Source) -> bool:

@@ -56,7 +56,9 @@ class Parquet:
 
         with pa.OSFile(str(self._path)) as stream:  # a name could be taken for a URL
             try:
-                yield ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+                yield ParquetFile(
+                    stream, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+                )
             except (pa.ArrowException, OSError, UnicodeError) as error:
                 reason = str(error).partition("\n")[0].rstrip(". ")
                 raise ValueError(f"{self._path} cannot be read as Parquet: {reason}.") from None
