@@ -232,6 +232,6 @@ def test_an_npz_file_and_a_table_agree_on_the_task(cli):
         x = (random.normal(size=(600, 2)) + grades[:, None]).round(2)
         np.savez("a.npz", x=x, y=y)
         write_csv("a.csv", ["a", "b", "label"], [[*row, label] for row, label in zip(x, y, strict=True)])
-        assert [cli("inspect", name, "--json").json["task"] for name in ("a.npz",)] == [task]
+        assert [cli("inspect", name, "--json").json["task"] for name in ("a.npz", "a.csv")] == [task] * 2
     np.savez("one.npz", x=x, y=np.zeros(600, int), classes=["a", "b"])
     assert "only the class 'a'" in cli("train", "one.npz", fails=True)

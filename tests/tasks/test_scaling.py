@@ -7,7 +7,7 @@ from tasks.made_up import write_csv
 
 import sprat
 from sprat import data, nn
-from sprat.tasks.recipes.scaling import fit_scaling, spread_of
+from sprat.tasks.recipes.scaling import fit_scalings, spreads_of
 
 
 @pytest.mark.parametrize("code", [65535, -9999, 3e38])
@@ -16,7 +16,7 @@ from sprat.tasks.recipes.scaling import fit_scaling, spread_of
 def test_error_codes_do_not_move_the_scale(code, share, shape):
     x = np.random.default_rng(0).normal(20, 2, shape)
     x.reshape(-1, 2)[:: round(1 / share), 0] = code
-    mean, std, low, high = spread_of(x)
+    mean, std, low, high = spreads_of(x)[0]
     np.testing.assert_allclose([mean, std], [[20, 20], [2, 2]], rtol=0.07)
     assert 0 < low.min() <= low.max() < 14 < 26 < high.min() <= high.max() < 40
 
@@ -25,7 +25,7 @@ def test_flags_and_spikes_are_kept():
     random = np.random.default_rng(0)
     x = random.normal(0, 0.01, (400, 50, 2))
     x[::10, 7, 0], x[..., 1], x[3, 3, 1] = random.uniform(5, 50, 40), 0, 1
-    _, std, low, high = spread_of(x)
+    _, std, low, high = spreads_of(x)[0]
     np.testing.assert_allclose(std, x.std((0, 1)))
     assert ((low <= x) & (x <= high)).all()
 
@@ -33,7 +33,7 @@ def test_flags_and_spikes_are_kept():
 def test_a_flag_that_the_selection_misses_is_no_constant():
     x = np.zeros((600, 4000), np.float32)
     x[1, 5] = 1
-    scaling = fit_scaling(
+    (scaling,) = fit_scalings(
         data.TensorDataset(x, np.arange(600) % 2), {"kind": "vectors", "sample_shape": [4000]}
     )
     assert np.flatnonzero(scaling.high > scaling.low).tolist() == [5]
@@ -73,3 +73,15 @@ def test_limits_hide_no_infinity_and_are_stored_only_if_set():
     assert nn.Standardize(0, 1).settings() == {"mean": [0], "std": [1]}
     with pytest.raises(ValueError, match="low must be at most high"):
         nn.Standardize(0, 1, low=2, high=1)
+
+
+@pytest.mark.parametrize("is_signal", [False, True])
+def test_a_long_tail_is_clipped_unless_it_is_the_signal(cli, is_signal):
+    random = np.random.default_rng(0)
+    x, y, far = random.normal(size=(600, 3)), np.arange(600) % 2, random.random(600) < 0.15
+    if is_signal:
+        x[far, 0], y = (1e4 * (1 + y) + random.normal(0, 500, 600))[far], (1 + y) * far
+    else:
+        x[:, 0] = np.where(far, random.uniform(1e3, 6e4, 600), x[:, 0] + 8 * y)
+    np.savez("a.npz", x=x, y=y)
+    assert cli("train", "a.npz", "--json").json["accuracy"] > (0.98 if is_signal else 0.85)

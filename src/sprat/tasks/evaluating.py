@@ -8,6 +8,7 @@ import numpy as np
 
 from sprat.arrays import Array
 from sprat.data import Dataset, Subset
+from sprat.data.tables import Part, Samples
 from sprat.nn import Sequential
 from sprat.tasks.portions import runs
 from sprat.tasks.recipes.fitting import score
@@ -57,9 +58,9 @@ def evaluate(model: Sequential, source: Path, *, everything: bool = False, **opt
     held = None if everything or record is None else unseen(record, dataset, schema, source)
     if record is None:
         notes.append("The model does not record what it was trained on, so any such samples count too.")
-    blocks = blocks_of(dataset, schema, held)
-    if held is not None:
+    if record and held is not None:
         notes.append(f"The model came from this data, so only the {len(held):,} held-out samples are scored.")
-        dataset = Subset(dataset, held)
-    verdict = judge(model, dataset, blocks)
+        kind = "time" if record.get("by_time") else "given"  # which decides what the blocks are
+        dataset = Part(dataset, held, "", kind) if isinstance(dataset, Samples) else Subset(dataset, held)
+    verdict = judge(model, dataset, blocks_of(dataset, schema))
     return verdict.facts | {"notes": notes + verdict.notes}

@@ -4,19 +4,23 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sprat.nn import Sequential
+from sprat.data import Dataset
+from sprat.data.tables import Schema
+from sprat.nn import Sequential, Standardize
 from sprat.nn.summary import count_parameters
 from sprat.tasks.evaluating import Verdict, judge
 from sprat.tasks.recipes.fitting import fit, score
 from sprat.tasks.recipes.kinds import candidates
 from sprat.tasks.recipes.recipe import Recipe
-from sprat.tasks.recipes.scaling import fit_scaling
+from sprat.tasks.recipes.scaling import fit_scalings
 from sprat.tasks.recipes.signals import suited
 from sprat.tasks.sources.parts import Parts
-from sprat.tasks.sources.seen import record_of
 from sprat.train.evaluation import Evaluation
 from sprat.train.history import History
 
+Halves = tuple[Dataset, Dataset]
+
+_CLIPPING_MARGIN = 0.95
 _LEAST_TO_COMPARE_ON = 20
 _TRIAL_SHARE = 6  # augmentations are compared in a sixth of the epochs
 _AUGMENTATION_MARGIN = 0.8  # short trials understate what an augmentation gains, so it has to do clear harm
@@ -60,31 +64,47 @@ def train(
 ) -> Result:
     """The test part is used once, on the finished model. With `say`, progress is shown."""
     recipes = candidates(parts.schema, len(parts.train), model, epochs)
-    if recipes[0].rotation:
-        scaling = fit_scaling(parts.train, parts.schema)
-        recipes = list(dict.fromkeys(suited(recipe, scaling) for recipe in recipes))
-    recipe, trial = _choose(recipes, parts, seed, say)
+    scalings = fit_scalings(parts.train, parts.schema)
+    halves = parts.for_choosing(seed) if len(recipes) > 1 or len(scalings) > 1 else None
+    halves = halves if halves and len(halves[1]) >= _LEAST_TO_COMPARE_ON else None
+    scaling = _choose_scaling(scalings, recipes[0], halves, parts.schema, seed)
+    recipes = list(dict.fromkeys(suited(recipe, scaling) for recipe in recipes))
+    recipe, trial = recipes[0], None
+    if halves and len(recipes) > 1:
+        if say:
+            say(f"Comparing recipes on {len(halves[1]):,} validation samples")
+        recipe, trial = _choose(recipes, scaling, halves, parts.schema, seed)
     if say:
         say(f"Training {recipe}")
-    trained, history = fit(recipe, parts.train, parts.schema, val=parts.val, seed=seed, progress=bool(say))
-    trained.metadata["seen"] = record_of(parts.train, parts.test, parts.schema)
+    trained, history = fit(
+        recipe, parts.train, parts.schema, val=parts.val, scaling=scaling, seed=seed, progress=bool(say)
+    )
+    trained.metadata["seen"] = parts.record()
     return Result(trained, recipe, parts, history, judge(trained, parts.test, parts.blocks()), trial)
 
 
+def _choose_scaling(
+    scalings: list[Standardize], recipe: Recipe, halves: Halves | None, schema: Schema, seed: int
+) -> Standardize:
+    """A long tail may be noise that drowns the other values, or it may be the signal."""
+    if halves is None or len(scalings) == 1:
+        return scalings[0]
+    short = replace(recipe, epochs=-(-recipe.epochs // _TRIAL_SHARE))
+    wide, tight = (
+        score(fit(short, halves[0], schema, scaling=s, seed=seed)[0], halves[1]).loss for s in scalings
+    )
+    return scalings[tight < _CLIPPING_MARGIN * wide]
+
+
 def _choose(
-    recipes: list[Recipe], parts: Parts, seed: int, say: Callable[[str], None] | None
-) -> tuple[Recipe, History | None]:
-    halves = parts.for_choosing(seed) if len(recipes) > 1 else None
-    if halves is None or len(halves[1]) < _LEAST_TO_COMPARE_ON:
-        return recipes[0], None
+    recipes: list[Recipe], scaling: Standardize, halves: Halves, schema: Schema, seed: int
+) -> tuple[Recipe, History]:
     train, val = halves
-    if say:
-        say(f"Comparing recipes on {len(val):,} validation samples")
     is_augmented = recipes[0].flip or recipes[0].rotation > 0
     trials: list[tuple[float, Recipe, History]] = []
     for recipe in recipes:
         short = replace(recipe, epochs=-(-recipe.epochs // _TRIAL_SHARE)) if is_augmented else recipe
-        model, history = fit(short, train, parts.schema, val=val, seed=seed)
+        model, history = fit(short, train, schema, val=val, scaling=scaling, seed=seed)
         margin = _AUGMENTATION_MARGIN if is_augmented and not trials else 1
         trials.append((margin * score(model, val).loss, recipe, history))
         if trials[-1][0] < trials[0][0]:

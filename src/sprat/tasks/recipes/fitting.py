@@ -8,14 +8,14 @@ import numpy as np
 from sprat.arrays import Storage
 from sprat.data import DataLoader, Dataset, Subset, TensorDataset
 from sprat.data.tables import Schema
-from sprat.nn import Sequential
+from sprat.nn import Sequential, Standardize
 from sprat.randomness import Stream, derive
 from sprat.samples import storage_of
 from sprat.tasks.portions import portion, portion_count, runs
 from sprat.tasks.recipes.input_notes import describe_input
 from sprat.tasks.recipes.kinds import build
 from sprat.tasks.recipes.recipe import Recipe
-from sprat.tasks.recipes.scaling import TAIL, Spread, fit_scaling, spread_of, without_codes
+from sprat.tasks.recipes.scaling import TAIL, Spread, fit_scalings, spreads_of, without_codes
 from sprat.tasks.recipes.signals import suited, with_room_to_turn
 from sprat.train.evaluation import Evaluation
 from sprat.train.history import History
@@ -34,6 +34,7 @@ def fit(
     schema: Schema,
     *,
     val: Dataset | None = None,
+    scaling: Standardize | None = None,
     seed: int = 0,
     threads: int | None = None,
     progress: bool = False,
@@ -43,7 +44,7 @@ def fit(
         train = Subset(train, found[0])
     shape, classes, count = tuple(schema["sample_shape"]), schema["classes"], portion_count(train)
     scale = None if classes else _target_scale(portion(train, 0, count))
-    scaling = fit_scaling(train, schema)
+    scaling = fit_scalings(train, schema)[0] if scaling is None else scaling
     recipe = suited(recipe, scaling)
     if recipe.rotation and scaling.low is not None:
         scaling = with_room_to_turn(scaling, recipe.rotation)
@@ -116,7 +117,7 @@ def _target_scale(train: Dataset) -> Spread:
     y = storage.fields[1].take(storage.locate(slice(None))).reshape(len(train), -1).astype(np.float64)
     if not np.isfinite(y).all():
         raise ValueError("The targets hold NaN or an infinite value. Drop those samples first.")
-    scale = spread_of(y[:, None], codes=max(TAIL, 2 / len(y)))
+    scale = spreads_of(y[:, None], codes=max(TAIL, 2 / len(y)))[0]
     return scale._replace(std=np.where(scale.high > scale.low, scale.std, 1))
 
 

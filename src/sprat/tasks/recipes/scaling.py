@@ -11,7 +11,8 @@ from sprat.data import Dataset
 from sprat.data.tables import Schema
 from sprat.tasks.portions import portion, runs
 
-TAIL = 0.01
+TAIL, _LONG_TAIL = 0.01, 0.25
+_DROWNED = 3  # times the spread without the longer tail
 _VALUES_FOR_SCALING = 1 << 21
 _REACH = 3  # times as far from the median as all but the tail of the samples
 _GAP, _MOST_CODES, _CODES = 10, 4, 0.25
@@ -28,23 +29,38 @@ class Spread(NamedTuple):
     high: Array
 
 
-def spread_of(x: Array, tail: float = TAIL, codes: float = _CODES) -> Spread:
+def spreads_of(x: Array, codes: float = _CODES) -> list[Spread]:
     """Of `[sample, position, channel]`, without the values that are far out.
 
     Far is judged by each sample's peak, so spikes that many samples have are signal, and by the values
-    that differ from the median, so the ones of a sparse flag are too. Up to the share `codes`
-    of those may be error codes.
+    that differ from the median, so the ones of a sparse flag are too. Up to the share `codes` of those may
+    be error codes. Where a longer tail drowns a channel, there is a second spread without it.
     """
     values = np.moveaxis(x, -1, 0).astype(np.float64, order="C").reshape(x.shape[-1], -1)
     values[~np.isfinite(values)] = 0  # training names the sample
     distances = distances_from_median(values)
-    limit = short_of_codes(distances, _GAP, codes)
-    peaks = np.sort((distances * (distances <= limit)).reshape(len(values), len(x), -1).max(2))
-    beyond = (np.count_nonzero(peaks, 1, keepdims=True) * tail).astype(np.int64)
-    usual = distances <= np.minimum(limit, _REACH * np.take_along_axis(peaks, len(x) - 1 - beyond, 1))
-    if not usual.all():
-        values = np.ma.masked_array(values, ~usual)
-    mean, std, low, high = (np.asarray(f(1)) for f in (values.mean, values.std, values.min, values.max))
+    limit = short_of_codes(distances, codes)
+    kept = distances * (distances <= limit)
+    peaks = np.sort(kept.reshape(len(values), len(x), -1).max(2))
+    beyond = (np.count_nonzero(peaks, 1, keepdims=True) * np.array([TAIL, _LONG_TAIL])).astype(np.int64)
+    wide, tight = np.minimum(limit, _REACH * np.take_along_axis(peaks, len(x) - 1 - beyond, 1)).T[..., None]
+    spreads = [_spread(values, distances <= wide)]
+    if (wide > _DROWNED * tight).any():
+        other = _spread(values, distances <= tight)
+        if (is_drowned := spreads[0].std > _DROWNED * other.std).any():
+            spreads.append(Spread(*np.where(is_drowned, other, spreads[0])))
+    return spreads
+
+
+def _spread(values: Array, usual: Array) -> Spread:
+    counts, some = np.count_nonzero(usual, 1), np.take_along_axis(values, usual.argmax(1)[:, None], 1)
+    offsets = np.where(usual, values - some, 0)  # from a usual value, which keeps the digits of a large mean
+    shift = offsets.sum(1) / counts
+    mean, std = (
+        some[:, 0] + shift,
+        np.sqrt((np.einsum("cn,cn->c", offsets, offsets) / counts - shift**2).clip(0)),
+    )
+    low, high = some[:, 0] + offsets.min(1), some[:, 0] + offsets.max(1)
     margin, is_flat = _MARGIN * (high - low), std <= np.maximum(1e-7 * abs(mean), 1e-30)
     low, high = (
         np.where(is_flat, mean, end.clip(-_LARGEST, _LARGEST)) for end in (low - margin, high + margin)
@@ -57,15 +73,19 @@ def distances_from_median(values: Array) -> Array:
     return np.asarray(abs(values - some[:, some.shape[1] // 2, None]))
 
 
-def short_of_codes(distances: Array, gap: float, share: float) -> Array:
+def short_of_codes(distances: Array, share: float) -> Array:
     """For each row, its greatest distance but for a few values far past all others, as error codes are."""
-    limit = top = distances.max(1, keepdims=True)
+    limit = distances.max(1, keepdims=True)
     most = np.count_nonzero(distances, 1, keepdims=True) * share
+    # Where many different values lie near the top, no gap can follow.
+    some = np.sort(distances[:, :: distances.shape[1] // 256 | 1])
+    rows = np.flatnonzero(((np.diff(some) > 0) & (_GAP * some[:, 1:] > limit)).sum(1) <= _MOST_CODES)
+    distances, top = distances[rows], limit[rows]
     for _ in range(_MOST_CODES):
         nearer = distances < top
         below = (distances * nearer).max(1, keepdims=True)
         count = distances.shape[1] - np.count_nonzero(nearer, 1, keepdims=True)
-        limit, top = np.where((top > gap * below) & (count <= most), below, limit), below
+        limit[rows], top = np.where((top > _GAP * below) & (count <= most[rows]), below, limit[rows]), below
     return np.asarray(limit)
 
 
@@ -86,22 +106,26 @@ def without_codes(dataset: Dataset) -> tuple[Array, float] | None:
     if not suspects.any() or not np.isfinite(y).all():
         return None
     distances = distances_from_median(y.reshape(len(dataset), -1).T.astype(np.float64))
-    suspects &= (distances > short_of_codes(distances, _GAP, _CODES)).T.ravel()
+    suspects &= (distances > short_of_codes(distances, _CODES)).T.ravel()
     kept = np.flatnonzero(~suspects.reshape(len(dataset), -1).any(1))
     return (kept, float(y[suspects][0])) if 0 < len(kept) < len(dataset) else None
 
 
-def fit_scaling(train: Dataset, schema: Schema, tail: float = TAIL) -> nn.Standardize:
-    """From an even selection of the training samples."""
+def fit_scalings(train: Dataset, schema: Schema) -> list[nn.Standardize]:
+    """From an even selection of the samples. Only a trial can tell whether a second one does better."""
     shape = schema["sample_shape"]
     some = portion(train, 0, len(train) // max(_VALUES_FOR_SCALING // math.prod(shape), 256) + 1)
     has_channels = schema["kind"] != "patches" and (schema["kind"] != "images" or len(shape) == 3)
     x = _inputs(some).reshape(len(some), -1, shape[-1] if has_channels else 1)
     if schema["kind"] == "patches" or (schema["kind"] == "images" and schema.get("byte_divisor")):
         pixels = np.ascontiguousarray(x.reshape(-1, x.shape[-1]).T, np.float64)  # bytes have no glitches
-        return nn.Standardize(pixels.mean(1), np.where((std := pixels.std(1)) > 1e-7, std, 1))
-    mean, std, low, high = spread_of(x, tail)
-    if some is not train and len(flat := np.flatnonzero(low == high)):  # the selection may miss a rare flag
+        return [nn.Standardize(pixels.mean(1), np.where((std := pixels.std(1)) > 1e-7, std, 1))]
+    return [_layer(spread, schema, None if some is train else train) for spread in spreads_of(x)]
+
+
+def _layer(spread: Spread, schema: Schema, train: Dataset | None) -> nn.Standardize:
+    mean, std, low, high = spread
+    if train and len(flat := np.flatnonzero(low == high)):  # the selection may miss a rare flag
         low[flat], high[flat] = _extremes(train, flat, len(mean))
         std[flat] = np.where(high > low, high - low, std)[flat]
     if categories := schema.get("categories"):  # scaled, a rare category would be a huge input

@@ -10,7 +10,7 @@ from sprat.tasks.report import intervals
 if TYPE_CHECKING:
     from sprat.train.evaluation import Evaluation
 
-_MOST_GROUPS = 1000
+MOST_GROUPS = 1000
 
 
 class Blocks(NamedTuple):
@@ -49,7 +49,7 @@ def scores(evaluation: "Evaluation", blocks: Blocks | None, chances: Array | Non
     per_group = {
         blocks.names.get(block, str(block)): {main: mean, "support": count}
         for block, mean, count in zip(
-            present[:_MOST_GROUPS].tolist(), means.tolist(), counts.tolist(), strict=False
+            present[:MOST_GROUPS].tolist(), means.tolist(), counts.tolist(), strict=False
         )
     }
     return facts | {"n_groups": len(present), "per_group": per_group}

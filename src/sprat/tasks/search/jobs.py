@@ -16,7 +16,7 @@ from sprat.nn.summary import count_parameters
 from sprat.tasks.recipes.fitting import fit, score
 from sprat.tasks.recipes.kinds import build
 from sprat.tasks.recipes.recipe import Recipe
-from sprat.tasks.recipes.scaling import fit_scaling, without_codes
+from sprat.tasks.recipes.scaling import fit_scalings, without_codes
 from sprat.tasks.search.folds import Fold
 from sprat.tasks.search.space import shrunk
 from sprat.train.evaluation import Evaluation
@@ -45,7 +45,7 @@ def fit_budget(work: Work, recipe: Recipe, max_flash: float, max_ram: float) -> 
     """A recipe's sizes before any training, once it has been shrunk as far as the budget needs."""
     few, schema = _spread(work.folds[0][0], 2), work.schema
     outputs = len(schema["classes"]) if schema["classes"] else np.size(few[0][1])
-    scaling = fit_scaling(few, schema)
+    scaling = fit_scalings(few, schema)[0]
     while True:
         model = build(recipe, scaling, tuple(schema["sample_shape"]), outputs, work.seed)
         model.task, model.classes = schema["task"], schema["classes"]

@@ -26,7 +26,6 @@ from sprat.tasks.search.space import default_point, propose
 from sprat.tasks.search.workers import Job, on_cores, on_ray
 from sprat.tasks.sources.options import DataOptions
 from sprat.tasks.sources.parts import Parts
-from sprat.tasks.sources.seen import record_of
 from sprat.train.evaluation import Evaluation
 
 MOST_TRIALS, MOST_FOLDS = 10_000, 100
@@ -148,7 +147,7 @@ def search(
         trained, _ = fit(best.recipe, parts.train, parts.schema, seed=seed)
         export = work.exported(trained, parts.train)
         if export.flash_bytes <= flash and export.arena_bytes <= ram:  # trained weights have the last word
-            trained.metadata["seen"] = record_of(parts.train, parts.test, parts.schema)
+            trained.metadata["seen"] = parts.record()
             verdict = judge(
                 trained, parts.test, parts.blocks(), partial(in_int8, export) if work.int8 else None
             )

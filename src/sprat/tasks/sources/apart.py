@@ -1,17 +1,19 @@
 """Splitting images and arrays, so that what belongs together stays on one side."""
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sprat.arrays import Array
 from sprat.data import Dataset, Subset
+from sprat.data.dataset import root_of
 from sprat.data.split import split_indices
 from sprat.data.tables import Part, Samples, Schema
 from sprat.data.tables.meaning import copies
 from sprat.data.tables.samples import splits
 from sprat.samples import storage_of
-from sprat.tasks.report.scores import Blocks
+from sprat.tasks.report.scores import MOST_GROUPS, Blocks
 from sprat.tasks.sources.near_copies import components, sources_of
 
 RATIO = 0.2
@@ -82,8 +84,16 @@ def _groups(dataset: Dataset, schema: Schema) -> tuple[Array | None, str | None]
         joined = components(len(own), np.tile(everyone, 2), np.concatenate([sources, firsts[numbers]]))
         if np.bincount(joined).max() <= max(len(own) // 2, np.bincount(numbers).max()):
             return np.asarray(own)[joined], name
-    paths = getattr(dataset, "paths", None)  # without them the groups were only kinds of variant
-    return (sources if not paths else np.array(paths)[sources]), "variants of a picture"
+    root, rows = root_of(dataset)
+    if paths := getattr(root, "paths", None):
+        sources = np.array(
+            [_short(paths[k]) + f" ({k})" for k in (sources if rows is None else rows[sources]).tolist()]
+        )
+    return sources, "variants of a picture"  # any groups in the names were only kinds of variant
+
+
+def _short(path: str) -> str:
+    return "/".join(Path(path).parts[-2:])
 
 
 def _overlap(dataset: Dataset, schema: Schema) -> int:
@@ -120,13 +130,14 @@ def split_of(part: Part) -> Split:
     return Split(part.rule, part.split_kind, part.group)
 
 
-def blocks_of(dataset: Dataset, schema: Schema, samples: Array | None = None) -> Blocks | None:
-    """Of a test part, or of some of its samples. None if they are independent."""
+def blocks_of(dataset: Dataset, schema: Schema) -> Blocks | None:
+    """Of a test part. None if its samples are independent."""
     if isinstance(dataset, Samples | Part):
-        numbers = getattr(dataset, "blocks", None)
-        blocks = None if numbers is None else Blocks(numbers, getattr(dataset, "block_names", {}))
-        return blocks if samples is None else blocks and blocks.of(samples)
-    dataset = dataset if samples is None else Subset(dataset, samples)
+        if (numbers := dataset.blocks) is None:
+            return None
+        blocks, firsts = (found[:MOST_GROUPS] for found in np.unique(numbers, return_index=True))
+        starts = (f"{_short(file)} from {line}" for file, line in zip(*dataset.locate(firsts), strict=True))
+        return Blocks(numbers, dataset.block_names or dict(zip(blocks.tolist(), starts, strict=True)))
     groups = dataset.groups if dataset.groups is not None else _groups(dataset, schema)[0]
     if groups is None:
         return None

@@ -1,7 +1,7 @@
 """Dividing the data into what is trained on and what is only scored."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from sprat.tasks.sources.apart import Split, blocks_of, divide, split_of
 from sprat.tasks.sources.formats import Reading, read_data
 from sprat.tasks.sources.options import DataOptions
 from sprat.tasks.sources.reread import conformed, read_as
+from sprat.tasks.sources.seen import record_of
 
 _MOST_VALUES = 1 << 27
 
@@ -37,6 +38,10 @@ class Parts(NamedTuple):
         return (
             None if is_independent and not isinstance(self.test, Part) else blocks_of(self.test, self.schema)
         )
+
+    def record(self) -> dict[str, Any]:
+        """What a model keeps, so that it knows these samples again."""
+        return record_of(self.train, self.test, self.schema, self.split.kind == "time")
 
     def named(self) -> dict[str, Dataset]:
         parts = {"train": self.train, "val": self.val, "test": self.test}

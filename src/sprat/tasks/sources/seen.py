@@ -62,34 +62,41 @@ def _marks(dataset: Dataset, schema: Schema, anywhere: bool = False) -> Iterator
         if schema["kind"] != "recordings":
             yield _hashes(x)
             continue
-        for start in range(max(min(schema["step"], x.shape[1] - _READINGS + 1), 1) if anywhere else 1):
-            yield _hashes(x[:, start : start + _READINGS])
+        starts = max(min(schema["step"], x.shape[1] - _READINGS + 1), 1) if anywhere else 1
+        readings = np.minimum(np.arange(starts)[:, None] + np.arange(_READINGS), x.shape[1] - 1)
+        yield _hashes(x.take(readings, 1).reshape(len(x) * starts, -1))
 
 
 def _least(dataset: Dataset, schema: Schema) -> Array:
     least = np.empty(0, np.uint64)
     for marks in _marks(dataset, schema):
-        least = np.union1d(least, marks[marks < least[-1]] if len(least) == _DRAWN else marks)[:_DRAWN]
+        least = np.sort(np.append(least, marks[marks < least[-1]] if len(least) == _DRAWN else marks))
+        least = least[np.append(True, least[1:] > least[:-1])][:_DRAWN]
     return least
 
 
 def _share_seen(least: Array, dataset: Dataset, schema: Schema) -> tuple[float, int]:
     """An estimate, and the number of drawn samples that it rests on."""
-    found, top = np.zeros(len(least), bool), least[-1] if len(least) == _DRAWN else np.uint64(2**64 - 1)
-    for marks in _marks(dataset, schema, anywhere=True):
-        found |= np.isin(least, marks[marks <= top])
-    drawn = len(np.unique(np.concatenate([marks[marks <= top] for marks in _marks(dataset, schema)])))
-    return min(float(found.sum()) / max(drawn, 1), 1), drawn
+    top = least[-1] if len(least) == _DRAWN else np.uint64(2**64 - 1)
+    own, anywhere = (
+        {mark for marks in _marks(dataset, schema, shifted) for mark in marks[marks <= top].tolist()}
+        for shifted in (False, True)
+    )
+    return min(len(anywhere.intersection(least.tolist())) / max(len(own), 1), 1), len(own)
 
 
 def _text(array: Array) -> str:
     return base64.b64encode(array.tobytes()).decode()
 
 
-def record_of(train: Dataset, test: Dataset, schema: Schema) -> dict[str, Any]:
+def record_of(train: Dataset, test: Dataset, schema: Schema, by_time: bool) -> dict[str, Any]:
     """For `model.metadata["seen"]`."""
     least = _least(train, schema)
-    record = {"least": _text(least.astype("<u8")), "by_chance": _share_seen(least, test, schema)[0]}
+    record = {
+        "by_time": by_time,
+        "least": _text(least.astype("<u8")),
+        "by_chance": _share_seen(least, test, schema)[0],
+    }
     is_split = isinstance(test, Subset) and isinstance(train, Subset) and test.dataset is train.dataset
     if isinstance(test, Subset) and is_split and len(test.dataset) <= _MOST_BITS:
         keys = _keys(test.dataset)
