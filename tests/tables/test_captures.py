@@ -48,6 +48,13 @@ FORMS = {  # the columns and the rate
     "[{t},000] <inf> main: x {x} y {y} z {z}": ("x,y,z", 50),
     "2024-03-01 {t} INFO x={x} y={y} z={z}": ("x,y,z", 50),
     "00> acc: {x}, {y}, {z}": ("acc,acc (2),acc (3)", None),
+    "I ({ms}) imu: acc[{x}, {y}] gyro({z})": ("acc,acc (2),gyro", 50),
+    "DATA {x},{y},{z}": ("1,2,3", None),
+    "$IMU,{x},{y},{z}*4F": ("1,2,3", None),
+    "{ms}: {x},{y},{z}": ("0,1,2", None),
+    "{t}\t{x},{y},{z}": ("0,1,2", 50),
+    "x:{x}\ny:{y} z:{z}\n-----": ("x,y,z", None),
+    "{x}g,{y}g,{z}g": ("0,1,2", None),
     "({x}, {y}, {z})": ("0,1,2", None),
     r"b'{x},{y},{z}\r\n'": ("0,1,2", None),
     '{t} -> {{"x": {x}, "y": {y}, "z": {z}}}': ("x,y,z", 50),
@@ -89,7 +96,7 @@ def test_decimal_commas_in_a_capture(write):
     assert_rows(read_recordings(write("".join(lines("x={x} y={y} z={z}")).replace(".", ",")), window=1))
 
 
-@pytest.mark.parametrize("cell", ["chr1:{ms}", "[a] {ms}", "{t}", "w:{ms} h:{ms}", "(3)"])
+@pytest.mark.parametrize("cell", ["chr1:{ms}", "[a] {ms}", "{t}", "w:{ms} h:{ms}", "(3)", "size {x}"])
 def test_a_table_is_no_capture_for_one_of_its_cells(write, cell):
     text = "note,a,b,c,label\n" + "".join(lines(cell + ",{x},{y},{z},{label}"))
     assert (

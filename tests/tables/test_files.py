@@ -278,3 +278,13 @@ def test_parquet_with_missing_and_written_numbers(tmp_path):
             [4, 4.75, 0, 0, 1, 0, 0, 1],
             [5, 7, 0, 0, 1, 0, 1, 0],
         ]
+
+
+def test_a_later_file_may_lack_columns_that_are_no_inputs(write, tmp_path):
+    rows = [
+        (f"2024-01-{1 + k * 11 % 28:02}", f"note {k}", 10**9 + k, k * 7 % 13 / 2, "ab"[k % 2])
+        for k in range(60)
+    ]
+    write(table("day,note,id,x,kind", rows[:50]), "train.csv")
+    write(table("x,kind", [row[3:] for row in rows[50:]]), "test.csv")
+    assert inputs(read_table(tmp_path, "kind")).ravel().tolist() == [row[3] for row in rows]

@@ -7,6 +7,7 @@ import pytest
 from tables.helpers import inputs, table
 
 from sprat.data import read_table
+from sprat.data.tables import read_like
 from sprat.data.tables.reading.clock import choose_clock
 from sprat.data.tables.reading.options import ReadOptions
 from sprat.data.tables.reading.plan import Plan
@@ -70,6 +71,14 @@ def test_codes_stay_categories(write, codes):
     assert sorted(read_table(column(write, codes * 9), "label").schema["features"]) == sorted(
         f"v={c}" for c in codes
     )
+
+
+@pytest.mark.parametrize(("trained", "new"), [("{} kg", "{} g"), ("{}", "{}%")])
+def test_new_data_needs_the_units_of_the_training_data(write, trained, new):
+    schema = read_table(column(write, map(trained.format, AMOUNTS)), "label").schema
+    assert inputs(read_like(schema, column(write, [trained.format(2.5)]))).tolist() == [[2.5]]
+    with pytest.raises(ValueError, match="but the training data had it in"):
+        read_like(schema, column(write, [new.format(2.5)]))
 
 
 def times_of(path):

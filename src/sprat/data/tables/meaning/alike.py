@@ -10,6 +10,7 @@ from sprat.data.tables.meaning.paths import PATH, by_row, name_files
 from sprat.data.tables.meaning.roles import Role, first_roles
 from sprat.data.tables.meaning.schema import RecordingsSchema, RowSchema, TableSchema
 from sprat.data.tables.reading import cells
+from sprat.data.tables.reading.numbers import check_units
 from sprat.data.tables.reading.plan import Plan
 from sprat.data.tables.reading.scan import Scanner
 
@@ -35,6 +36,7 @@ def understand_like(scanner: Scanner, schema: RowSchema, labelled: bool | None) 
     data = scanner.read(
         Plan(numbers, texts, target, clock, optional=groupings, verbatim=label, is_log=is_log)
     )
+    check_units(data.units, schema.cell_units or {})
     groupings = [name for name in groupings if name in data.texts]
 
     labels = None if data.target is None else Labels(data.target, None)

@@ -84,4 +84,5 @@ class Understood(NamedTuple):
             "all_columns": list(layout.names),
             "has_header": bool(layout.header) or isinstance(scanner.options.header, list),
             "options": scanner.options.given(),
+            "cell_units": self.data.units or None,
         }

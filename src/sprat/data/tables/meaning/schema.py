@@ -46,6 +46,7 @@ class RowSchema(Record, kw_only=True):
     all_columns: list[str]
     has_header: bool
     options: dict[str, Any]
+    cell_units: dict[str, str] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

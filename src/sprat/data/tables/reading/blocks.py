@@ -72,7 +72,13 @@ class Parser:
         times: list[str] = []
         if plan.clock:
             (numbers if plan.clock.formats is None else times).extend(plan.clock.columns)
-        self.wanted = Wanted(numbers, texts, times, plan.is_log)
+        clock = plan.clock.columns if plan.clock else ()
+        may_lack = {*plan.exact, *plan.optional, *clock} - {
+            *self._numeric,
+            *plan.texts,
+            *(clock if plan.is_log else ()),
+        }
+        self.wanted = Wanted(numbers, texts, times, may_lack, plan.is_log)
 
     def __call__(self, piece: Piece) -> Block:
         plan, grid = self.plan, piece.open()

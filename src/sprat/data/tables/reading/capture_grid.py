@@ -7,7 +7,7 @@ from sprat.data.tables.reading.dialect import Dialect
 from sprat.data.tables.reading.grid import Grid
 from sprat.data.tables.reading.lines import Lines
 
-_NOTHING = r"^([\d:. -]*>|\[[\d:. -]*\])?\s*($|# |// )"  # a monitor stamps empty lines too
+_NOTHING = r"^([\d:. -]*>|\[[\d:. -]*\])?[-=*_\s]*($|# |// )"  # a monitor stamps empty lines too
 _FAULT = " is not written as the other lines are. Mend or remove it."
 
 

@@ -10,7 +10,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sprat.data.tables.reading.cells import COLOUR_CODE
-from sprat.data.tables.reading.dialect import LINES_SEARCHED, SEPARATORS, UNIT, Dialect, distinct_names
+from sprat.data.tables.reading.dialect import LINES_SEARCHED, Dialect, distinct_names
+from sprat.data.tables.reading.first_rows import SEPARATORS
+from sprat.data.tables.reading.headers import UNIT
 from sprat.data.tables.reading.options import ReadOptions
 
 LINES_COMPARED = 48
@@ -23,17 +25,21 @@ _KEY = rf"""{_WORD}(?: ?[(\[][^\d()\[\]][^()\[\]]{{0,8}}[)\]])?["']? ?[:=]"""  #
 _WORDS = rf"{_WORD}(?: (?!{_KEY}){_WORD})*"
 _PREFIXES = (
     rf"{_TIME} *-?>",  # Arduino and PlatformIO
-    rf"{_TIME}(?:,\d{{3}})?(?: -|:)?(?= +(?:[^,;\t|]*{_KEY}|-?\d+\.\d+, ?-?\d))",  # where it is no cell
+    rf"{_TIME}(?:,\d{{3}})?(?: -|:)?(?=\s+(?:[^,;\t|]*{_KEY}|-?\d+\.\d+, ?-?\d))",  # where it is no cell
     r"\[[^\]]*\](?::|(?= *[^\s,;|]))",  # terminals and Zephyr
     r"(?:<\w+>|[A-Z] \(\d+\))(?: [\w.-]+:)?",  # Zephyr, nRF and ESP-IDF
     r"\d\d>",  # Segger RTT
+    r"\d+ ?(?::|->) (?=[^\d\s]|[\d.]+[,;\s])",  # a count of ticks
 )
 _PREFIX = re.compile(rf"(?:\s*(?:{'|'.join(_PREFIXES)}))+")
 _WRAPPED = re.compile(r"""\s*(?:\(.*\)|\[.*\]|<.*>|\{.*\}|b['"].*['"]),?\s*""")
+_CHECKSUM = r"\*[0-9A-F]{2}$"  # as in NMEA
+_TAGGED = re.compile(rf"{_WORD} +-?\d+(?:\.\d+[,;\t].*|(?:[,;\t] ?-?\d+)+)|\$.*{_CHECKSUM}")  # DATA 1.5,2
 _NAMED = re.compile(rf"(?<![\w:./?&-]){_KEY}\s*[(\[]?[-+]?\d(?![\w.]*:)")  # not within a time or an address
 _COMMA_NUMBERS = re.compile(r"(?:[^\d,.]*\d+,\d+\b){2,}[^\d,.]*")
 _DIGITS = r"[-+]?(?:\d+{0}?\d*|{0}\d+)(?:[eE][-+]?\d+)?"
-_TOKEN = rf"(?P<time>{_TIME})|(?P<escape>\\[rnt]|^b(?=['\"]))|(?P<key>{_KEY})|(?P<words>{_WORDS})"
+_TOKEN = rf"(?P<time>{_TIME})|(?P<escape>\\[rnt]|^b(?=['\"]))|(?P<checksum>{_CHECKSUM})"
+_TOKEN += rf"|(?P<key>{_KEY})|(?P<words>{_WORDS})"
 # These are for RE2, whose \w is ASCII.
 _NAME = r"(?:0x|[\pL_°])[\pL\pN_/^°.-]*"
 _VALUES = {"time": _TIME, "words": rf"{_NAME}(?: {_NAME})*"}
@@ -52,7 +58,7 @@ class _Frame(NamedTuple):
 def find_capture(lines: Sequence[str], options: ReadOptions) -> Dialect | None:
     offset = options.skip or 0
     lines = [re.sub(COLOUR_CODE, "", line[:LONGEST_LINE]) for line in lines[offset : offset + LINES_SEARCHED]]
-    filled = [line for line in lines if _payload(line)]
+    filled = [line for line in lines if _payload(line).strip("-=*_ ")]
     body = filled[max(len(filled) - LINES_COMPARED, len(filled) // 3) :]
     framed = [line for line in body if _is_framed(line)]
     if 2 * len(framed) <= len(body):
@@ -88,7 +94,11 @@ def _payload(line: str) -> str:
 
 
 def _is_framed(line: str) -> bool:
-    return _is_enclosed(line) or (bool(_NAMED.search(line)) and _has_names(_cells(line)))
+    return (
+        _is_enclosed(line)
+        or bool(_TAGGED.fullmatch(line))
+        or (bool(_NAMED.search(line)) and _has_names(_cells(line)))
+    )
 
 
 def _is_enclosed(line: str) -> bool:
@@ -126,7 +136,7 @@ def _tokens(payload: str, decimal: str) -> Iterator[tuple[str, str]]:
     are_pairs = len(found) > 3 and kinds[1:-1] == ["words", "number"] * (len(found) // 2)  # x 1 y 2
     for token, before, kind, after in zip(found, kinds, kinds[1:], kinds[2:], strict=False):
         is_attached = not payload[token.start() - 1].isspace()
-        if are_pairs and kind == "words":
+        if kind == "words" and (are_pairs or payload.startswith(("(", "["), token.end())):
             kind = "key"
         elif after == "key" and (kind == "key" or (kind == "words" and before != "key")):
             kind = "heading"
@@ -147,7 +157,7 @@ def _frame(line: str, decimal: str) -> _Frame:
             is_named = kind == "number" or (heading, name) not in names  # as all three are in acc: 1, 2, 3
             names.append((heading, name) if is_named else ("", ""))
         else:
-            pattern += r"\s*" + re.escape(text)
+            pattern += r"\s*" + (r"\*\w\w" if kind == "checksum" else re.escape(text))
         if kind == "heading":
             heading = text.strip("\"' :=").rpartition(" ")[2]
         elif kind == "key":
@@ -158,7 +168,9 @@ def _frame(line: str, decimal: str) -> _Frame:
 
 def _prefix_pattern(prefix: str) -> tuple[str, str]:
     """Its first time, or else its first number in brackets, is the clock. Its other numbers may vary."""
-    clock = re.search(_TIME, prefix) or re.search(r"(?<=[(\[]) *\d+(\.\d+)?(?=[)\]])", prefix)
+    clock = re.search(_TIME, prefix) or re.search(
+        r"(?<=[(\[]) *\d+(\.\d+)?(?=[)\]])|^\d+(?= ?(:|->))", prefix
+    )
 
     def loosely(text: str) -> str:
         return r"\s*".join(
@@ -167,7 +179,8 @@ def _prefix_pattern(prefix: str) -> tuple[str, str]:
 
     if clock is None:
         return r"\s*" + loosely(prefix), ""
-    value, name = (_TIME, "time") if ":" in clock[0] else (r"[\d.]+", "time (s)" if clock[1] else "time (ms)")
+    value = _TIME if ":" in clock[0] else r"[\d.]+"
+    name = "time" if value == _TIME or not clock.start() else "time (s)" if clock[1] else "time (ms)"
     return rf"\s*{loosely(prefix[: clock.start()])}\s*(?P<>{value})\s*{loosely(prefix[clock.end() :])}", name
 
 

@@ -35,7 +35,7 @@ class CsvGrid(Grid):
         self.damage, self.notes = lines.damage(kept), self._sifter.notes()
 
     def written(self, column: int) -> pa.Array:
-        return self._as_text.written(column) if self._kinds[column] is NUMBER else super().written(column)
+        return self._as_text.written(column) if self._kinds.get(column) is NUMBER else super().written(column)
 
     @functools.cached_property
     def _as_text(self) -> Grid:

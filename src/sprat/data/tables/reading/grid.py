@@ -13,6 +13,9 @@ from sprat.data.tables.reading import arrow
 from sprat.data.tables.reading.damage import Damage
 from sprat.data.tables.reading.origins import Origins
 
+ABSENT = -1
+"""The position of a column that a source lacks. Its cells are empty."""
+
 
 class Grid:
     """Rows of data. The columns of its table are named by their positions in the source."""
@@ -35,11 +38,13 @@ class Grid:
     def numbers(self, columns: Sequence[int], dtype: type = np.float64) -> Array:
         """(rows, columns): NaN for an empty cell, and infinite for any but a plain number."""
         values, row = np.empty((len(self), len(columns)), dtype), 0
-        table = self._table.select([self._places[column] for column in columns])
+        table = self._table.select([self._places[column] for column in columns if column != ABSENT])
         if not values.size:
             return values
         if table.schema.types.count(pa.float64()) < len(columns):
-            table = pa.Table.from_arrays([self._as_numbers(column) for column in columns], table.schema.names)
+            table = pa.Table.from_arrays(
+                [self._as_numbers(column) for column in columns], [""] * len(columns)
+            )
         for batch in filter(len, table.to_batches()):
             values[row : row + len(batch)] = batch.to_tensor(null_to_nan=True, row_major=False)
             row += len(batch)
@@ -58,6 +63,8 @@ class Grid:
         return self._column(column)
 
     def _column(self, column: int) -> pa.Array:
+        if column == ABSENT:
+            return pa.nulls(len(self), pa.string())
         return arrow.joined(self._table.column(self._places[column]))
 
     def strings(self, column: int) -> pa.Array:

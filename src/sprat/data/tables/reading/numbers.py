@@ -4,7 +4,7 @@ import itertools
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +48,16 @@ def measure(cell: str) -> Measure | None:
     unit = (found["before"] or "").strip() + (found["after"] or "")
     is_plural = len(unit) > 3 and unit.isalpha()
     return Measure(numeral, unit.removesuffix("s") if is_plural else unit, bool(found["space"]))
+
+
+def check_units(found: Mapping[str, str], trained: Mapping[str, str]) -> None:
+    """Of columns by name. Plain numbers may have been in any unit, but 13% may have been 0.13 or 13."""
+    for name, unit in found.items():
+        if unit != trained.get(name, "" if unit == "%" else unit):
+            raise ValueError(
+                f"{name!r} is in {unit}, but the training data had it in {trained.get(name, 'plain numbers')}. "
+                "Convert it."
+            )
 
 
 def decimal_mark(columns: Sequence[Collection[str]], separator: str) -> str:

@@ -13,7 +13,8 @@ import numpy as np
 
 from sprat.data.tables.reading import damage, documents, formats
 from sprat.data.tables.reading.captures import find_capture
-from sprat.data.tables.reading.dialect import SEPARATORS, Dialect, check_width, find_dialect
+from sprat.data.tables.reading.dialect import Dialect, check_width, find_dialect
+from sprat.data.tables.reading.first_rows import SEPARATORS
 from sprat.data.tables.reading.options import ReadOptions
 from sprat.data.tables.reading.sources import WORKBOOKS, Source, suffix
 from sprat.data.tables.reading.text import is_text, not_text, open_text, read_lines

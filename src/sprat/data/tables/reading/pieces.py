@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from sprat.data.tables.reading import cells
 from sprat.data.tables.reading.capture_grid import capture_grid
 from sprat.data.tables.reading.csv_grid import CODE, NUMBER, STRING, CsvGrid
 from sprat.data.tables.reading.dialect import Dialect, check_width, distinct_names
-from sprat.data.tables.reading.grid import Grid
+from sprat.data.tables.reading.grid import ABSENT, Grid
 from sprat.data.tables.reading.json_grid import json_grid
 from sprat.data.tables.reading.lines import Lines
 from sprat.data.tables.reading.options import ReadOptions
@@ -34,6 +34,7 @@ class Wanted(NamedTuple):
     numbers: Sequence[str] = ()
     texts: Sequence[str] = ()
     times: Sequence[str] = ()
+    may_lack: Collection[str] = ()
     is_log: bool = False
 
     def positions(self, where: str, layout: Dialect) -> dict[str, int]:
@@ -42,23 +43,21 @@ class Wanted(NamedTuple):
         wanted = [*self.numbers, *self.texts, *self.times] or names
         for name in wanted:
             if name not in found:
-                if (position := cells.find_name(name, names)) is None:
+                if (position := cells.find_name(name, names)) is None and name not in self.may_lack:
                     raise ValueError(
                         f"{where} has no column {name!r}, only {cells.listing(names)}. All files need the "
                         "same columns; choose those that they share with columns=."
                     )
-                found[name] = position
+                found[name] = ABSENT if position is None else position
         return {name: found[name] for name in wanted}
 
     def kinds(self, positions: dict[str, int]) -> dict[int, pa.DataType]:
         """To read text as. A column with two uses is read as strings, which serve both."""
         numbers, texts, times = ({positions[name] for name in names} for names in self[:3])
         kinds = dict.fromkeys(positions.values(), STRING)
-        return (
-            kinds
-            | dict.fromkeys(numbers - texts - times, NUMBER)
-            | dict.fromkeys(texts - numbers - times, CODE)
-        )
+        kinds |= dict.fromkeys(numbers - texts - times, NUMBER) | dict.fromkeys(texts - numbers - times, CODE)
+        kinds.pop(ABSENT, None)
+        return kinds
 
 
 class Piece(NamedTuple):
@@ -128,7 +127,9 @@ class Cutter:
             names = self.options.header
         layout = Dialect("", self.options.decimal or ".", distinct_names(names), header, 0, len(names))
         at, first = wanted.positions(source.name, layout), 0
-        for columns in table.pieces(sorted({*at.values()}), size or max(PIECE_CELLS // len(at), HEAD_ROWS)):
+        for columns in table.pieces(
+            sorted({*at.values()} - {ABSENT}), size or max(PIECE_CELLS // len(at), HEAD_ROWS)
+        ):
             origins = Origins(self.sources, *np.array([[0], [index], [first]]))
             count = len(next(iter(columns.values())))
             yield Piece(layout, at, functools.partial(Grid.of, columns, origins, layout.decimal))

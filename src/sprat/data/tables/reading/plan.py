@@ -26,9 +26,9 @@ class Plan(NamedTuple):
     """A further column of numbers, which is kept apart."""
     clock: Clock | None = None
     exact: Sequence[str] = ()
-    """Columns to read as float64, with NaN for whatever is no number."""
+    """Columns to read as float64, with NaN for whatever is no number. A file may lack them."""
     optional: Sequence[str] = ()
-    """Further columns of text, each of which is given up if it has very many different values."""
+    """Further columns of text, each of which is given up if it has very many different values. Likewise."""
     verbatim: str | None = None
     """The column of text in which NA and the like are values."""
     is_log: bool = False

@@ -11,10 +11,10 @@ import numpy as np
 
 from sprat.arrays import Array
 from sprat.data.tables.reading import arrow
-from sprat.data.tables.reading.dialect import (
+from sprat.data.tables.reading.dialect import Dialect
+from sprat.data.tables.reading.first_rows import (
     COMMENT_MARKS,
     LINE_ENDING,
-    Dialect,
     allow_cells,
     count_used,
     starts_comment,
