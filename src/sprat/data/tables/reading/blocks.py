@@ -98,7 +98,9 @@ class Parser:
             units,
         )
         if faults:
-            block = block.without(np.isinf(values).any(1), min(faults, key=lambda fault: fault.rows[0]))
+            block = block.without(
+                np.asarray(np.isinf(values).any(1)), min(faults, key=lambda fault: fault.rows[0])
+            )
         if len(block.damage.rows) and not self.may_skip:
             raise block.damage.refusal()
         return block
@@ -137,7 +139,7 @@ class Parser:
                 codes, texts = grid.texts(piece.positions[names[k]], rows)
                 plain = int(np.isfinite(values[:, k]).sum())
                 found, unit = self._odd_numbers(texts, np.bincount(codes).tolist(), plain, piece.layout)
-                read = np.array(found, dtype)
+                read: Array = np.array(found, dtype)
                 if "inf" in self.missing_words:
                     read[np.isinf(read) & [_is_numeral(text) for text in texts]] = np.nan
                 values[rows, k] = read[codes]

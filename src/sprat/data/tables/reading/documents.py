@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any
 
-from sprat.data.tables.reading.dialect import LINES_SEARCHED, Dialect, distinct_names
+from sprat.data.tables.reading.dialect import LINES_SEARCHED, Dialect, check_width, distinct_names
 from sprat.data.tables.reading.options import ReadOptions
 
 _DATE_ATTRIBUTE = re.compile(r"""^(\s*@attribute\s+(?:'[^']*'|"[^"]*"|\S+)\s+)date\b.*""", re.I)
@@ -44,7 +44,7 @@ def find_json_lines(lines: Sequence[str], options: ReadOptions) -> Dialect | Non
 
 
 def json_text(stream: IO[str], where: str) -> str:
-    """Edge Impulse's format, a list of records, or an object of equally long columns."""
+    """Edge Impulse's format, or records."""
     try:
         document = json.loads(stream.read().removeprefix("\ufeff"))
         match document:
@@ -52,25 +52,14 @@ def json_text(stream: IO[str], where: str) -> str:
                 "payload": {"interval_ms": int() | float() as step, "sensors": [*sensors], "values": [*rows]}
             }:
                 names = [sensor.get("name") if isinstance(sensor, dict) else sensor for sensor in sensors]
-                rows = ([k * step, *(row if isinstance(row, list) else [row])] for k, row in enumerate(rows))
-                return _as_csv(["timestamp (ms)", *names], rows)
-            case {**columns} if columns and all(isinstance(cells, list) for cells in columns.values()):
-                if len(columns) == 1:
-                    (document,) = columns.values()
-                elif len(set(map(len, columns.values()))) == 1:
-                    document = [
-                        dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
-                    ]
-            case {**fields} if (
-                len(lists := [each for each in fields.values() if isinstance(each, list)]) == 1
-            ):
-                (document,) = lists
-            case dict():
-                document = [document]
-        if isinstance(document, list) and all(isinstance(record, dict | list) for record in document):
-            records = [dict(_cells(record, "")) for record in document]
-            names = list(dict.fromkeys(name for record in records for name in record))
-            return _as_csv(names, ([record.get(name) for name in names] for record in records))
+                timed = ([k * step, *(row if isinstance(row, list) else [row])] for k, row in enumerate(rows))
+                return _as_csv(["timestamp (ms)", *names], timed)
+        records = _records(document) if isinstance(document, dict) else document
+        if isinstance(records, list) and all(isinstance(record, dict | list) for record in records):
+            flat = [dict(_cells(record, "")) for record in records]
+            keys = list(dict.fromkeys(key for record in flat for key in record))
+            check_width(len(keys), where)
+            return _as_csv(keys, ([record.get(key) for key in keys] for record in flat))
     except json.JSONDecodeError as error:
         raise ValueError(f"{where}, line {error.lineno} is not JSON: {error.msg}. Mend it.") from None
     except RecursionError:
@@ -78,6 +67,14 @@ def json_text(stream: IO[str], where: str) -> str:
     raise ValueError(
         f"{where} is JSON, but no table. Give a list of records, one record a line, or Edge Impulse's format."
     )
+
+
+def _records(fields: dict[str, Any]) -> list[Any]:
+    """Of an object that is a list for each column, that wraps a list of records, or that is one record."""
+    lists = {key: value for key, value in fields.items() if isinstance(value, list)}
+    if len(lists) > 1 and len(set(map(len, lists.values()))) == 1:
+        return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
+    return next(iter(lists.values())) if len(lists) == 1 else [fields]
 
 
 def arff_text(stream: IO[str], where: str) -> str:

@@ -34,9 +34,10 @@ FORMATS = {
     "a NumPy array": ("", rb"\x93NUMPY", "Give it the ending .npy"),
     "a gzip file": ("", rb"\x1f\x8b\x08", "Give it the ending .gz"),
 }
+_BESIDE = "a document", "an archive", "a Python pickle", "a PyTorch file", "an SQLite database"
 ENDINGS = {ending: name for name, (endings, _, _) in FORMATS.items() for ending in endings.split()}
-ASIDES = {ending for ending, name in ENDINGS.items() if name in ("a document", "an archive")}
-"""What lies beside data without being it."""
+ASIDES = {ending for name in _BESIDE for ending in FORMATS[name][0].split()}
+"""What may lie beside tables without being the data."""
 
 _SIGNATURES = {name: re.compile(start, re.DOTALL) for name, (_, start, _) in FORMATS.items() if start}
 _LABEL_TRACK = re.compile(r"(\d+\.\d{6})\t(\d+\.\d{6})\t[^\t\d-][^\t]*")

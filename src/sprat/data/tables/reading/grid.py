@@ -37,7 +37,7 @@ class Grid:
 
     def numbers(self, columns: Sequence[int], dtype: type = np.float64) -> Array:
         """(rows, columns): NaN for an empty cell, and infinite for any but a plain number."""
-        values, row = np.empty((len(self), len(columns)), dtype), 0
+        values: Array = np.empty((len(self), len(columns)), dtype)
         table = self._table.select([self._places[column] for column in columns if column != ABSENT])
         if not values.size:
             return values
@@ -45,6 +45,7 @@ class Grid:
             table = pa.Table.from_arrays(
                 [self._as_numbers(column) for column in columns], [""] * len(columns)
             )
+        row = 0
         for batch in filter(len, table.to_batches()):
             values[row : row + len(batch)] = batch.to_tensor(null_to_nan=True, row_major=False)
             row += len(batch)

@@ -55,7 +55,8 @@ class Lines:
 
     def replace(self, texts: Mapping[int, str]) -> None:
         if texts:
-            parts, start = [], 0
+            parts: list[bytes] = []
+            start = 0
             for line in sorted(texts):
                 parts += self.content[start : self.offsets[line]], texts[line].encode()
                 start = self.offsets[line + 1] - 1

@@ -55,8 +55,8 @@ def check_units(found: Mapping[str, str], trained: Mapping[str, str]) -> None:
     for name, unit in found.items():
         if unit != trained.get(name, "" if unit == "%" else unit):
             raise ValueError(
-                f"{name!r} is in {unit}, but the training data had it in {trained.get(name, 'plain numbers')}. "
-                "Convert it."
+                f"{name!r} is in {unit}, but the training data had it in "
+                f"{trained.get(name, 'plain numbers')}. Convert it."
             )
 
 

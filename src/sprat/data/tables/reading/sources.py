@@ -94,13 +94,15 @@ def _tables_among(files: list[Path], folder: Path) -> list[Path]:
     """JSON beside other tables, or beside Edge Impulse's files, only describes them."""
     kinds = [(file, suffix(file)) for file in files]
     texts = {file for file, kind in kinds if kind in PLAIN_TEXT and not formats.is_manual(_start_of(file))}
-    tables = [file for file, kind in kinds if kind in TABLES + JSON_LINES or file in texts]
+    tables = [file for file, kind in kinds if kind in TABLES or file in texts]
     if not tables:
-        documents = [file for file, kind in kinds if kind in DOCUMENTS]
+        documents = [file for file, kind in kinds if kind in DOCUMENTS + JSON_LINES]
         tables = [
-            file for file in documents if suffix(file) == ".arff" or b'"payload"' in _start_of(file)
+            file for file in documents if suffix(file) != ".json" or b'"payload"' in _start_of(file)
         ] or documents
-    others = [file for file, kind in kinds if kind in formats.ENDINGS and kind not in formats.ASIDES]
+    others = [
+        file for file, kind in kinds if kind in formats.ENDINGS and not (tables and kind in formats.ASIDES)
+    ]
     if len(others) > 2 * len(tables):  # so that the tables are only lists of them
         raise formats.refusal(others[0], formats.ENDINGS[suffix(others[0])])
     if not tables:

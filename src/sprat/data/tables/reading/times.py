@@ -22,7 +22,7 @@ def read_times(clock: Clock, grid: Grid, columns: list[int]) -> Array:
     found = arrow.compute.extract_regex(distinct, clock.pattern)
     parts = {field.name: arrow.filled(part) for field, part in zip(found.type, found.flatten(), strict=True)}
     of_day = np.where(arrow.to_mask(found.is_valid()), _time_of_day(parts), np.nan)
-    days = [_days(parts["date"], form) for form in clock.formats or ()] or [0.0]
+    days = [_days(parts["date"], form) for form in clock.formats or ()] or [np.zeros(1)]
     return np.column_stack([day + of_day for day in days])[codes]
 
 
@@ -40,6 +40,6 @@ def _time_of_day(parts: dict[str, pa.Array]) -> Array:
 
     is_am, is_pm = (arrow.matches(parts["half"], half) for half in ("^[Aa]", "^[Pp]"))
     hours = np.where(is_am | is_pm, part("hours") % 12 + 12 * is_pm, part("hours"))
-    fraction = part("fraction") / 10.0 ** np.from_dlpack(arrow.compute.binary_length(parts["fraction"]))
+    fraction = part("fraction") / 10 ** arrow.to_floats(arrow.compute.binary_length(parts["fraction"]))
     offset = 60 * part("east") + np.copysign(part("east_minutes"), part("east"))
     return np.asarray(3600 * hours + 60 * (part("minutes") - offset) + part("seconds") + fraction)
