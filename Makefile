@@ -6,8 +6,8 @@ OTHERS := .platforms
 # Emulation is slow, so ARM runs the gradient, file and command tests, and the others run those and more.
 ARM_TESTS := tests/nn/test_gradients.py tests/nn/test_model_file.py tests/robustness/test_writing.py \
 	tests/data/test_images.py tests/data/test_records.py tests/test_whole_program.py
-WIDER_TESTS := $(ARM_TESTS) tests/compiler/test_runtime.py tests/train/test_checkpoints.py \
-	tests/data tests/tables tests/tasks tests/ecosystem/test_search.py
+WIDER_TESTS := $(ARM_TESTS) tests/compiler/test_language.py tests/compiler/test_runtime.py \
+	tests/train/test_checkpoints.py tests/data tests/tables tests/tasks tests/ecosystem/test_search.py
 
 .PHONY: demo test test-slow test-platforms test-windows test-arm test-lowest lint bench docs
 
