@@ -1,13 +1,12 @@
 """Reading data as a stored schema says. No rule is tried on a column that the schema knows."""
 
 from sprat.data.tables.meaning import hints
-from sprat.data.tables.meaning.anew import clock_of
 from sprat.data.tables.meaning.choice import Choice, Understood
 from sprat.data.tables.meaning.columns import Columns
 from sprat.data.tables.meaning.label_column import without_markers
 from sprat.data.tables.meaning.labels import Labels, known_labels
 from sprat.data.tables.meaning.paths import PATH, by_row, name_files
-from sprat.data.tables.meaning.roles import Role, first_roles
+from sprat.data.tables.meaning.roles import Role, clock_of, first_roles
 from sprat.data.tables.meaning.schema import RecordingsSchema, RowSchema, TableSchema
 from sprat.data.tables.reading import cells
 from sprat.data.tables.reading.numbers import check_units

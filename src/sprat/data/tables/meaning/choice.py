@@ -56,12 +56,10 @@ class Choice(NamedTuple):
     order: Array | None = None
     """A table's rows by their time, unless they are in that order."""
 
-    def with_role(self, *roles: Role) -> list[str]:
-        return [name for name, role in self.roles.items() if role in roles]
-
     @property
     def numeric(self) -> list[str]:
-        return [name for name in self.columns if name not in self.categorical]
+        categorical = set(self.categorical)
+        return [name for name in self.columns if name not in categorical]
 
 
 class Understood(NamedTuple):

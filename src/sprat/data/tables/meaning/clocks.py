@@ -76,7 +76,9 @@ def _even_steppers(survey: Survey, names: list[str]) -> dict[str, float]:
     """Where all numbers step evenly, or their names say so, they are measurements."""
 
     def step_of(name: str) -> float:
-        if survey.is_text(name) or is_axis_name(name) or hints.MEASURES.intersection(cells.words(name)):
+        if survey.is_text(name) or is_axis_name(name):
+            return 0.0
+        if survey.has_clock and hints.MEASURES.intersection(cells.words(name)):
             return 0.0
         steps = survey.steps(name)
         if np.isnan(survey.leading(name)).mean() > 0.1 or not (step := pace(steps, least_moving)):
@@ -88,7 +90,8 @@ def _even_steppers(survey: Survey, names: list[str]) -> dict[str, float]:
 
     least_moving = 0.9 if survey.window is None else 0.05  # in a log, a clock may be coarser than the rate
     paces = {name: step for name in names if (step := step_of(name))}
-    return {} if paces.keys() >= set(survey.inputs) else paces
+    others = (name for name in survey.inputs if name not in paces and survey.steps(name).any())
+    return paces if paces and any(True for _ in others) else {}
 
 
 def counters(survey: Survey, names: list[str]) -> list[str]:

@@ -105,7 +105,10 @@ def _may_name(column: Column, first: Column) -> bool:
     if column.is_letter or (_is_manner(column) and first.is_word and column.level == first.level):
         return False
     is_shared = not first.is_word and len(first) >= 2 * len(column) and column.level <= first.level + 1
-    return column.crosses(first) or (is_shared and (column.level == first.level or _is_aside(first)))
+    is_apart = (
+        column.level == first.level or _is_aside(first) or (bool(first.prefix) and not _is_active(first))
+    )
+    return column.crosses(first) or (is_shared and is_apart)
 
 
 def _settle(first: Column, rival: Column, is_folder: bool) -> Column | None:

@@ -4,9 +4,13 @@ import enum
 from collections.abc import Callable
 from functools import partial
 
-from sprat.data.tables.meaning import clocks, hints, twins, units
+import numpy as np
+
+from sprat.data.tables.meaning import clocks, hints, turns, twins, units
 from sprat.data.tables.meaning.columns import Columns
 from sprat.data.tables.meaning.survey import Survey
+from sprat.data.tables.reading.clock import Clock, choose_clock
+from sprat.data.tables.reading.scan import Text
 
 
 class Role(enum.Enum):
@@ -32,11 +36,11 @@ def _empty(found: Columns, names: list[str]) -> list[str]:
 
 
 def _free_text(survey: Survey, names: list[str]) -> list[str]:
-    texts = {name: survey.data.texts[name] for name in names if survey.is_text(name)}
-    present = {
-        n: survey.count - (t.counts()[t.values.index("")] if "" in t.values else 0) for n, t in texts.items()
-    }
-    return [name for name, text in texts.items() if len(text.values) > max(present[name] // 2, 20)]
+    def seldom_repeats(text: Text) -> bool:
+        present = survey.count - (text.counts()[text.values.index("")] if "" in text.values else 0)
+        return bool(len(text.values) > max(present // 2, min(present * 4 // 5, 256), 20))
+
+    return [name for name in names if survey.is_text(name) and seldom_repeats(survey.data.texts[name])]
 
 
 def _text_in_a_log(survey: Survey, names: list[str]) -> list[str]:
@@ -51,7 +55,7 @@ BEFORE_READING: list[tuple[Role, Callable[[Columns, list[str]], list[str]]]] = [
     (Role.COUNTER, clocks.named_counters),
 ]
 AFTER_READING: list[tuple[Role, Callable[[Survey, list[str]], list[str]]]] = [
-    (Role.TURN, units.turns),
+    (Role.TURN, turns.turns),
     (Role.COUNTER, clocks.counters),
     (Role.TIME, clocks.even_clocks),
     (Role.SUBJECT, partial(units.named, hints.PEOPLE)),
@@ -78,3 +82,16 @@ def later_roles(survey: Survey, names: list[str]) -> dict[str, Role]:
         roles |= dict.fromkeys(rule(survey, [name for name in names if name not in roles]), role)
         survey.inputs = [name for name in survey.inputs if name not in roles]
     return roles
+
+
+def with_role(roles: dict[str, Role], role: Role) -> list[str]:
+    return [name for name, own in roles.items() if own is role]
+
+
+def clock_of(found: Columns, roles: dict[str, Role]) -> Clock | None:
+    """A time that runs backwards is the clock only if none runs forwards."""
+    times = with_role(roles, Role.TIME)
+    forwards = [n for n in times if (v := found.numbers(n)) is None or clocks.direction(np.diff(v)) >= 0]
+    return choose_clock(
+        {name: found.cells[name] for name in forwards or times}, with_role(roles, Role.COUNTER)
+    )

@@ -3,8 +3,9 @@
 import numpy as np
 
 from sprat.arrays import Array
-from sprat.data.tables.meaning import evidence
+from sprat.data.tables.meaning import evidence, hints
 from sprat.data.tables.meaning.survey import Survey
+from sprat.data.tables.reading import cells
 
 FEWEST_ROWS = 40
 _BLOCK = 8
@@ -13,15 +14,29 @@ _SIGNS = (0.2, 0.49, np.inf), (0.5, 0.6, 0.3), (0.3, 0.3, 0.3), (0.3, 0.0, 0.1)
 """A roughness, the share of inputs that stay below it, and the roughness of the label that is then enough."""
 
 
-def order_of(times: Array | None) -> Array | None:
+def find(survey: Survey, times: Array | None, ids: list[str]) -> tuple[bool, Array | None]:
+    """Whether the rows are a series, and their order: by the clock, the calendar, the file or an id."""
+    orders = [] if times is None else [(_order_of(times), True)]
+    words = {"".join(cells.words(name)): name for name in survey.inputs[:64]}
+    if len(calendar := [words[word] for word in hints.CALENDAR if word in words]) > 1:
+        orders.append((np.lexsort([survey.column(name) for name in reversed(calendar)]), True))
+    orders.append((None, False))
+    orders += [(_order_of(survey.column(name)), False) for name in filter(survey.has_numbers, ids[:2])]
+    for order, has_clock in orders:
+        if _is_series(survey, order, has_clock):
+            return True, order
+    return False, orders[0][0]
+
+
+def _order_of(times: Array) -> Array | None:
     """The rows by their time, or None if that is the file's order. Unreadable times follow the row before."""
-    if times is None or not (times[1:] < times[:-1]).any():
+    if not (times[1:] < times[:-1]).any():
         return None
     known = np.maximum.accumulate(np.where(np.isnan(times), 0, np.arange(len(times))))
     return np.argsort(times[known], kind="stable")
 
 
-def is_series(survey: Survey, order: Array | None, has_clock: bool) -> bool:
+def _is_series(survey: Survey, order: Array | None, has_clock: bool) -> bool:
     """With a clock, any drift in both the inputs and the label is enough. Without one, it must be plain."""
     rows = np.arange(min(survey.count, evidence.MOST_ROWS)) if order is None else order[: evidence.MOST_ROWS]
     if _drifts(survey, rows, has_clock):
@@ -43,39 +58,43 @@ def _drifts(survey: Survey, rows: Array, has_clock: bool) -> bool:
     x, rows = x[is_new], rows[is_new]
     if len(rows) < FEWEST_ROWS:
         return False
-    classes, outcomes = survey.classes(rows), survey.outcomes(rows)
+    classes, label = survey.classes(rows), survey.outcomes(rows)
+    keys = x if classes is not None else np.hstack([x, label])
+    is_sorted = _is_sorted(keys, classes) & (not has_clock)
     # A few codes in blocks show only that the rows were grouped by them.
     is_code = np.count_nonzero(np.diff(np.sort(x, 0), axis=0), axis=0) < _FEWEST_LEVELS
     is_code &= (np.diff(x, axis=0) != 0).mean(0) < 0.15
-    if not has_clock:
-        x, outcomes = _unsorted(x, outcomes, classes)
-    x = evidence.within(x[:, ~is_code], classes)
-    inputs, label = (evidence.roughness(each[:, each.var(0) > 0.02 * (each is x)]) for each in (x, outcomes))
-    if not len(inputs):
-        return False
-    label_roughness, sure = label.mean() if len(label) else 1.0, 1 - evidence.SURE / len(rows) ** 0.5
+    has_odometer = (is_sorted[: x.shape[1]] & ~is_code).any()
+    x = _beyond(evidence.within(x[:, ~is_code], classes), evidence.within(keys[:, is_sorted], classes))
+    label = _beyond(label, keys[:, is_sorted]) if classes is None else label[:, label.var(0) > 0]
+    inputs, sure = evidence.roughness(x), 1 - evidence.SURE / len(rows) ** 0.5
+    label_roughness = evidence.roughness(label).mean() if label.size else 1.0
     for smooth, share, smooth_label in _SIGNS:
         count = np.count_nonzero(inputs < min(smooth, sure))
         is_enough = count > share * len(inputs) and (count > 1 or len(inputs) == 1 or label_roughness < 0.3)
         if is_enough and label_roughness < smooth_label:
             return True
-    if not has_clock:
-        return False
+    if not has_clock:  # a model could tell the time by the sorted column, and the label by the time
+        wanders = classes is None or np.count_nonzero(np.diff(classes)) > 4 * classes.max() + 4
+        return bool(has_odometer and wanders and label_roughness < (0.1 if classes is None else 0.15))
     blocks = np.arange(len(rows)) // _BLOCK  # which see through noise, and through several series in turn
-    near, own = (evidence.likeness(each, blocks) for each in (x, outcomes))
-    return bool(own.mean > 0.1 and near.shares.max(initial=0) > max(0.1, evidence.SURE * near.chance))
+    near, own = (evidence.likeness(each, blocks) for each in (x, label))
+    do_drift = near.shares.max(initial=0) > max(0.1, evidence.SURE * near.chance)
+    return bool(own.mean > (0.1 if do_drift else 0.5))
 
 
-def _unsorted(x: Array, outcomes: Array, classes: Array | None) -> tuple[Array, Array]:
-    """Without what follows from a column by which the rows are sorted, as a whole or within each class."""
-    keys = x if classes is not None else np.hstack([x, outcomes])
+def _is_sorted(x: Array, classes: Array | None) -> Array:
+    """For each column, whether it only rises or only falls within the classes."""
     kinds = np.zeros(len(x)) if classes is None else classes
     order = np.argsort(kinds, kind="stable")
-    steps = np.diff(keys[order], axis=0)[np.diff(kinds[order]) == 0]
+    steps = np.diff(x[order], axis=0)[np.diff(kinds[order]) == 0]
     ups, downs = (steps > 0).sum(0), (steps < 0).sum(0)
-    if not (is_sorted := 20 * np.minimum(ups, downs) < np.maximum(ups, downs)).any():
-        return x, outcomes
-    terms = [keys[:, is_sorted][:, :4] ** power for power in range(4)]
-    basis = evidence.within(np.hstack(terms), classes)
-    x, rest = (each - basis @ np.linalg.lstsq(basis, each)[0] for each in (x, outcomes))
-    return x, outcomes if classes is not None else rest[:, rest.var(0) > 0.02]
+    return np.asarray(20 * np.minimum(ups, downs) < np.maximum(ups, downs))
+
+
+def _beyond(x: Array, keys: Array) -> Array:
+    """The columns that have more to them than a smooth curve over the keys, without that curve."""
+    if keys.size and x.size:
+        basis = np.hstack([keys[:, :4] ** power for power in range(4)])
+        x = x - basis @ np.linalg.lstsq(basis, x)[0]
+    return x[:, x.var(0) > 0.02]

@@ -8,29 +8,34 @@ from sprat.arrays import Array
 from sprat.data.tables.meaning import copies, evidence
 from sprat.data.tables.meaning.columns import Columns
 from sprat.data.tables.meaning.labels import Labels
+from sprat.data.tables.reading.plan import Plan
 from sprat.data.tables.reading.scan import Rows, Text
 from sprat.data.tables.reading.spool import release
-
-EDGE = 32
-"""Of a wide table's numbers, so many at each end are tried for a role."""
 
 
 class Survey:
     def __init__(
-        self, found: Columns, data: Rows, inputs: list[str], labels: Labels | None, window: int | None
+        self,
+        found: Columns,
+        data: Rows,
+        plan: Plan,
+        labels: Labels | None,
+        window: int | None,
+        people: list[str],
     ) -> None:
-        """`inputs` names the columns of `data.numbers`. `window` is None for a table, and else at least 1."""
-        self.found, self.data, self.labels, self.window = found, data, labels, window
+        """`window` is None for a table, and else at least 1. `people` are groups already known."""
+        self.found, self.data, self.labels, self.window, self.people = found, data, labels, window, people
         self.count = len(data.numbers)
-        self.places = {name: place for place, name in enumerate(inputs)}
-        self.inputs = list(inputs)
+        self.has_clock = plan.clock is not None and not plan.clock.is_counter
+        self.places = {name: place for place, name in enumerate(plan.numbers)}
+        self.inputs = list(plan.numbers)
         """The columns of numbers that no rule has taken yet."""
-        self.has_clock = False
-        self.people: list[str] = []
-        """The columns of text by which the user or the paths name groups."""
         self.units: dict[str, Text] = {}
-        """For a column that names units, each row's unit."""
+        """For each column that names units, each row's unit. The best to split by comes first."""
         self._values: dict[str, Array] = {}
+
+    def has_numbers(self, name: str) -> bool:
+        return name in self.places or name in self.data.exact
 
     def column(self, name: str) -> Array:
         """Every row's number, or the code of its text."""

@@ -1,6 +1,6 @@
 """What is known of a source before it is read, and what a reading asks for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from sprat.data.tables.reading.clock import Clock
@@ -33,3 +33,5 @@ class Plan(NamedTuple):
     """The column of text in which NA and the like are values."""
     is_log: bool = False
     """A log may have a few damaged lines."""
+    shortened: Mapping[str, Callable[[str], str]] = {}
+    """For some columns of text, what to keep of each cell."""

@@ -11,7 +11,7 @@ from sprat.arrays import Array
 from sprat.data.tables.meaning import copies
 from sprat.data.tables.meaning.choice import Understood
 from sprat.data.tables.meaning.columns import find_triads
-from sprat.data.tables.meaning.roles import Role
+from sprat.data.tables.meaning.roles import Role, with_role
 from sprat.data.tables.meaning.schema import RecordingsSchema, Turns
 from sprat.data.tables.meaning.sessions import sessions
 from sprat.data.tables.meaning.timing import Timing, common_step, measure
@@ -120,7 +120,9 @@ class Recordings(Samples):
 
 
 def new_recordings(understood: Understood, scanner: Scanner, cutting: Cutting) -> Recordings:
-    turns = next((arranging.turns_of(understood, n) for n in understood.choice.with_role(Role.TURN)), None)
+    turns = next(
+        (arranging.turns_of(understood, n) for n in with_role(understood.choice.roles, Role.TURN)), None
+    )
     if turns:
         understood.data.notes.append(
             f"The rows of {cells.listing(turns.sensors, 4)} take turns, and are read side by side. If "
@@ -170,7 +172,7 @@ def _cut(
     understood = arranging.side_by_side(understood, turns) if turns else understood
     data, labels, choice = understood
     count, clock = len(data.numbers), choice.clock
-    if clock is None and (times := choice.with_role(Role.TIME)):
+    if clock is None and (times := with_role(choice.roles, Role.TIME)):
         data.notes.append(f"The times in {times[0]!r} cannot be read, so gaps and the rate go unchecked.")
     marks = [changes(data.texts[name].codes) for name in choice.groupings]
     if labels and labels.classes is not None:

@@ -10,7 +10,7 @@ from sprat.arrays import Array
 from sprat.data.tables.meaning import copies
 from sprat.data.tables.meaning.choice import Choice, Understood
 from sprat.data.tables.meaning.label_column import spelt_twice
-from sprat.data.tables.meaning.roles import Role
+from sprat.data.tables.meaning.roles import Role, with_role
 from sprat.data.tables.meaning.schema import RecordingsSchema, RowSchema, TableSchema
 from sprat.data.tables.reading.cells import listing
 from sprat.data.tables.reading.scan import Rows, Scanner
@@ -109,7 +109,9 @@ class Table(Samples):
         if self._labels is None or self.classes is None:
             return False
         count, origins = len(self._data.numbers), self._data.origins
-        ids = [changes(self._data.texts[name].codes) for name in self._choice.with_role(Role.RECORDING)]
+        ids = [
+            changes(self._data.texts[name].codes) for name in with_role(self._choice.roles, Role.RECORDING)
+        ]
         starts = cuts(count, origins.file_starts, *ids)
         length = count // len(starts)
         if len(starts) < 2 * len(self.classes) or length < _SHORTEST_CAPTURE:

@@ -1,0 +1,205 @@
+"""Columns are known by their values, whatever they are called."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from tables.helpers import inputs, names
+
+from sprat.data import read_recordings, read_table
+from sprat.data.tables import read_like
+from sprat.data.tables.meaning.labels import task_of
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def frame(x, y, **more):
+    return pd.DataFrame({f"m{k}": column for k, column in enumerate(np.round(x, 3).T)} | more | {"y": y})
+
+
+def sides(dataset, of):
+    """Of the test part, and of the two parts that the rest splits into."""
+    rest, test = dataset.split()
+    return [set(of[part.indices].tolist()) for part in (test, *rest.split())]
+
+
+@pytest.mark.parametrize("form", [lambda u, k: 500 + u, lambda u, k: f"Kuh {u}", lambda u, k: f"a_P{u}_{k}"])
+@pytest.mark.parametrize(("likeness", "shares_label"), [(3, True), (3, False), (0, True)])
+def test_units_stay_whole_and_are_no_input(rng, form, likeness, shares_label):
+    units = rng.permutation(np.repeat(np.arange(40), 5))
+    x = likeness * rng.normal(size=(40, 3))[units] + rng.normal(size=(200, 3))
+    y = rng.integers(0, 2, 40)[units] if shares_label else rng.integers(0, 2, 200)
+    age = rng.integers(2, 30, 40)[units]
+    table = read_table(frame(x, y, Tier=list(map(form, units, range(200))), Alter=age), "y")
+    assert table.columns == ["m0", "m1", "m2", "Alter"]
+    assert sum(map(len, sides(table, units))) == 40
+    test = table.split()[1]
+    assert (test.split_kind, test.group) == ("group", "Tier")
+    assert len(set(zip(test.blocks, units[test.indices], strict=True))) == len(set(test.blocks))
+    assert all(
+        str(u) in test.block_names[b] or "5" in test.block_names[b]
+        for b, u in zip(test.blocks, units[test.indices], strict=True)
+    )
+
+
+def test_real_inputs_are_kept_whatever_their_names(rng):
+    count = 30_000
+    towns = np.arange(count) % 3000
+    more = {
+        "subject": rng.choice(["art", "bio", "maths", "law", "music", "sport"], count),
+        "time": rng.exponential(30, count).round(1),
+        "town": [f"town {k}" for k in towns],
+    }
+    y = rng.normal(size=3000)[towns] + rng.normal(size=count) > 0
+    table = read_table(frame(rng.normal(size=(count, 1)), y, **more), "y")
+    assert (table.schema["left_out"], table.split()[1].split_kind) == ({}, "random")
+
+
+@pytest.mark.parametrize("clock", ["date", "calendar", "odometer", "none", "unix"])
+@pytest.mark.parametrize("has_classes", [False, True])
+def test_the_end_of_a_series_is_tested(rng, clock, has_classes):
+    x = np.hstack([rng.normal(size=(300, 3)).cumsum(0), rng.normal(size=(300, 3))])
+    y = np.arange(300) // 12 % 2 if has_classes else rng.normal(size=300).cumsum()
+    days = pd.date_range("2020-01-01", periods=300)
+    more = {
+        "date": {"Tag": days.astype(str)},
+        "calendar": {"year": days.year, "month": days.month, "day": days.day},
+        "odometer": {"km": rng.exponential(40, 300).cumsum()},
+        "none": {},
+        "unix": {"w": 1_600_000_000 + 3600 * np.arange(300)},
+    }[clock]
+    order = rng.permutation(300) if clock in ("unix", "calendar") else np.arange(300)
+    train, test = read_table(frame(x, y, **more).iloc[order], "y").split()
+    assert sorted(order[test.indices]) == list(range(240, 300))
+    assert (order[train.indices].max(), test.split_kind) == (235, "time")
+    assert order[train.split()[1].indices].min() > order[train.split()[0].indices].max() + 1
+
+
+def test_a_split_can_be_asked_for(rng):
+    units = np.arange(200) // 5
+    data = frame(rng.normal(size=(200, 2)), units % 2, patient=units)
+    kinds = [read_table(data, "y", split=split).split()[1].split_kind for split in (None, "time", "random")]
+    assert kinds == ["group", "time", "random"]
+    with pytest.raises(ValueError, match="group="):
+        read_table(data.drop(columns="patient"), "y", split="group").split()
+    with pytest.raises(ValueError, match="'group', 'time' or 'random'"):
+        read_table(data, "y", split="fair")
+
+
+def test_over_a_million_copies_stay_together(rng):
+    rows = rng.integers(0, 2000, 1_060_000)
+    table = read_table(frame(rng.normal(size=(2000, 2))[rows], rng.integers(0, 2, 2000)[rows]), "y")
+    train, test = table.split()
+    assert not np.isin(rows[test.indices], rows[train.indices]).any()
+    assert len(train) + len(test) == len(rows)
+
+
+def test_a_twin_is_left_out_unless_it_is_asked_for(rng):
+    y = rng.integers(0, 2, 100)
+    data = frame(rng.normal(size=(100, 2)), y, lebt=np.array(["nein", "ja"])[y])
+    assert read_table(data, "y").schema["left_out"] == {"lebt": "restates the label"}
+    assert read_table(data, "y", columns=["m0", "lebt"]).columns == ["m0", "lebt"]
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        lambda rng, n: 20 * np.arange(n),
+        lambda rng, n: rng.integers(12, 29, n).cumsum(),
+        lambda rng, n: np.arange(n) / 50,
+        lambda rng, n: np.arange(n) // 5,
+    ],
+)
+@pytest.mark.parametrize("way", [1, -1])
+def test_a_clock_is_no_channel_and_sets_the_order(rng, times, way):
+    x = rng.normal(size=(240, 3))
+    data = frame(x, np.repeat(["a", "b"], 120), f4=times(rng, 240))
+    logs = read_recordings(data[::way], label="y", window=20, step=20)
+    assert np.allclose(inputs(logs).reshape(240, 3), x, atol=1e-3)
+    assert inputs(read_like(logs.schema, data[::-way])).tolist() == inputs(logs).tolist()
+
+
+@pytest.mark.parametrize("tags", [["acc", "gyro", "mag"], [7, 3, 5]])
+@pytest.mark.parametrize("delay", [0, 2])
+def test_sensors_that_take_turns_are_side_by_side(rng, tags, delay):
+    x = (rng.normal(size=(64, 3, 2)) + [[0], [20], [-9]]).round(3)
+    times = (20 * np.arange(64)[:, None] + delay * np.arange(3)).ravel()
+    data = frame(x.reshape(-1, 2), np.repeat(["a", "b"], 96), time_ms=times, von=tags * 64)
+    logs = read_recordings(data, label="y", window=16, step=16)
+    assert np.allclose(inputs(logs), x.reshape(4, 16, 6))
+    assert (logs.columns[2], logs.schema["sample_rate"]) == (f"{tags[1]}_m0", 50)
+    assert np.allclose(
+        inputs(read_like(logs.schema, data[1:].drop(columns="y")))[0, :, 2:], x[:16, 1:].reshape(16, 4)
+    )
+    with pytest.raises(ValueError, match="has no rows of"):
+        read_like(logs.schema, data[::3])
+
+
+def test_animals_that_take_turns_are_recordings_of_their_own(rng):
+    x, cows = rng.normal(size=(40, 6, 2)).round(3), np.tile(np.arange(6), 40)
+    data = frame(x.reshape(-1, 2), cows % 2, time=np.arange(240) // 6, collar=[f"c{k}" for k in cows])
+    logs = read_recordings(data, label="y", window=40)
+    assert np.allclose(inputs(logs), x.transpose(1, 0, 2))
+    assert logs.split()[1].group == "collar"
+
+
+@pytest.mark.parametrize(
+    ("draw", "is_ordered", "task"),
+    [
+        (lambda rng, n: rng.binomial(20, 0.55, n), True, "values"),
+        (lambda rng, n: rng.binomial(20, 0.55, n), None, "values"),
+        (lambda rng, n: rng.poisson(2, n), True, "values"),
+        (lambda rng, n: rng.integers(0, 60, n), True, "values"),
+        (lambda rng, n: rng.integers(18, 80, n), None, "values"),
+        (lambda rng, n: rng.integers(0, 10, n), True, "classes"),
+        (lambda rng, n: rng.integers(1, 38, n), None, "classes"),
+        (lambda rng, n: 100 + 7 * rng.integers(0, 37, n), False, "classes"),
+        (lambda rng, n: rng.zipf(1.5, n) % 37, False, "classes"),
+        (lambda rng, n: rng.integers(0, 1000, n), False, "classes"),
+    ],
+)
+def test_classes_or_values_in_every_format(rng, draw, is_ordered, task):
+    y = draw(rng, 4000)
+    signal = {True: y[:, None] / y.std(), False: 3 * rng.normal(size=(y.max() + 1, 3))[y], None: 0}[
+        is_ordered
+    ]
+    x = signal + rng.normal(size=(4000, 3))
+    assert read_table(frame(x, y), "y").schema["task"] == task_of(y, inputs=x) == task
+
+
+def test_a_capped_remaining_life_is_a_quantity(rng):
+    life = np.tile(np.minimum(np.arange(100)[::-1], 15), 4)
+    logs = read_recordings(frame(rng.normal(size=(400, 2)), life), label="y", window=16)
+    assert logs.classes is None
+
+
+@pytest.mark.parametrize(
+    ("labels", "shifts", "classes"),
+    [
+        (["AS", "EU", "NA"], [0, 0, 0], ["AS", "EU", "NA"]),
+        (["sit", "walk", "NULL"], [0, 3, 6], ["NULL", "sit", "walk"]),
+        (["yes", "no", "NA", "NA"], [0, 3, 0, 3], ["no", "yes"]),
+        (["yes", "no", "?"], [0, 3, 6], ["no", "yes"]),
+    ],
+)
+def test_na_is_a_class_only_where_it_looks_like_one(rng, write, labels, shifts, classes):
+    kinds = rng.integers(0, len(labels), 300)
+    data = frame(rng.normal(size=(300, 2)) + np.array(shifts)[kinds, None], np.array(labels)[kinds])
+    table = read_table(path := write(data.to_csv(index=False)), "y")
+    assert table.classes == classes
+    assert names(read_like(table.schema, path)) == names(table)
+    assert labels[2] not in read_table(path, "y", missing=[labels[2]]).classes
+
+
+def test_a_later_file_may_lack_what_is_left_out(rng, write, tmp_path):
+    data = frame(
+        rng.normal(size=(60, 2)),
+        np.arange(60) % 2,
+        note=[f"n{k}x" for k in range(60)],
+        n=np.arange(60) + 2**24,
+    )
+    write(data.to_csv(index=False), "train.csv")
+    write(data.drop(columns=["note", "n"]).to_csv(index=False), "test.csv")
+    assert [len(part) for part in read_table(tmp_path, "y").split()] == [60, 60]
