@@ -51,6 +51,7 @@ bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.loading
 	$(BIN)/python -m benchmarks.reading
 	$(BIN)/python -m benchmarks.commands
+	$(BIN)/python -m benchmarks.meaning
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.firmware
 	$(BIN)/python -m benchmarks.grid_search

@@ -44,6 +44,14 @@ def test_units_stay_whole_and_are_no_input(rng, form, likeness, shares_label):
     )
 
 
+def test_the_start_of_an_id_is_found_among_too_many_to_keep(rng, monkeypatch):
+    monkeypatch.setattr("sprat.data.tables.reading.collector.MOST_OPTIONAL_TEXTS", 100)
+    units = rng.integers(0, 40, 600)
+    more = {"Probe": [f"P{unit}-{k}" for k, unit in enumerate(units)], "Satz": [f"{k}x" for k in range(600)]}
+    table = read_table(frame(rng.normal(size=(600, 2)), units % 2, **more), "y")
+    assert (table.columns, sum(map(len, sides(table, units)))) == (["m0", "m1"], 40)
+
+
 def test_real_inputs_are_kept_whatever_their_names(rng):
     count = 30_000
     towns = np.arange(count) % 3000
@@ -124,7 +132,7 @@ def test_a_clock_is_no_channel_and_sets_the_order(rng, times, way):
 @pytest.mark.parametrize("tags", [["acc", "gyro", "mag"], [7, 3, 5]])
 @pytest.mark.parametrize("delay", [0, 2])
 def test_sensors_that_take_turns_are_side_by_side(rng, tags, delay):
-    x = (rng.normal(size=(64, 3, 2)) + [[0], [20], [-9]]).round(3)
+    x = (rng.normal(size=(64, 3, 2)) + np.c_[[0, 20, -9]]).round(3)
     times = (20 * np.arange(64)[:, None] + delay * np.arange(3)).ravel()
     data = frame(x.reshape(-1, 2), np.repeat(["a", "b"], 96), time_ms=times, von=tags * 64)
     logs = read_recordings(data, label="y", window=16, step=16)
@@ -198,8 +206,8 @@ def test_a_later_file_may_lack_what_is_left_out(rng, write, tmp_path):
         rng.normal(size=(60, 2)),
         np.arange(60) % 2,
         note=[f"n{k}x" for k in range(60)],
-        n=np.arange(60) + 2**24,
+        row=np.arange(60),
     )
     write(data.to_csv(index=False), "train.csv")
-    write(data.drop(columns=["note", "n"]).to_csv(index=False), "test.csv")
+    write(data.drop(columns=["note", "row"]).to_csv(index=False), "test.csv")
     assert [len(part) for part in read_table(tmp_path, "y").split()] == [60, 60]

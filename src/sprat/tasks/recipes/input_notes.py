@@ -8,7 +8,7 @@ def describe_input(schema: dict[str, Any]) -> dict[str, Any]:
     if schema["kind"] == "recordings":
         rate = f" at {schema['sample_rate']:.6g} Hz" if schema.get("sample_rate") else ""
         note = f"A sample is {schema['window']} consecutive readings{rate}, the oldest first."
-        return {"names": schema["columns"], "note": note}
+        return {"names": [] if schema.get("channels") else schema["columns"], "note": note}
     if schema["kind"] == "table":
         notes = ["A name such as coat=long is 1 for that category and 0 for any other."] * bool(
             schema["categories"]

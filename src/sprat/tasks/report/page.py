@@ -177,7 +177,8 @@ def _mistakes(result: Result) -> str:
         cards.append(
             f"<figure>{drawn}<figcaption>{caption}<br><small>{_text(where)}</small></figcaption></figure>"
         )
-    key = drawing.legend(schema["columns"][: len(drawing.COLOURS)]) if schema["kind"] == "recordings" else ""
+    are_named = schema["kind"] == "recordings" and not schema.get("channels")
+    key = drawing.legend(schema["columns"][: len(drawing.COLOURS)]) if are_named else ""
     return f'{key}<div class="cards">{"".join(cards)}</div>'
 
 

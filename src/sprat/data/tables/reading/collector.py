@@ -69,6 +69,8 @@ class Collector:
                 )
 
     def _append_texts(self, name: str, codes: Array, distinct: list[str]) -> None:
+        if shorten := self._plan.shortened.get(name):
+            distinct = list(map(shorten, distinct))
         self._texts[name].append(codes, distinct)
         if name not in self._plan.texts and len(self._texts[name]) > MOST_OPTIONAL_TEXTS:
             del self._texts[name]

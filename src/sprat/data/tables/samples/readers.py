@@ -159,10 +159,8 @@ class _Opened:
         data, labels, choice = understood
         if channels is None:
             channels = self.channels(understood) or 1
-            self.notes.append(
-                f"Each row is one window of {len(choice.columns) // channels} readings of {channels} "
-                "channels. If another number of channels take turns in it, give channels=."
-            )
+            shape = len(choice.columns) // channels, channels
+            self.notes.append(f"Each row is one window of shape {shape}. For other channels, give channels=.")
         if choice.label is None and labels and labels.classes:  # a file is then a recording
             if not choice.groupings and len(data.origins.sources) >= 2 * len(labels.classes):
                 data.texts[PATH] = by_row([source.name for source in data.origins.sources], data)
