@@ -55,6 +55,18 @@ def test_the_variants_of_a_picture_stay_on_one_side(tmp_path):
     assert read_and_split(tmp_path, DataOptions(split="random")).split.kind == "random"
 
 
+def test_only_variants_that_stand_apart_are_groups():
+    random, y = np.random.default_rng(0), np.arange(200) // 100
+    scene = random.normal(size=(16, 16))
+    clips = (scene + random.normal(0, 0.3, (10, 16, 16))).repeat(20, 0) + random.normal(
+        0, 0.02, (200, 16, 16)
+    )
+    assert (
+        near_copies.sources_of(data.TensorDataset(clips, y)).tolist() == (np.arange(200) // 20 * 20).tolist()
+    )
+    assert near_copies.sources_of(data.TensorDataset(scene + random.normal(0, 0.1, (200, 16, 16)), y)) is None
+
+
 def test_variants_are_found_in_a_class_that_is_cut_into_leaves(monkeypatch):
     monkeypatch.setattr(near_copies, "_LEAF", 80)
     x = np.random.default_rng(0).normal(size=(100, 12, 12)).repeat(3, 0)

@@ -58,7 +58,7 @@ _PHRASES = {
     "header=[...]": "--names A,B,C",
 }
 _KEYWORD = re.compile(
-    rf"(?<![\w'\"-])({'|'.join([*_FLAGS, 'model', 'test'])})=(?:\[([^\]]*)\]|('[^' ]*'|\w+))?"
+    rf"(?<![\w'\"-])({'|'.join([*_FLAGS, 'model', 'test'])})=(?:\[([^\]]*)\]|('[^' ]*'|'[^']*\{{[^']*'|\w+))?"
 )
 
 

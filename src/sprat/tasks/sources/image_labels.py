@@ -1,5 +1,6 @@
 """Tables that list image files with their labels."""
 
+import os
 import posixpath
 from collections import Counter
 from pathlib import Path
@@ -12,7 +13,7 @@ from sprat.data.tables.meaning.hints import is_label_name, part_of
 from sprat.data.tables.meaning.naming import Naming
 from sprat.data.tables.reading.cells import key, listing
 from sprat.data.tables.reading.options import ReadOptions
-from sprat.data.tables.reading.sources import TABLES, suffix
+from sprat.data.tables.reading.sources import COMPRESSED, TABLES, suffix
 from sprat.tasks.sources.columns import Frame, read_columns
 from sprat.tasks.sources.options import DataOptions
 
@@ -47,13 +48,7 @@ def listed(
 
     When `lenient`, the label and the group are those of a model's training data, and may be absent.
     """
-    files = [
-        file
-        for depth in ("*", "*/*")
-        for file in sorted(root.glob(depth))
-        if suffix(file) in (*TABLES, ".txt")
-    ]
-    files = [file for file in files if file.name[0] != "." and "submission" not in file.name.lower()]
+    files = _table_files(root)
     written = {name: value for name, value in options.given().items() if name in ReadOptions.__annotations__}
     index = _Index(paths) if 0 < len(files) <= _MOST_TABLES else None
     tables = [table for file in files if index and (table := _table(file, root, index, written))]
@@ -78,6 +73,16 @@ def listed(
     if not any(label is not None for label in found.labels):
         return None
     return found if found.facts["group"] else found._replace(groups=None)
+
+
+def _table_files(root: Path) -> list[Path]:
+    """In the folder, or in one of its own."""
+    found = []
+    for folder in root, *sorted(root.glob("[!._]*/")):
+        names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208  paths of all images would be slow
+        names = sorted(name for name in names if name.lower().endswith((*TABLES, ".txt", *COMPRESSED)))
+        found += [folder / name for name in names if name[0] != "." and "submission" not in name.lower()]
+    return [file for file in found if suffix(file) in (*TABLES, ".txt")]
 
 
 class _Index:

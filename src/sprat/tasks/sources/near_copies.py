@@ -5,6 +5,7 @@ linked if its fine detail agrees far better than that of other pairs. A few pict
 a set without variants costs little.
 """
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -43,7 +44,7 @@ def sources_of(dataset: Dataset) -> Array | None:
     sources = np.arange(len(dataset))
     for own in classes:
         sources[own] = own[_linked(small[own], random)]
-    return sources
+    return sources if (sources != np.arange(len(sources))).mean() > _LEAST_SHARE / 2 else None
 
 
 def _all_thumbnails(dataset: Dataset) -> Array:
@@ -97,12 +98,19 @@ def _linked(pictures: Array, random: np.random.Generator) -> Array:
     everyone = np.arange(len(pictures))
     twins, poses = _proposals_for_all(pictures, random)
     found, usual = _compared(pictures, everyone, twins, poses)
-    for strictness in 1, 0.8, 0.6, 0.4, 0.2:
-        close = _are_close(found, strictness * usual, _LINK[0] * strictness, _LINK[1])
-        firsts = components(len(pictures), np.nonzero(close)[0], twins[close])
+
+    def joined(strictness: float) -> Array:
+        close = _are_close(found, strictness * usual, strictness * _LINK[0], _LINK[1])
+        return components(len(pictures), np.nonzero(close)[0], twins[close])
+
+    for step, (firsts, finer) in enumerate(itertools.pairwise(joined(0.75**k) for k in range(10))):
         sizes = np.bincount(firsts)[firsts]
-        is_tangled = strictness == 1 and sizes.max() > max(8 * np.median(sizes), 0.05 * len(sizes))
-        if sizes.max() <= 0.6 * len(sizes) and not is_tangled:  # else the links are what makes the class
+        if sizes.max() > 0.6 * len(sizes):  # the links are what makes the class
+            continue
+        is_tangled = sizes.max() > max(8 * np.median(sizes), 0.05 * len(sizes))
+        # Where a whole class is alike, variants still stand apart, so stricter links change little.
+        is_steady = np.count_nonzero(finer == everyone) <= 1.2 * np.count_nonzero(firsts == everyone)
+        if is_steady or (step < 2 and not is_tangled):
             return firsts
     return everyone
 
