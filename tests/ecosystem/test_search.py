@@ -157,7 +157,7 @@ def test_refuses(options, message):
 
 
 def test_keeps_the_edits_to_a_private_memory_map(tmp_path, monkeypatch):
-    monkeypatch.setattr("sprat.tasks.portions.MOST_WHOLE_BYTES", 100)
+    monkeypatch.setattr("sprat.tasks.sources.portions.MOST_WHOLE_BYTES", 100)
     np.save(tmp_path / "x.npy", np.zeros_like(X))
     np.save(tmp_path / "y.npy", np.zeros_like(Y))
     x, y = (np.load(tmp_path / name, mmap_mode="c") for name in ("x.npy", "y.npy"))

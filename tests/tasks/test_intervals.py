@@ -1,5 +1,6 @@
 """Scores say how sure they are, and leave out what the model was trained on."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,9 @@ from sklearn import metrics
 from tasks.made_up import table_rows, write_csv, write_log
 
 import sprat
+from sprat import data
 from sprat.tasks.report import intervals, scores
+from sprat.tasks.sources.seen import unseen
 
 HEADER = ["size", "colour", "class"]
 
@@ -70,6 +73,17 @@ def test_eval_on_the_training_data_scores_what_was_held_out(cli):
     chances = sprat.load("model.safetensors").predict_proba(frame)
     assert facts["log_loss"] == pytest.approx(metrics.log_loss(frame["class"], chances), 1e-4)
     assert "on 50 test" in cli("eval", "model.safetensors", write_csv("c.csv", HEADER, table_rows(50, 2))).out
+
+
+def test_a_stored_record_still_knows_its_samples():
+    record = json.loads((Path(__file__).parents[1] / "fixtures/seen-1.json").read_text("utf-8"))
+    whole, schema = (
+        data.TensorDataset(np.arange(20.0).reshape(10, 2) / 4, np.arange(10) % 2),
+        {"kind": "vectors"},
+    )
+    assert unseen(record, whole, schema, "here").tolist() == [3, 8]
+    with pytest.raises(ValueError, match="about 78%"):
+        unseen(record, data.Subset(whole, range(9)), schema, "here")
 
 
 def test_rows_that_recur_by_nature_are_new_data(cli):

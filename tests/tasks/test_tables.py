@@ -10,7 +10,7 @@ from tasks.made_up import table_rows, write_csv
 import sprat
 from sprat import data, nn
 from sprat.data.tables.reading import spool
-from sprat.tasks import portions
+from sprat.tasks.sources import portions
 
 HEADER = ["size", "colour", "kind"]
 QUICK = "--epochs", 12, "--out", "m.safetensors", "--json"

@@ -10,11 +10,11 @@ from sprat.arrays import Array
 from sprat.data import Dataset, Subset
 from sprat.data.tables import Part, Samples
 from sprat.nn import Sequential
-from sprat.tasks.portions import runs
 from sprat.tasks.recipes.fitting import score
 from sprat.tasks.recipes.scaling import without_codes
 from sprat.tasks.report.scores import Blocks, scores
 from sprat.tasks.sources.apart import blocks_of
+from sprat.tasks.sources.portions import runs
 from sprat.tasks.sources.reread import read_for, schema_of
 from sprat.tasks.sources.seen import unseen
 from sprat.train.evaluation import Evaluation

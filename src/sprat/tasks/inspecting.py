@@ -5,11 +5,11 @@ from typing import Any
 
 from sprat.data import Dataset
 from sprat.data.tables import Samples, Schema
-from sprat.tasks.portions import class_counts
 from sprat.tasks.sources.apart import Split
 from sprat.tasks.sources.formats import read_data
 from sprat.tasks.sources.options import DataOptions
 from sprat.tasks.sources.parts import split_reading
+from sprat.tasks.sources.portions import class_counts
 
 
 def describe(

@@ -14,7 +14,7 @@ from sprat.data.dataset import root_of
 from sprat.data.tables import Part, Samples
 from sprat.data.tables.reading.cells import number
 from sprat.nn import Sequential
-from sprat.tasks.portions import runs
+from sprat.tasks.sources.portions import runs
 from sprat.tasks.sources.reread import read_for
 
 _ROWS_AT_ONCE = 1 << 14

@@ -11,12 +11,12 @@ from sprat.data.tables import Schema
 from sprat.nn import Sequential, Standardize
 from sprat.randomness import Stream, derive
 from sprat.samples import storage_of
-from sprat.tasks.portions import portion, portion_count, runs
 from sprat.tasks.recipes.input_notes import describe_input
 from sprat.tasks.recipes.kinds import build
 from sprat.tasks.recipes.recipe import Recipe
 from sprat.tasks.recipes.scaling import TAIL, Spread, fit_scalings, spreads_of, without_codes
 from sprat.tasks.recipes.signals import suited, with_room_to_turn
+from sprat.tasks.sources.portions import portion, portion_count, runs
 from sprat.train.evaluation import Evaluation
 from sprat.train.history import History
 from sprat.train.optimizers import Adam, AdamW

@@ -9,7 +9,7 @@ from sprat import nn
 from sprat.arrays import Array
 from sprat.data import Dataset
 from sprat.data.tables import Schema
-from sprat.tasks.portions import portion, runs
+from sprat.tasks.sources.portions import portion, runs
 
 TAIL, _LONG_TAIL = 0.01, 0.25
 _DROWNED = 3  # times the spread without the longer tail

@@ -11,11 +11,11 @@ from sprat.data.tables import Part, Samples, Schema
 from sprat.data.tables.meaning import copies
 from sprat.data.tables.reading.cells import listing
 from sprat.samples import storage_of
-from sprat.tasks.portions import class_counts
 from sprat.tasks.report.scores import Blocks
 from sprat.tasks.sources.apart import Split, blocks_of, divide, split_of
 from sprat.tasks.sources.formats import Reading, read_data
 from sprat.tasks.sources.options import DataOptions
+from sprat.tasks.sources.portions import class_counts
 from sprat.tasks.sources.reread import conformed, read_as
 from sprat.tasks.sources.seen import record_of
 

@@ -19,7 +19,7 @@ from sprat.tasks.sources.beside import tables_in
 from sprat.tasks.sources.formats import SCHEMA_VERSION, check_options, format_of, read_parts
 from sprat.tasks.sources.images import read_images_like
 from sprat.tasks.sources.options import DataOptions
-from sprat.tasks.stored_schema import checked_schema
+from sprat.tasks.sources.stored_schema import checked_schema
 
 if TYPE_CHECKING:
     from sprat.nn import Sequential

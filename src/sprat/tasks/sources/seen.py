@@ -14,7 +14,7 @@ from sprat.arrays import Array
 from sprat.data import Dataset, Subset
 from sprat.data.tables import Schema
 from sprat.samples import storage_of
-from sprat.tasks.portions import runs
+from sprat.tasks.sources.portions import runs
 
 _DRAWN = 512
 _MOST_BITS = 1 << 20

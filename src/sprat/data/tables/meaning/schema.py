@@ -36,6 +36,10 @@ class Record(msgspec.Struct, kw_only=True, omit_defaults=True):
 
 class ArraySchema(Record, kw_only=True):
     byte_divisor: Size | None
+    channels_first: bool = False
+    stretched: bool = False
+    label: str | None = None
+    group: str | None = None
 
 
 class RowSchema(Record, kw_only=True):
