@@ -35,6 +35,7 @@ SAVED = {
     "spaces after separators": CLEAN.replace(",", ", "),
     "aligned with spaces": " " + CLEAN.replace(",", "    ").replace("\n", "\n  "),
     "all quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.split()),
+    "spaces before quotes": CLEAN.replace(",cat", ', "cat" ').replace(",dog", ',  "dog"'),
     "title": "Animals, measured\n\n" + CLEAN,
     "padded title": "Animals,,\nScale,12,\n,,\n" + CLEAN,
     "comments": "# made by a logger, v2, 1999\n" + HEADER + "# started\n" + BODY + "// stopped\n",

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from sprat.data.tables.reading.cells import MISSING_LABELS
+from sprat.data.tables.reading.cells import MISSING_LABELS, MISSING_NUMBERS
 from sprat.data.tables.reading.dialect import Dialect
 from sprat.data.tables.reading.grid import Grid
 from sprat.data.tables.reading.lines import Lines
@@ -15,7 +15,9 @@ from sprat.data.tables.reading.sifting import Sifter
 
 NUMBER, STRING, CODE = pa.float64(), pa.string(), pa.dictionary(pa.int32(), pa.string())
 
-_MISSING = [space + word for word in sorted(MISSING_LABELS) for space in ("", " ")]
+_MISSING = [
+    space + word for word in sorted({*MISSING_LABELS, *MISSING_NUMBERS, "None"}) for space in ("", " ")
+]
 _BLOCK_BYTES = 1 << 20  # columns are converted one by one, so a block should stay in the cache
 
 

@@ -46,6 +46,10 @@ class Sifter:
         if dialect.separator == " ":
             words = arrow.compute.ascii_split_whitespace(arrow.compute.ascii_trim_whitespace(lines.strings()))
             lines.set_strings(arrow.compute.binary_join(words, _SPACE))
+        elif b' "' in lines.content:  # for PyArrow, a quote only counts right after the separator
+            separator = dialect.separator.encode()
+            quoted = separator.replace(b"\\", b"\\\\") + b'"'
+            lines.set(re.sub(re.escape(separator) + b' +"(?!")', quoted, lines.content))
         self.judge(self._doubtful())
         self._drop_totals(goes_on)
 
