@@ -88,12 +88,30 @@ def _matched(data: Any, inputs: list[str]) -> Any:
     dataset: Any = data if isinstance(data, Stored) else data.dataset
     if (storage := storage_of(dataset)) is None or getattr(data, "transforms", None):
         raise ValueError(f"The model takes {inputs[:20]}, in that order, but the data has {own[:20]}.")
-    columns = (_schema_of(data) or {})["columns"]
-    _refuse_missing([name for name in inputs if not name.startswith(tuple(f"{c}=" for c in columns))], own)
-    places = {name: place for place, name in enumerate(own)}
-    order = np.array([places.get(name, -1) for name in inputs])
     x, *labels = (field.take(storage.locate(slice(None))) for field in storage.fields)
-    return _Matched(dataset.classes, np.where(order >= 0, x[..., order], 0), *labels)
+    is_by_row = x.shape[-1] != len(own)  # each row of the file is a whole window
+    values = x.reshape(len(x), -1) if is_by_row else x
+    columns = dict(zip(map(str.casefold, own), np.moveaxis(values, -1, 0), strict=True))
+    matched = np.stack([_input(name, columns) for name in inputs], -1, dtype=np.float32)
+    return _Matched(
+        dataset.classes, matched.reshape(len(x), -1, x.shape[-1]) if is_by_row else matched, *labels
+    )
+
+
+def _input(name: str, columns: dict[str, Array]) -> Array:
+    """A category that the table lacks is 0. Codes may have been read as numbers."""
+    if (found := columns.get(name.casefold())) is not None:
+        return found
+    for start in [place + 1 for place, letter in enumerate(name) if letter == "="]:
+        column, value = name[: start - 1].casefold(), name[start:]
+        if column in columns:
+            return np.asarray(np.char.mod("%.9g", columns[column]) == value)
+        if any(other.startswith(f"{column}=") for other in columns):
+            return np.zeros_like(next(iter(columns.values())))
+    raise ValueError(
+        f"The model reads {name!r}, but the data has only {list(columns)[:20]}. Read it with "
+        'data.read_like(model.metadata["data"], ...).'
+    )
 
 
 class _Matched(Stored):

@@ -27,6 +27,15 @@ def test_frames_and_tables_in_another_order(cli):
             model.predict(each)
 
 
+def test_codes_that_a_table_read_as_numbers():
+    frame = pd.DataFrame({"code": np.arange(60) % 3 + 7, "size": np.random.default_rng(0).normal(size=60)})
+    frame["kind"] = np.where(frame["size"] > 0, "big", "small")
+    table, model = data.read_table(frame, "kind", categories=["code"]), nn.MLP([4, 2])
+    sprat.Trainer(model, sprat.Adam()).fit(table, 1, progress=False)
+    other = data.read_table(frame.rename(columns={"size": "SIZE"}), "kind", columns=["SIZE", "code"])
+    np.testing.assert_allclose(model.predict_proba(other), model.predict_proba(table), atol=1e-6)
+
+
 def test_training_on_a_frame_remembers_its_columns():
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(64, 3)), columns=["a", "b", "c"])
     model = nn.MLP([3, 2])

@@ -94,10 +94,9 @@ def without_codes(dataset: Dataset) -> tuple[Array, float] | None:
 
     Leaving out a true extreme would flatter a score, so a code must also look like one: 9999, or 65535.
     """
-    storages = filter(None, (run.storage() for run in runs(dataset)))
-    y = np.concatenate(
-        [np.empty(0, np.float32), *(s.fields[1].take(s.locate(slice(None))).ravel() for s in storages)]
-    )
+    if (storage := dataset.storage()) is None:
+        return None
+    y = storage.fields[1].take(storage.locate(slice(None))).ravel()
     sizes = [
         *(10.0**k - 1 for k in range(2, 11)),
         *(2.0**k - less for k in (8, 15, 16, 31, 32) for less in (0, 1)),
