@@ -110,7 +110,7 @@ def _input(name: str, columns: dict[str, Array]) -> Array:
             return np.zeros_like(next(iter(columns.values())))
     raise ValueError(
         f"The model reads {name!r}, but the data has only {list(columns)[:20]}. Read it with "
-        'data.read_like(model.metadata["data"], ...).'
+        'data.tables.read_like(model.metadata["data"], ...).'
     )
 
 

@@ -10,7 +10,7 @@ from tasks.made_up import table_rows, write_csv, write_images
 
 import sprat
 from sprat import data
-from sprat.tasks.sources import near_copies
+from sprat.data.images import near_copies
 from sprat.tasks.sources.options import DataOptions
 from sprat.tasks.sources.parts import read_and_split
 
@@ -53,6 +53,7 @@ def test_the_variants_of_a_picture_stay_on_one_side(tmp_path):
     assert (parts.split.kind, train & test) == ("group", set())
     assert 4 <= len(test) <= 8
     assert read_and_split(tmp_path, DataOptions(split="random")).split.kind == "random"
+    assert data.ImageFolder(tmp_path, 40).split()[1].indices.tolist() == parts.test.indices.tolist()
 
 
 def test_only_variants_that_stand_apart_are_groups():

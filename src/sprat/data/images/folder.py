@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sprat.arrays import Array, Field, Storage, whole_number
-from sprat.data.dataset import Dataset
+from sprat.data.dataset import Dataset, Subset
 from sprat.data.images.cache import cached_images
 from sprat.data.images.files import decode_image
 from sprat.data.tables.meaning.hints import part_of
@@ -59,6 +59,14 @@ class ImageFiles(Dataset):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_cached": None}
+
+    def split(self, *, test_ratio: float = 0.2, seed: int = 0) -> tuple[Subset, Subset]:
+        """`(train, test)`. Without `groups`, the variants of one picture are found and stay on one side."""
+        from sprat.data.images.near_copies import sources_of  # which loads the readers of tables
+
+        if self.groups is None and type(self).__getitem__ is ImageFiles.__getitem__:  # else no pixels
+            self.groups = sources_of(self)
+        return super().split(test_ratio=test_ratio, seed=seed)
 
     def class_labels(self) -> Array | None:
         return None if self._labels is None or self.classes is None else self._labels.copy()

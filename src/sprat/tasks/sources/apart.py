@@ -8,13 +8,13 @@ import numpy as np
 from sprat.arrays import Array
 from sprat.data import Dataset, Subset
 from sprat.data.dataset import root_of
+from sprat.data.images.near_copies import components, sources_of
 from sprat.data.split import split_indices
 from sprat.data.tables import Part, Samples, Schema
 from sprat.data.tables.meaning import copies
 from sprat.data.tables.samples import splits
 from sprat.samples import storage_of
 from sprat.tasks.report.scores import MOST_GROUPS, Blocks
-from sprat.tasks.sources.near_copies import components, sources_of
 
 RATIO = 0.2
 _STRETCHES = 25  # of each class in a split by time, a fifth of which are held out

@@ -11,10 +11,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from sprat.arrays import Array
-from sprat.data import Dataset
+from sprat.data.dataset import Dataset
+from sprat.data.images.alignment import SIDE, distances, posed, thumbnails
 from sprat.data.tables.samples.splits import each_class
 from sprat.samples import storage_of
-from sprat.tasks.sources.alignment import SIDE, distances, posed, thumbnails
 
 _PROPOSED = 10
 _TRIED = 200
