@@ -202,3 +202,13 @@ def test_a_stored_schema_still_reads(write):
         schemas["recordings"], write(table("time (ms),z,y,x", [(k * 10, 3, 2, 1) for k in range(6)]))
     )
     assert inputs(log).tolist() == [[[1, 2, 3]] * 4] * 2
+
+
+def test_stored_schemas_of_the_second_version_still_read(write):
+    schemas = json.loads((FIXTURES / "schemas-2.json").read_text())
+    rows = read_like(schemas["rows"], write("1,2,3,4,5,6\n", "sit.csv"))
+    assert (inputs(rows).tolist(), names(rows)) == ([[[1, 2], [3, 4], [5, 6]]], ["sit"])
+    turns = read_like(
+        schemas["turns"], write("ms,tag,x\n0,wrist,1\n0,hip,2\n20,wrist,3\n20,hip,4\n", "S9_run.csv")
+    )
+    assert (inputs(turns).tolist(), names(turns)) == ([[[1, 2], [3, 4], [3, 4], [3, 4]]], ["run"])

@@ -10,7 +10,7 @@ from sprat.data.tables.reading.spool import release, sweep
 
 HARMLESS_SHARE = 0.02
 _COMMON_SHARE = 0.05
-_KEYS_TO_SORT = 1 << 18
+_KEYS_TO_SORT = 1 << 20
 
 
 def digests(arrays: list[Array], rows: Array) -> Array:
@@ -29,25 +29,45 @@ def digests(arrays: list[Array], rows: Array) -> Array:
 
 
 def originals(arrays: list[Array], rows: Array, labels: Array | None) -> Array | None:
-    """For each of the rows, the position of the first that equals it. None if copies do not matter.
+    """For each of the rows, the position of the first that equals it. None if copies do not matter."""
+    if not _do_matter(arrays, rows, labels):
+        return None
+    found, pieces = np.empty(len(rows), np.int64), []
+    for part in sweep(rows):  # so that memory grows with the different rows, and not with their copies
+        found[part] = digests(arrays, rows[part]).view(np.int64)
+        own, firsts, counts = np.unique(found[part], return_index=True, return_counts=True)
+        pieces.append((own, firsts + part.start, counts))
+    own, firsts, counts = map(np.concatenate, zip(*pieces, strict=True))
+    keys, places, kinds = np.unique(own, return_index=True, return_inverse=True)
+    is_common = _are_common(np.bincount(kinds, counts), len(rows))
+    for part in sweep(rows):
+        kind = np.searchsorted(keys, found[part])
+        found[part] = np.where(is_common[kind], np.arange(part.start, part.stop), firsts[places[kind]])
+    return found
 
-    Rows also repeat because their columns take few values, and will then repeat in new data too.
-    """
-    count, keys = len(rows), digests(arrays, rows)
-    # Copies share their key, so a share of the keys shows how many there are.
-    some = np.sort(keys[(keys >> np.uint64(40)) % np.uint64(count // _KEYS_TO_SORT + 1) == 0])
-    if len(some) and np.count_nonzero(np.diff(some) == 0) <= HARMLESS_SHARE * len(some):
-        return None
-    _, first, kind, sizes = np.unique(keys, True, True, True)
-    is_common = sizes > max(_COMMON_SHARE * count, 4 * np.median(sizes))  # such as a row of zeros
-    found = np.where(is_common[kind], np.arange(count), first[kind])
-    copies = np.count_nonzero(found != np.arange(count))
-    if copies <= HARMLESS_SHARE * count or len(first) < 4 * (2 if labels is None else len(np.unique(labels))):
-        return None
-    some = evidence.some_of(count, 1000)
-    of_copies = _share_of_ties(np.unique(found[some], return_counts=True)[1])
-    chance = math.prod(_chance_of_a_match(array, rows[some], of_copies) for array in arrays)
-    return found if 2 * chance * len(first) < copies / count else None
+
+def _are_common(sizes: Array, count: int) -> Array:
+    """A row of zeros may be far commoner than the rest, and is then as common in new data."""
+    return np.asarray(sizes > max(_COMMON_SHARE * count, 4 * float(np.median(sizes))))
+
+
+def _do_matter(arrays: list[Array], rows: Array, labels: Array | None) -> bool:
+    """Rows also repeat because their columns take few values, and will then repeat in new data too."""
+    count, every, kept = len(rows), len(rows) // _KEYS_TO_SORT + 1, []
+    for part in sweep(rows):  # copies share their key, so a share of the keys shows how many there are
+        keys = digests(arrays, rows[part])
+        kept.append(keys[(keys >> np.uint64(40)) % np.uint64(every) == 0])
+    sizes = np.unique(np.concatenate(kept), return_counts=True)[1]
+    if not len(sizes) or len(sizes) * every < 4 * (2 if labels is None else int(labels.max()) + 1):
+        return False
+    share = (sizes[~_are_common(sizes, count)] - 1).sum() / sizes.sum()
+    if share <= HARMLESS_SHARE:
+        return False
+    some = rows[evidence.some_of(count, 1000)]
+    ties = np.unique(digests(arrays, some), return_counts=True)[1]
+    of_copies = _share_of_ties(np.where(_are_common(ties, len(some)), 1, ties))
+    chance = math.prod(_chance_of_a_match(array, some, of_copies) for array in arrays)
+    return bool(2 * chance * len(sizes) * every < share)
 
 
 def _share_of_ties(counts: Array) -> float:

@@ -1,5 +1,6 @@
 """What names suggest. They only break ties that the data leaves."""
 
+import functools
 import re
 
 from sprat.data.tables.reading.cells import words
@@ -48,6 +49,7 @@ _PART = re.compile(
 )
 
 
+@functools.lru_cache(1024)
 def core(name: str) -> str:
     """'Subject_ID' and 'subjectno' without what only says that they are numbered."""
     return "".join(word for word in words(name) if word not in SERIALS).removesuffix("id")

@@ -15,7 +15,7 @@ from sprat.data.tables.reading.spool import Spool, release
 
 PATH = "the path"
 """As the name of a column."""
-_ROWS_FOR_TRAITS = 64
+_ROWS_FOR_TRAITS = 32
 
 
 def find_sources(given: Any, pattern: str | None = None, strict: bool = True) -> list[Source]:
@@ -66,10 +66,10 @@ def traits(data: Rows) -> Array:
     channels = evidence.some_of(data.numbers.shape[1], evidence.MOST_COLUMNS // 4)
     shares = np.random.default_rng(0).random(_ROWS_FOR_TRAITS)
     rows = starts[:, None] + (lengths[:, None] * shares).astype(np.int64)
-    x = np.nan_to_num(data.numbers[rows[..., None], channels].astype(np.float64))
+    x = np.nan_to_num(np.stack([data.numbers[rows, channel] for channel in channels], 1).astype(np.float64))
     release(data.numbers)
     found = np.zeros((len(data.origins.sources), 2 * len(channels)))
-    found[data.origins.locate(starts)[0]] = np.hstack([x.mean(1), x.std(1)])
+    found[data.origins.locate(starts)[0]] = np.hstack([x.mean(2), x.std(2)])
     return found
 
 

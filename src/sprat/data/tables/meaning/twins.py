@@ -22,7 +22,13 @@ def twins(survey: Survey, names: list[str]) -> list[str]:
         return found if set(survey.inputs) - set(found) else []
     if not 0 < classes.max() < len(classes) / 3:
         return []
-    codes = {name: evidence.numbered(survey.values(name)) for name in names}
+    one_class = np.flatnonzero(classes == np.bincount(classes).argmax())[:256]
+    steady = [
+        n
+        for n in names
+        if np.unique(survey.values(n)[one_class], return_counts=True)[1].max() > 0.9 * len(one_class)
+    ]
+    codes = {name: evidence.numbered(survey.values(name)) for name in steady}
     given = {
         n: own
         for n, own in codes.items()

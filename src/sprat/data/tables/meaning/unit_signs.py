@@ -28,7 +28,10 @@ class Judge:
             return 0.0
         if is_number and sizes.max() > max(3 / len(sizes), 0.1) * len(codes):
             return 0.0
-        inputs, label = evidence.likeness(self.x, codes), evidence.likeness(self.outcomes, codes)
+        some = evidence.some_of(len(codes), max(2000, 20 * len(sizes)))
+        inputs, label = (
+            evidence.likeness(x[some], evidence.numbered(codes[some])) for x in (self.x, self.outcomes)
+        )
         # What is equal in all of a code's rows, as a town's postcode is, only renames it.
         varies = inputs.shares < 0.999
         inputs = inputs._replace(shares=inputs.shares[varies], leaps=inputs.leaps[varies])
