@@ -92,8 +92,18 @@ def test_a_capture_with_labels(write, header, form):
     assert (log.schema["columns"], names(log)) == (["a", "b", "c"], ["walk"] * 120 + ["jog"] * 120)
 
 
+def test_an_odd_first_row_is_not_taken_for_a_message(write):
+    log = read_recordings(
+        write("14:02:59.980 -> 1.5,nan,2\n" + "".join(lines("{t} -> {x},{y},{z}"))), window=1
+    )
+    assert_rows(log)
+    assert "1 rows with a missing value" in log.notes[0]
+
+
 def test_decimal_commas_in_a_capture(write):
-    assert_rows(read_recordings(write("".join(lines("x={x} y={y} z={z}")).replace(".", ",")), window=1))
+    assert_rows(
+        read_recordings(write("".join(lines("ms={ms} x={x} y={y} z={z}")).replace(".", ",")), window=1)
+    )
 
 
 @pytest.mark.parametrize("cell", ["chr1:{ms}", "[a] {ms}", "{t}", "w:{ms} h:{ms}", "(3)", "size {x}"])

@@ -36,8 +36,10 @@ _WRAPPED = re.compile(r"""\s*(?:\(.*\)|\[.*\]|<.*>|\{.*\}|b['"].*['"]),?\s*""")
 _CHECKSUM = r"\*[0-9A-F]{2}$"  # as in NMEA
 _TAGGED = re.compile(rf"{_WORD} +-?\d+(?:\.\d+[,;\t].*|(?:[,;\t] ?-?\d+)+)|\$.*{_CHECKSUM}")  # DATA 1.5,2
 _NAMED = re.compile(rf"(?<![\w:./?&-]){_KEY}\s*[(\[]?[-+]?\d(?![\w.]*:)")  # not within a time or an address
-_COMMA_NUMBERS = re.compile(r"(?:[^\d,.]*\d+,\d+\b){2,}[^\d,.]*")
-_DIGITS = r"[-+]?(?:\d+{0}?\d*|{0}\d+)(?:[eE][-+]?\d+)?"
+_DIGITS = {
+    decimal: rf"[-+]?(?:\d+{mark}?\d*|{mark}\d+)(?:[eE][-+]?\d+)?"
+    for decimal, mark in {".": "[.]", ",": "[.,]"}.items()
+}
 _TOKEN = rf"(?P<time>{_TIME})|(?P<escape>\\[rnt]|^b(?=['\"]))|(?P<checksum>{_CHECKSUM})"
 _TOKEN += rf"|(?P<key>{_KEY})|(?P<words>{_WORDS})"
 # These are for RE2, whose \w is ASCII.
@@ -63,7 +65,7 @@ def find_capture(lines: Sequence[str], options: ReadOptions) -> Dialect | None:
     framed = [line for line in body if _is_framed(line)]
     if 2 * len(framed) <= len(body):
         return None
-    decimal = options.decimal or ("," if all(_COMMA_NUMBERS.fullmatch(_payload(k)) for k in framed) else ".")
+    decimal = options.decimal or ("," if all(_has_decimal_commas(_payload(k)) for k in framed) else ".")
     counts = Counter(_frame(line, decimal) for line in framed)
     usual = {frame for frame, count in counts.items() if 3 * count >= 2 * max(counts.values())}
     if len(usual) > MOST_LINES_A_SAMPLE or 2 * sum(counts[frame] for frame in usual) <= len(body):
@@ -74,6 +76,8 @@ def find_capture(lines: Sequence[str], options: ReadOptions) -> Dialect | None:
             firsts.setdefault(frame, index)
     frames, start = list(firsts), min(firsts.values())
     names = _names(frames)
+    if start and _is_framed(before := lines[start - 1]) and not _header(_payload(before)):
+        start -= len(_frame(before, decimal).names) == len(names)  # a first row with an odd value
     above = next((line for line in reversed(lines[:start]) if _payload(line)), "")
     if not names or _is_table(lines[:start], lines[start]):
         return None
@@ -91,6 +95,12 @@ def find_capture(lines: Sequence[str], options: ReadOptions) -> Dialect | None:
 def _payload(line: str) -> str:
     prefix = _PREFIX.match(line)
     return line[prefix.end() if prefix else 0 :].strip()
+
+
+def _has_decimal_commas(payload: str) -> bool:
+    """Whether several numbers have a comma, and no comma stands anywhere else."""
+    rest, count = re.subn(r"(?<![\d.,])\d+,\d+(?![\d.,])", "", payload)
+    return count > 1 and "," not in rest
 
 
 def _is_framed(line: str) -> bool:
@@ -131,7 +141,7 @@ def _header(line: str) -> list[str]:
 
 def _tokens(payload: str, decimal: str) -> Iterator[tuple[str, str]]:
     """The kind and the text of each. Words are a value unless they are a unit or a heading."""
-    found = list(re.finditer(rf"{_TOKEN}|(?P<number>{_DIGITS.format(f'[{decimal}]')})|\S", payload))
+    found = list(re.finditer(rf"{_TOKEN}|(?P<number>{_DIGITS[decimal]})|\S", payload))
     kinds = ["", *(token.lastgroup or "mark" for token in found), ""]
     are_pairs = len(found) > 3 and kinds[1:-1] == ["words", "number"] * (len(found) // 2)  # x 1 y 2
     for token, before, kind, after in zip(found, kinds, kinds[1:], kinds[2:], strict=False):
@@ -148,7 +158,7 @@ def _tokens(payload: str, decimal: str) -> Iterator[tuple[str, str]]:
 def _frame(line: str, decimal: str) -> _Frame:
     payload = _payload(line)
     pattern, stamp = _prefix_pattern(line.rstrip().removesuffix(payload))
-    values = _VALUES | {"number": _DIGITS.format(f"[{decimal}]") + _NO_NUMBER}
+    values = _VALUES | {"number": _DIGITS[decimal] + _NO_NUMBER}
     names, heading, name, before = [], "", "", ""
     for kind, text in _tokens(payload, decimal):
         if kind in values:
