@@ -95,3 +95,12 @@ def test_sensor_sets(find, real_data):
     assert (len(wand), wand[0][0].shape, wand.schema["sample_rate"]) == (648, (150, 6), 100)
     hapt = read_recordings(real_data / "imu/hapt_train.csv.xz", window=128, label="activity", group="subject")
     assert (len(hapt), len(read_like(hapt.schema, real_data / "imu/hapt_test.csv.xz"))) == (7415, 2996)
+
+
+def test_real_tables_keep_every_input_and_get_no_group(real_data, tmp_path):
+    with tarfile.open(real_data / "tables.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    tables = {path.stem: read_table(path, "target") for path in tmp_path.rglob("*.csv")}
+    assert len(tables) == 12 and not any(table.schema["left_out"] for table in tables.values())
+    kinds = {name: table.split()[1].split_kind for name, table in tables.items()}
+    assert kinds == dict.fromkeys(tables, "random") | {"boston": "time"}  # its rows go town by town

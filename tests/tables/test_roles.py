@@ -85,6 +85,31 @@ def test_the_end_of_a_series_is_tested(rng, clock, has_classes):
     assert order[train.split()[1].indices].min() > order[train.split()[0].indices].max() + 1
 
 
+@pytest.mark.parametrize("has_ids", [False, True])
+def test_repeated_measurements_stay_together_without_a_column_for_their_unit(rng, has_ids):
+    units = np.repeat(np.arange(60), 3)
+    data = frame(
+        rng.normal(size=(60, 4))[units] + rng.normal(0, 0.1, (180, 4)), rng.integers(0, 2, 60)[units]
+    )
+    data = (
+        data.assign(probe=1000 + 10 * units + np.arange(180) % 3).sample(frac=1, random_state=0)
+        if has_ids
+        else data
+    )
+    train, test = (set(units[data.index[part.indices]]) for part in read_table(data, "y").split())
+    assert not train & test
+
+
+def test_a_town_that_sets_most_of_a_price_is_an_input(rng):
+    towns, doses = rng.integers(0, 100, 1000), np.arange(1000) % 10
+    for name, column, effect in (
+        ("Ort", [f"o{k}" for k in towns], rng.normal(size=100)[towns]),
+        ("Dosis", doses, doses),
+    ):
+        data = frame(rng.normal(size=(1000, 2)), effect + rng.normal(0, 0.2, 1000), **{name: column})
+        assert name in read_table(data, "y").columns
+
+
 def test_a_split_can_be_asked_for(rng):
     units = np.arange(200) // 5
     data = frame(rng.normal(size=(200, 2)), units % 2, patient=units)

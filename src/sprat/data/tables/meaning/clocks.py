@@ -114,9 +114,11 @@ def shuffled_clocks(survey: Survey, names: list[str]) -> list[str]:
         values = values[np.isfinite(values)]
         if is_unix(values):
             return bool(np.ptp(values) < 0.6 * values.min() and 2 * len(np.unique(values)) > len(values))
-        return hints.is_time_name(name) and avoids_ties(values)
+        may_be = hints.is_time_name(name) or not (survey.is_whole(name) or direction(survey.steps(name)))
+        return may_be and avoids_ties(values)
 
-    return [name for name in names if not survey.is_text(name) and is_clock(survey.values(name), name)]
+    found = [name for name in names if not survey.is_text(name) and is_clock(survey.values(name), name)]
+    return found if len(found) <= 2 and set(survey.inputs) - set(found) else []  # else a planned experiment
 
 
 def avoids_ties(values: Array) -> bool:

@@ -22,7 +22,16 @@ TIMES = _set("time timestamp datetime date epoch epoc elapsed millis micros zeit
 CLOCKS = _set(
     "t ts utc unix uptime clock tick ticks stamp s sec secs second seconds ms msec us usec ns nanos"
 )
-CALENDAR = ("year", "month", "day", "hour", "minute")
+_CALENDAR = [
+    _set(names)
+    for names in (
+        "year yr jahr année annee año ano anno",
+        "month monat mois mes mese",
+        "day tag jour día dia giorno",
+        "hour hr stunde heure hora ora",
+        "minute minuto",
+    )
+]
 MEASURES = _set("value signal channel ch feature f a v")
 LABELS = _set("label labels class activity gesture target")
 SENSORS = _set("sensor tag device node type") | IDS
@@ -68,6 +77,11 @@ def is_time_name(name: str) -> bool:
     parts = words(name)
     is_clock = name != "T" and bool(parts) and CLOCKS.issuperset(parts)
     return is_clock or bool(TIMES.intersection(parts)) or "".join(parts).startswith(("timestamp", "datetime"))
+
+
+def calendar_place(name: str) -> int | None:
+    """0 for a year, 1 for a month and so on."""
+    return next((place for place, names in enumerate(_CALENDAR) if name.strip().lower() in names), None)
 
 
 def is_activity(name: str) -> bool:

@@ -55,11 +55,13 @@ def task_of(y: Array, task: str | None = None, *, inputs: Array | None = None) -
     is_humped = not is_even and evidence.roughness(np.sqrt(counts)[:, None])[0] < 0.5
     is_dense = float(distinct[-1]) - float(distinct[0]) < 2 * len(distinct)
     is_numbering = is_dense and distinct[0] in (0, 1)
-    if counts.max() - counts.min() <= 1 and is_numbering:  # dealt out, as only classes are
-        return "classes"
+    if counts.max() - counts.min() <= 1 and (is_numbering or (is_dense and not is_ordered)):
+        return "classes"  # they were dealt out
+    if len(distinct) > MOST_NUMBERED_CLASSES and not is_dense and counts.mean() < 8:
+        return "values"
     if is_ordered is not None:
         return "values" if is_ordered and (len(distinct) > 10 or is_humped) else "classes"
-    are_codes = is_even and (is_numbering or (not is_dense and counts.mean() >= 4))
+    are_codes = is_even and (is_numbering or not is_dense)
     return "classes" if are_codes or (len(distinct) <= MOST_NUMBERED_CLASSES and not is_humped) else "values"
 
 

@@ -46,3 +46,9 @@ def channels_in(numbers: Array) -> int | None:
         if width % count == 0 and apart(x, count) < 0.6 * min(apart(x, lag) for lag in range(1, count)):
             return count
     return None
+
+
+def runs_down(numbers: Array) -> bool:
+    """Whether each row resembles the next, as those of a log with many channels do."""
+    x = evidence.standardised(numbers[:1000, : evidence.MOST_COLUMNS])
+    return bool(np.count_nonzero(evidence.roughness(x) < 0.3) > x.shape[1] / 2)

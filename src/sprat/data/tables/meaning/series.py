@@ -5,7 +5,6 @@ import numpy as np
 from sprat.arrays import Array
 from sprat.data.tables.meaning import evidence, hints
 from sprat.data.tables.meaning.survey import Survey
-from sprat.data.tables.reading import cells
 
 FEWEST_ROWS = 40
 _BLOCK = 8
@@ -17,9 +16,10 @@ _SIGNS = (0.2, 0.49, np.inf), (0.5, 0.6, 0.3), (0.3, 0.3, 0.3), (0.3, 0.0, 0.1)
 def find(survey: Survey, times: Array | None, ids: list[str]) -> tuple[bool, Array | None]:
     """Whether the rows are a series, and their order: by the clock, the calendar, the file or an id."""
     orders = [] if times is None else [(_order_of(times), True)]
-    words = {"".join(cells.words(name)): name for name in survey.inputs[:64]}
-    if len(calendar := [words[word] for word in hints.CALENDAR if word in words]) > 1:
-        orders.append((np.lexsort([survey.column(name) for name in reversed(calendar)]), True))
+    calendar = {place: name for name in survey.inputs if (place := hints.calendar_place(name)) is not None}
+    if len(calendar) > 1:
+        keys = [survey.column(calendar[place]) for place in sorted(calendar, reverse=True)]
+        orders.append((np.lexsort(keys), True))
     orders.append((None, False))
     orders += [(_order_of(survey.column(name)), False) for name in filter(survey.has_numbers, ids[:2])]
     for order, has_clock in orders:
@@ -66,7 +66,10 @@ def _drifts(survey: Survey, rows: Array, has_clock: bool) -> bool:
     is_code &= (np.diff(x, axis=0) != 0).mean(0) < 0.15
     has_odometer = (is_sorted[: x.shape[1]] & ~is_code).any()
     x = _beyond(evidence.within(x[:, ~is_code], classes), evidence.within(keys[:, is_sorted], classes))
+    own_label = label
     label = _beyond(label, keys[:, is_sorted]) if classes is None else label[:, label.var(0) > 0]
+    if _repeats(x, own_label):
+        return True
     inputs, sure = evidence.roughness(x), 1 - evidence.SURE / len(rows) ** 0.5
     label_roughness = evidence.roughness(label).mean() if label.size else 1.0
     for smooth, share, smooth_label in _SIGNS:
@@ -81,6 +84,19 @@ def _drifts(survey: Survey, rows: Array, has_clock: bool) -> bool:
     near, own = (evidence.likeness(each, blocks) for each in (x, label))
     do_drift = near.shares.max(initial=0) > max(0.1, evidence.SURE * near.chance)
     return bool(own.mean > (0.1 if do_drift else 0.5))
+
+
+def _repeats(x: Array, label: Array) -> bool:
+    """Whether many rows are nearly the row before, and then have its label, as repeated measurements do."""
+    if not x.size or not label.size:
+        return False
+    x = x / x.std(0)
+    is_near, by_chance = (((x - np.roll(x, lag, 0)) ** 2).mean(1) < 0.2 for lag in (1, len(x) // 3))
+    differs, at_all = ((label != np.roll(label, lag, 0)).any(1) for lag in (1, len(x) // 3))
+    expected = is_near.sum() * at_all.mean()
+    return bool(
+        is_near.mean() > 0.3 + by_chance.mean() and expected >= 8 and differs[is_near].sum() < expected / 5
+    )
 
 
 def _is_sorted(x: Array, classes: Array | None) -> Array:

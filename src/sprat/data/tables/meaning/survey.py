@@ -53,9 +53,11 @@ class Survey:
         if self.labels is not None:
             rows = rows[~self.labels.absent(rows)]
         if self.window is None and self.inputs:
-            keys = copies.digests(
-                [self.data.numbers, *(text.codes for text in self.data.texts.values())], rows
-            )
+            numbers = self.data.numbers[np.ix_(rows, [self.places[name] for name in self.inputs[:256]])]
+            texts = [
+                text.codes[rows] for text in self.data.texts.values() if 2 * len(text.values) <= self.count
+            ]
+            keys = copies.digests([numbers, *texts], np.arange(len(rows)))
             rows = rows[np.sort(np.unique(keys, return_index=True)[1])]
         return rows
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from sprat.data.tables.meaning import evidence, hints
+from sprat.data.tables.meaning.clocks import direction
 from sprat.data.tables.meaning.survey import Survey
 from sprat.data.tables.meaning.units import as_text
 from sprat.data.tables.reading import cells
@@ -22,8 +23,8 @@ def turns(survey: Survey, names: list[str]) -> list[str]:
         x, others = survey.measurements(rows)
         x = x[:, [other != name for other in others]]
         differs = evidence.likeness(x, codes).mean > 0.3
-        times = survey.data.times
-        shares_time = times is not None and np.mean(np.diff(times[rows]) == 0) > 0.4
+        times = x.T if survey.data.times is None else survey.data.times[None, rows]
+        shares_time = any(direction(steps) and 0.4 < np.mean(steps == 0) < 0.95 for steps in np.diff(times))
         is_tag = survey.is_text(name) or bool(hints.SENSORS.intersection(cells.words(name)))
         if (is_regular or differs) if is_tag else (is_regular and (differs or shares_time) and x.size):
             survey.units[name] = as_text(survey, name)

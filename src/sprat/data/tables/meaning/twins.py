@@ -66,7 +66,7 @@ def ids(survey: Survey, names: list[str]) -> list[str]:
         is_named = hints.is_id_name(name) or hints.core(name) in hints.PEOPLE | hints.RECORDINGS
         if survey.is_text(name):
             return is_named and (survey.window is not None or 2 * len(np.unique(values)) > len(values))
-        if len(values) < 2 or not survey.is_whole(name) or len(np.unique(values)) < len(values):
+        if len(values) < 2 or not survey.is_whole(name) or len(np.unique(values)) < 0.9 * len(values):
             return False
         is_serial = hints.core(name) in hints.COUNTERS or not (hints.core(name) or name.isdigit())
         if is_serial or (name == "0" and survey.found.has_header):  # as a data frame's index is written

@@ -17,6 +17,15 @@ class Judge:
         x, self.names = survey.measurements(survey.rows)
         self.x = evidence.within(x, survey.classes(survey.rows))
 
+    def likenesses(self, codes: Array) -> tuple[evidence.Likeness, evidence.Likeness]:
+        """Of the inputs and of the label. An input that only renames the code does not count."""
+        some = evidence.some_of(len(codes), max(2000, 20 * (int(codes.max()) + 1)))
+        own = evidence.numbered(codes[some])
+        inputs = evidence.likeness(self.x[some], own)
+        varies = inputs.shares < 1 - 1e-9
+        inputs = inputs._replace(shares=inputs.shares[varies], leaps=inputs.leaps[varies])
+        return inputs, evidence.likeness(self.outcomes[some], own)
+
     def strength(self, name: str, codes: Array, fewest: int, is_whole_value: bool = True) -> float:
         """How alike the rows of one code are, or 0 if that does not make it a unit."""
         survey, sizes = self.survey, np.bincount(codes)
@@ -28,15 +37,10 @@ class Judge:
             return 0.0
         if is_number and sizes.max() > max(3 / len(sizes), 0.1) * len(codes):
             return 0.0
-        some = evidence.some_of(len(codes), max(2000, 20 * len(sizes)))
-        inputs, label = (
-            evidence.likeness(x[some], evidence.numbered(codes[some])) for x in (self.x, self.outcomes)
-        )
-        # What is equal in all of a code's rows, as a town's postcode is, only renames it.
-        varies = inputs.shares < 0.999
-        inputs = inputs._replace(shares=inputs.shares[varies], leaps=inputs.leaps[varies])
-        alike = inputs.mean
-        shared = label.mean if repeats * self.outcomes.var(0).sum() >= 8 else 0.0
+        inputs, label = self.likenesses(codes)
+        alike, shared = inputs.mean, label.mean if repeats * self.outcomes.var(0).sum() >= 8 else 0.0
+        # A town may set most of a price, but only a unit's rows have the very same.
+        is_shared = shared > (0.9 if survey.classes(survey.rows[:1]) is not None else 0.999)
         if is_named:
             return alike + shared + 0.5
         values, leap = survey.values(name), self._leap(name) if is_whole_value else None
@@ -48,11 +52,11 @@ class Judge:
             return alike + shared + 0.5  # each is a series of its own
         if is_number and (inputs.is_ordered or (label.is_ordered and not alike and not _is_dealt(codes))):
             return 0.0  # a quantity
-        if alike and shared < 0.9 and leap is not None and leap < 1.3:
+        if alike and not is_shared and leap is not None and leap < 1.3:
             return 0.0  # the days of one series
         if len(sizes) < fewest:
-            return alike + shared if alike > 0.4 and shared > 0.9 else 0.0
-        return alike + shared if alike > 0.4 or shared > 0.9 or (alike > 0.15 and shared > 0.6) else 0.0
+            return alike + shared if alike > 0.4 and is_shared else 0.0
+        return alike + shared if alike > 0.4 or is_shared or (alike > 0.15 and shared > 0.6) else 0.0
 
     def holds_beyond(self, name: str, codes: Array, finer: Array) -> bool:
         if hints.is_id_name(name) or name == PATH:
@@ -113,5 +117,5 @@ def lasts(survey: Survey, name: str) -> bool:
     if labels is not None and labels.classes is not None:
         borders = np.concatenate([borders, changes(labels.y)])
     steps, most_runs = np.diff(values), count * len((labels and labels.classes) or [0])
-    creeps = bool((np.abs(steps) == 1).all()) and (values[0] > 1 or (steps < 0).any()) and values[0] < 100
+    creeps = bool((np.abs(steps) == 1).all()) and (1 < values[0] < 100 or (steps < 0).any())
     return bool(np.isin(starts, borders).mean() > 0.9 or (len(starts) <= most_runs and not creeps))

@@ -17,6 +17,7 @@ from sprat.data.tables.reading.spool import Spool, recode, sweep
 
 FEWEST_UNITS = 8
 """Fewer values are an ordinary category, such as a species, however alike their rows are."""
+_ID = re.compile(r"\d|^\S+$")  # and no phrase
 _BORDER = r"(?:[\W_]+|(?<=\d)(?=[^\W\d]))"
 _ID_PARTS = [
     re.compile(form)
@@ -26,16 +27,20 @@ _ALSO_ORDINARY = {"subject", "run", "take", "experiment", "session", "trial"}
 
 
 def named(words: frozenset[str], survey: Survey, names: list[str]) -> list[str]:
-    """A name is enough for values that look like ids. A 'subject' may also be art or maths."""
+    """A name is enough for values that look like ids. A 'subject' may also be art, and a 'user' a guest."""
 
     def is_unit(name: str) -> bool:
         values, codes = survey.data.texts[name].values, evidence.numbered(survey.values(name))
         if survey.window is None and len(values) > 0.95 * survey.count:
             return False
         are_numbered = all(re.search(r"\d", value) for value in values[:100] if value)
-        if survey.window is not None or are_numbered or hints.core(name) not in _ALSO_ORDINARY:
+        if survey.window is not None or are_numbered or len(values) < 2:
             return True
-        return Judge(survey).strength(name, codes, fewest=4) > 0
+        if hints.core(name) in _ALSO_ORDINARY:
+            return Judge(survey).strength(name, codes, fewest=4) > 0
+        return len(values) >= FEWEST_UNITS or (
+            len(values) > 2 and Judge(survey).likenesses(codes)[0].mean > 0.1
+        )
 
     taken = [name for name in names if survey.is_text(name) and hints.core(name) in words and is_unit(name)]
     survey.units |= {name: survey.data.texts[name] for name in taken}
@@ -57,7 +62,7 @@ def found(survey: Survey, names: list[str]) -> list[str]:
         survey.units |= dict(sorted(lasting.items(), key=lambda item: len(item[1].values)))
         return list(lasting)
     judge, candidates = Judge(survey), []
-    names = [name for name in names if "".join(cells.words(name)) not in hints.CALENDAR]
+    names = [name for name in names if hints.calendar_place(name) is None]
     for name in [name for name in names if survey.is_text(name) or survey.is_whole(name)]:
         for form, codes in _forms(survey, name):
             if strength := judge.strength(name, codes, 3 if name == PATH else FEWEST_UNITS, form is None):
@@ -85,7 +90,7 @@ def _forms(survey: Survey, name: str) -> list[tuple[re.Pattern[str] | None, Arra
     if survey.is_text(name) and name != PATH and 2 * len(present) > len(codes):
         texts = [survey.data.texts[name].values[int(code)] for code in present]
         for form in _ID_PARTS:
-            if all(re.search(r"\d", text) and form.match(text[:200]) for text in texts[:20] if text):
+            if all(_ID.search(text) and form.match(text[:200]) for text in texts[:20] if text):
                 forms.append(
                     (form, evidence.numbered(np.array([_part(form, text) for text in texts]))[codes])
                 )

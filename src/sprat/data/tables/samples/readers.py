@@ -11,7 +11,7 @@ from sprat.data.tables.meaning.columns import Columns, find_triads
 from sprat.data.tables.meaning.doubts import doubts, rounded, sentinel
 from sprat.data.tables.meaning.naming import read_paths
 from sprat.data.tables.meaning.paths import PATH, by_row, find_sources
-from sprat.data.tables.meaning.row_windows import FEWEST_READINGS, channels_in, may_be_windows
+from sprat.data.tables.meaning.row_windows import FEWEST_READINGS, channels_in, may_be_windows, runs_down
 from sprat.data.tables.reading.options import Overrides, ReadOptions
 from sprat.data.tables.reading.scan import Scanner
 from sprat.data.tables.samples.base import Samples
@@ -146,7 +146,9 @@ class _Opened:
         if cutting.window is None and self.wishes.columns is None and may_be_windows(self.found):
             files = self.files_a_class() if self.wishes.label is None else None
             understood = self.understood(None, True) if (files or 1) <= 3 else None
-            if understood and (files or self.channels(understood)):
+            if understood and (
+                self.channels(understood) or (files and not runs_down(understood.data.numbers))
+            ):
                 return self.row_windows(understood, None)
         return self.noted(new_recordings(self.understood(cutting.window or 1, True), self.scanner, cutting))
 
