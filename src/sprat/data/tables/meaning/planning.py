@@ -77,7 +77,7 @@ def check_some(columns: list[str], roles: dict[str, Role], found: Columns) -> No
 
 
 def _first(found: Columns, name: str) -> Array:
-    return np.nan_to_num(np.asarray(found.numbers(name)))
+    return np.asarray(np.nan_to_num(np.asarray(found.numbers(name))))
 
 
 def _is_named_id(found: Columns, name: str) -> bool:

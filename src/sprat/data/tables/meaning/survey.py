@@ -53,7 +53,9 @@ class Survey:
         if self.labels is not None:
             rows = rows[~self.labels.absent(rows)]
         if self.window is None and self.inputs:
-            numbers = self.data.numbers[np.ix_(rows, [self.places[name] for name in self.inputs[:256]])]
+            numbers = self.data.numbers[
+                np.ix_(rows, np.array([self.places[name] for name in self.inputs[:256]]))
+            ]
             texts = [
                 text.codes[rows] for text in self.data.texts.values() if 2 * len(text.values) <= self.count
             ]

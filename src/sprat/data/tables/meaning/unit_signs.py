@@ -45,7 +45,8 @@ class Judge:
             return alike + shared + 0.5
         values, leap = survey.values(name), self._leap(name) if is_whole_value else None
         is_dense = np.nanmax(values) - np.nanmin(values) < 3 * len(sizes)
-        if is_number and not (is_dense or evidence.unevenness(sizes) < 3 or shared > 0.6):
+        is_even = evidence.unevenness(sizes) < 3 or (is_dense and sizes.std() < 0.6 * sizes.mean())
+        if is_number and not (is_even or shared > 0.6):
             return 0.0
         is_numbering = not is_number or (is_dense and (np.nanmin(values) <= 1 or len(sizes) >= 20))
         if leap is not None and leap > 3 and len(sizes) >= fewest and is_numbering:
