@@ -32,17 +32,16 @@ def originals(arrays: list[Array], rows: Array, labels: Array | None) -> Array |
     """For each of the rows, the position of the first that equals it. None if copies do not matter."""
     if not _do_matter(arrays, rows, labels):
         return None
-    found, pieces = np.empty(len(rows), np.int64), []
-    for part in sweep(rows):  # so that memory grows with the different rows, and not with their copies
-        found[part] = digests(arrays, rows[part]).view(np.int64)
-        own, firsts, counts = np.unique(found[part], return_index=True, return_counts=True)
-        pieces.append((own, firsts + part.start, counts))
-    own, firsts, counts = map(np.concatenate, zip(*pieces, strict=True))
-    keys, places, kinds = np.unique(own, return_index=True, return_inverse=True)
-    is_common = _are_common(np.bincount(kinds, counts), len(rows))
+    # Copies share their key, so one share of the keys is sorted at a time, and then gives way to positions.
+    shares = min(len(rows) // _KEYS_TO_SORT + 1, 255)
+    found, share_of = np.empty(len(rows), np.int64), np.empty(len(rows), np.uint8)
     for part in sweep(rows):
-        kind = np.searchsorted(keys, found[part])
-        found[part] = np.where(is_common[kind], np.arange(part.start, part.stop), firsts[places[kind]])
+        found[part] = digests(arrays, rows[part]).view(np.int64)
+        share_of[part] = (found[part] >> 40) % shares
+    for share in range(shares):
+        if len(places := np.flatnonzero(share_of == share)):
+            _, firsts, kinds, sizes = np.unique(found[places], True, True, True)
+            found[places] = np.where(_are_common(sizes, len(rows))[kinds], places, places[firsts][kinds])
     return found
 
 
