@@ -8,7 +8,6 @@ from itertools import pairwise
 import numpy as np
 
 from sprat import nn
-from sprat.nn.shapes import all_shapes
 
 
 @dataclass(frozen=True)
@@ -29,9 +28,8 @@ class Workload:
 
     def multiply_adds(self):
         """To train on one sample directly: three products a layer, but no input gradient for the first."""
-        counts = [
-            n for layer, shape in all_shapes([self.model()], self.shape) if (n := layer.multiply_adds(shape))
-        ]
+        nodes = self.model().graph((self.shape,)).nodes
+        counts = [count for node in nodes if (count := node.op.multiply_adds(node))]
         return 3 * sum(counts) - counts[0]
 
 

@@ -7,17 +7,22 @@ import re
 from pathlib import Path
 
 import sprat
-from sprat import data, nn
+from sprat import data, nn, ops
 from sprat.cli.app import COMMANDS, load_command
 from sprat.data.tables import read_like
 from sprat.export.c.files import CExport
+from sprat.graph.tracing.operators import Operators
 from sprat.nn.parameter import Weight
 from sprat.tasks.search import Search
 
 PAGE = Path(__file__).parents[1] / "docs/api.md"
 TOPICS = {  # a name goes under the longest of these that its module starts with
     "sprat.nn": ("Layers", "models-and-training.md#layers"),
-    ("sprat.nn.sequential", "sprat.nn.presets", "sprat.nn.model_file"): ("Models", "models-and-training.md"),
+    ("sprat.nn.module", "sprat.nn.sequential", "sprat.nn.presets", "sprat.nn.model_file"): (
+        "Models",
+        "models-and-training.md",
+    ),
+    "sprat.ops": ("Functions for formulas", "formulas.md"),
     "sprat.train": ("Training", "models-and-training.md#training"),
     "sprat.data": ("Data sets and the loader", "loading-data.md"),
     "sprat.data.transforms": ("Transforms", "loading-data.md#transforms"),
@@ -28,13 +33,34 @@ TOPICS = {  # a name goes under the longest of these that its module starts with
 }
 RESULTS = sprat.History, sprat.Evaluation, data.Profile, CExport, Search  # which users receive and never make
 INTERNAL = {  # members without an underscore that only Sprat's own parts call
-    *("adopt", "branches", "children", "ends_in", "is_users", "logit_layers", "settings", "function"),
+    *(
+        "adopt",
+        "children",
+        "members",
+        "named_members",
+        "named_parameters",
+        "is_users",
+        "is_formula",
+        "kinds",
+        "learning",
+        "graph",
+        "graph_of",
+        "shapes",
+        "task_of",
+        "crops",
+        "array",
+        "take_over",
+        "reseed",
+        "is_untouched",
+        "settings",
+        "function",
+    ),
     *("batch_sampler", "batches", "begin_epoch", "native", "variant", "epoch_order", "storage", "apply"),
     *("lowered", "facts", "parts", "margins", "window", "features", "axes"),
 }
 SET_LATER = {  # attributes that a class does not show
     nn.Layer: ["trainable"],
-    nn.Sequential: ["task", "input_shape", "classes", "metadata"],
+    nn.Module: ["task", "input_shape", "classes", "metadata"],
     data.Dataset: ["classes", "groups"],
     sprat.sklearn.Classifier: ["model_", "classes_"],
     sprat.sklearn.Regressor: ["model_"],
@@ -46,7 +72,8 @@ FOR_NEW_LAYERS = "lower", "multiply_adds", "output_shape"  # listed once, with L
 def public_names():
     """Each object, with the name under which it is imported."""
     names = {result: result.__name__ for result in RESULTS} | {read_like: "sprat.data.tables.read_like"}
-    for module, prefix in (sprat, "sprat"), (nn, "nn"), (data, "data"), (sprat.sklearn, "sprat.sklearn"):
+    prefixes = {sprat: "sprat", nn: "nn", data: "data", ops: "sprat.ops", sprat.sklearn: "sprat.sklearn"}
+    for module, prefix in prefixes.items():
         names |= {getattr(module, name): f"{prefix}.{name}" for name in module.__all__}
     return {thing: name for thing, name in names.items() if not inspect.ismodule(thing)}
 
@@ -86,7 +113,9 @@ def entry(head, thing, indent=""):
 
 def members(kind, listed):
     """Those that the class defines or takes from a base that has no entry of its own."""
-    owners = [owner for owner in kind.__mro__ if owner.__module__.startswith("sprat")]
+    owners = [
+        owner for owner in kind.__mro__ if owner.__module__.startswith("sprat") and owner is not Operators
+    ]
     known = {name for base in owners[1:] if base in listed for name in dir(base)}
     hidden = {*INTERNAL, *FOR_NEW_LAYERS * (kind is not nn.Layer)}
     plain = [field.name for field in dataclasses.fields(kind)] if kind in RESULTS else []
@@ -158,7 +187,7 @@ def page():
     opening = (
         "<!-- `make docs` writes this page from the code. Edit the docstrings, not the page. -->\n"
         "# API reference\n\n"
-        "The names assume `import sprat` and `from sprat import data, nn`. "
+        "The names assume `import sprat` and `from sprat import data, nn, ops`. "
         "`help(name)` has the whole docstring."
     )
     return "\n".join([opening, *python_sections(), *command_sections(), *header_section()]) + "\n"

@@ -43,6 +43,16 @@ class Twin:
                 return F.linear(x, w.T, b)
             case nn.Conv1D() | nn.Conv2D():
                 return convolve(layer, x, w, b)
+            case nn.ConvTranspose1D() | nn.ConvTranspose2D():
+                return convolve_transposed(layer, x, w, b)
+            case nn.GRU() | nn.LSTM():
+                return self.recur(layer, x)
+            case nn.Embedding():
+                return F.embedding(x.long(), w)
+            case nn.Upsample():
+                return F.interpolate(x.movedim(-1, 1), scale_factor=layer.factor).movedim(1, -1)
+            case nn.GlobalMaxPool():
+                return x.flatten(1, -2).max(1).values
             case nn.MaxPool1D() | nn.MaxPool2D() | nn.AvgPool1D() | nn.AvgPool2D():
                 name = type(layer).__name__.lower().replace("pool", "_pool")
                 return getattr(F, name)(x.movedim(-1, 1), layer.size, layer.stride).movedim(1, -1)
@@ -84,15 +94,36 @@ class Twin:
                 return F.gelu(x, approximate="tanh")
             case nn.Softmax():
                 return x.softmax(-1)
-        return {nn.ReLU: F.relu, nn.Sigmoid: F.sigmoid, nn.Tanh: F.tanh, nn.SiLU: F.silu}[type(layer)](x)
+        return getattr(F, type(layer).__name__.lower())(x)
 
-    def attend(self, layer, x):
+    def recur(self, layer, x):
+        kind = getattr(torch.nn, type(layer).__name__)
+        module = kind(layer.in_features, layer.hidden, batch_first=True, bidirectional=layer.bidirectional)
+        names = {
+            "weight_ih": "weight",
+            "weight_hh": "recurrent_weight",
+            "bias_ih": "bias",
+            "bias_hh": "recurrent_bias",
+        }
+        weights = {
+            f"{theirs}_l0{suffix}": self.copy(getattr(layer, prefix + ours)).t()
+            for prefix, suffix in [("", ""), ("reverse_", "_reverse")][: 1 + layer.bidirectional]
+            for theirs, ours in names.items()
+        }
+        steps, last = torch.func.functional_call(module.double(), weights, x)
+        return steps if layer.sequence else torch.cat(list(last[0] if isinstance(last, tuple) else last), -1)
+
+    def attend(self, layer, x, mask=None):
         qkv, qkv_bias, out, out_bias = map(
             self.copy, (layer.qkv_weight, layer.qkv_bias, layer.out_weight, layer.out_bias)
         )
         sizes = layer.embed_dim, layer.num_heads
+        masks = {
+            "key_padding_mask": None if mask is None else ~torch.as_tensor(mask),
+            "attn_mask": ~torch.ones(len(x), len(x), dtype=bool).tril() if layer.causal else None,
+        }
         return F.multi_head_attention_forward(
-            x, x, x, *sizes, qkv.T, qkv_bias, None, None, False, 0, out.T, out_bias
+            x, x, x, *sizes, qkv.T, qkv_bias, None, None, False, 0, out.T, out_bias, **masks
         )[0]
 
 
@@ -105,9 +136,21 @@ def convolve(layer, x, w, b):
         reach = (np.array(w.shape[:axes]) - 1) * layer.dilation + 1
         zeros = np.maximum((-(-sizes // strides) - 1) * strides + reach - sizes, 0)
         x = F.pad(x, [int(n) for z in zeros[::-1] for n in (z // 2, z - z // 2)])
+    if layer.padding == "causal":
+        x = F.pad(x, [(len(w) - 1) * layer.dilation, 0])
     function = F.conv1d if axes == 1 else F.conv2d
     weight = w.permute(-1, -2, *range(axes)).clone(memory_format=torch.contiguous_format)
     return function(x, weight, b, layer.stride, padding, layer.dilation, layer.groups).movedim(1, -1)
+
+
+def convolve_transposed(layer, x, w, b):
+    axes, padding = w.ndim - 2, 0 if isinstance(layer.padding, str) else layer.padding
+    function, weight = getattr(F, f"conv_transpose{axes}d"), w.permute(-2, -1, *range(axes)).contiguous()
+    y = function(x.movedim(-1, 1), weight, b, layer.stride, padding, layer.output_padding).movedim(1, -1)
+    for axis in range(1, axes + 1) if layer.padding == "same" else ():
+        wanted = x.shape[axis] * np.broadcast_to(layer.stride, axes)[axis - 1]
+        y = y.narrow(axis, (y.shape[axis] - wanted) // 2, wanted)
+    return y
 
 
 def assert_close(found, wanted, tolerance=2e-5):

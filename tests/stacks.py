@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from sprat import nn
 from sprat.compiler.target import runnable_targets
-from sprat.nn import graph
-from sprat.nn.layout import Layout
+from sprat.graph.lowering import estimate
+from sprat.graph.lowering.layout import Layout
 
 AWKWARD = 1, 7, 17
 ACTIVATIONS = nn.ReLU, nn.ReLU, nn.LeakyReLU, nn.Sigmoid, nn.Tanh, nn.GELU, nn.SiLU
@@ -14,12 +14,12 @@ ACTIVATIONS = nn.ReLU, nn.ReLU, nn.LeakyReLU, nn.Sigmoid, nn.Tanh, nn.GELU, nn.S
 def force(monkeypatch, target, sample_lanes, shards, helpers=0):
     """Compile for this target and layout, whatever the estimates say."""
 
-    def layout(layers, shape, batch, passes, threads, target):
+    def layout(graph, batch, passes, threads, target):
         width = target.lanes if sample_lanes else 1
         return Layout(shards, -(-batch // (width * shards)), width, helpers)
 
-    monkeypatch.setattr(graph, "host_target", lambda: target)
-    monkeypatch.setattr(graph, "choose_layout", layout)
+    monkeypatch.setattr(estimate, "host_target", lambda: target)
+    monkeypatch.setattr(estimate, "choose_layout", layout)
 
 
 def targets():

@@ -1,6 +1,7 @@
 """Rules for the project as a whole."""
 
 import ast
+import graphlib
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -11,7 +12,8 @@ FLOORS = [
     {"arrays", "extras"},
     {"kernels"},
     {"randomness", "samples", "tensor_file"},
-    {"by_name"},
+    {"by_name", "graph"},
+    {"ops"},
     {"nn", "data"},
     {"train"},
     {"export"},
@@ -39,3 +41,19 @@ def test_imports_run_downward():
         if other != part and FLOOR_OF.get(other, FLOOR_OF["__init__"]) >= FLOOR_OF[part]
     ]
     assert not upward
+
+
+def module_name(path):
+    return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports inside functions and those only for annotations count too."""
+    paths = {module_name(path): path for path in PACKAGE.rglob("*.py")}
+    needs = {name: set() for name in paths}
+    for name, path in paths.items():
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom):
+                inner = [f"{node.module}.{alias.name}" for alias in node.names]
+                needs[name] |= {module if module in paths else node.module for module in inner}
+    graphlib.TopologicalSorter(needs).prepare()

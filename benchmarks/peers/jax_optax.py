@@ -97,7 +97,7 @@ def runner(workload, call, x, y, scan):
     model, optimizer, rng = workload.model(), optax.adam(1e-3), np.random.default_rng(0)
     weights = [jnp.array(weight) for weight, _ in model.collect_params()]
     state, x, y = (weights, optimizer.init(weights)), jnp.asarray(x), jnp.asarray(y)
-    logits, dy = model.logit_layers(), jnp.ones((len(x), workload.classes))
+    logits, dy = list(model), jnp.ones((len(x), workload.classes))
 
     def step(state, rows, x, y):
         def loss(weights):

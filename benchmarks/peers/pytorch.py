@@ -1,5 +1,6 @@
 """PyTorch: fused Adam, batches by tensor indexing, on one thread or all, in either memory format."""
 
+import itertools
 from functools import partial
 
 import torch
@@ -9,7 +10,6 @@ from torch import nn as tnn
 from benchmarks.peers import repeated
 from sprat import nn
 from sprat.compiler.cpus import usable_cpus
-from sprat.nn.shapes import chain_shapes
 
 
 class Apply(tnn.Module):
@@ -19,6 +19,10 @@ class Apply(tnn.Module):
 
     def forward(self, x):
         return self.function(x, *self.parts)
+
+
+def chain_shapes(layers, shape):
+    return list(itertools.accumulate(layers, lambda shape, layer: layer.output_shape(shape), initial=shape))
 
 
 def module(layers, shape, images):

@@ -8,7 +8,7 @@ TYPE_CHECKING = False  # loading typing takes milliseconds, in which the command
 if TYPE_CHECKING:
     from typing import Any
 
-    from sprat import data, nn
+    from sprat import data, nn, ops
     from sprat import sklearn as sklearn
     from sprat.export.c.files import export_c
     from sprat.export.c.state import load_c_weights
@@ -41,7 +41,7 @@ else:
 
     def __getattr__(name: str) -> object:
         """Each part loads on first use, so that a program pays only for those it needs."""
-        if name in ("data", "nn", "sklearn"):
+        if name in ("data", "nn", "ops", "sklearn"):
             return importlib.import_module(f"{__name__}.{name}")
         if name not in _ON_FIRST_USE:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -67,13 +67,14 @@ __all__ = [
     "load",
     "load_c_weights",
     "nn",
+    "ops",
     "predict",
     "search",
     "to_torch",
 ]
 
 
-def predict(model: nn.Sequential, source: Any, **options: Any) -> Any:
+def predict(model: nn.Module, source: Any, **options: Any) -> Any:
     """Class names or values for a file, folder or data frame, read and encoded as the training data was.
 
     There is one for each row of a table, each window of a log and each image, in order.

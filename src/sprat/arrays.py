@@ -117,6 +117,11 @@ class Storage(NamedTuple):
     def targets(self) -> tuple[Field, ...]:
         return self.fields[self.n_inputs :]
 
+    @property
+    def shapes(self) -> tuple[tuple[int, ...], ...]:
+        """Of a sample's inputs."""
+        return tuple([field.array.shape[1:] for field in self.inputs])
+
     def arranged(self, values: Sequence[Any]) -> tuple[Any, ...]:
         """One value for each field, in the form of a sample."""
         if not self.is_nested:

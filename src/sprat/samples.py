@@ -60,20 +60,51 @@ def is_pair(data: object) -> bool:
     """Whether this is `(X, y)`, as opposed to a sequence of two samples that are pairs themselves."""
     if not isinstance(data, tuple | list) or len(data) != 2:
         return False
-    return hasattr(data[0], "shape") or (isinstance(data, tuple) and not isinstance(data[0], tuple))
+    if not isinstance(data[0], tuple):
+        return hasattr(data[0], "shape") or isinstance(data, tuple)
+    parts = [*data[0], *(data[1] if isinstance(data[1], tuple) else ())]
+    return not isinstance(data[1], tuple) or all(getattr(part, "shape", ()) for part in parts)
 
 
 def is_array(data: object) -> bool:
     return hasattr(data, "__array__") or isinstance(data, list | tuple) or not hasattr(data, "__len__")
 
 
-def paired(x: object, y: object) -> Storage:
-    inputs, targets = as_numbers(x), as_numbers(y, "The labels")
-    if inputs.ndim == 0 or targets.ndim == 0 or len(inputs) != len(targets):
-        raise ValueError(
-            f"Inputs and labels need equal lengths, but have the shapes {inputs.shape} and {targets.shape}."
+def several(side: Any) -> tuple[Any, ...]:
+    """The arrays of a batch's inputs, or of its targets: those in a tuple, or else the one."""
+    is_several = isinstance(side, tuple) and side and not any(map(_is_number, side))
+    return side if is_several else (side,)
+
+
+def _is_number(value: Any) -> bool:
+    return not isinstance(value, list | tuple) and not len(getattr(value, "shape", ()))
+
+
+def fields_of(inputs: Sequence[Any], targets: Sequence[Any] = ()) -> tuple[Field, ...]:
+    arrays = [*map(as_numbers, inputs), *[as_numbers(target, "The labels") for target in targets]]
+    if len({array.shape[:1] for array in arrays}) > 1 or not arrays[0].ndim:
+        what, shapes = (
+            "Inputs and labels" if targets else "Inputs",
+            " and ".join(str(a.shape) for a in arrays),
         )
-    return Storage((Field(inputs), Field(targets)))
+        raise ValueError(f"{what} need an axis of samples, and equal lengths, but have the shapes {shapes}.")
+    return tuple(map(Field, arrays))
+
+
+def paired(x: object, y: object) -> Storage:
+    inputs, targets = several(x), several(y)
+    return Storage(fields_of(inputs, targets), None, len(inputs), len(inputs) + len(targets) > 2)
+
+
+def joined(parts: Sequence[Any]) -> Any:
+    """Arrays, or tuples of arrays, one after the other."""
+    if len(parts) == 1:
+        return parts[0]
+    return (
+        tuple(map(np.concatenate, zip(*parts, strict=True)))
+        if isinstance(parts[0], tuple)
+        else np.concatenate(parts)
+    )
 
 
 def native(storage: Storage) -> Iterator[Storage]:
@@ -81,10 +112,10 @@ def native(storage: Storage) -> Iterator[Storage]:
     if all(field.is_native for field in storage.fields):
         yield storage
         return
-    size = max(1, _CHUNK_BYTES // max(1, 4 * storage.fields[0].array[:1].size))
+    size = max(1, _CHUNK_BYTES // max(1, sum(4 * field.array[:1].size for field in storage.inputs)))
     for start in range(0, max(1, storage.n_samples), size):
         rows = storage.locate(slice(start, start + size))
-        yield Storage(tuple(Field(readable(field.take(rows))) for field in storage.fields))
+        yield storage._replace(fields=tuple(Field(readable(f.take(rows))) for f in storage.fields), rows=None)
 
 
 def readable(array: Array) -> Array:
@@ -123,11 +154,13 @@ def is_numbered(classes: Any) -> bool:
 
 
 def renumbered(storage: Storage, lookup: Array | None) -> Storage:
-    inputs, (labels, _) = storage.fields
+    labels = storage.fields[-1].array
     if lookup is None or labels.dtype.kind not in "iu":
         return storage
     inside = (labels >= 0) & (labels < len(lookup))  # the others are left for the check of labels
-    return Storage((inputs, Field(np.where(inside, lookup[labels * inside], labels))), storage.rows)
+    return storage._replace(
+        fields=(*storage.fields[:-1], Field(np.where(inside, lookup[labels * inside], labels)))
+    )
 
 
 def pieces(data: Any, classes: list[Any] | None = None) -> Iterator[Storage]:
@@ -139,21 +172,28 @@ def pieces(data: Any, classes: list[Any] | None = None) -> Iterator[Storage]:
 def input_pieces(data: Any) -> Iterator[Storage]:
     """As `pieces`, for data whose labels are not needed and may be missing."""
     if storage := storage_of(data):
-        yield from native(Storage(storage.fields[:1], storage.rows))
+        yield from native(storage._replace(fields=storage.inputs))
         return
     indexed = hasattr(data, "__getitem__")
     items = (data[index] for index in range(len(data))) if indexed else iter(data)
-    inputs = (np.array(as_numbers(item[0] if isinstance(item, tuple) else item)) for item in items)
+    inputs = (_copied(item[0] if isinstance(item, tuple) else item, "The input") for item in items)
     for first in inputs:
-        more = itertools.islice(inputs, _CHUNK_BYTES // (first.nbytes + 200))
-        yield from native(Storage((Field(as_numbers([first, *more]) if indexed else first),)))
+        more = itertools.islice(inputs, _CHUNK_BYTES // (sum(part.nbytes for part in first) + 200))
+        arrays = list(zip(first, *more, strict=True)) if indexed else first
+        yield from native(Storage(fields_of(arrays), None, len(arrays)))
+
+
+def _copied(side: Any, name: str) -> list[Array]:
+    """The arrays of one sample's inputs or targets, which its data set may fill again."""
+    return [np.array(as_numbers(part, name)) for part in (side if isinstance(side, tuple) else [side])]
 
 
 def _pieces(data: Any) -> Iterator[Storage]:
     if is_pair(data):
         yield from native(paired(*data))
     elif storage := storage_of(data):
-        yield from native(Storage(labelled(storage.fields), storage.rows))
+        labelled(storage.arranged(storage.fields))
+        yield from native(storage)
     elif hasattr(data, "__array__") or isinstance(data, str | bytes) or not hasattr(data, "__len__"):
         raise TypeError(f"Expected (X, y), a data set or a DataLoader, not {type(data).__name__}.")
     elif hasattr(data, "__getitem__"):
@@ -174,22 +214,24 @@ def _stacked(dataset: Any) -> Iterator[Storage]:
     inputs, targets, size = [], [], 0
     for index in range(len(dataset)):
         x, y = labelled(dataset[index])
-        inputs.append(as_numbers(x, f"Sample {index}").copy())
-        targets.append(as_numbers(y, f"The label of sample {index}").copy())
-        size += inputs[-1].nbytes + 200
+        inputs.append(_copied(x, f"Sample {index}"))
+        targets.append(_copied(y, f"The label of sample {index}"))
+        size += sum(part.nbytes for part in inputs[-1]) + 200
         if size > _CHUNK_BYTES or index == len(dataset) - 1:
-            yield from native(paired(inputs, targets))
+            yield from native(paired(*[tuple(zip(*side, strict=True)) for side in (inputs, targets)]))
             inputs, targets, size = [], [], 0
 
 
 def refuse_bad_samples(storage: Storage, samples: Array, numbers: Array) -> None:
     """Raise for the first of these samples with a value that float32 cannot hold, naming its number."""
     for sample, number in zip(samples, numbers, strict=True):
-        for part, field in zip(("Sample", "The label of sample"), storage.fields, strict=False):
+        for place, field in enumerate(storage.fields):
+            part = "Sample" if place < storage.n_inputs else "The label of sample"
             values = np.atleast_1d(field.take(storage.locate(sample)))
             bad = ~(np.abs(values, dtype=np.float64) <= np.finfo(np.float32).max)
             if bad.any():
                 value = values[bad][0]
                 what = {"nan": "NaN", "inf": "an infinite value"}.get(str(abs(value)), f"the huge {value:g}")
-                place = f" at {np.argwhere(bad)[0].tolist()}" if field.array.ndim > 1 else ""
-                raise ValueError(f"{part} {number} has {what}{place}. Fill in or drop such values first.")
+                where = f" at {np.argwhere(bad)[0].tolist()}" if field.array.ndim > 1 else ""
+                where += f" in input {place}" if place < storage.n_inputs > 1 else ""
+                raise ValueError(f"{part} {number} has {what}{where}. Fill in or drop such values first.")

@@ -1,5 +1,6 @@
 """Models to export, with weights that hide no mistake."""
 
+import copy
 import runpy
 
 import numpy as np
@@ -51,6 +52,22 @@ def every_token_layer():
     )
 
 
+def every_sequence_layer():
+    return nn.Sequential(
+        nn.ConvTranspose2D(2, 3, 3, stride=2, padding="same"),
+        nn.ReLU6(),
+        nn.Reshape(-1, 6),
+        nn.Upsample(2),
+        nn.ConvTranspose1D(6, 4, 2, padding=1),
+        nn.HardSwish(),
+        nn.Conv1D(4, 4, 3, padding="causal"),
+        nn.GRU(4, 3, sequence=True, bidirectional=True),
+        nn.Attention(6, 2, causal=True),
+        nn.Residual(nn.LSTM(6, 6), shortcut=nn.GlobalMaxPool()),
+        input_shape=(2, 1, 2),
+    )
+
+
 def with_task(task, *layers, shape):
     model = nn.Sequential(*layers, input_shape=shape)
     model.task = task
@@ -72,6 +89,10 @@ BUILDERS = {
     "vit": lambda: nn.ViT((8, 8, 3), 5, patch_size=4, dim=16, depth=2, heads=2, mlp_dim=24, pool="class"),
     "image-layers": every_image_layer,
     "token-layers": every_token_layer,
+    "sequence-layers": every_sequence_layer,
+    "decoder": lambda: nn.Sequential(
+        *map(copy.deepcopy, every_sequence_layer()[:7]), nn.GlobalMaxPool(), input_shape=(2, 1, 2)
+    ),
     "one-channel": lambda: nn.CNN2D((11, 10), 3, filters=7, fc_units=0),
     "binary": lambda: with_task(
         "binary", nn.Dense(7, 9), nn.Tanh(), nn.Dense(9, 1), nn.Sigmoid(), shape=(7,)
@@ -83,7 +104,7 @@ BUILDERS = {
         nn.Conv1D(2, 3, 3, padding="same"), nn.MaxPool1D(2, 1), input_shape=(5, 2)
     ),
 }
-FLOAT_ONLY = "vit", "token-layers"
+FLOAT_ONLY = "vit", "token-layers", "sequence-layers"
 
 
 def frozen(*layers):

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from export.models import BUILDERS, ENDINGS, FLOAT_ONLY, answers, build
 from export.tools import SANITIZERS, STRICT, board, classify_here, need, run_here
+from layer_table import BUILT_IN
 from reference import randomise
 from stacks import random_stack
 
 import sprat
 from sprat import nn
-from sprat.nn.model_file import built_in_layers
 
 UNDER_BOTH_COMPILERS = "mlp", "har", "batch-norm", "ds-cnn", "resnet-8", "vit"
 
@@ -22,8 +22,12 @@ def compilers(name):
 
 
 def test_the_models_hold_every_layer():
-    found = {type(layer) for name in ("image-layers", "token-layers") for _, layer in build(name)[0].walk()}
-    assert found == set(built_in_layers().values())
+    found = {
+        type(layer)
+        for name in ("image-layers", "token-layers", "sequence-layers")
+        for _, layer in build(name)[0].walk()
+    }
+    assert found == BUILT_IN
 
 
 @pytest.mark.parametrize("name", BUILDERS | ENDINGS)

@@ -13,7 +13,7 @@ from export.tools import classify_here, train_in_c
 
 import sprat
 from sprat import nn
-from sprat.compiler import each
+from sprat.compiler import each, where
 from sprat.kernels import maths
 from sprat.kernels.activation import Rectifier
 
@@ -81,15 +81,20 @@ def test_inside_the_package_it_also_saves_and_loads(tmp_path):
         sprat.load(tmp_path / "ring.safetensors")
 
 
+class Halving(Rectifier):
+    def apply(self, x):
+        return where(x > 0.0, x, x * 0.5)
+
+
 class Leaky(nn.ReLU):
-    _function = Rectifier(0.5)
+    _function = Halving()
 
 
 def test_a_subclass_with_other_arithmetic_is_not_taken_for_its_parent(tmp_path):
     model = nn.Sequential(nn.Dense(2, 4), Leaky(), nn.Dense(4, 2), input_shape=2)
     in_int8 = sprat.export_c(model, None, name="net", int8=X, max_drop=1).outputs(X)
     np.testing.assert_allclose(in_int8, model.predict_proba(X), atol=0.02)
-    with pytest.raises(TypeError, match="Leaky has no form in ONNX"):
+    with pytest.raises(TypeError, match=r"Layer 1 \(Leaky\) has no form in ONNX"):
         sprat.export_onnx(model, tmp_path / "net.onnx")
 
 

@@ -7,8 +7,6 @@ import pytest
 from export.models import BUILDERS, ENDINGS, answers, build, offset_batch_norm
 
 import sprat
-from sprat.export.onnx.writing import LAYERS
-from sprat.nn.model_file import built_in_layers
 
 
 def session(model, path):
@@ -17,10 +15,6 @@ def session(model, path):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     return onnxruntime.InferenceSession(path, options)
-
-
-def test_the_table_has_every_layer():
-    assert set(LAYERS) >= set(built_in_layers().values())
 
 
 @pytest.mark.parametrize("name", BUILDERS)

@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 import torch
 from export.models import BUILDERS, build
+from layer_table import BUILT_IN
 from torch import nn as t
 from torch.nn import functional as f
 
 import sprat
 from sprat.export.torch.table import TWINS
-from sprat.nn.model_file import built_in_layers
 
 
 def test_the_table_has_every_layer():
-    assert set(TWINS) == set(built_in_layers().values())
+    assert set(TWINS) == BUILT_IN
 
 
 @pytest.mark.parametrize("name", BUILDERS)

@@ -5,21 +5,20 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from layer_table import LAYERS
+from layer_table import BUILT_IN, LAYERS
 from reference import Twin, assert_close, assert_passes_agree, randomise
 from stacks import force
 
 import sprat
 from sprat import nn
 from sprat.compiler.target import host_target
-from sprat.nn.model_file import built_in_layers
 
 LAYOUTS = {"sample lanes": (17, True, 2, 0), "channel lanes": (7, False, 2, 0), "helped": (3, False, 1, 2)}
 
 
 def test_the_table_has_every_layer():
     tested = {type(layer) for build, _ in LAYERS.values() for _, layer in nn.Sequential(*build()).walk()}
-    assert tested == set(built_in_layers().values())
+    assert tested == BUILT_IN
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

@@ -55,7 +55,7 @@ def test_any_damage_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "version", "message"),
     [
-        ("", "", 2, "Upgrade Sprat"),
+        ("", "", 3, "Upgrade Sprat"),
         ('"Tanh"', '"os.system"', 1, "os.system"),
         ('"out_features": 3', '"out_features": 100000', 1, "need the shape"),
     ],

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 import torch
-from reference import Twin, assert_close, assert_passes_agree, assert_training_agrees
+from export.new_layer import Bend
+from reference import Twin, assert_close, assert_passes_agree, assert_training_agrees, randomise
 from stacks import force
 
 import sprat
@@ -127,3 +128,63 @@ def test_their_mistakes_are_named(tmp_path):
     with pytest.raises(TypeError, match="your own code"):
         model().save(tmp_path / "model")
     assert not list(tmp_path.iterdir())
+
+
+class Twice(nn.Layer):
+    def __init__(self, runs_again):
+        self.inner, self.runs_again = nn.Dense(3, 3), runs_again
+
+    def forward(self, x, training=False):
+        self.x, self.middle = x, self.inner(x)
+        return self.inner(self.middle)
+
+    def backward(self, grad_out):
+        grad_out = self.inner.backward(grad_out)
+        if self.runs_again:
+            self.inner(self.x)
+        return self.inner.backward(grad_out)
+
+
+class CompiledTwice(nn.Layer):
+    def __init__(self):
+        self.inner = nn.Dense(3, 3)
+
+    def lower(self, graph, x):
+        middle, first = self.inner.lower(graph, x)
+        y, second = self.inner.lower(graph, middle)
+        return y, lambda dy, wants_dx: first(second(dy, True), wants_dx)
+
+
+class BentTwice(Bend):
+    def lower(self, graph, x):
+        middle, first = super().lower(graph, x)
+        y, second = super().lower(graph, middle)
+        return y, lambda dy, wants_dx: first(second(dy, True), wants_dx)
+
+
+@pytest.mark.parametrize("build", [lambda: Twice(runs_again=True), CompiledTwice, lambda: BentTwice(3)])
+def test_the_gradients_of_a_weight_that_is_used_twice_add_up(build):
+    net, x = randomise(nn.Sequential(build()), np.random.default_rng(0)), np.linspace(-1, 1, 6).reshape(2, 3)
+    weights = [
+        torch.tensor(weight, dtype=torch.float64, requires_grad=True) for weight, _ in net.collect_params()
+    ]
+    y = torch.tensor(x)
+    for _ in range(2):
+        y = y @ weights[0] + weights[1] if len(weights) == 2 else y + weights[0] * y * y
+    (y * y).mean().backward()
+    sprat.Trainer(net, sprat.SGD(1.0), "mse").step(x, np.zeros((2, 3)))
+    for (found, _), weight in zip(net.collect_params(), weights, strict=True):
+        assert_close(found, weight - weight.grad)
+
+
+def test_a_backward_pass_that_has_lost_its_input_is_refused():
+    class Both(nn.Module):
+        def __init__(self):
+            self.gain = Gain(3)
+
+        def call(self, x):
+            return self.gain(self.gain(x))
+
+    for net in nn.Sequential(Twice(runs_again=False)), Both():
+        with pytest.raises(ValueError, match=r"calls the same (Dense|Gain) twice"):
+            sprat.Trainer(net, sprat.SGD(), "mse").step(np.ones((2, 3)), np.ones((2, 3)))

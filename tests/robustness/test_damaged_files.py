@@ -19,7 +19,6 @@ import sprat
 from sprat import data, nn
 from sprat.compiler import cache
 from sprat.data.images import cache as image_cache
-from sprat.nn.model_file import named_parameters
 from sprat.tasks.sources.arrays import read_numpy_parts
 from sprat.tensor_file import read_tensors, write_tensors
 
@@ -149,7 +148,7 @@ def test_patch_records(tmp_path):
 
 
 def weights_of(model):
-    return {name: parameter.value.tobytes() for name, parameter in named_parameters(model).items()}
+    return {name: parameter.value.tobytes() for name, parameter in model.named_parameters().items()}
 
 
 def test_model_bytes(tmp_path):

@@ -5,12 +5,12 @@ import gc
 import importlib
 import io
 import os
+import signal
 import sys
 from collections.abc import Callable
 
 import click
 
-from sprat.cli import INTERRUPTED
 from sprat.cli.options import as_command, as_flags
 from sprat.cli.printing import plain
 
@@ -39,7 +39,7 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
-            sys.exit(INTERRUPTED)
+            sys.exit(128 + signal.SIGINT)
 
 
 def load_command(name: str) -> click.Command:

@@ -1,54 +1,87 @@
-"""What every export asks of a model."""
+"""What every export asks of a model, and the graph that it starts from."""
 
+import copy
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from sprat import nn
 from sprat.arrays import Array
-from sprat.compiler import Shape
-from sprat.nn import Layer, Sequential
-from sprat.nn.model_file import named_parameters
-from sprat.nn.sequential import checked_shape
+from sprat.export.ports import Ports
+from sprat.graph.node import Graph, Node
+from sprat.graph.rewrites.modes import to_logits, without_draws
+from sprat.graph.running.runner import Shapes
 
 
-def exportable_shape(model: Sequential) -> Shape:
-    """The shape of a sample, once the model is known to be whole."""
-    if not isinstance(model, Sequential):
-        raise TypeError(f"The model must be an nn.Sequential, not {type(model).__name__}.")
+def exportable_shapes(model: nn.Module) -> Shapes:
+    """Those of a sample's inputs, once the model is known to be whole."""
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"The model must be an nn.Sequential or an nn.Module, not {type(model).__name__}.")
     for path, layer in model.walk():
         if layer.is_users:
             raise TypeError(
-                f"{place(path, layer)} runs in Python, so it cannot be exported. Use built-in layers."
+                f"{place(path, layer)} runs in Python, so it cannot be exported. Write it as an nn.Module."
             )
-    if model.input_shape is None:
+    if model.shapes is None:
         raise ValueError("The model has no input_shape yet. Train it, or set model.input_shape.")
-    shape = checked_shape(model.input_shape)
-    model.output_shape(shape)
-    for name, parameter in named_parameters(model).items():
-        if not np.isfinite(parameter.value).all():
+    for name, parameter in model.named_parameters().items():
+        if not np.isfinite(parameter.array).all():
             raise ValueError(f"The weight {name} is not finite. Train again, with a lower learning rate.")
-    return shape
+    return model.shapes
 
 
-def place(path: str, layer: Layer) -> str:
+def place(path: str, layer: nn.Layer) -> str:
     """How messages name a layer."""
     return f"{'Layer ' + path.rstrip('.') if path else 'The model'} ({type(layer).__name__})"
 
 
-def answers(model: Sequential, x: Array) -> Array:
-    """What an export's output must be."""
-    return model.predict(x) if model._task == "values" else model.predict_proba(x)
+@dataclass(frozen=True)
+class Subject:
+    """A model for export. `graph` is that of prediction, and ends in logits or values."""
 
+    model: nn.Module
+    graph: Graph
+    task: str
 
-def is_same_sample(found: Shape, wanted: Shape) -> bool:
-    """Axes of length 1 may be added or left out."""
-    return [n for n in found if n != 1] == [n for n in wanted if n != 1]
+    @staticmethod
+    def of(model: nn.Module) -> "Subject":
+        graph = model.graph(exportable_shapes(model))
+        task = model.task_of(graph)
+        return Subject(model, without_draws(to_logits(graph, task)), task)
 
+    @property
+    def inputs(self) -> Ports:
+        return Ports(tuple(node.shape for node in self.graph.inputs))
 
-def class_names(model: Sequential, output: Shape) -> list[Any]:
-    """A name for each class. Those without one keep their number."""
-    count = {"classes": output[-1], "binary": 2}.get(model._task, 0)
-    known = [
-        name.item() if isinstance(name, np.generic) else name for name in list(model.classes or [])[:count]
-    ]
-    return [*known, *range(len(known), count)]
+    @property
+    def outputs(self) -> Ports:
+        return Ports(tuple(node.shape for node in self.graph.outputs), self.graph.is_tuple)
+
+    def answers(self, samples: Array) -> Array:
+        """What an export's output must be. Several inputs or outputs lie side by side."""
+        x = self.inputs.split(samples)
+        return self.outputs.join(
+            self.model.predict(x) if self.task == "values" else self.model.predict_proba(x)
+        )
+
+    def copied(self) -> "Subject":
+        """The caller's model may go on training."""
+        return Subject(copy.deepcopy(self.model), self.graph, self.task)
+
+    @property
+    def class_names(self) -> list[Any]:
+        """A name for each class. Those without one keep their number."""
+        count = self.graph.outputs[0].shape[-1] if self.task == "classes" else 2 * (self.task == "binary")
+        known = list(self.model.classes or [])[:count]
+        return [
+            *[name.item() if isinstance(name, np.generic) else name for name in known],
+            *range(len(known), count),
+        ]
+
+    def place_of(self, node: Node) -> str:
+        """How messages name the layer that a node comes from."""
+        paths = {id(layer): path for path, layer in self.model.walk()}
+        layers = [use.layer for use in node.uses[0].chain] if node.uses else [self.model]
+        own = next(layer for layer in reversed(layers) if id(layer) in paths)
+        return place(paths[id(own)], own) + f" at {node.line}" * (own.is_formula and bool(node.line))

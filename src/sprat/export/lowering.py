@@ -1,94 +1,88 @@
-"""Lowering layers for a chip, by their own `lower` methods."""
+"""Lowering a graph for a chip."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 from types import MappingProxyType
+from typing import Any
 
 from sprat import nn
-from sprat.compiler import Shape, Tensor, slot
+from sprat.compiler import Target, Tensor, slot
 from sprat.compiler.memory import Buffer
 from sprat.compiler.target import CHIP
-from sprat.export.checks import place
-from sprat.export.layers import prediction_layers
+from sprat.export.checks import Subject
 from sprat.export.steps import Origin, Prediction, Recording, moved, with_constants_folded
-from sprat.kernels.activation import Logistic, Rectifier, activate
+from sprat.graph.lowering.builder import Builder
+from sprat.graph.lowering.layout import Layout
+from sprat.graph.node import Node, Use, ancestry
+from sprat.graph.rewrites.preparing import lowered
+from sprat.graph.variable import Variable
+from sprat.kernels.activation import Logistic, activate
 from sprat.kernels.copy import copy
 from sprat.kernels.softmax import argmax, softmax, threshold
-from sprat.nn.activations import Elementwise
-from sprat.nn.graph import Backward, Graph, Passable, SomeLayer
-from sprat.nn.parameter import Parameter
 
-NONE_LIVE: Mapping[Parameter, Tensor] = MappingProxyType({})
+NONE_LIVE: Mapping[Variable, Tensor] = MappingProxyType({})
 
 
-class ChipGraph(Graph):
+class ChipBuilder(Builder):
     """Notes which layer each call comes from.
 
-    `live` has the places of the parameters that may change on the chip. The others are constants.
+    `live` has the places of the variables that may change on the chip. The others are constants.
     """
 
     program: Recording
 
     def __init__(
         self,
-        model: nn.Sequential,
-        shape: Shape,
-        live: Mapping[Parameter, Tensor] = NONE_LIVE,
+        live: Mapping[Variable, Tensor] = NONE_LIVE,
         batch_size: int = 1,
         *,
         training: bool = False,
-        int8: bool = False,
+        target: Target = CHIP,
     ) -> None:
-        super().__init__([], shape, batch_size, training=training, taped=training, threads=1, target=CHIP)
-        self.program = Recording(CHIP)
-        self.call = self.program.call
-        self.live, self.int8 = live, int8
-        self.input = slot((batch_size, *shape, 1))
-        self.origins: dict[Parameter, Origin] = {}
-        self._paths = {layer: path for path, layer in model.walk()}
+        learning = [variable for variable in live if variable.learned and training]
+        super().__init__(Recording(target), Layout(1, batch_size, 1), learning, training=training)
+        self.live = live
+        self._origins: dict[Use | Variable | None, Origin] = {None: Origin("loss")}
         self._counts: Counter[str] = Counter()
 
-    def weight(self, parameter: Parameter) -> Tensor:
-        self.origins[parameter] = self.program.origin
-        return self.live.get(parameter) or super().weight(parameter)
+    def weight(self, variable: Variable) -> Tensor:
+        return self.live.get(variable) or super().weight(variable)
 
-    def absorb(
-        self, kind: type[SomeLayer], wanted: Callable[[SomeLayer], bool], past: Passable = None
-    ) -> SomeLayer | None:
-        layer = super().absorb(kind, lambda layer: wanted(layer) and self._fuses(layer), past)
-        if layer is not None:
-            self.program.origin.parts.append(repr(layer))
-        return layer
+    def is_fixed(self, node: Node) -> bool:
+        return not any(variable in self.live for each in ancestry([node]) for variable in each.op.variables)
 
-    def _fuses(self, layer: nn.Layer) -> bool:
-        if isinstance(layer, nn.BatchNorm):  # weights that change would be folded anew, in RAM, at each call
-            own = [parameter for parameter, origin in self.origins.items() if origin is self.program.origin]
-            return not any(parameter in self.live for parameter in (*own, *layer._declared.values()))
-        # Of the activations, only ReLU is a mere clamp in int8.
-        return not (self.int8 and isinstance(layer, Elementwise)) or layer.function == Rectifier()
+    def enter(self, node: Any) -> None:
+        if isinstance(node, Variable):
+            self.program.origin = self._origins[node]
+            return
+        use = node.uses[0] if node.uses else None
+        if use not in self._origins:
+            self._origins[use] = self._new_origin(node.uses[0].layer)
+        origin = self.program.origin = self._origins[use]
+        if use and node.batched:
+            origin.parts = list(dict.fromkeys([*origin.parts, *[_brief(each.layer) for each in node.uses]]))
+            ends = (
+                ", ".join("x".join(map(str, n.shape)) or "1" for n in side)
+                for side in (use.inputs, node.uses[-1].outputs)
+            )
+            origin.shapes = " -> ".join(ends)
+        self._origins |= {variable: Origin(origin.label) for variable in node.op.variables}
 
-    def lower(self, layer: nn.Layer, x: Tensor) -> tuple[Tensor, Backward]:
-        program, outer, kind = self.program, self.program.origin, type(layer).__name__
-        stem = (
-            re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", "_", re.sub(r"\dD$|[^A-Za-z]", "", kind)).lower()
-            or "layer"
-        )
+    def _new_origin(self, layer: nn.Layer) -> Origin:
+        letters = re.sub(r"\dD$|[^A-Za-z]", "", type(layer).__name__)
+        stem = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", "_", letters).lower() or "layer"
         self._counts[stem] += 1
-        brief = kind if layer.branches() or isinstance(layer, nn.Standardize) else repr(layer)
-        origin = Origin(f"{stem}{self._counts[stem]}", place(self._paths.get(layer, ""), layer), [brief])
-        program.origin = origin
-        y, backward = layer.lower(self, x)
-        origin.shapes = " -> ".join("x".join(map(str, tensor.shape[1:-1])) for tensor in (x, y))
-        program.origin = outer
+        return Origin(f"{stem}{self._counts[stem]}")
 
-        def noted_backward(dy: Tensor, wants_dx: bool) -> Tensor | None:
-            before, program.origin = program.origin, origin
-            dx = backward(dy, wants_dx)
-            program.origin = before
-            return dx
 
-        return y, noted_backward
+def _brief(layer: nn.Layer) -> str:
+    return type(layer).__name__ if layer.children() or isinstance(layer, nn.Standardize) else repr(layer)
+
+
+def blank_prediction(subject: Subject) -> Prediction:
+    return Prediction([], slot((1, *subject.inputs.shape, 1)), slot((1, *subject.outputs.shape, 1)))
 
 
 def lower_label(program: Recording, prediction: Prediction, z: Tensor, task: str) -> None:
@@ -101,26 +95,21 @@ def lower_label(program: Recording, prediction: Prediction, z: Tensor, task: str
         program.call(threshold, prediction.label, first.at(slice(None), slice(1)))
 
 
-def float_prediction(
-    model: nn.Sequential, shape: Shape, live: Mapping[Parameter, Tensor] = NONE_LIVE
-) -> Prediction:
-    graph = ChipGraph(model, shape, live)
-    z = lower_logits(graph, prediction_layers(model, shape))
-    prediction = Prediction([], graph.input, slot(z.shape))
-    lower_label(graph.program, prediction, z, model._task)
-    if model._task == "classes":
-        graph.call(softmax, z, z)
-    elif model._task == "binary":
-        graph.call(activate, z, z, Logistic())
-    # The last layer writes straight to the caller's array.
-    prediction.steps = with_constants_folded(moved(graph.program.steps, {z.base: prediction.output.base}))
+def float_prediction(subject: Subject, live: Mapping[Variable, Tensor] = NONE_LIVE) -> Prediction:
+    builder, prediction = ChipBuilder(live), blank_prediction(subject)
+    graph, inputs = replace(subject.graph, learning=frozenset()), subject.inputs.views(prediction.input)
+    outputs = lowered(builder, graph, inputs, assumptions=[], is_fixed=builder.is_fixed).outputs
+    builder.program.origin, z = Origin("output"), outputs[0]
+    # The last layer writes straight to the caller's array, if that is all of its own buffer.
+    is_whole = len(outputs) == 1 and isinstance(z.base, Buffer) and builder.program.sizes[z.base] == z.size
+    if not is_whole:
+        for place, y in zip(subject.outputs.views(prediction.output), outputs, strict=True):
+            builder.call(copy, place, y)
+        z = prediction.output
+    lower_label(builder.program, prediction, z, subject.task)
+    if subject.task == "classes":
+        builder.call(softmax, z, z)
+    elif subject.task == "binary":
+        builder.call(activate, z, z, Logistic())
+    prediction.steps = with_constants_folded(moved(builder.program.steps, {z.base: prediction.output.base}))
     return prediction
-
-
-def lower_logits(graph: ChipGraph, layers: Sequence[nn.Layer]) -> Tensor:
-    """The output, in a buffer of its own even if the layers only reshape their input."""
-    z, _ = graph.chain(layers, graph.input)
-    if isinstance(z.base, Buffer):
-        return z
-    graph.call(copy, own := graph.like(z), z)
-    return own

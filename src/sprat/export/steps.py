@@ -9,7 +9,20 @@ from typing import Any, ParamSpec
 import numpy as np
 
 from sprat.arrays import Array
-from sprat.compiler import I32, Call, Executable, Program, Target, Tensor, Value, slot, wrap
+from sprat.compiler import (
+    F32,
+    I32,
+    Call,
+    DType,
+    Executable,
+    Program,
+    Shape,
+    Target,
+    Tensor,
+    Value,
+    slot,
+    wrap,
+)
 from sprat.compiler.ir import Function, Pointer
 from sprat.compiler.memory import Buffer, External, place
 from sprat.compiler.target import host_target
@@ -24,7 +37,6 @@ class Origin:
     """The layer that a call comes from."""
 
     label: str  # the stem of names in C, such as "conv2"
-    place: str = ""  # how messages name it
     parts: list[str] = field(default_factory=list)  # the layer, and those that are fused into it
     shapes: str = ""
 
@@ -68,6 +80,12 @@ class Recording(Program):
         super().__init__(1, target)
         self.steps: list[Step] = []
         self.origin = Origin("input")
+        self.sizes: dict[Buffer, int] = {}  # in elements
+
+    def empty(self, shape: Shape, dtype: DType = F32) -> Tensor:
+        tensor = super().empty(shape, dtype)
+        self.sizes[tensor.base] = tensor.size
+        return tensor
 
     def call(self, kernel: Callable[P, None], *args: P.args, **_: P.kwargs) -> None:
         self.steps.append(Step(Call(kernel, *args), self.origin, self.target))
@@ -103,7 +121,7 @@ def with_constants_folded(steps: Sequence[Step]) -> list[Step]:
         (step,) = moved([original], results) if results.keys() & original.bases() else (original,)
         outputs = [tensor for tensor, p in step.arguments() if isinstance(p, Pointer) and p.written]
         is_only_writer = all(isinstance(y.base, Buffer) and writers[y.base] == 1 for y in outputs)
-        if is_only_writer and all(map(is_constant, step.bases(written=False))):
+        if outputs and is_only_writer and all(map(is_constant, step.bases(written=False))):
             results |= {y.base: wrap(np.zeros(_extent(y) // y.dtype.itemsize, y.dtype)).base for y in outputs}
             executable(moved([step], results)).run()
         else:
@@ -140,6 +158,7 @@ class Prediction:
     input: Tensor
     output: Tensor
     label: Tensor = field(default_factory=lambda: slot((1, 1, 1), I32))
+    limits: tuple[Array, Array] | None = None  # in int8, to which each channel of a single input is clipped
 
     def run(self, samples: Array) -> Array:
         """The outputs for contiguous float32 samples of the right shape."""
@@ -149,5 +168,6 @@ class Prediction:
         for sample, output in zip(samples, outputs, strict=True):
             program.bind(self.input, sample)
             program.bind(self.output, output)
-            program.run()
+            if program.run():
+                raise IndexError("A sample has an index that is out of the model's range.")
         return outputs

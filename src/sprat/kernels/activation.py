@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
-from sprat.compiler import Tensor, Value, each, fma, maximum, merged, where
+from sprat.compiler import Tensor, Value, each, fma, maximum, merged, minimum, where
 from sprat.kernels import maths
 
 
@@ -20,6 +20,11 @@ class Activation(ABC):
     def fuses(self) -> bool:
         """Whether it is cheap and finds its slope from y, so that x need not be stored."""
         return False
+
+    @property
+    def needs_input(self) -> bool:
+        """Whether `chain` needs x. Otherwise it may be given y in its place."""
+        return not self.fuses
 
     @abstractmethod
     def apply(self, x: Value) -> Value: ...
@@ -36,6 +41,9 @@ class Identity(Activation):
 
     def chain(self, dy: Value, x: Value, y: Value) -> Value:
         return dy
+
+
+LINEAR = Identity()
 
 
 @dataclass(frozen=True)
@@ -59,7 +67,7 @@ class Rectifier(Activation):
 
 @dataclass(frozen=True)
 class Logistic(Activation):
-    rises = True
+    rises, needs_input = True, False
 
     def apply(self, x: Value) -> Value:
         return maths.sigmoid(x)
@@ -70,7 +78,7 @@ class Logistic(Activation):
 
 @dataclass(frozen=True)
 class HyperbolicTangent(Activation):
-    rises = True
+    rises, needs_input = True, False
 
     def apply(self, x: Value) -> Value:
         return maths.tanh(x)
@@ -109,6 +117,37 @@ class Gaussian(Gated):
 
 
 @dataclass(frozen=True)
+class Softplus(Activation):
+    rises = True
+
+    def apply(self, x: Value) -> Value:
+        return maximum(x, 0) + maths.log1p(maths.exp(-abs(x)))
+
+    def chain(self, dy: Value, x: Value, y: Value) -> Value:
+        return dy * maths.sigmoid(x)
+
+
+@dataclass(frozen=True)
+class RectifierToSix(Activation):
+    rises, needs_input = True, False
+
+    def apply(self, x: Value) -> Value:
+        return minimum(maximum(x, 0), 6)
+
+    def chain(self, dy: Value, x: Value, y: Value) -> Value:
+        return where((y > 0.0) & (y < 6.0), dy, 0.0)
+
+
+@dataclass(frozen=True)
+class HardGated(Activation):
+    def apply(self, x: Value) -> Value:
+        return x * RectifierToSix().apply(x + 3.0) * (1 / 6)
+
+    def chain(self, dy: Value, x: Value, y: Value) -> Value:
+        return where(x <= -3.0, 0.0, where(x < 3.0, dy * fma(x, 1 / 3, 0.5), dy))
+
+
+@dataclass(frozen=True)
 class Logit(Activation):
     """Undoes a softmax or, with `binary`, a sigmoid, as far as float32 probabilities allow."""
 
@@ -126,16 +165,3 @@ def activate(y: Tensor, x: Tensor, activation: Activation) -> None:
     y, x = merged(y, x)
     for at in each(y.shape):
         y[at] = activation.apply(x[at])
-
-
-def activate_backward(dy: Tensor, x: Tensor, y: Tensor, activation: Activation) -> None:
-    """Turns dy into dx in place."""
-    dy, x, y = merged(dy, x, y)
-    for at in each(dy.shape):
-        dy[at] = activation.chain(dy[at], x[at], y[at])
-
-
-def add(y: Tensor, a: Tensor, b: Tensor, activation: Activation) -> None:
-    y, a, b = merged(y, a, b.broadcast(y.shape))
-    for at in each(y.shape):
-        y[at] = activation.apply(a[at] + b[at])

@@ -12,7 +12,6 @@ from sprat.compiler import (
     Index,
     Tensor,
     Value,
-    constant,
     each,
     fma,
     lanes,
@@ -104,17 +103,6 @@ def track_statistics(
         for kept, new in ((running.mean, statistics[MEAN, c]), (running.var, unbiased)):
             # Not finite after a single value or a diverged step.
             kept[c] = where((unbiased - unbiased).equals(0.0), fma(new - kept[c], momentum, kept[c]), kept[c])
-
-
-def fold_into(
-    folded_w: Tensor, folded_b: Tensor, w: Tensor, b: Tensor | None, statistics: Tensor, shift: Tensor
-) -> None:
-    """The weight and bias of a layer that also does the batch norm after it."""
-    folded_w, w = folded_w.reshape(-1, shift.size), w.reshape(-1, shift.size)
-    for row, c in each(w.shape):
-        folded_w[row, c] = w[row, c] * statistics[GAIN, c]
-    for c in lanes(shift.size):
-        folded_b[c] = _output(b[c] if b else constant(0.0), c, statistics, shift)
 
 
 def _output(x: Value, c: Index, statistics: Tensor, b: Tensor) -> Value:

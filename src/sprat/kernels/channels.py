@@ -12,8 +12,6 @@ from sprat.compiler import (
     grid,
     lanes,
     loop,
-    maximum,
-    minimum,
     scratch,
     where,
 )
@@ -73,39 +71,14 @@ def epilogue_backward(dy: Tensor, db: Tensor | None, y: Tensor, activation: Acti
             through(at)
 
 
-def _by_statistic(channels: int, *tensors: Tensor) -> list[Tensor]:
-    return [t.reshape(1, 1, -1) if channels == 1 else t.reshape(-1, channels, t.shape[-1]) for t in tensors]
-
-
-def standardize(
-    y: Tensor, x: Tensor, mean: Tensor | None, std: Tensor, low: Tensor | None, high: Tensor | None
-) -> None:
-    y, x = _by_statistic(std.shape[0], y, x)
-    for p, c, lane in each(y.shape):
-        value = x[p, c, lane]
-        if low and high:  # infinity less itself is NaN, so that the limits do not hide it
-            value = minimum(maximum(value, low[c]), high[c]) + (value - value)
-        y[p, c, lane] = (value - mean[c] if mean else value) / std[c]
-
-
-def clip_backward(dy: Tensor, x: Tensor, low: Tensor, high: Tensor) -> None:
-    dy, x = _by_statistic(low.shape[0], dy, x)
-    for p, c, lane in each(dy.shape):
-        value = x[p, c, lane]
-        dy[p, c, lane] = where(value < low[c], 0.0, where(value > high[c], 0.0, dy[p, c, lane]))
-
-
-def global_average(y: Tensor, x: Tensor) -> None:
-    x = x.reshape(x.shape[0], -1, y.size // y.shape[0])
-    y = y.reshape(y.shape[0], -1)
+def sum_positions(y: Tensor, x: Tensor, scale: float) -> None:
+    """y[row, c] = the sum of x[row, position, c] * scale."""
     fill(y)
-    for g, p in grid(*x.shape[:2]):
+    for row, p in grid(*x.shape[:2]):
         for c in lanes(y.shape[1]):
-            y[g, c] += x[g, p, c] * (1 / x.shape[1])
+            y[row, c] += x[row, p, c] * scale
 
 
-def global_average_backward(dx: Tensor, dy: Tensor) -> None:
-    dx = dx.reshape(dx.shape[0], -1, dy.size // dy.shape[0])
-    dy = dy.reshape(dy.shape[0], -1)
-    for g, p, c in each(dx.shape):
-        dx[g, p, c] = dy[g, c] * (1 / dx.shape[1])
+def sum_positions_backward(dx: Tensor, dy: Tensor, scale: float) -> None:
+    for row, p, c in each(dx.shape):
+        dx[row, p, c] = dy[row, c] * scale

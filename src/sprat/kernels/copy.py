@@ -44,6 +44,12 @@ def copy(y: Tensor, x: Tensor, convert: Convert | None = None) -> None:
         y[at] = convert(x[at]) if convert else x[at].astype(y.dtype)
 
 
+def add(y: Tensor, a: Tensor, b: Tensor) -> None:
+    y, a, b = merged(y, a, b)
+    for at in each(y.shape):
+        y[at] = a[at] + b[at]
+
+
 def interleave(y: Tensor, rows: Sequence[Tensor], convert: Convert | None = None) -> None:
     """y[..., k] = rows[k], for at most a vector of rows that may lie anywhere."""
     _, *runs = merged(y.at(..., 0), *rows)

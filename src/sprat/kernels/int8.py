@@ -18,6 +18,7 @@ from sprat.compiler import (
     each,
     loop,
     maximum,
+    merged,
     minimum,
     where,
 )
@@ -27,7 +28,7 @@ from sprat.kernels.conv.strips import Strips
 from sprat.kernels.dense import by_row
 from sprat.kernels.matmul.product import matmul
 from sprat.kernels.pool import Window, max_pool
-from sprat.kernels.reduce import fold, greatest, total
+from sprat.kernels.reduce import fold, total
 
 LEAST, MOST = -128, 127
 FRACTION_BITS = 16  # of the exponents that `softmax` and `sigmoid` work with
@@ -111,9 +112,9 @@ def average_pool(y: Tensor, x: Tensor, window: Window, scale: Requantize) -> Non
 
 def look_up(y: Tensor, x: Tensor, table: Tensor) -> None:
     """Any activation function, from its value at each of the 256 inputs."""
-    y, x = y.reshape(-1), x.reshape(-1)
-    for i in loop(y.size):
-        y[i] = table[Index.of(x[i]) - LEAST]
+    y, x = merged(y, x)
+    for at in each(y.shape):
+        y[at] = table[Index.of(x[at]) - LEAST]
 
 
 def dequantize(y: Tensor, z: Tensor, zero: Tensor, scale: Tensor) -> None:
@@ -148,9 +149,3 @@ def sigmoid(y: Tensor, z: Tensor, unit: float) -> None:
     for i in loop(y.size):
         lesser = _decayed(abs(z[i]), unit)
         y[i] = where(z[i] > 0, 2.0**30, lesser) / (lesser + 2.0**30)
-
-
-def observe(extremes: Tensor, x: Tensor) -> None:
-    """The least and the greatest value, for calibration."""
-    x = x.reshape(-1)
-    extremes[0], extremes[1] = -greatest(x.size, lambda i: -x[i]), greatest(x.size, x.__getitem__)

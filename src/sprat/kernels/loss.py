@@ -21,14 +21,13 @@ from sprat.compiler import (
     grid,
     lanes,
     loop,
-    maximum,
     scratch,
     when,
     where,
 )
 from sprat.kernels.batch import Batch
 from sprat.kernels.channels import by_channel
-from sprat.kernels.maths import exp, log, sigmoid, sign
+from sprat.kernels.maths import exp, log
 from sprat.kernels.reduce import across_lanes, greatest, total
 
 Store = Callable[[Index, Value], None]  # takes a class and the unscaled gradient for it
@@ -91,51 +90,12 @@ def _is_label(target: Tensor, c: Index) -> Value:
 
 
 @dataclass(frozen=True)
-class Elementwise(Loss):
-    @abstractmethod
-    def of_element(self, z: Value, target: Value) -> tuple[Value, Value]:
-        """The loss and its slope."""
+class Given(Loss):
+    """z is the loss itself, as a formula has computed it."""
 
     def of_vector(self, z: Tensor, target: Tensor, weights: Tensor | None, store: Store) -> Value:
-        def term(c: Index) -> Value:
-            loss, slope = self.of_element(z[c], target[c])
-            share = weights[0] + (weights[1] - weights[0]) * target[c] if weights else 1.0
-            store(c, slope * share / z.size)
-            return loss * share
-
-        return total(z.size, term) / z.size
-
-
-@dataclass(frozen=True)
-class BinaryCrossEntropy(Elementwise):
-    smoothing: float = 0.0
-
-    def of_element(self, z: Value, target: Value) -> tuple[Value, Value]:
-        wanted = target * (1 - self.smoothing) + self.smoothing / 2 if self.smoothing else target
-        loss = maximum(z, 0.0) - z * wanted + log(1.0 + exp(-abs(z)))
-        return loss + _nan_outside(target, 1.0), sigmoid(z) - wanted
-
-
-@dataclass(frozen=True)
-class SquaredError(Elementwise):
-    def of_element(self, z: Value, target: Value) -> tuple[Value, Value]:
-        return (z - target) * (z - target), (z - target) * 2.0
-
-
-@dataclass(frozen=True)
-class AbsoluteError(Elementwise):
-    def of_element(self, z: Value, target: Value) -> tuple[Value, Value]:
-        return abs(z - target), sign(z - target)
-
-
-@dataclass(frozen=True)
-class Poisson(Elementwise):
-    """Half the deviance of a count from the rate exp(z)."""
-
-    def of_element(self, z: Value, target: Value) -> tuple[Value, Value]:
-        excess = exp(z) - target
-        loss = excess + target * (log(maximum(target, 1e-30)) - z)
-        return loss + _nan_outside(target, 1e38), excess
+        store(Index(), constant(1.0))
+        return z[0]
 
 
 def _shard_sum(

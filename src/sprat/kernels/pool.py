@@ -20,6 +20,10 @@ class Window:
     def reach(self, axis: int) -> int:
         return (self.size[axis] - 1) * self.dilation[axis] + 1
 
+    def count(self, axis: int, extent: int) -> int:
+        """The windows that fit."""
+        return (extent - self.reach(axis)) // self.stride[axis] + 1
+
     def span(self, axis: int, count: int) -> int:
         """The positions that `count` windows cover."""
         return (count - 1) * self.stride[axis] + self.reach(axis)

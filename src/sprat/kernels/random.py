@@ -1,8 +1,10 @@
 """Counter-based random numbers: a draw is a hash of where it is used, so no generator has state."""
 
+import math
 from typing import TypeVar
 
-from sprat.compiler import F32, F64, I32, I64, U32, U64, Tensor, Value, loop
+from sprat.compiler import F32, F64, I32, I64, U32, U64, Tensor, Value, loop, sqrt
+from sprat.kernels.maths import log, near_sin
 
 Word = TypeVar("Word", int, Value)
 
@@ -23,6 +25,12 @@ def uniform(key: Value, element: Value) -> Value:
     x = ((x ^ (x >> 16)) * 0x21F0AAAD) ^ (key >> 32).astype(U32)
     x = (x ^ (x >> 15)) * 0x735A2D97
     return ((x ^ (x >> 15)) >> 8).astype(I32).astype(F32) * 2.0**-24
+
+
+def normal(keys: tuple[Value, Value], element: Value) -> Value:
+    """Standard Gaussian draws (Box-Muller)."""
+    radius = sqrt(abs(log(1.0 - uniform(keys[0], element)) * 2.0))
+    return radius * near_sin((uniform(keys[1], element) - 0.5) * math.pi)
 
 
 def below(key: Value, limit: Value) -> Value:

@@ -38,21 +38,31 @@ def lane_sums(vectors: Sequence[Value]) -> Value:
     return shuffle(sums, sums, range(len(vectors)))
 
 
-def fold(count: int, term: Callable[[Index], Value], combine: Combine, neutral: Value) -> Value:
-    """Combine term(0) to term(count - 1).
+def folds(
+    count: int, terms: Callable[[Index], Sequence[Value]], ways: Sequence[tuple[Combine, Value]]
+) -> list[Value]:
+    """In one loop, combine each of terms(0) to terms(count - 1) in its way, from its neutral value on.
 
     Inside a vectorised loop each lane has a result of its own. Outside one, the terms are taken
-    a vector at a time and the result is a single number.
+    a vector at a time and a result is a single number.
     """
     outer = current().vectorised
     width = current().target.lanes
     widths = [outer] if outer else sorted({min(width, count), count % width or width})
-    partial = {size: Var(conform(neutral, neutral.dtype, size)) for size in widths}
+    partials = [{size: Var(conform(neutral, neutral.dtype, size)) for size in widths} for _, neutral in ways]
     for i in lanes(count):
-        running = partial[outer or i.width]
-        running.value = combine(running.value, term(i))
-    first, *rest = (var.value if outer else across_lanes(var.value, combine) for var in partial.values())
-    return combine(first, rest[0]) if rest else first
+        for (combine, _), partial, term in zip(ways, partials, terms(i), strict=True):
+            running = partial[outer or i.width]
+            running.value = combine(running.value, term)
+    results = []
+    for (combine, _), partial in zip(ways, partials, strict=True):
+        first, *rest = (var.value if outer else across_lanes(var.value, combine) for var in partial.values())
+        results.append(combine(first, rest[0]) if rest else first)
+    return results
+
+
+def fold(count: int, term: Callable[[Index], Value], combine: Combine, neutral: Value) -> Value:
+    return folds(count, lambda i: [term(i)], [(combine, neutral)])[0]
 
 
 def total(count: int, term: Callable[[Index], Value]) -> Value:

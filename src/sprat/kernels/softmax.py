@@ -1,8 +1,9 @@
 """Softmax and argmax over the middle axis of `[row, class, lane]`."""
 
+import math
 from collections.abc import Iterator
 
-from sprat.compiler import I32, Index, Tensor, Value, constant, lanes, loop, minimum, where
+from sprat.compiler import I32, Index, Tensor, Value, constant, lanes, loop, maximum, minimum, where
 from sprat.kernels.dense import by_row
 from sprat.kernels.maths import exp
 from sprat.kernels.reduce import fold, greatest, total
@@ -16,20 +17,22 @@ def vectors(*tensors: Tensor) -> Iterator[list[Tensor]]:
             yield [tensor.at(r, slice(None), lane) for tensor in rows]
 
 
-def softmax(y: Tensor, x: Tensor, scale: float = 1.0) -> None:
-    """y = softmax(scale * x). It may work in place."""
+def softmax(y: Tensor, x: Tensor, scale: float = 1.0, masked: bool = False) -> None:
+    """y = softmax(scale * x). It may work in place. If `masked`, an x of -inf gives exactly 0."""
     for out, z in vectors(y, x):
-        _softmax(out, z, scale)
+        _softmax(out, z, scale, masked)
 
 
-def _softmax(y: Tensor, x: Tensor, scale: float) -> None:
+def _softmax(y: Tensor, x: Tensor, scale: float, masked: bool) -> None:
     top = greatest(x.size, x.__getitem__)
 
     def power(c: Index) -> Value:
-        value = y[c] = exp(x[c] - top if scale == 1 else (x[c] - top) * scale)
+        value = exp(x[c] - top if scale == 1 else (x[c] - top) * scale)
+        value = y[c] = where(x[c].equals(-math.inf), 0.0, value) if masked else value
         return value
 
-    share = 1.0 / total(x.size, power)
+    norm = total(x.size, power)
+    share = 1.0 / (maximum(norm, 1.0) if masked else norm)  # it is below 1 only where all is masked
     for c in lanes(x.size):
         y[c] *= share
 

@@ -14,7 +14,7 @@ from sprat.kernels.maths import expm1
 from sprat.kernels.matmul.product import Finish, assign, matmul
 from sprat.kernels.reduce import total
 
-MOST_FACTORS = 8
+MOST_FACTORS = 8  # and settings. `Averaging` takes the last of each.
 RATES = 4096  # learning rates in the ring that Python fills ahead of a run
 
 
@@ -84,6 +84,37 @@ class AdamRule(Rule):
             square = v.value = fma(fma(g, g, -square), second, square)
             root = sqrt(square) + eps
             w.value = fma(mean / root, rate, weight * decay if self.decay == "weight" else weight)
+
+        return update
+
+
+@dataclass(frozen=True)
+class Averaging(Rule):
+    """Another rule, and then the running average of the weight. Its setting is the log of the decay.
+
+    Like Adam's moments, the average is corrected for its start, so the first weights have no part in it.
+    """
+
+    inner: Rule
+
+    @property
+    def moments(self) -> int:
+        return self.inner.moments + 1
+
+    def for_shape(self, shape: Shape) -> Rule:
+        return Averaging(self.inner.for_shape(shape))
+
+    def factors(self, lr: Value, age: Value, samples: Value, settings: Tensor) -> list[Value]:
+        own, decay = self.inner.factors(lr, age, samples, settings), settings[MOST_FACTORS - 1]
+        return [*own, *[expm1(decay) / expm1(age * decay)] * (MOST_FACTORS - len(own))]
+
+    def finish(self, factors: Tensor) -> Finish:
+        inner, share = self.inner.finish(factors), factors[MOST_FACTORS - 1]
+
+        def update(g: Value, w: Tensor, *state: Tensor) -> None:
+            *moments, average = state
+            inner(g, w, *moments)
+            average.value = fma(w.value - average.value, share, average.value)
 
         return update
 

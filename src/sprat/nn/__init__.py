@@ -1,25 +1,32 @@
 """Layers and models."""
 
-from sprat.nn import runner  # noqa: F401 (a fork during its import on first use would hang)
-from sprat.nn.activations import GELU, LeakyReLU, ReLU, Sigmoid, SiLU, Softmax, Tanh
-from sprat.nn.attention import Attention
-from sprat.nn.conv import Conv1D, Conv2D
-from sprat.nn.dense import Dense
-from sprat.nn.dropout import Dropout
+from sprat.nn import replaying  # noqa: F401 (model files name its class)
 from sprat.nn.layer import Layer
-from sprat.nn.norms import BatchNorm, LayerNorm, RMSNorm
-from sprat.nn.pooling import AvgPool1D, AvgPool2D, GlobalAvgPool, MaxPool1D, MaxPool2D
+from sprat.nn.layers.activations import GELU, HardSwish, LeakyReLU, ReLU, ReLU6, Sigmoid, SiLU, Softmax, Tanh
+from sprat.nn.layers.attention import Attention
+from sprat.nn.layers.conv import Conv1D, Conv2D, ConvTranspose1D, ConvTranspose2D
+from sprat.nn.layers.dense import Dense
+from sprat.nn.layers.dropout import Dropout
+from sprat.nn.layers.embedding import Embedding
+from sprat.nn.layers.formula import Lambda
+from sprat.nn.layers.norms import BatchNorm, LayerNorm, RMSNorm
+from sprat.nn.layers.pooling import AvgPool1D, AvgPool2D, GlobalAvgPool, GlobalMaxPool, MaxPool1D, MaxPool2D
+from sprat.nn.layers.recurrent import GRU, LSTM
+from sprat.nn.layers.reshape import Flatten, Reshape, Upsample
+from sprat.nn.layers.residual import Residual
+from sprat.nn.layers.standardize import Standardize
+from sprat.nn.layers.tokens import ClassToken, FirstToken, Patches, Positions
+from sprat.nn.module import Module
+from sprat.nn.parameter import Parameter
 from sprat.nn.presets import CNN1D, CNN2D, MLP, ViT
-from sprat.nn.reshape import Flatten, Reshape
-from sprat.nn.residual import Residual
 from sprat.nn.sequential import Sequential
-from sprat.nn.standardize import Standardize
-from sprat.nn.tokens import ClassToken, FirstToken, Patches, Positions
 
 __all__ = [
     "CNN1D",
     "CNN2D",
     "GELU",
+    "GRU",
+    "LSTM",
     "MLP",
     "Attention",
     "AvgPool1D",
@@ -28,20 +35,29 @@ __all__ = [
     "ClassToken",
     "Conv1D",
     "Conv2D",
+    "ConvTranspose1D",
+    "ConvTranspose2D",
     "Dense",
     "Dropout",
+    "Embedding",
     "FirstToken",
     "Flatten",
     "GlobalAvgPool",
+    "GlobalMaxPool",
+    "HardSwish",
+    "Lambda",
     "Layer",
     "LayerNorm",
     "LeakyReLU",
     "MaxPool1D",
     "MaxPool2D",
+    "Module",
+    "Parameter",
     "Patches",
     "Positions",
     "RMSNorm",
     "ReLU",
+    "ReLU6",
     "Reshape",
     "Residual",
     "Sequential",
@@ -50,5 +66,6 @@ __all__ = [
     "Softmax",
     "Standardize",
     "Tanh",
+    "Upsample",
     "ViT",
 ]

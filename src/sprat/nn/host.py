@@ -1,100 +1,154 @@
-"""Users' NumPy layers inside a compiled program: the program pauses while Python runs them."""
+"""A user's NumPy layer, as a compiled program sees it."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+import copy
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
 from sprat.arrays import Array, as_numbers
-from sprat.compiler import Shape, Tensor, wrap
-from sprat.kernels.copy import copy
-from sprat.nn.layer import Layer
-from sprat.nn.parameter import Parameter, zeros
-from sprat.nn.shapes import call_forward, shape_after
-
-if TYPE_CHECKING:
-    from sprat.nn.graph import Backward, Graph
+from sprat.compiler import Shape
+from sprat.graph.tracing.trace import within
+from sprat.graph.variable import Variable
+from sprat.nn.parameter import zeros
 
 
-def stand_ins(layer: Layer) -> list[Parameter]:
-    """Parameters that optimizers update in place of the user's arrays, which may have any type."""
-    known: list[Parameter] = vars(layer).setdefault("_stand_ins", [])
-    shapes = [np.shape(weight) for weight, _ in layer.collect_params()]
-    if shapes and shapes != [parameter.shape for parameter in known]:
-        known[:] = [Parameter(shape, zeros) for shape in shapes]
-    return known if shapes else []
+class Host:
+    def __init__(self, layer: Any) -> None:
+        self.layer, self.name = layer, type(layer).__name__
+        self._stand_ins: list[Variable] = []
+        self._shapes: dict[Shape, Shape] = {}
+        self._olds: list[Array] = []
+        self._inner: dict[int, _Calls] = {}
 
+    @property
+    def stand_ins(self) -> list[Variable]:
+        """What optimizers update in place of the user's arrays, which may have any type."""
+        with within(None):
+            shapes = [np.shape(weight) for weight, _ in self.layer.collect_params()]
+        if shapes and shapes != [variable.shape for variable in self._stand_ins]:
+            self._stand_ins = [Variable(shape, zeros) for shape in shapes]
+        return self._stand_ins if shapes else []
 
-class _Handover:
-    """A whole batch in NumPy's layout, on its way between the shards and Python."""
+    def output_shape(self, shape: Shape) -> Shape:
+        """Only a trial can tell. A copy makes it, so that the layer learns nothing from made-up input."""
+        if shape not in self._shapes:
+            trial, ones = _copied(self.layer), np.ones((2, *shape), np.float32)
+            with np.errstate(all="ignore"), within(None):
+                self._shapes[shape] = _forward(trial, ones.copy(), False).shape[1:]
+                if len(trial.collect_params()) != len(self.layer.collect_params()):
+                    _forward(self.layer, ones, False)  # it makes its weights on first use
+        return self._shapes[shape]
 
-    def __init__(self, graph: Graph, shape: Shape, what: str) -> None:
-        self.graph, self.what = graph, what
-        self.rows = np.zeros((graph.layout.shards * graph.layout.shard_size, *shape), np.float32)
+    def forward(self, x: Array, training: bool) -> Array:
+        self._inner = {id(inner): _Calls(inner, self.name) for inner in self.layer.children()}
+        with self._watching():
+            return _forward(self.layer, x, training)
 
-    def exchange(self, activation: Tensor, *, outward: bool) -> Tensor:
-        layout, program = self.graph.layout, self.graph.program
-        shards = wrap(self.rows).reshape(layout.shards, layout.groups, layout.width, *self.rows.shape[1:])
-        for shard in range(layout.shards):
-            rows = shards.at(shard).move(1, -1)
-            with program.only(shard):
-                program.call(copy, *((rows, activation) if outward else (activation, rows)))
-        return activation
-
-    def take(self, step: int) -> Array:
-        return self.rows[: self.graph.samples_in(step)].copy()
-
-    def put(self, step: int, values: object) -> None:
-        array, count = as_numbers(values, f"What {self.what} returns"), self.graph.samples_in(step)
-        if array.shape != self.rows[:count].shape:
-            raise ValueError(
-                f"{self.what} must return the shape {self.rows[:count].shape}, not {array.shape}."
+    def backward(self, dy: Array) -> object:
+        if not self.layer._has_backward:
+            raise TypeError(
+                f"{self.name} needs a backward method for gradients to pass through it. To have them "
+                "worked out, subclass nn.Module and name the formula call, not forward."
             )
-        self.rows[:count], self.rows[count:] = array, 0
+        with self._watching():
+            dx = self.layer.backward(dy)
+        for calls in self._inner.values():
+            calls.add_up()
+        self.take_gradients()
+        return dx
+
+    def take_gradients(self) -> None:
+        for variable, (weight, gradient) in zip(self.stand_ins, self.layer.collect_params(), strict=True):
+            if np.shape(gradient) != variable.shape:
+                raise ValueError(
+                    f"{self.name} has a gradient of {np.shape(gradient)} for a weight of {variable.shape}."
+                )
+            variable.array[...], variable.grad[...] = weight, gradient
+        self._olds = [variable.array.copy() for variable in self.stand_ins]
+
+    def write_back(self, step: int) -> None:
+        """It adds the change, so that a weight which is tied to another layer keeps that update too."""
+        for variable, old, (weight, _) in zip(
+            self.stand_ins, self._olds, self.layer.collect_params(), strict=True
+        ):
+            weight += variable.array - old
+
+    @contextmanager
+    def _watching(self) -> Iterator[None]:
+        for calls in self._inner.values():
+            vars(calls.layer).update(calls.methods)
+        try:
+            yield
+        finally:
+            for calls in self._inner.values():
+                for name in calls.methods:
+                    del vars(calls.layer)[name]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_inner": {}}
 
 
-def lower_users_layer(layer: Layer, graph: Graph, x: Tensor) -> tuple[Tensor, Backward]:
-    name, before = type(layer).__name__, x.shape[1:-1]
-    after = shape_after(layer, before)
-    inputs, outputs = _Handover(graph, before, name), _Handover(graph, after, f"{name}.forward")
-    inputs.exchange(x, outward=True)
-    training = graph.training
-    graph.program.host(lambda step: outputs.put(step, call_forward(layer, inputs.take(step), training)))
+class _Calls:
+    """Those of a layer inside a NumPy layer. It remembers only its last input, and its last gradients."""
 
-    def backward(dy: Tensor, wants_dx: bool) -> Tensor | None:
-        parameters = [] if graph.frozen else stand_ins(layer)
-        if not (wants_dx or parameters):
-            return None
-        incoming, outgoing = _Handover(graph, after, name), _Handover(graph, before, f"{name}.backward")
+    def __init__(self, layer: Any, outer: str) -> None:
+        self.layer, self.outer = layer, outer
+        self.waiting = 0  # forward passes since the last backward one
+        self.has_forgotten = False
+        self.gradients: list[list[Array]] = []
+        forward, backward = layer.forward, layer.backward
+        self.methods: dict[str, Callable[..., Any]] = {
+            "forward": functools.wraps(forward)(functools.partial(self._forward, forward)),
+            "backward": functools.partial(self._backward, backward),
+        }
 
-        olds: list[Array] = []
+    def _forward(self, method: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+        self.waiting += 1
+        return method(*args, **keywords)
 
-        def differentiate(step: int) -> None:
-            if type(layer).backward is Layer.backward and type(layer).lower is Layer.lower:
-                raise TypeError(f"{name} needs a backward method for gradients to pass through it.")
-            dx = layer.backward(incoming.take(step))
-            if wants_dx:
-                outgoing.put(step, dx)
-            for parameter, (weight, gradient) in zip(parameters, layer.collect_params(), strict=False):
-                if np.shape(gradient) != parameter.shape:
-                    raise ValueError(
-                        f"{name} has a gradient of {np.shape(gradient)} for a weight of {parameter.shape}."
-                    )
-                parameter.value[...], parameter.grad[...] = weight, gradient
+    def _backward(self, method: Callable[..., Any], grad_out: Any) -> Any:
+        if self.has_forgotten and not self.waiting:
+            raise used_twice(self.outer, type(self.layer).__name__)
+        self.has_forgotten, self.waiting = self.waiting > 1, 0
+        dx = method(grad_out)
+        self.gradients.append([np.array(gradient) for _, gradient in self.layer.collect_params()])
+        return dx
 
-            olds[:] = [parameter.value.copy() for parameter in parameters]
+    def add_up(self) -> None:
+        if len(self.gradients) > 1:
+            for (_, gradient), *terms in zip(self.layer.collect_params(), *self.gradients, strict=True):
+                gradient[...] = sum(terms)
+        self.gradients, self.waiting = [], int(self.has_forgotten) + 1
 
-        def write_back(step: int) -> None:
-            for parameter, old, (weight, _) in zip(parameters, olds, layer.collect_params(), strict=False):
-                weight += (
-                    parameter.value - old
-                )  # a weight that is tied to another layer keeps that update too
 
-        incoming.exchange(dy, outward=True)
-        graph.program.host(differentiate)
-        graph.gradients |= {parameter: wrap(parameter.grad) for parameter in parameters}
-        graph.after_update += [write_back] * bool(parameters)
-        return outgoing.exchange(graph.like(x), outward=False) if wants_dx else None
+def used_twice(outer: str, inner: str) -> ValueError:
+    return ValueError(
+        f"{outer} calls the same {inner} twice, whose backward method knows only its last input. Use a "
+        "second layer, or write both in an nn.Module's call, where a layer may be called any number of times."
+    )
 
-    return outputs.exchange(graph.empty(after), outward=False), backward
+
+def _forward(layer: Any, x: Array, training: bool) -> Array:
+    """A user's `forward` may take `training` or not."""
+    mode = list(inspect.signature(layer.forward).parameters.values())[1:2]
+    if mode and mode[0].kind in (mode[0].KEYWORD_ONLY, mode[0].VAR_KEYWORD):
+        y = layer.forward(x, training=training)
+    else:
+        y = layer.forward(x, training) if mode else layer.forward(x)
+    y = as_numbers(y, f"What {type(layer).__name__}.forward returns")
+    if y.ndim < 2 or len(y) != len(x):
+        raise ValueError(
+            f"{type(layer).__name__}.forward must return one row for each of {len(x)} samples, not {y.shape}."
+        )
+    return y
+
+
+def _copied(layer: Any) -> Any:
+    try:
+        return copy.deepcopy(layer)
+    except TypeError:  # it holds something like a file or a lock
+        return copy.copy(layer)

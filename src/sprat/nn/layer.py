@@ -1,41 +1,36 @@
-"""What all layers share."""
+"""What all layers share: being traced, and running by themselves."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import lru_cache
-from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
 
-from sprat.arrays import Array
+from sprat.arrays import Array, as_numbers
 from sprat.by_name import as_known
 from sprat.compiler import Shape, Tensor
-from sprat.nn.parameter import Parameter, Weight, made_once
-
-if TYPE_CHECKING:
-    from sprat.nn.graph import Backward, Graph
-    from sprat.nn.runner import Runner
-
-DESCRIPTIVE = ("task", "input_shape", "classes", "metadata")  # what a model knows of its data
-
-
-class ShapeError(ValueError):
-    """A layer cannot take its input. The message follows the layer's name: "takes 4 features..."."""
-
-
-class Edits:
-    """Counts changes to any layer, so that a model sees at a glance that its programs still hold."""
-
-    count = 0
+from sprat.compiler.kernel import is_own
+from sprat.graph.lowering.builder import Builder
+from sprat.graph.node import Graph, Op
+from sprat.graph.operations.foreign import InPython, OwnKernels
+from sprat.graph.rewrites.preparing import lowered
+from sprat.graph.running.runner import Runner, Shapes
+from sprat.graph.tracing.symbol import Symbol, Untraceable, symbol, tracing
+from sprat.graph.tracing.trace import call, trace
+from sprat.graph.variable import Variable, made_once
+from sprat.nn.host import Host, used_twice
+from sprat.nn.members import Container
+from sprat.nn.shapes import check_samples
+from sprat.randomness import Stream, derive
 
 
-class Layer:
-    """A step of a model.
+class Layer(Container):
+    """A step of a model. For a formula of your own, see `Module` and `Lambda`.
 
-    Subclass it with NumPy `forward`, `backward` and `collect_params` for a layer of your own:
+    A layer that cannot be traced runs in Python, with `forward`, `backward` and `collect_params`:
 
     >>> class Square(Layer):
     ...     def forward(self, x, training=False):
@@ -44,161 +39,284 @@ class Layer:
     ...     def backward(self, grad_out):
     ...         return 2 * self.x * grad_out
 
-    Built-in layers have `output_shape` and `lower` in their place.
+    One with kernels of its own has `output_shape` and `lower` in their place.
     """
 
-    trainable: bool = True
-    """Set it to False to freeze the layer and all layers inside it."""
+    kinds: ClassVar[dict[str, type[Layer]]] = {}
+    """The classes that a model file may name."""
 
-    _declared: Mapping[str, Parameter] = MappingProxyType({})
-    _owned = False
-    _revision = 0
+    _takes_numbers = False  # whether a sample may be a single number
 
-    def forward(self, x: Any, training: bool = False) -> Array:
-        """The output for a batch of any size."""
-        return self._runner.forward(x if type(x) is np.ndarray else as_known(self, x), training)
+    def __init_subclass__(cls, *, named: bool = True) -> None:
+        if named and cls.__module__.startswith("sprat.nn."):
+            Layer.kinds[cls.__name__] = cls
 
-    def backward(self, grad_out: Any) -> Array:
+    def call(self, *inputs: Any, **keywords: Any) -> Any:
+        """The layer's formula, on a batch."""
+        raise TypeError(f"{type(self).__name__} needs a call or a forward method of its own to be a layer.")
+
+    def forward(self, x: Any, training: bool = False) -> Any:
+        """The output for a batch of any size. Several inputs or outputs are a tuple."""
+        if tracing.get():
+            return self._traced((x,), {}, is_native=self.is_users)
+        return self._runner.forward([x] if type(x) is np.ndarray else self._arrays(x), training)
+
+    def backward(self, grad_out: Any) -> Any:
         """For the last `forward`: returns dL/dx and sets, not adds to, every parameter's gradient."""
         return self._runner.backward(grad_out)
 
     def collect_params(self) -> list[tuple[Array, Array]]:
         """Live `(weight, gradient)` pairs in layer order, without those of frozen layers."""
-        if not self.trainable:
-            return []
-        own = [(p.value, p.grad) for p in self._declared.values() if p.learned]
-        return own + [pair for child in self.children() if child.trainable for pair in child.collect_params()]
+        pairs: list[tuple[Array, Array]] = []
+        for member in self.members().values() if self.trainable else ():
+            if isinstance(member, Layer):
+                pairs += member.collect_params() if member.trainable else []
+            elif member.learned:
+                pairs.append((member.array, member.grad))
+        return list({(id(weight), id(gradient)): (weight, gradient) for weight, gradient in pairs}.values())
 
-    def __call__(self, x: Any, training: bool = False) -> Array:
-        return self.forward(x, True) if training else self.forward(x)
+    def __call__(self, *inputs: Any, **keywords: Any) -> Any:
+        if tracing.get():
+            return self._traced(inputs, keywords)
+        given, training = list(inputs), keywords.pop("training", False)
+        if len(given) == 2 and isinstance(given[1], bool):
+            training = given.pop()
+        given += [value for value in keywords.values() if value is not None]
+        if len(given) > 1:
+            return self._runner.forward(list(map(as_numbers, given)), training)
+        return self.forward(given[0], True) if training else self.forward(given[0])
 
-    def output_shape(self, shape: Shape) -> Shape:
-        """The shape of one sample's output, or a ShapeError."""
-        return shape
+    def output_shape(self, shape: Any) -> Any:
+        """The shape of one sample's output, or a ValueError. Several shapes are a tuple of them."""
+        if type(self).call is Layer.call:
+            return shape
+        graph = trace(self._formula, shape if shape and isinstance(shape[0], Sequence) else [tuple(shape)])
+        return tuple(node.shape for node in graph.outputs) if graph.is_tuple else graph.outputs[0].shape
 
     def multiply_adds(self, output_shape: Shape) -> int:
-        """For one sample's forward pass, without those of the layers inside."""
+        """Of one sample, in a layer with its own `lower`. It helps to share the work among threads."""
         return 0
 
-    def lower(self, graph: Graph, x: Tensor) -> tuple[Tensor, Backward]:
-        """Add the forward kernels to a graph. Returns y, and a function that adds the backward ones."""
-        raise TypeError(f"{type(self).__name__} needs a forward method of its own to be a layer.")
-
-    def branches(self) -> Mapping[str, Sequence[Layer]]:
-        """The chains of layers inside this one, each of which receives this layer's input.
-
-        Of a user's layer, these are the layers in its attributes.
-        """
-        held = {name: item if isinstance(item, list | tuple) else [item] for name, item in vars(self).items()}
-        return {
-            f"{name}.": items
-            for name, items in held.items()
-            if items and all(isinstance(item, Layer) and not item._owned for item in items)
-        }
-
-    def children(self) -> list[Layer]:
-        return [layer for branch in self.branches().values() for layer in branch]
-
-    def walk(self, path: str = "") -> Iterator[tuple[str, Layer]]:
-        """This layer and all inside it, with paths such as "3.shortcut.0."."""
-        yield path, self
-        for prefix, branch in self.branches().items():
-            for index, layer in enumerate(branch):
-                yield from layer.walk(f"{path}{prefix}{index}.")
-
-    def settings(self) -> dict[str, Any]:
-        """The arguments that make an equal layer, as plain JSON."""
-        return self._arguments(type(self))
-
-    def _arguments(self, kind: type[Layer]) -> dict[str, Any]:
-        return {
-            name: name in self._declared if name == "bias" else getattr(self, name, None)
-            for name in _parameters(kind)
-        }
+    def lower(self, graph: Builder, x: Tensor) -> tuple[Tensor, Callable[[Tensor, bool], Tensor | None]]:
+        """Add the forward kernels to a program. Returns y, and a function that adds the backward ones."""
+        own = replace(trace(self._formula, [x.shape[1:-1]]), learning=frozenset(graph.learning))
+        walk = lowered(graph, own, [x], wants_dx=graph.taped)
+        return walk.outputs[0], lambda dy, wants_dx: walk.backward([dy])[0]
 
     @property
     def is_users(self) -> bool:
         """Whether the layer runs in Python."""
         return type(self).forward is not Layer.forward or type(self).backward is not Layer.backward
 
+    @property
+    def is_formula(self) -> bool:
+        """Whether a user has written what it computes."""
+        return not is_own(type(self).call)
+
+    @property
+    def _ending(self) -> Op | None:
+        """The last operation of the built-in side, where that might give probabilities."""
+        return None
+
+    @property
+    def _has_backward(self) -> bool:
+        kind = type(self)
+        return (
+            kind.backward is not Layer.backward
+            or kind.lower is not Layer.lower
+            or kind.call is not Layer.call
+        )
+
+    def members(self) -> Mapping[str, Any]:
+        if is_own(type(self)) or self.is_formula:
+            return {**self._declared, **self._attributes()} if self.is_formula else self._declared
+        held = {
+            name: item
+            for name, item in self._attributes().items()
+            if isinstance(item, Layer) and not item._owned
+        }
+        return {
+            **self._declared,
+            **{name if "." in name else f"{name}.0": item for name, item in held.items()},
+        }
+
+    def _is_compiled_in(self, name: str) -> bool:
+        if self.is_users:  # it sets others at every step
+            return name == "trainable"
+        return self.is_formula or super()._is_compiled_in(name)
+
     def adopt(self, layers: Sequence[Layer]) -> None:
-        """Take layers in, which then belong to no other model."""
+        """Take layers in, which then belong to no other chain."""
         seen = {id(self)}
         for layer in layers:
             if not isinstance(layer, Layer):
-                hint = f" Call it: {layer.__name__}()." if isinstance(layer, type) else ""
+                hint = (
+                    f" Call it: {layer.__name__}()."
+                    if isinstance(layer, type)
+                    else " Wrap it in nn.Lambda." * callable(layer)
+                )
                 raise TypeError(f"Expected a layer, not {layer!r}.{hint}")
             if layer._owned or id(layer) in seen:
-                raise ValueError(f"This {type(layer).__name__} already belongs to a model. Add a deep copy.")
+                raise ValueError(
+                    f"This {type(layer).__name__} already belongs to a model. Add a deep copy or, to "
+                    "share its "
+                    "weights, call it twice in an nn.Module."
+                )
             seen.add(id(layer))
         for layer in layers:
-            layer._owned = True
-        self._revision += 1
-        Edits.count += 1
+            vars(layer)["_owned"] = True
+        self._note_change()
+
+    def learning(self, *, is_native: bool = False) -> list[Variable]:
+        """What an optimizer updates. The native side of a layer in Python is that of its base class."""
+        if not self.trainable or (self.is_users and not is_native):
+            return self._host.stand_ins if self.trainable else []
+        found = (m.learning() if isinstance(m, Layer) else [m] * m.learned for m in self.members().values())
+        return list(dict.fromkeys(variable for variables in found for variable in variables))
+
+    def graph(self, shapes: Shapes, *, is_native: bool = False) -> Graph:
+        """The layer as a graph, for the shapes of a sample's inputs."""
+        return self.graph_of(lambda *inputs: self._traced(inputs, {}, is_native=is_native), shapes, is_native)
+
+    def graph_of(
+        self,
+        function: Callable[..., Any],
+        shapes: Shapes,
+        is_native: bool = False,
+        n_inputs: int | None = None,
+    ) -> Graph:
+        """That of a function which calls this layer on its first `n_inputs` arguments."""
+        check_samples(shapes[:n_inputs], takes_numbers=self._takes_numbers or self.is_formula)
+        graph = trace(function, shapes)
+        known: set[Variable] = {*self.named_parameters().values()}
+        hosts = [node.op.host for node in graph.nodes if isinstance(node.op, InPython)]
+        learning = frozenset(self.learning(is_native=is_native))
+        for node in graph.nodes:
+            is_own_use = not node.uses or node.uses[0].chain[0].layer is self  # a loss may call other models
+            if is_own_use and not all(
+                variable in known or variable in learning for variable in node.op.variables
+            ):
+                raise Untraceable(
+                    f"{type(node.uses[0].layer).__name__ if node.uses else 'The loss'} uses weights "
+                    "that are in no "
+                    "attribute of the model, so they would not learn. Make layers and parameters in an "
+                    "nn.Module's "
+                    "__init__, and keep them on self."
+                )
+            if isinstance(node.op, InPython) and hosts.count(node.op.host) > 1:
+                raise used_twice("The model", node.op.name)
+        return replace(graph, learning=learning)
+
+    def _traced(self, inputs: Sequence[Any], keywords: Mapping[str, Any], *, is_native: bool = False) -> Any:
+        if (
+            len(inputs) == 1
+            and isinstance(inputs[0], tuple)
+            and all(isinstance(x, Symbol) for x in inputs[0])
+        ):
+            inputs = inputs[0]
+        keywords = {name: value for name, value in keywords.items() if value is not None or self.is_formula}
+        if not self.is_formula:
+            inputs, keywords = (
+                [symbol(x) for x in inputs if x is not None],
+                {k: symbol(x) for k, x in keywords.items()},
+            )
+        if self.is_users and not is_native:
+            return call(self, self._in_python, inputs, keywords)
+        return call(
+            self, self._formula if type(self).lower is Layer.lower else self._own_kernels, inputs, keywords
+        )
+
+    def _in_python(self, x: Symbol) -> Symbol:
+        shape = self._host.output_shape(x.node.shape)
+        return x.through(
+            InPython(type(self).__name__, shape, tuple(self._host.stand_ins), self._ending, self._host)
+        )
+
+    def _own_kernels(self, x: Symbol) -> Symbol:
+        own = tuple(self.named_parameters().values())
+        return x.through(
+            OwnKernels(type(self).__name__, tuple(self.output_shape(x.node.shape)), own, self._ending, self)
+        )
+
+    def _formula(self, *inputs: Any, **keywords: Any) -> Any:
+        function = self._function_to_trace
+        if not self.is_formula and len(inputs) == 1:
+            return function(*inputs, **keywords)
+        active = tracing.get()
+        assert active
+        active.has_users_code |= self.is_formula
+        return function(
+            *_fitted(type(self).__name__, function, inputs, keywords, self.is_formula), **keywords
+        )
+
+    @property
+    def _function_to_trace(self) -> Callable[..., Any]:
+        return self.call
+
+    def _arrays(self, x: Any) -> list[Array]:
+        """A tuple holds several inputs, unless the layer is a built-in one that takes it as a batch."""
+        if isinstance(x, tuple) and x and self._takes_several:
+            return [as_numbers(part, f"Input {number}") for number, part in enumerate(x)]
+        return [as_numbers(as_known(self, x))]
+
+    @property
+    def _takes_several(self) -> bool:
+        return self.is_formula
+
+    @made_once
+    def _host(self) -> Host:
+        return Host(self)
+
+    def _new_runner(self, *, is_native: bool) -> Runner:
+        key = derive(getattr(self, "seed", 0), Stream.DROPOUT, 0)
+        return Runner(lambda shapes: self.graph(shapes, is_native=is_native), self._revisions, key)
 
     @made_once
     def _runner(self) -> Runner:
-        from sprat.nn.runner import Runner  # which builds on layers
-
-        return Runner(self)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name.startswith("_") or name in DESCRIPTIVE or isinstance(getattr(type(self), name, None), Weight):
-            super().__setattr__(name, value)
-            return
-        is_change = vars(self).get(name) is not value
-        if is_change and name in vars(self) and self._is_built_with(name):
-            vars(self).update(self._revised(name, value))
-        else:
-            super().__setattr__(name, value)
-            is_change &= name == "trainable" or not self.is_users  # a user's layer sets others at every step
-        if is_change:  # settings are compiled in
-            self._revision += 1
-            Edits.count += 1
-
-    def _is_built_with(self, name: str) -> bool:
-        """Whether this is a setting of a built-in layer, whose constructor has stored them all."""
-        names = _parameters(_built_in(type(self)))
-        return name in names and all(other == "bias" or hasattr(self, other) for other in names)
-
-    def _revised(self, name: str, value: Any) -> dict[str, Any]:
-        """The attributes after a change of one setting, which the constructor checks on a twin."""
-        kind = _built_in(type(self))
-        if kind.branches is Layer.branches:
-            arguments = self._arguments(kind) | {name: value}
-            twin = kind(*[arguments.pop("shape")] if "shape" in arguments else [], **arguments)
-            if all(self._declared.get(key, new).shape == new.shape for key, new in twin._declared.items()):
-                return {key: item for key, item in vars(twin).items() if not key.startswith("_")}
-        raise ValueError(f"{name} decides which weights this {kind.__name__} has. Make a new layer instead.")
+        return self._new_runner(is_native=True)
 
     def __getstate__(self) -> dict[str, Any]:
         return {
-            name: value for name, value in vars(self).items() if name not in ("_runner", "_owned", "_guess")
+            name: value
+            for name, value in vars(self).items()
+            if name != "_owned" and not isinstance(value, Runner | Symbol)
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A copy belongs to no model, unless that was copied with it."""
+        """A copy belongs to no chain, unless that was copied with it."""
         vars(self).update(state)
-        for child in self.children() if type(self).branches is not Layer.branches else ():
-            child._owned = True
+        for child in self.children() if self._holds_layers else ():
+            vars(child)["_owned"] = True
 
     def __repr__(self) -> str:
-        if self.is_users:
-            return f"{type(self).__name__}()"
-        defaults = {name: p.default for name, p in _parameters(type(self)).items()}
-        shown = [
-            repr(value) if defaults[name] is inspect.Parameter.empty else f"{name}={value!r}"
-            for name, value in self.settings().items()
-            if value != defaults[name]
-        ]
-        return f"{type(self).__name__}({', '.join(shown)})"
+        return f"{type(self).__name__}()" if self.is_users or self.is_formula else super().__repr__()
 
 
-def _built_in(kind: type[Layer]) -> type[Layer]:
-    """The class itself if it is Sprat's, or else its nearest base that is."""
-    return next(base for base in kind.__mro__ if base.__module__.startswith("sprat."))
-
-
-_parameters: Callable[[type], Mapping[str, inspect.Parameter]] = lru_cache(
-    lambda kind: inspect.signature(kind).parameters
-)
+def _fitted(
+    name: str,
+    function: Callable[..., Any],
+    inputs: Sequence[Any],
+    keywords: Mapping[str, Any],
+    takes_tuple: bool,
+) -> Sequence[Any]:
+    """Several inputs go to as many arguments or, where there is only one, to that as a tuple."""
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # as for one of NumPy's own functions
+        return inputs
+    if "training" in signature.parameters:
+        raise Untraceable(
+            f"{name} takes an argument `training`, but a formula is the same in both modes. Dropout, "
+            "BatchNorm "
+            "and sprat.ops.noise_like follow the mode by themselves."
+        )
+    for arguments in [inputs, [tuple(inputs)]][: 1 + takes_tuple]:
+        try:
+            signature.bind(*arguments, **keywords)
+        except TypeError:
+            continue
+        return arguments
+    given = ", ".join([f"{len(inputs)} input{'s' * (len(inputs) > 1)}", *keywords])
+    raise TypeError(
+        f"{name} takes ({', '.join(signature.parameters)}), but receives {given}. Several inputs are a tuple."
+    )

@@ -1,93 +1,101 @@
-"""A layer's arrays, and how they get their first values."""
+"""A model's weights, and how they get their first values."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from functools import partial
+from typing import Any, overload
 
 import numpy as np
 from numpy.random import default_rng
 
-from sprat.arrays import Array, as_numbers
-from sprat.compiler import Shape, aligned_zeros
-from sprat.compiler.memory import aligned_copy
-
-if TYPE_CHECKING:
-    from sprat.nn.layer import Layer
-
-Initialiser = Callable[[Shape, int], Any]  # of a shape and a random key
-MOST_ELEMENTS = 1 << 30
-Made = TypeVar("Made")
+from sprat.arrays import Array, as_float32, as_numbers
+from sprat.compiler import Shape
+from sprat.graph.tracing.operators import Operators
+from sprat.graph.tracing.symbol import symbol, tracing
+from sprat.graph.variable import Initialiser, Variable
 
 
-def _constant(number: float, shape: Shape, key: int) -> float:
-    return number
+def _constant(values: Any, shape: Shape, key: int) -> Any:
+    return values
 
 
-def _normal(std: float, shape: Shape, key: int) -> Array:
+def normal(std: float, shape: Shape, key: int) -> Array:
     return default_rng(key).standard_normal(shape, np.float32) * std
 
 
+def uniform(limit: float, shape: Shape, key: int) -> Array:
+    return (default_rng(key).random(shape, np.float32) * 2 - 1) * limit
+
+
 def glorot(shape: Shape, key: int) -> Array:
-    return (default_rng(key).random(shape, np.float32) * 2 - 1) * math.sqrt(6 / sum(shape))
+    return uniform(math.sqrt(6 / sum(shape)), shape, key)
 
 
 def he(shape: Shape, key: int) -> Array:
-    return _normal(math.sqrt(2 / math.prod(shape[:-1])), shape, key)
+    return normal(math.sqrt(2 / math.prod(shape[:-1])), shape, key)
 
 
-zeros, ones, small = partial(_constant, 0.0), partial(_constant, 1.0), partial(_normal, 0.02)
+zeros, ones, small = partial(_constant, 0.0), partial(_constant, 1.0), partial(normal, 0.02)
 
 
-class made_once(cached_property[Made]):
-    """Threads that come together get the same object, and there is no lock for a fork to inherit."""
-
-    if not TYPE_CHECKING:
-
-        def __get__(self, instance, owner=None):
-            return self if instance is None else vars(instance).setdefault(self.attrname, self.func(instance))
+def _values(argument: Any) -> Any:
+    if isinstance(argument, list | tuple):
+        return type(argument)(map(_values, argument))
+    return argument.value if isinstance(argument, Parameter) else argument
 
 
-class Parameter:
-    """Its arrays are made on first use and never move, so compiled programs can hold their addresses."""
+class Parameter(Variable, Operators):
+    """A weight of your own, which starts as a float32 copy of `array`. Formulas use it as an array.
 
-    def __init__(self, shape: Shape, initialiser: Initialiser, *, learned: bool = True) -> None:
-        if math.prod(shape) > MOST_ELEMENTS:
-            raise ValueError(f"A weight of shape {shape} is past the limit of {MOST_ELEMENTS:,} numbers.")
-        self.shape, self.initialiser, self.learned = shape, initialiser, learned
-        self.key = 0
+    >>> gain = Parameter([1, 2])
+    >>> (gain * 3).tolist(), gain.grad.tolist()
+    ([3.0, 6.0], [0.0, 0.0])
 
-    @made_once
-    def value(self) -> Array:
-        value = aligned_zeros(self.shape)
-        value[...] = self.initialiser(self.shape, self.key)
-        return value
+    Given an `initialiser`, a function of the shape and a random key, `array` is only that shape.
+    """
 
-    @made_once
-    def grad(self) -> Array:
-        return aligned_zeros(self.shape)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(
-            {name: aligned_copy(v) if name in ("value", "grad") else v for name, v in state.items()}
-        )
+    def __init__(self, array: Any, initialiser: Initialiser | None = None, *, learned: bool = True) -> None:
+        if initialiser is None:
+            first = as_float32(as_numbers(array, "A parameter"))
+            if not (first.size and np.isfinite(first).all()):
+                raise ValueError("A parameter needs at least one value, and all of them finite.")
+            array, initialiser = first.shape, partial(_constant, first)
+        super().__init__(array, initialiser, learned=learned)
 
     @property
-    def is_untouched(self) -> bool:
-        """Whether it still has its first values."""
-        return "value" not in vars(self) or bool((self.value == self.initialiser(self.shape, self.key)).all())
+    def value(self) -> Any:
+        """The live array. Assigning to it copies into that array."""
+        return symbol(self) if tracing.get() else self.array
 
-    def reseed(self, key: int) -> None:
-        """Draw the first values from another key, unless someone has already changed them."""
-        if "value" in vars(self) and self.is_untouched:
-            self.value[...] = self.initialiser(self.shape, key)
-        self.key = key
+    @value.setter
+    def value(self, values: object) -> None:
+        if (array := as_numbers(values, "value")).shape != self.shape:
+            raise ValueError(f"The parameter has the shape {self.shape}, so it cannot take {array.shape}.")
+        self.array[...] = array
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.value[key]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.value, dtype, copy=copy)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **keywords: Any) -> Any:
+        return self.__array_function__(getattr(ufunc, method), (), args, keywords)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
+        return function(*_values(args), **{name: _values(value) for name, value in keywords.items()})
+
+    def __repr__(self) -> str:
+        return f"Parameter(shape={self.shape})"
 
 
 class Weight:
-    """Shows the parameter of the same name as a live array, or None if the layer goes without it."""
+    """Shows a layer's parameter of the same name by its `value`, or None if the layer goes without it."""
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
@@ -95,15 +103,15 @@ class Weight:
     @overload
     def __get__(self, layer: None, owner: type) -> Weight: ...
     @overload
-    def __get__(self, layer: Layer, owner: type) -> Any: ...
-    def __get__(self, layer: Layer | None, owner: type) -> Any:
+    def __get__(self, layer: Any, owner: type) -> Any: ...
+    def __get__(self, layer: Any, owner: type) -> Any:
         if layer is None:
             return self
         return layer._declared[self.name].value if self.name in layer._declared else None
 
-    def __set__(self, layer: Layer, values: object) -> None:
+    def __set__(self, layer: Any, values: object) -> None:
         array, parameter = as_numbers(values, self.name), layer._declared.get(self.name)
         if parameter is None or array.shape != parameter.shape:
             wanted = f"a {self.name} of shape {parameter.shape}" if parameter else f"no {self.name}"
             raise ValueError(f"{layer!r} has {wanted}, so it cannot take one of shape {array.shape}.")
-        parameter.value[...] = array
+        parameter.array[...] = array

@@ -6,17 +6,18 @@ from typing import ClassVar, Literal
 
 from sprat.arrays import whole_number
 from sprat.compiler import Shape
-from sprat.nn.activations import GELU, ReLU
-from sprat.nn.attention import Attention
-from sprat.nn.conv import Conv, Conv1D, Conv2D
-from sprat.nn.dense import Dense
 from sprat.nn.layer import Layer
-from sprat.nn.norms import LayerNorm
-from sprat.nn.pooling import GlobalAvgPool, MaxPool, MaxPool1D, MaxPool2D
-from sprat.nn.reshape import Flatten
-from sprat.nn.residual import Residual
-from sprat.nn.sequential import Sequential, checked_shape
-from sprat.nn.tokens import ClassToken, FirstToken, Patches, Positions
+from sprat.nn.layers.activations import GELU, ReLU
+from sprat.nn.layers.attention import Attention
+from sprat.nn.layers.conv import Conv, Conv1D, Conv2D
+from sprat.nn.layers.dense import Dense
+from sprat.nn.layers.norms import LayerNorm
+from sprat.nn.layers.pooling import GlobalAvgPool, MaxPool, MaxPool1D, MaxPool2D
+from sprat.nn.layers.reshape import Flatten
+from sprat.nn.layers.residual import Residual
+from sprat.nn.layers.tokens import ClassToken, FirstToken, Patches, Positions
+from sprat.nn.sequential import Sequential
+from sprat.nn.shapes import checked_shape
 
 Sizes = int | Sequence[int]
 
@@ -29,7 +30,7 @@ def _listed(sizes: Sizes, count: int = 1) -> list[int]:
     return list(sizes) if isinstance(sizes, Iterable) else [sizes] * count
 
 
-class MLP(Sequential):
+class MLP(Sequential, named=False):
     """Dense layers of the widths `dims`, with an activation between them.
 
     >>> MLP([4, 16, 3])
@@ -46,7 +47,7 @@ class MLP(Sequential):
         super().__init__(*_dense_layers(dims, activation), seed=seed, input_shape=dims[:1])
 
 
-class _CNN(Sequential):
+class _CNN(Sequential, named=False):
     _conv: ClassVar[type[Conv]]
     _pool: ClassVar[type[MaxPool]]
 
@@ -65,7 +66,7 @@ class _CNN(Sequential):
         self._extend(_dense_layers([*self.output_shape(shape), *hidden, n_classes], ReLU))
 
 
-class CNN1D(_CNN):
+class CNN1D(_CNN, named=False):
     """Blocks of convolution, ReLU and max-pool on `(time, channels)`, then dense layers."""
 
     _conv, _pool = Conv1D, MaxPool1D
@@ -85,7 +86,7 @@ class CNN1D(_CNN):
         self._build(n_classes, filters, kernels, pool_size, fc_units)
 
 
-class CNN2D(_CNN):
+class CNN2D(_CNN, named=False):
     """Blocks of convolution, ReLU and max-pool on `(height, width, channels)`, then dense layers."""
 
     _conv, _pool = Conv2D, MaxPool2D
@@ -105,7 +106,7 @@ class CNN2D(_CNN):
         self._build(n_classes, filters, kernels, pool_size, fc_units)
 
 
-class ViT(Sequential):
+class ViT(Sequential, named=False):
     """A vision transformer with learned positions and pre-norm blocks.
 
     It takes `(n_patches, patch_flat)` records or, given `patch_size`, images.

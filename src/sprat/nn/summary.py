@@ -1,33 +1,42 @@
 """A model as a table."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
-from sprat.compiler import Shape
+from sprat.graph.running.runner import Shapes
 from sprat.nn.layer import Layer
-from sprat.nn.shapes import chain_shapes
+from sprat.nn.parameter import Parameter
 
 
-def count_parameters(layer: Layer) -> tuple[int, int]:
-    """The learned numbers, frozen ones included, and the bytes of all that is stored."""
-    if layer.is_users:
-        weights = [np.asarray(weight) for weight, _ in layer.collect_params()]
-        return sum(weight.size for weight in weights), sum(weight.nbytes for weight in weights)
-    own = [(math.prod(p.shape) * p.learned, 4 * math.prod(p.shape)) for p in layer._declared.values()]
-    counts = own + [count_parameters(child) for child in layer.children()]
-    return sum(count for count, _ in counts), sum(size for _, size in counts)
+def count_parameters(*members: Layer | Parameter, seen: set[int] | None = None) -> tuple[int, int]:
+    """The learned numbers, frozen ones included, and the bytes of all that is stored. Each counts once."""
+    seen, numbers, size = set() if seen is None else seen, 0, 0
+    for member in members:
+        if id(member) in seen:
+            continue
+        seen.add(id(member))
+        if isinstance(member, Parameter):
+            own = math.prod(member.shape) * member.learned, 4 * math.prod(member.shape)
+        elif member.is_users:
+            weights = [np.asarray(weight) for weight, _ in member.collect_params()]
+            own = sum(weight.size for weight in weights), sum(weight.nbytes for weight in weights)
+        else:
+            own = count_parameters(*member.members().values(), seen=seen)
+        numbers, size = numbers + own[0], size + own[1]
+    return numbers, size
 
 
-def summarise(layers: Sequence[Layer], shape: Shape | None) -> str:
-    shapes = list(map(str, chain_shapes(layers, shape)[1:])) if shape else ["?"] * len(layers)
-    counts = [count_parameters(layer) for layer in layers]
-    rows = [("#", "Layer", "Output shape", "Parameters", "Bytes")]
-    for index, (layer, output, (count, size)) in enumerate(zip(layers, shapes, counts, strict=True)):
-        name = type(layer).__name__ + ("" if layer.trainable else " (frozen)")
-        rows.append((str(index), name, output, f"{count:,}", f"{size:,}"))
-    rows.append(("", "Total", "", f"{sum(c for c, _ in counts):,}", f"{sum(s for _, s in counts):,}"))
+def summarise(model: Layer, shapes: Shapes | None) -> str:
+    uses = reversed(model.graph(shapes, is_native=True).uses) if shapes else ()
+    outputs = {id(use.layer): ", ".join(str(node.shape) for node in use.outputs) for use in uses}
+    rows, seen = [("#", "Layer", "Output shape", "Parameters", "Bytes")], set[int]()
+    for name, member in model.members().items():
+        kind = type(member).__name__ + ("" if getattr(member, "trainable", True) else " (frozen)")
+        output = str(member.shape) if isinstance(member, Parameter) else outputs.get(id(member), "?")
+        rows.append((name, kind, output, *[f"{n:,}" for n in count_parameters(member, seen=seen)]))  # type: ignore[arg-type]
+    count, size = count_parameters(*model.members().values())
+    rows.append(("", "Total", "", f"{count:,}", f"{size:,}"))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
         "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, "><<>>", widths, strict=True))

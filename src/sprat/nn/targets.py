@@ -7,8 +7,6 @@ import numpy as np
 from sprat.arrays import Array, Storage
 from sprat.compiler import Shape
 
-TASKS = ("classes", "binary", "values")
-
 
 def has_class_labels(targets: Shape, output: Shape) -> bool:
     """Whether a sample's target is a label for each output vector, as opposed to class probabilities."""
@@ -24,7 +22,9 @@ def has_class_labels(targets: Shape, output: Shape) -> bool:
 
 def check_targets(storage: Storage, output: Shape, task: str, numbers: Array | int | None = 0) -> None:
     """`numbers` names the storage's samples in messages: all of them, or the first."""
-    field = storage.fields[1]
+    if len(storage.targets) > 1:
+        raise ValueError("Several targets need a loss of your own: a function of the output and their tuple.")
+    field = storage.targets[0]
     shape = field.array.shape[1:]
     if task != "classes" and shape != output and (*shape, 1) != output:
         remedy = f"End the model with {math.prod(shape)} output{'s' * (math.prod(shape) > 1)}"
@@ -63,7 +63,7 @@ def _complaint(sample: int, value: Array, top: int, labels: bool) -> str:
 
 def true_labels(storage: Storage, output: Shape, task: str) -> Array:
     """Checked targets in the form of `predict`'s results."""
-    values = np.asarray(storage.fields[1].take(storage.locate(slice(None))))
+    values = np.asarray(storage.targets[0].take(storage.locate(slice(None))))
     if task == "values":
         return values.reshape(len(values), *output)
     if task == "binary":

@@ -18,13 +18,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from sprat import nn
 from sprat.arrays import Array, whole_number
 from sprat.compiler import Shape
-from sprat.nn.inference import Diverged
-from sprat.nn.model_file import named_parameters
+from sprat.graph.running.faults import Diverged
+from sprat.nn.state import named_weights
 from sprat.randomness import Stream, derive
 from sprat.sklearn.solvers import SOLVERS, Solver
 from sprat.sklearn.sparse import in_pieces, training_data
 from sprat.sklearn.stopping import Patience, Samples, hold_out
-from sprat.train.checkpoint import named_weights
 from sprat.train.history import History
 from sprat.train.trainer import Trainer
 
@@ -42,7 +41,7 @@ class Network(BaseEstimator):  # type: ignore[misc]
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "hidden_layer_sizes": ["array-like", _COUNT],
         "activation": [StrOptions(set(_ACTIVATIONS))],
-        "model": [nn.Sequential, callable, None],
+        "model": [nn.Module, callable, None],
         "solver": [StrOptions(set(SOLVERS))],
         "alpha": [_SIZE],
         "batch_size": [StrOptions({"auto"}), _COUNT],
@@ -72,7 +71,7 @@ class Network(BaseEstimator):  # type: ignore[misc]
         hidden_layer_sizes: Sequence[int] | int = (100,),
         activation: str = "relu",
         *,
-        model: nn.Sequential | Callable[[Shape, int], nn.Sequential] | None = None,
+        model: nn.Module | Callable[[Shape, int], nn.Module] | None = None,
         solver: str = "adam",
         alpha: float = 1e-4,
         batch_size: int | str = "auto",
@@ -158,19 +157,21 @@ class Network(BaseEstimator):  # type: ignore[misc]
             self.__dict__.pop("model_", None)  # a fit that fails must not pair it with other classes
         return not self.__sklearn_is_fitted__()
 
-    def _new_model(self, shape: Shape, outputs: int, random: np.random.RandomState) -> nn.Sequential:
+    def _new_model(self, shape: Shape, outputs: int, random: np.random.RandomState) -> nn.Module:
         if self.model is None:
             return self._perceptron(shape[0], outputs, random)
-        if isinstance(self.model, nn.Sequential):
+        if isinstance(self.model, nn.Module):
             return copy.deepcopy(self.model)
-        if not isinstance(model := self.model(shape, outputs), nn.Sequential):
-            raise TypeError(f"The function given as model must return an nn.Sequential, not {model!r}.")
+        if not isinstance(model := self.model(shape, outputs), nn.Module):
+            raise TypeError(f"The function given as model must return a Sprat model, not {model!r}.")
         seed = int(random.randint(2**31))
-        for parameter in named_parameters(model).values():  # those that the function has set stay as they are
+        for (
+            parameter
+        ) in model.named_parameters().values():  # those that the function has set stay as they are
             parameter.reseed(derive(seed, Stream.WEIGHTS, parameter.key))
         return model
 
-    def _perceptron(self, inputs: int, outputs: int, random: np.random.RandomState) -> nn.Sequential:
+    def _perceptron(self, inputs: int, outputs: int, random: np.random.RandomState) -> nn.Module:
         """With the first weights that scikit-learn's would have."""
         hidden = [whole_number(n, "Each of hidden_layer_sizes") for n in np.ravel(self.hidden_layer_sizes)]
         model = nn.MLP([inputs, *hidden, outputs], activation=_ACTIVATIONS[self.activation])
@@ -192,7 +193,7 @@ class Network(BaseEstimator):  # type: ignore[misc]
         if model is not None:
             loss, seed = self._loss_for(model.output_shape(shape)), int(random.randint(2**31))
             self._trainer = Trainer(model, solver(), loss, threads=self.threads, seed=seed)
-            self.model_: nn.Sequential = model
+            self.model_: nn.Module = model
             self.n_outputs_, self.t_ = outputs, 0
             self.loss_curve_: list[float] = []
         elif not partial:

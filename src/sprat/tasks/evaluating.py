@@ -9,7 +9,7 @@ import numpy as np
 from sprat.arrays import Array
 from sprat.data import Dataset, Subset
 from sprat.data.tables import Part, Samples
-from sprat.nn import Sequential
+from sprat.nn import Module
 from sprat.tasks.recipes.fitting import score
 from sprat.tasks.recipes.scaling import without_codes
 from sprat.tasks.report.scores import Blocks, scores
@@ -30,9 +30,7 @@ class Verdict(NamedTuple):
     notes: list[str]
 
 
-def judge(
-    model: Sequential, dataset: Dataset, blocks: Blocks | None, export: Rescoring | None = None
-) -> Verdict:
+def judge(model: Module, dataset: Dataset, blocks: Blocks | None, export: Rescoring | None = None) -> Verdict:
     """`export` gives the evaluation and the outputs of another form of the model, which then count."""
     notes = []
     if model.task == "values" and (found := without_codes(dataset)):
@@ -51,7 +49,7 @@ def judge(
     return Verdict(evaluation, dataset, scores(evaluation, blocks, chances), notes)
 
 
-def evaluate(model: Sequential, source: Path, *, everything: bool = False, **options: Any) -> dict[str, Any]:
+def evaluate(model: Module, source: Path, *, everything: bool = False, **options: Any) -> dict[str, Any]:
     """Of the data that the model came from, only what was held out is scored, unless `everything`."""
     dataset, schema = read_for(model, source, labels=True, part="test", **options), schema_of(model)
     notes, record = list(getattr(dataset, "notes", [])), model.metadata.get("seen")

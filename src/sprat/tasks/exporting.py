@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sprat.nn import Sequential
+from sprat.nn import Module
 from sprat.nn.model_file import load
 from sprat.tasks.recipes.input_notes import describe_input
 from sprat.tasks.sources.options import OTHER_FORMATS, FileOptions
@@ -45,7 +45,7 @@ def write_c(
             f"If {out} is to be a folder of C, make it first."
         )
     loaded, data = _loaded(model), None
-    for layer in [layer for layer in loaded if layer.collect_params()][:-last] if last else ():
+    for layer in [layer for layer in loaded.children() if layer.collect_params()][:-last] if last else ():
         layer.trainable = False
     if out.suffix in (".c", ".h") and not out.is_dir():
         if name not in (None, out.stem):
@@ -61,7 +61,7 @@ def write_c(
     )
 
 
-def _loaded(path: Path) -> Sequential:
+def _loaded(path: Path) -> Module:
     """Some stored models describe their data, but not their input."""
     model = load(path)
     if "data" in model.metadata and "input" not in model.metadata:

@@ -13,22 +13,22 @@ from sprat.data import Dataset
 from sprat.data.dataset import root_of
 from sprat.data.tables import Part, Samples
 from sprat.data.tables.reading.cells import number
-from sprat.nn import Sequential
+from sprat.nn import Module
 from sprat.tasks.sources.portions import runs
 from sprat.tasks.sources.reread import read_for
 
 _ROWS_AT_ONCE = 1 << 14
 
 
-def predict(model: Sequential, source: Any, **options: Any) -> Array:
+def predict(model: Module, source: Any, **options: Any) -> Array:
     return np.concatenate([names for names, _ in predictions(model, read_inputs(model, source, **options))])
 
 
-def read_inputs(model: Sequential, source: Any, **options: Any) -> Dataset:
+def read_inputs(model: Module, source: Any, **options: Any) -> Dataset:
     return read_for(model, source, labels=False, part="test", **options)
 
 
-def predictions(model: Sequential, dataset: Dataset) -> Iterator[tuple[Array, Array | None]]:
+def predictions(model: Module, dataset: Dataset) -> Iterator[tuple[Array, Array | None]]:
     """For one run of samples after another: the names or values, and for classes their probability."""
     classes = model.classes or []
     names = np.array(classes, None if len(set(map(type, classes))) == 1 else object)
@@ -58,7 +58,7 @@ def places(dataset: Dataset, samples: Array) -> dict[str, list[Any]]:
     return {"sample": samples.tolist()}
 
 
-def write_predictions(model: Sequential, dataset: Dataset, stream: TextIO) -> None:
+def write_predictions(model: Module, dataset: Dataset, stream: TextIO) -> None:
     """As CSV. Names and probabilities repeat, so each is formatted once."""
     done, cell = 0, functools.cache(_cell)
     probability = functools.cache(lambda parts: str(parts / 10_000))

@@ -11,16 +11,16 @@ from sprat.arrays import Array, whole_number
 from sprat.compiler.memory import aligned_copy
 from sprat.data import DataLoader
 from sprat.files import PathLike
-from sprat.nn.host import stand_ins
-from sprat.nn.layer import Layer
-from sprat.nn.parameter import Parameter
-from sprat.nn.sequential import checked_shape
+from sprat.graph.variable import Variable
+from sprat.nn.shapes import checked_shape
+from sprat.nn.state import named_weights
 from sprat.tensor_file import MALFORMED, cause, read_tensors, write_tensors
 from sprat.train.feed import Feed
 from sprat.train.history import History
 from sprat.train.identity import RunIdentity, weights_digest
+from sprat.train.moments import Moments
+from sprat.train.monitors import Monitor
 from sprat.train.optimizers import Optimizer
-from sprat.train.step import Moments
 from sprat.train.stepper import Stepper
 
 VERSION = 2
@@ -33,6 +33,7 @@ class Fit:
 
     epochs: int
     patience: int | None
+    monitor: Monitor
     first_epoch: int  # the trainer's counts when the call began
     first_step: int
     history: History = field(default_factory=History)
@@ -42,19 +43,6 @@ class Fit:
     @property
     def finished(self) -> bool:
         return self.stopped or len(self.history.loss) >= self.epochs
-
-
-def named_weights(model: Layer) -> dict[str, tuple[Array, Parameter]]:
-    """Every array that training changes, with the parameter that the optimizer knows it by."""
-    found: dict[str, tuple[Array, Parameter]] = {}
-    for path, layer in model.walk():
-        found |= {path + name: (parameter.value, parameter) for name, parameter in layer._declared.items()}
-        if layer.is_users:
-            for number, ((weight, _), parameter) in enumerate(
-                zip(layer.collect_params(), stand_ins(layer), strict=True)
-            ):
-                found[f"{path}own{number}"] = weight, parameter
-    return found
 
 
 def _count(value: Any, most: int = 1 << 60) -> int:
@@ -75,7 +63,7 @@ class Checkpoint:
         self.start = starts.setdefault(str(self.path), weights_digest(stepper.model))
         if not self.path.resolve().parent.is_dir():
             raise FileNotFoundError(f"The checkpoint's folder {self.path.parent} does not exist.")
-        self.identity = RunIdentity(stepper, optimizer, feed, val, fit.epochs, fit.patience)
+        self.identity = RunIdentity(stepper, optimizer, feed, val, fit.epochs, fit.patience, fit.monitor)
         self.saved_at = time.monotonic()
         self.ahead = False  # whether the file is from a later call of the script, which needs it unchanged
 
@@ -111,7 +99,7 @@ class Checkpoint:
         fit, model, state = self.fit, self.stepper.model, self.stepper.state
         weights = named_weights(model)
 
-        def stored(part: str, name: str, like: Array | Parameter) -> Array:
+        def stored(part: str, name: str, like: Array | Variable) -> Array:
             array = tensors[f"{part}/{name}"]
             if (array.shape, array.dtype) != (like.shape, getattr(like, "dtype", np.float32)):
                 raise ValueError(f"{part}/{name} is {array.dtype} of shape {array.shape}")
@@ -129,6 +117,9 @@ class Checkpoint:
             own = moments[parameter] = Moments(parameter, _count(missed, steps))
             own.frozen_at = None if frozen_at is None else _count(frozen_at, steps)
             own.arrays = [aligned_copy(stored(f"moment{k}", name, parameter)) for k in range(count)]
+            own.average = (
+                None if self.stepper.ema is None else aligned_copy(stored("average", name, parameter))
+            )
         history = History(**{key: list(map(float, curve)) for key, curve in facts["history"].items()})
         shape, stopped = checked_shape(facts["input_shape"]), bool(facts["stopped"])
         for name, loader in self.loaders.items():
@@ -137,6 +128,7 @@ class Checkpoint:
         fit.first_epoch, fit.first_step, state.steps = first_epoch, first_step, steps
         fit.history, fit.best, fit.stopped, model.input_shape = history, best, stopped, shape
         self.stepper.forget_moments()
+        state.put_aside = {}
         state.moments |= moments
         for name, (weight, _) in weights.items():
             weight[...] = values[name]
@@ -146,12 +138,14 @@ class Checkpoint:
         if self.ahead or not (fit.finished or time.monotonic() - self.saved_at >= SECONDS_BETWEEN_SAVES):
             return
         self.stepper.check_weights()
+        state.leave_average(model)
         tensors, counts = {f"best/{name}": array for name, array in fit.best.items()}, {}
         for name, (weight, parameter) in named_weights(model).items():
             tensors[f"weight/{name}"] = weight
             if moments := state.moments.get(parameter):
                 counts[name] = len(moments.arrays), moments.missed, moments.frozen_at
                 tensors |= {f"moment{number}/{name}": array for number, array in enumerate(moments.arrays)}
+                tensors |= {} if moments.average is None else {f"average/{name}": moments.average}
         facts = {
             **{name: getattr(fit, name) for name in ("first_epoch", "first_step", "stopped", "finished")},
             "identity": self.identity.facts,

@@ -1,19 +1,12 @@
-"""Scoring a model on labelled data."""
+"""A model's figures on labelled data."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from sprat.arrays import Array, Field, Storage
-from sprat.compiler import Tensor
-from sprat.nn.graph import Graph
-from sprat.nn.inference import LABEL_ENDINGS, Ending, Inference
-from sprat.nn.layer import Layer
-from sprat.samples import refuse_bad_samples
-from sprat.train.objective import LoweredLoss, Objective
+from sprat.arrays import Array
 from sprat.train.plots import plot_confusion
 
 
@@ -22,21 +15,24 @@ class Evaluation:
     """Figures are attributes, and also items: `result.accuracy` is `result["accuracy"]`."""
 
     loss: float
-    targets: Array = field(repr=False)
-    predictions: Array = field(repr=False)
+    targets: Any = field(repr=False)
+    predictions: Any = field(repr=False)
     classes: list[Any] | None = field(repr=False)
     """The name of each class. None for regression."""
+    probabilities: Array | None = field(default=None, repr=False)
+    """As `predict_proba` gives them. None for regression, and past 16 million."""
 
     @property
     def accuracy(self) -> float | None:
         if self.classes is None:
             return None
-        return int(np.count_nonzero(self.predictions == self.targets)) / self.targets.size
+        return int(np.count_nonzero(self.predictions == self.targets)) / int(self.targets.size)
 
     @cached_property
     def r2(self) -> float | None:
         """The share of the targets' variance that a regression explains, as a mean over its outputs."""
-        if self.classes is not None:
+        is_comparable = getattr(self.targets, "shape", None) == getattr(self.predictions, "shape", ())
+        if self.classes is not None or not is_comparable:
             return None
         targets = self.targets.astype(np.float64)
         errors, spreads = ((self.predictions - targets) ** 2).mean(0), targets.var(0)
@@ -72,6 +68,33 @@ class Evaluation:
             for name, t, p, r in zip(names, true, predicted, right, strict=True)
         }
 
+    @property
+    def f1(self) -> float | None:
+        """That of the second of two classes, or else the mean over those that occur or are predicted."""
+        if self.classes is None:
+            return None
+        scores = [figures["f1"] for figures in self.per_class.values()]
+        return (
+            scores[1]
+            if len(scores) == 2
+            else float(np.mean(np.take(scores, np.union1d(self.targets, self.predictions))))
+        )
+
+    @cached_property
+    def auc(self) -> float | None:
+        """The area under the ROC curve. For more classes or outputs, the mean of each against the rest."""
+        if (chances := self.probabilities) is None:
+            return None
+        if chances.size == self.targets.size:  # of a binary task
+            columns = chances.reshape(-1, chances.shape[-1]).T
+            pairs = list(zip(self.targets.reshape(-1, len(columns)).T == 1, columns, strict=True))
+        elif chances.shape[-1] == 2:
+            pairs = [(self.targets == 1, log_odds(chances))]
+        else:
+            pairs = [(self.targets == k, chances[..., k]) for k in range(chances.shape[-1])]
+        areas = [area for pair in pairs if (area := auc(*pair)) is not None]
+        return float(np.mean(areas)) if areas else None
+
     def plot(self, path: Any = None) -> Any:
         """Draw the confusion matrix. Returns the matplotlib figure, and saves it if given a path."""
         if self.confusion is None or self.classes is None:
@@ -79,41 +102,30 @@ class Evaluation:
         return plot_confusion(self.confusion, self.classes, path)
 
     def __getitem__(self, name: str) -> Any:
-        if name not in ("loss", "accuracy", "r2", "confusion", "per_class"):
+        if name not in ("loss", "accuracy", "r2", "f1", "auc", "confusion", "per_class"):
             raise KeyError(name)
         return getattr(self, name)
 
     def __repr__(self) -> str:
-        score = f"r2={self.r2:.4f}" if self.classes is None else f"accuracy={self.accuracy:.4f}"
-        return f"Evaluation(loss={self.loss:.4f}, {score}, samples={len(self.targets)})"
+        figures = [
+            f"{name}={self[name]:.4f}" for name in ("loss", "r2", "accuracy") if self[name] is not None
+        ]
+        count = len(self.targets[0] if isinstance(self.targets, tuple) else self.targets)
+        return f"Evaluation({', '.join(figures)}, samples={count})"
 
 
-class Scoring(Inference):
-    """Predictions together with their loss."""
+def auc(is_positive: Array, scores: Array) -> float | None:
+    """How often a positive sample outranks another. None if either kind is absent."""
+    if is_positive.all() or not is_positive.any():
+        return None
+    others = np.sort(scores[~is_positive])
+    below, level = (np.searchsorted(others, scores[is_positive], side).mean() for side in ("left", "right"))
+    return float((below + level) / 2 / len(others))
 
-    def __init__(
-        self, layers: Sequence[Layer], storage: Storage, chunk: int, objective: Objective, threads: int | None
-    ) -> None:
-        self._objective, (inputs, self._targets) = objective, storage.fields
-        super().__init__(
-            layers, inputs, storage.rows is not None, LABEL_ENDINGS[objective.task], chunk, threads
-        )
-        del self._targets  # a kept program must not keep the caller's array alive
 
-    def finish(self, graph: Graph, z: Tensor, ending: Ending) -> Tensor:
-        self._loss = LoweredLoss(self._objective, graph, z, self._targets, self.order)
-        return super().finish(graph, z, ending)
+def log_odds(chances: Array) -> Array:
+    """Of the second of two classes.
 
-    def score(self, storage: Storage, first: int) -> tuple[Array, float, float]:
-        """The predictions, their summed loss, and its summed weight."""
-        inputs, self._targets = storage.fields
-        self.executable.bind(self._loss.source, self._targets.array)
-        self._loss.take()
-        try:
-            return self.run(inputs.array, storage.rows, first), *self._loss.take()
-        finally:
-            del self._targets
-
-    def refuse(self, array: Array, rows: Array | None, samples: Array, first: int) -> NoReturn:
-        refuse_bad_samples(Storage((Field(array), self._targets), rows), samples, first + samples)
-        raise ValueError("The model's loss is not finite on this data. Has its training diverged?")
+    A probability near 1 has lost its last digits, which the other one has.
+    """
+    return np.asarray(np.diff(np.log(chances.astype(np.float64).clip(1e-300)))[..., 0])

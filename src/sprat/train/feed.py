@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sprat.arrays import Array, Field, Storage, as_numbers, whole_number
+from sprat.compiler import Shape
 from sprat.data import Normalize
 from sprat.data.dataset import Dataset
 from sprat.data.loading.epoch import Epoch
 from sprat.data.loading.loader import DataLoader
-from sprat.kernels.augment import Transform
+from sprat.kernels.augment import Transform, output_shape
 from sprat.randomness import Stream, derive, permutation
 from sprat.samples import (
     UnknownClasses,
@@ -38,9 +39,16 @@ class Stretch(NamedTuple):
     names: Array | None = None  # the samples' numbers in the data set, if `storage` is only a batch of it
     weights: Array | None = None  # float32, one for each of `samples`
 
+    @property
+    def shapes(self) -> tuple[Shape, ...]:
+        """Of a sample's inputs, after the transforms."""
+        first, *others = self.storage.shapes
+        return output_shape(self.transforms, first), *others
+
 
 def single_batch(x: object, y: object, size: int | None = None, names: Array | None = None) -> Stretch:
-    storage = Storage(tuple([Field(readable(field.array)) for field in paired(x, y).fields]))
+    storage = paired(x, y)
+    storage = storage._replace(fields=tuple([Field(readable(field.array)) for field in storage.fields]))
     count = storage.n_samples
     if not count:
         raise ValueError("The batch is empty, so there is nothing to train on.")
@@ -77,7 +85,7 @@ class Feed:
             refuse_normalize(self.loader)
         self.transforms: tuple[Transform, ...] = ()
         if self.native and self.storage:
-            labelled(self.storage.fields)
+            labelled(self.storage.arranged(self.storage.fields))
             self.transforms = tuple(getattr(self.loader, "transforms", ()))
         self.classes = classes_of(data)
         self.weights: Array | None = None
@@ -103,6 +111,17 @@ class Feed:
             ):
                 self.classes = known
 
+    def glimpse(self) -> Stretch:
+        """Data like that of an epoch. Taking it does not move a loader on."""
+        if self.native and self.storage:
+            return Stretch(self.storage, np.arange(0), self.size, transforms=self.transforms)
+        if self.storage and self.loader is None:
+            return next(self._stretches(0))
+        code: dict[str, Any] = (
+            {"transform": self.loader.transforms, "collate": self.loader.collate} if self.loader else {}
+        )
+        return single_batch(*labelled(next(iter(DataLoader(self.dataset, self.size, threads=1, **code)))))
+
     def epoch(self, number: int) -> Iterator[Stretch]:
         """`number` counts the trainer's epochs. A loader counts its own."""
         for stretch in self._stretches(number):
@@ -122,7 +141,7 @@ class Feed:
             order = self._order(number)
             for samples in np.split(order, range(self.size, len(order), self.size)):
                 batch = [field.take(self.storage.locate(samples)) for field in self.storage.fields]
-                yield single_batch(*labelled(batch), self.size, samples)
+                yield single_batch(*labelled(self.storage.arranged(batch)), self.size, samples)
         else:
             bounds = np.minimum(np.arange(self.n_batches + 1) * self.size, self.n_samples)
             yield from self._fetched(

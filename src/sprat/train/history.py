@@ -13,10 +13,14 @@ class History:
     loss: list[float] = field(default_factory=list)
     val_loss: list[float] = field(default_factory=list)
     val_accuracy: list[float] = field(default_factory=list)
+    val_score: list[float] = field(default_factory=list)
+    """What `monitor` names, unless that is the loss."""
 
     @property
     def best_epoch(self) -> int | None:
-        """The first epoch, counted from 0, with the lowest validation loss."""
+        """The first epoch, from 0, with the highest `val_score`, or else the lowest validation loss."""
+        if self.val_score:
+            return self.val_score.index(max(self.val_score))
         return self.val_loss.index(min(self.val_loss)) if self.val_loss else None
 
     def plot(self, path: Any = None) -> Any:

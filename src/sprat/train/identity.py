@@ -12,9 +12,11 @@ import numpy as np
 from sprat.arrays import Array
 from sprat.data import DataLoader
 from sprat.nn import Layer
-from sprat.nn.model_file import describe, named_parameters
+from sprat.nn.description import describe
+from sprat.nn.saving import graph_digest
 from sprat.samples import labelled
 from sprat.train.feed import Feed
+from sprat.train.monitors import Monitor
 from sprat.train.optimizers import Optimizer
 from sprat.train.probing import Probe
 from sprat.train.schedules import Cosine, Rate
@@ -37,7 +39,14 @@ class RunIdentity:
     """`facts` is plain JSON. Its keys appear in the message that refuses a checkpoint."""
 
     def __init__(
-        self, stepper: Stepper, optimizer: Optimizer, feed: Feed, val: Any, epochs: int, patience: int | None
+        self,
+        stepper: Stepper,
+        optimizer: Optimizer,
+        feed: Feed,
+        val: Any,
+        epochs: int,
+        patience: int | None,
+        monitor: Monitor,
     ) -> None:
         lr, loader, val_loader = optimizer.lr, feed.loader, val if isinstance(val, DataLoader) else None
         watched = (
@@ -51,6 +60,7 @@ class RunIdentity:
             "validation transform or collate": _batches_probe(val_loader),
         }
         self._probes = {name: probe for name, probe in probes.items() if probe}
+        objective = stepper.objective
         facts = {
             "model": describe(stepper.model),
             **dict.fromkeys(probes),
@@ -60,7 +70,8 @@ class RunIdentity:
             "validation transforms": _transforms(val_loader),
             "rank": [0 if each is None else each.sampler.rank for each in (loader, val_loader)],
             "seed": feed.seed,
-            "loss": [*dataclasses.astuple(stepper.objective), stepper.clip_norm],
+            "loss": [objective.name, objective.smoothing, objective.class_weights, stepper.clip_norm],
+            "formulas": _formulas(stepper, feed),
             "optimizer": [
                 type(optimizer).__name__,
                 {**optimizer.settings(), "lr": _schedule(lr, [0, feed.n_batches - 1])},
@@ -69,6 +80,8 @@ class RunIdentity:
             # More epochs simply carry on, unless the schedule is stretched over them.
             "epochs": epochs if isinstance(lr, Cosine) and lr.steps is None else None,
             "patience": patience,
+            "monitor": None if monitor == "loss" else _monitor(monitor),
+            "ema": stepper.ema,
         }
         self.facts = json.loads(json.dumps(facts, default=lambda value: np.asarray(value).tolist()))
 
@@ -76,8 +89,8 @@ class RunIdentity:
         """The names of what is otherwise in the run whose facts were stored."""
         if "rank" not in stored:  # format 1 has fewer facts, and knows a noisy data set by its labels
             own = self.facts | {name: part and data_digest(part) for name, part in self._feeds.items()}
-            return [name for name in own if name not in _SINCE_FORMAT_2 and stored[name] != own[name]]
-        return [name for name in self.facts if not self._agrees(name, stored[name])]
+            return [name for name in own if name not in _SINCE_FORMAT_2 and stored.get(name) != own[name]]
+        return [name for name in self.facts if not self._agrees(name, stored.get(name))]
 
     def _agrees(self, name: str, stored: Any) -> bool:
         if name in self._probes:
@@ -85,6 +98,22 @@ class RunIdentity:
         if name == "schedule":  # one of the two fits may be longer
             return all(a == b for a, b in zip(stored, self.facts[name], strict=False))
         return bool(stored == self.facts[name])
+
+
+def _formulas(stepper: Stepper, feed: Feed) -> str | None:
+    """A user's model or loss is known by what it traces to."""
+    if not stepper.has_formulas:
+        return None
+    first = feed.glimpse()
+    stepper.check(first.shapes, first.storage)
+    return graph_digest(stepper.model, stepper.problem(first.shapes, first.storage).graph)
+
+
+def _monitor(monitor: Monitor) -> Any:
+    """A function is known by the names and the numbers in it."""
+    if (code := getattr(monitor, "__code__", None)) is None:
+        return monitor if isinstance(monitor, str) else type(monitor).__name__
+    return [code.co_names, [repr(item) for item in code.co_consts if isinstance(item, str | int | float)]]
 
 
 def _samples_probe(feed: Feed | None) -> Probe | None:
@@ -114,9 +143,9 @@ def _batches_probe(loader: DataLoader | None) -> Probe | None:
 def weights_digest(model: Layer) -> str:
     """Of the weights that the seed does not already decide."""
     digest = hashlib.sha256()
-    for name, parameter in named_parameters(model).items():
+    for name, parameter in model.named_parameters().items():
         if not parameter.is_untouched:
-            digest.update(name.encode() + parameter.value.tobytes())
+            digest.update(name.encode() + parameter.array.tobytes())
     return digest.hexdigest()
 
 

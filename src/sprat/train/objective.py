@@ -1,37 +1,89 @@
-"""The loss that a trainer minimises, and how it joins a graph."""
+"""The loss that a trainer minimises, and how it joins a model's graph."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sprat.arrays import Array, Field, as_numbers, real_number
-from sprat.compiler import HALT, Shape, Tensor, aligned_zeros, wrap
-from sprat.kernels import loss as losses
-from sprat.nn.graph import Graph
-from sprat.nn.targets import has_class_labels
+from sprat.arrays import Storage, as_numbers, real_number
+from sprat.compiler import HALT, Shape, Tensor, wrap
+from sprat.graph.lowering.builder import Builder
+from sprat.graph.node import Graph
+from sprat.graph.rewrites.modes import TASKS, ends_in_probabilities, logits
+from sprat.graph.running.runner import Shapes
+from sprat.graph.tracing.symbol import MixesSamples, Symbol, Untraceable, tracing
+from sprat.kernels import loss as kernels
+from sprat.nn import Module
+from sprat.nn.targets import check_targets, has_class_labels
+from sprat.train import losses
 
+Loss = str | Callable[[Any, Any], Any]
 TASK_OF_LOSS = {
     "cross_entropy": "classes",
     "binary_cross_entropy": "binary",
     "mse": "values",
     "mae": "values",
+    "huber": "values",
     "poisson": "values",
 }
 
 
+class Problem(NamedTuple):
+    """`graph` takes the inputs and the targets.
+
+    It gives the model's logits or values, then `kernel`'s two.
+    """
+
+    graph: Graph
+    kernel: kernels.Loss
+    class_weights: tuple[float, ...] | None
+
+    @property
+    def loss_alone(self) -> Graph:
+        return replace(self.graph, outputs=self.graph.outputs[-2:])
+
+    def lower(
+        self, builder: Builder, z: Tensor, target: Tensor, totals: Tensor, factors: Tensor | None = None
+    ) -> Tensor | None:
+        """Each shard adds its loss and its weight to a row of `totals`. In training, this returns dz."""
+        program, batch, masses = builder.program, builder.batch, None
+        target = target.reshape(*z.shape[:-2], -1, z.shape[-1])
+        weights = wrap(np.array(self.class_weights, np.float32)) if self.class_weights else None
+        if weights:
+            program.call(kernels.shard_weight, mass := program.empty(()), target, weights, batch, self.kernel)
+            program.barrier()
+            masses = program.all_shards(mass)
+        dz = builder.like(z) if builder.training else None
+        for shard in range(program.shards):
+            with program.only(shard):
+                own = totals.at(shard)
+                program.call(
+                    kernels.apply_loss, own, HALT, dz, z, target, weights, masses, batch, self.kernel, factors
+                )
+        return dz
+
+
 @dataclass(frozen=True)
 class Objective:
-    name: str
+    loss: Loss
     smoothing: float = 0.0
     class_weights: tuple[float, ...] | None = None
+    task: str | None = None  # of a function, None until the targets have told
 
     @staticmethod
-    def checked(name: str, smoothing: float, class_weights: object) -> "Objective":
-        if name not in TASK_OF_LOSS:
-            raise ValueError(f"loss must be one of {', '.join(map(repr, TASK_OF_LOSS))}, not {name!r}.")
-        if TASK_OF_LOSS[name] == "values" and (smoothing or class_weights is not None):
+    def checked(loss: Loss, smoothing: float, class_weights: object, task: str | None = None) -> "Objective":
+        if not callable(loss) and loss not in TASK_OF_LOSS:
             raise ValueError(
-                f"label_smoothing and class_weights are for classes, so they do not go with {name!r}."
+                f"loss must be a function or one of {', '.join(map(repr, TASK_OF_LOSS))}, not {loss!r}."
+            )
+        if task not in (None, *(TASKS if callable(loss) else [TASK_OF_LOSS[loss]])):
+            raise ValueError(
+                f"task must be one of {TASKS} and, with a built-in loss, that loss's own. It is {task!r}."
+            )
+        if (callable(loss) or TASK_OF_LOSS[loss] == "values") and (smoothing or class_weights is not None):
+            raise ValueError(
+                f"label_smoothing and class_weights are for the built-in losses of classes, not for {loss!r}."
             )
         weights = None
         if class_weights is not None:
@@ -41,72 +93,99 @@ class Objective:
                     "class_weights needs one finite number a class, none negative and not all zero."
                 )
             weights = tuple(map(float, array))
-        return Objective(name, real_number(smoothing, "label_smoothing", 0, 1), weights)
+        smoothing = real_number(smoothing, "label_smoothing", 0, 1)
+        return Objective(loss, smoothing, weights, task if callable(loss) else TASK_OF_LOSS[loss])
 
     @property
-    def task(self) -> str:
-        return TASK_OF_LOSS[self.name]
+    def name(self) -> str:
+        return self.loss if isinstance(self.loss, str) else "a function"
 
-    def _kernel(self, targets: Shape, output: Shape) -> losses.Loss:
+    def for_data(self, model: Graph, storage: Storage) -> "Objective":
+        """Integer labels make the task "classes", or "binary" for one output and labels of 0 and 1."""
+        if self.task:
+            return self
+        (labels, *others), output, task = storage.targets, model.outputs[0].shape, "values"
+        is_whole = labels.array.dtype.kind in "iub" and labels.divisor == 1
+        if is_whole and output and not others and not model.is_tuple:
+            if output[-1] > 1 and labels.array.shape[1:] in (output[:-1], (*output[:-1], 1)):
+                task = "classes"
+            elif (
+                labels.array[0].size == model.outputs[0].size
+                and 0 <= labels.array.min() <= labels.array.max() <= 1
+            ):
+                task = "binary"
+        return replace(self, task=task)
+
+    def check(self, model: Graph, storage: Storage, numbers: Any) -> None:
+        """That the targets suit the model's output. A function may make of them what it likes."""
+        assert self.task
+        if (model.is_tuple or not model.outputs[0].shape) and (
+            self.task != "values" or model.is_tuple > callable(self.loss)
+        ):
+            raise ValueError(
+                f"The model gives {', '.join(map(repr, model.outputs))}, and not one array with an axis "
+                "of classes "
+                "or values. Give a loss of your own, a function of the output and the target, with "
+                'task="values".'
+            )
+        if self.loss == "binary_cross_entropy" and ends_in_probabilities(model.outputs[0], "classes"):
+            raise ValueError(
+                'A model that ends in Softmax needs loss="cross_entropy". A binary loss goes with Sigmoid.'
+            )
+        if not callable(self.loss):
+            check_targets(storage, model.outputs[0].shape, self.task, numbers)
+
+    def problem(self, model: Module, inputs: Shapes, targets: Shapes) -> Problem:
+        def with_loss(*values: Symbol) -> tuple[Any, ...]:
+            output, given = model(*values[: len(inputs)]), values[len(inputs) :]
+            z = output if self.task == "values" else logits(output, str(self.task))
+            if self.loss == "cross_entropy":
+                return z, z, given[0]
+            each = self._by_function(output, given) if callable(self.loss) else self._by_name(z, given[0])
+            rows = each[:, None] if each.ndim == 1 else each.mean(-1, keepdims=True)
+            return *(z if isinstance(z, tuple) else [z]), rows, rows
+
+        graph = model.graph_of(with_loss, (*inputs, *targets), n_inputs=len(inputs))
+        graph = replace(graph, is_tuple=next(use for use in graph.uses if use.layer is model).is_tuple)
+        if self.loss != "cross_entropy":
+            return Problem(graph, kernels.Given(), None)
+        output = graph.outputs[0].shape
+        self._check_weights(output)
+        return Problem(
+            graph,
+            kernels.CrossEntropy(not has_class_labels(targets[0], output), self.smoothing),
+            self.class_weights,
+        )
+
+    def _check_weights(self, output: Shape) -> None:
         classes = 2 if self.task == "binary" else output[-1]
         if self.class_weights and len(self.class_weights) != classes:
             raise ValueError(f"class_weights has {len(self.class_weights)} entries for {classes} classes.")
-        if self.task == "classes":
-            return losses.CrossEntropy(not has_class_labels(targets, output), self.smoothing)
-        if self.task == "binary":
-            return losses.BinaryCrossEntropy(self.smoothing)
-        return {"mse": losses.SquaredError(), "mae": losses.AbsoluteError(), "poisson": losses.Poisson()}[
-            self.name
-        ]
 
+    def _by_name(self, z: Symbol, target: Symbol) -> Any:
+        if self.task == "values":
+            return getattr(losses, self.name)(z, target.reshape(z.shape))
+        self._check_weights(z.node.shape)
+        return losses.binary_cross_entropy(z, target.reshape(z.shape), self.smoothing, self.class_weights)
 
-class LoweredLoss:
-    """Gathers the targets, which `check_targets` has passed, and keeps the loss summed over steps."""
-
-    def __init__(
-        self,
-        objective: Objective,
-        graph: Graph,
-        z: Tensor,
-        field: Field,
-        order: Tensor | None,
-        factors: Tensor | None = None,
-    ) -> None:
-        program, batch = graph.program, graph.batch
-        kernel = objective._kernel(field.array.shape[1:], z.shape[1:-1])
-        self.source, target = graph.read(field, order)
-        target = target.reshape(*z.shape[:-2], -1, z.shape[-1])
-        weights = wrap(np.array(objective.class_weights, np.float32)) if objective.class_weights else None
-        masses = None
-        if weights and objective.task == "classes":
-            mass = program.empty(())
-            graph.call(losses.shard_weight, mass, target, weights, batch, kernel)
-            program.barrier()
-            masses = program.all_shards(mass)
-        self.dz = graph.like(z) if graph.taped else None
-        self._totals: Array = aligned_zeros(
-            (program.shards, 16), np.float64
-        )  # a row keeps to its cache lines
-        self._losses, self._weights = self._totals[:, 0].data, self._totals[:, 1].data
-        for shard in range(program.shards):
-            with program.only(shard):
-                totals = wrap(self._totals).at(shard)
-                graph.call(
-                    losses.apply_loss,
-                    totals,
-                    HALT,
-                    self.dz,
-                    z,
-                    target,
-                    weights,
-                    masses,
-                    batch,
-                    kernel,
-                    factors,
-                )
-
-    def take(self) -> tuple[float, float]:
-        """The summed loss and its summed weight since the last call."""
-        sums = sum(self._losses), self._weights[0]
-        self._totals.fill(0)
-        return sums
+    def _by_function(self, output: Any, targets: tuple[Symbol, ...]) -> Any:
+        active = tracing.get()
+        assert active and callable(self.loss)
+        active.has_users_code = True
+        try:
+            each = self.loss(output, targets if len(targets) > 1 else targets[0])
+        except MixesSamples as error:
+            # NumPy would compare every target of the shape (n,) with every output of the shape (n, 1).
+            if len(targets) > 1 or targets[0].ndim >= max(
+                y.ndim for y in (output if isinstance(output, tuple) else [output])
+            ):
+                raise
+            try:
+                each = self.loss(output, targets[0][..., None])
+            except (ValueError, TypeError, IndexError):
+                raise error from None
+        if not (isinstance(each, Symbol) and each.batched):
+            raise Untraceable(
+                f"The loss must return one array with a loss or more for each sample, not {each!r}."
+            )
+        return each

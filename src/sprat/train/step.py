@@ -1,132 +1,115 @@
 """A whole training step as one compiled program, from gather to update."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 
 from sprat.arrays import Array, Field
-from sprat.compiler import ANY, I64, Executable, Tensor, aligned_zeros, integer, slot, wrap
-from sprat.compiler.memory import aligned_copy
-from sprat.kernels.augment import output_shape
-from sprat.kernels.batch import halt_unless_finite
-from sprat.kernels.copy import fill
-from sprat.kernels.update import MOST_FACTORS, RATES, Rule, add_squares, clipping_scale, prepare
-from sprat.nn.gradients import reduce_gradient, store_gradients
-from sprat.nn.graph import Graph
-from sprat.nn.layer import Layer
-from sprat.nn.parameter import Parameter
+from sprat.compiler import ANY, I64, Executable, Program, Tensor, aligned_zeros, slot, wrap
+from sprat.compiler.cpus import usable_cpus
+from sprat.compiler.runtime import MOST_THREADS
+from sprat.graph.lowering.builder import Builder
+from sprat.graph.lowering.estimate import builder_for
+from sprat.graph.lowering.gradients import Gradients
+from sprat.graph.lowering.layout import Layout
+from sprat.graph.rewrites.preparing import lowered
+from sprat.kernels.batch import COUNT, SIZE, halt_unless_finite
+from sprat.kernels.update import MOST_FACTORS, RATES, Rule
+from sprat.nn import Module
 from sprat.train.feed import Stretch
-from sprat.train.objective import LoweredLoss, Objective
+from sprat.train.moments import OptimizerState
+from sprat.train.objective import Problem
+from sprat.train.updating import Update
+
+_WEIGHTS_A_THREAD = 1 << 15
 
 
-class Moments:
-    """An optimizer's state for one parameter."""
+class Totals:
+    """The loss, summed over steps. Each shard's row keeps to its own cache lines."""
 
-    def __init__(self, parameter: Parameter, steps: int) -> None:
-        self.shape = parameter.shape
-        self.arrays: list[Array] = []
-        self.missed = steps  # the trainer's steps that did not update it, up to `frozen_at`
-        self.frozen_at: int | None = None
+    def __init__(self, shards: int) -> None:
+        self._array: Array = aligned_zeros((shards, 16), np.float64)
+        self._losses, self._weights = self._array[:, 0].data, self._array[:, 1].data
+        self.tensor = wrap(self._array)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, arrays=[*map(aligned_copy, state["arrays"])])
-
-    def first(self, count: int) -> list[Array]:
-        self.arrays += [aligned_zeros(self.shape) for _ in range(count - len(self.arrays))]
-        return self.arrays[:count]
+    def take(self) -> tuple[float, float]:
+        """The summed loss and its summed weight since the last call."""
+        sums = sum(self._losses), self._weights[0]
+        self._array.fill(0)
+        return sums
 
 
-class OptimizerState:
-    def __init__(self) -> None:
-        self.steps = 0
-        self.moments: dict[Parameter, Moments] = {}
-
-    def activate(self, parameters: Sequence[Parameter]) -> None:
-        """Note which parameters learn from now on, since Adam's corrections count each one's own steps."""
-        for parameter, moments in self.moments.items():
-            if moments.frozen_at is not None:
-                moments.missed += self.steps - moments.frozen_at
-            moments.frozen_at = None if parameter in parameters else self.steps
-        self.moments |= {p: Moments(p, self.steps) for p in parameters if p not in self.moments}
-
-
-class TrainingStep:
-    """Its second section halts if a weight is not finite."""
+class Step:
+    """A program that ends in an update. Its second section halts if a weight is not finite."""
 
     def __init__(
         self,
-        layers: Sequence[Layer],
+        builder: Builder,
+        gradients: Gradients,
+        rule: Rule,
+        clip_norm: float | None,
+        state: OptimizerState,
+    ) -> None:
+        self.rule, self.written = rule, list[float]()
+        self.rates, self.settings = np.zeros(RATES, np.float32), np.zeros(MOST_FACTORS, np.float32)
+        state.activate(gradients)
+        slots = {v: tuple(map(wrap, (v.array, *state.moments[v].for_rule(rule)))) for v in gradients}
+        missed = {variable: state.moments[variable].missed for variable in gradients}
+        Update(rule, wrap(self.rates), wrap(self.settings), clip_norm, slots, missed).lower(
+            builder, gradients
+        )
+        builder.program.pause()
+        _halt_unless_finite(builder.program, [wrap(variable.array) for variable in gradients])
+        self.control, self.executable = builder.control, Executable(builder.program)
+
+
+def _halt_unless_finite(program: Program, tensors: list[Tensor]) -> None:
+    for tensor in tensors:
+        for part in program.parts(tensor.size):
+            halt_unless_finite(program, tensor.reshape(-1).at(part))
+
+
+class TrainingStep(Step):
+    def __init__(
+        self,
+        problem: Problem,
         stretch: Stretch,
-        objective: Objective,
         rule: Rule,
         clip_norm: float | None,
         state: OptimizerState,
         threads: int | None,
     ) -> None:
-        fields, transforms = stretch.storage.fields, stretch.transforms
-        shape = output_shape(transforms, fields[0].array.shape[1:])
-        graph = Graph(layers, shape, stretch.size, training=True, taped=True, threads=threads)
+        graph = problem.loss_alone
+        builder = builder_for(graph, stretch.size, 3, threads, training=True)
         self.order = slot((ANY,), I64)
-        self.source, x = graph.read(fields[0], self.order, transforms)
-        z, backward = graph.chain(layers, x)
-        self.output_shape = z.shape[1:-1]
         self.in_turn = np.arange(stretch.size, dtype=np.int64)  # the order of a single batch
+        first, *others = stretch.storage.fields
+        read = [
+            builder.read(first, self.order, stretch.transforms),
+            *[builder.read(f, self.order) for f in others],
+        ]
+        self.sources, values = zip(*read, strict=True)
+        walk = lowered(builder, graph, values)
         self.sample_weights = factors = None
         if stretch.weights is not None:
-            self.sample_weights, factors = graph.read(Field(stretch.weights), None, checked=False)
-        self.loss = LoweredLoss(objective, graph, z, fields[1], self.order, factors)
-        assert self.loss.dz
-        backward(self.loss.dz, False)
-        self.rates = np.zeros(RATES, np.float32)
-        self.settings = np.zeros(MOST_FACTORS, np.float32)
-        self.rule = rule
-        self.written: list[float] = []
-        graph.program.barrier()
-        scale = self._lower_clipping(graph, clip_norm) if clip_norm else None
-        self._lower_update(graph, rule, state, scale)
-        graph.program.pause()
-        for parameter in graph.gradients:
-            for part in graph.program.parts(parameter.value.size):
-                halt_unless_finite(graph.program, wrap(parameter.value).reshape(-1).at(part))
-        self.control, self.executable = graph.control, Executable(graph.program)
+            self.sample_weights, factors = builder.read(Field(stretch.weights), None, checked=False)
+        self.totals, self.checks = Totals(builder.layout.shards), builder.bad_indices
+        walk.backward([problem.lower(builder, walk.outputs[0], walk.outputs[1], self.totals.tensor, factors)])
+        if not (gradients := builder.gradients()):
+            raise ValueError("The loss depends on no weight that learns, so there is nothing to train.")
+        super().__init__(builder, gradients, rule, clip_norm, state)
 
-    def _lower_clipping(self, graph: Graph, limit: float) -> Tensor:
-        """The norm needs whole gradients before any is applied, so they go through memory."""
-        program = graph.program
-        store_gradients(graph)
-        graph.gradients = {parameter: wrap(parameter.grad) for parameter in graph.gradients}
-        program.barrier()
-        squares, scale = program.empty((program.helpers + 1,)), program.empty(())
-        program.call(fill, squares)
-        for parameter in graph.gradients:
-            for thread, part in enumerate(program.parts(parameter.grad.size)):
-                program.call(
-                    add_squares,
-                    squares.at(thread if program.helpers else 0),
-                    wrap(parameter.grad).reshape(-1).at(part),
-                )
-        program.barrier()
-        program.call(
-            clipping_scale, scale, program.all_shards(squares).reshape(-1), wrap(np.array(limit, np.float32))
-        )
-        return scale
 
-    def _lower_update(self, graph: Graph, rule: Rule, state: OptimizerState, scale: Tensor | None) -> None:
-        program = graph.program
-        state.activate(list(graph.gradients))
-        by_age = defaultdict(list)
-        for parameter in graph.gradients:
-            by_age[state.moments[parameter].missed].append(parameter)
-        for missed, parameters in by_age.items():
-            factors = program.empty((MOST_FACTORS,))
-            program.call(
-                prepare, factors, wrap(self.rates), wrap(self.settings), graph.batch, integer(missed), rule
-            )
-            for parameter in parameters:
-                slots = tuple(map(wrap, (parameter.value, *state.moments[parameter].first(rule.moments))))
-                own = rule.for_shape(parameter.shape)
-                reduce_gradient(program, slots, graph.gradients[parameter], factors, own, scale)
-        for write_back in graph.after_update:
-            program.host(write_back)
+class UpdateStep(Step):
+    """On the gradients that `backward` has set. It halts, and changes nothing, if one is not finite."""
+
+    def __init__(
+        self, model: Module, rule: Rule, clip_norm: float | None, state: OptimizerState, threads: int | None
+    ) -> None:
+        gradients = {variable: wrap(variable.grad) for variable in model.learning()}
+        hosts = (layer._host for _, layer in model.walk() if layer.is_users)
+        self.hosts = [host for host in hosts if any(variable in gradients for variable in host.stand_ins)]
+        wanted = 1 + sum(gradient.size for gradient in gradients.values()) // _WEIGHTS_A_THREAD
+        shards = min(wanted, threads or usable_cpus(), MOST_THREADS)
+        builder = Builder(Program(shards), Layout(shards, 1, 1))
+        builder.control[COUNT] = builder.control[SIZE] = 1
+        _halt_unless_finite(builder.program, list(gradients.values()))
+        super().__init__(builder, gradients, rule, clip_norm, state)

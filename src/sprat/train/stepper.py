@@ -1,46 +1,83 @@
 """Running training steps: finding the compiled program, feeding it, and explaining why it halted."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
 from sprat.arrays import Array, Storage
+from sprat.graph.running.faults import Diverged, refuse_batch
+from sprat.graph.running.programs import Programs, form_of
+from sprat.graph.running.runner import Shapes
 from sprat.kernels.batch import COUNT, KEY, SEED, SIZE, STEPS_BEFORE
-from sprat.kernels.update import RATES
-from sprat.nn import Sequential
-from sprat.nn.inference import Diverged
-from sprat.nn.programs import Programs, form_of
-from sprat.nn.targets import check_targets
+from sprat.kernels.update import RATES, Averaging, Rule
+from sprat.nn import Module
+from sprat.nn.saving import graph_digest, has_formulas
 from sprat.randomness import Stream, derive
-from sprat.samples import refuse_bad_samples
-from sprat.train.feed import Stretch, single_batch
-from sprat.train.objective import Objective
+from sprat.train.feed import Stretch
+from sprat.train.moments import OptimizerState
+from sprat.train.objective import Objective, Problem
 from sprat.train.optimizers import Optimizer
 from sprat.train.schedules import rates
-from sprat.train.step import OptimizerState, TrainingStep
+from sprat.train.step import Step, TrainingStep, UpdateStep
 
 
 class Stepper:
     def __init__(
-        self, model: Sequential, objective: Objective, threads: int | None, seed: int, clip_norm: float | None
+        self,
+        model: Module,
+        objective: Objective,
+        threads: int | None,
+        seed: int,
+        clip_norm: float | None,
+        ema: float | None,
     ) -> None:
-        self.model, self.objective, self.threads, self.clip_norm = model, objective, threads, clip_norm
+        self.model, self.objective, self.threads = model, objective, threads
+        self.clip_norm, self.ema = clip_norm, ema
         self.state = OptimizerState()
-        self.programs: Programs[TrainingStep] = Programs(model)
-        self._last: TrainingStep | None = None
+        self.programs: Programs[TrainingStep] = Programs(model._revisions)
+        self._updates: Programs[UpdateStep] = Programs(model._revisions)
+        self._problems: Programs[Problem] = Programs(model._revisions)
+        self._last: Step | None = None
         self._dropout_key = derive(seed, Stream.DROPOUT)
+
+    def problem(self, shapes: Shapes, storage: Storage) -> Problem:
+        """`shapes` are those of the inputs after any transforms."""
+        targets = tuple(field.array.shape[1:] for field in storage.targets)
+        return self._problems.get(
+            (shapes, targets), lambda: self.objective.problem(self.model, shapes, targets)
+        )
+
+    def check(self, shapes: Shapes, storage: Storage, numbers: Any = 0) -> None:
+        """That inputs and targets fit the model and the loss. The first ones decide a function's task."""
+        graph = self.model._predictor.graph(shapes)
+        self.objective = self.objective.for_data(graph, storage)
+        self.objective.check(graph, storage, numbers)
+        self.problem(shapes, storage)
+
+    @property
+    def has_formulas(self) -> bool:
+        return callable(self.objective.loss) or has_formulas(self.model)
+
+    def retrace(self) -> None:
+        """A formula may read a global or an array that has changed since it was compiled."""
+        for (shapes, targets), old in self._problems.items() if self.has_formulas else ():
+            new = self.objective.problem(self.model, shapes, targets)
+            if graph_digest(self.model, new.graph) != graph_digest(self.model, old.graph):
+                self.model._note_change()
+                break
 
     def run(
         self, stretch: Stretch, optimizer: Optimizer, fit: range, advance: Callable[[int], Any] | None
     ) -> tuple[float, float]:
-        """Train on data whose shapes have been checked. Returns the summed loss and its summed weight."""
+        """Train on data that has been checked. Returns the summed loss and its summed weight."""
         step, storage, count = self.compiled(stretch, optimizer), stretch.storage, len(stretch.samples)
-        before = self._load(
-            step, optimizer, storage.fields[0].array, storage.fields[1].array, stretch.first_step
-        )
+        before = self._load(step, optimizer, stretch.first_step)
         executable, control = step.executable, step.control
         control[COUNT], control[KEY] = count, stretch.key
+        for source, field in zip(step.sources, storage.fields, strict=True):
+            executable.bind(source, field.array)
         executable.bind(step.order, np.ascontiguousarray(storage.locate(stretch.samples)))
         if step.sample_weights and stretch.weights is not None:
             executable.bind(step.sample_weights, stretch.weights)
@@ -57,32 +94,57 @@ class Stepper:
                     advance(stop - start)
         finally:
             executable.release()
-            sums = step.loss.take()
+            sums = step.totals.take()
         return sums
 
-    def run_one(self, step: TrainingStep, optimizer: Optimizer, x: Array, y: Array) -> tuple[float, float]:
-        """As `run` for a single batch, with the least Python possible."""
-        executable, lr, before = step.executable, optimizer.lr, self._load(step, optimizer, x, y, 0)
-        step.control[COUNT] = len(x)
+    def run_one(
+        self, step: TrainingStep, optimizer: Optimizer, arrays: Sequence[Array], batch: Callable[[], Stretch]
+    ) -> tuple[float, float]:
+        """As `run` for a single batch, with the least Python possible. `batch` is needed only to explain."""
+        executable, lr, before = step.executable, optimizer.lr, self._load(step, optimizer, 0)
+        step.control[COUNT] = len(arrays[0])
         step.rates[:1] = lr if type(lr) is float else rates(lr, range(before, before + 1), None)
+        for source, array in zip(step.sources, arrays, strict=True):
+            executable.bind(source, array)
         executable.bind(step.order, step.in_turn)
         try:
             if executable.run():
-                self._explain_halt(single_batch(x, y), step, before)
+                self._explain_halt(batch(), step, before)
         finally:
             self.state.steps = before + min(executable.reached, 1)
             executable.release()
-            sums = step.loss.take()
+            sums = step.totals.take()
         return sums
 
-    def _load(self, step: TrainingStep, optimizer: Optimizer, x: Array, y: Array, first_step: int) -> int:
+    def update(self, optimizer: Optimizer) -> None:
+        rule = self.rule(optimizer)
+        step = self._updates.find(rule)
+        if step is None:
+            self._check_learning()
+            step = UpdateStep(self.model, rule, self.clip_norm, self.state, self.threads)
+            self._updates.keep(rule, step)
+        before = self._load(step, optimizer, 0)
+        step.rates[:1] = rates(optimizer.lr, range(before, before + 1), None)
+        for host in step.hosts:
+            host.take_gradients()
+        if step.executable.run():
+            raise _diverged(f"A gradient is not finite at step {before + 1}")
+        self.state.steps += 1
+        for host in step.hosts:
+            host.write_back(0)
+
+    def rule(self, optimizer: Optimizer) -> Rule:
+        return optimizer.lowered[0] if self.ema is None else Averaging(optimizer.lowered[0])
+
+    def _load(self, step: Step, optimizer: Optimizer, first_step: int) -> int:
         """Returns the number of updates before the program's step 0."""
         self._last = step
         self.model._runner.forget_forward()
+        if self.state.put_aside:
+            self.state.leave_average(self.model)
         if (numbers := optimizer.lowered[1]) is not step.written:
             step.settings[: len(numbers)] = step.written = numbers
-        step.executable.bind(step.source, x)
-        step.executable.bind(step.loss.source, y)
+            step.settings[-1] = math.log(max(self.ema or 0.0, 1e-30))
         before = step.control[STEPS_BEFORE] = self.state.steps - first_step
         return before
 
@@ -92,24 +154,28 @@ class Stepper:
     def forget_moments(self) -> None:
         self.state.moments.clear()
         self.programs.clear()  # they hold the moments' addresses
+        self._updates.clear()
 
     def check_weights(self) -> None:
         """The next step's loss shows a bad update, but a fit's last update has none after it."""
         if self._last and self._last.executable.run(section=1):
             raise _diverged(f"The weights are not finite after step {self.state.steps}")
 
-    def compiled(self, stretch: Stretch, optimizer: Optimizer) -> TrainingStep:
-        model, fields, rule = self.model, stretch.storage.fields, optimizer.lowered[0]
-        forms = form_of(fields[0]), form_of(fields[1]), stretch.weights is None
-        key = stretch.size, forms, stretch.transforms, rule
-        if step := self.programs.find(key):
-            return step
-        if not model.collect_params():
+    def _check_learning(self) -> None:
+        if not self.model.learning():
             raise ValueError(
                 "The model has nothing to train: it has no weights, or all its layers are frozen."
             )
-        layers = model.logit_layers(self.objective.task)
-        step = TrainingStep(layers, stretch, self.objective, rule, self.clip_norm, self.state, self.threads)
+
+    def compiled(self, stretch: Stretch, optimizer: Optimizer) -> TrainingStep:
+        storage, rule = stretch.storage, self.rule(optimizer)
+        forms = storage.n_inputs, stretch.weights is None, *map(form_of, storage.fields)
+        key = stretch.size, forms, stretch.transforms, rule
+        if step := self.programs.find(key):
+            return step
+        self._check_learning()
+        problem = self.problem(stretch.shapes, storage)
+        step = TrainingStep(problem, stretch, rule, self.clip_norm, self.state, self.threads)
         step.control[SIZE], step.control[SEED] = stretch.size, self._dropout_key
         return self.programs.keep(key, step)
 
@@ -117,15 +183,14 @@ class Stepper:
         number, storage = step.executable.reached, stretch.storage
         samples = stretch.samples[number * stretch.size :][: stretch.size]
         names = samples if stretch.names is None else stretch.names
-        refuse_bad_samples(storage, samples, names)
-        check_targets(
-            Storage(storage.fields, storage.locate(samples)), step.output_shape, self.objective.task, names
-        )
-        raise _diverged(f"The loss is not finite at step {before + number + 1}")
+        refuse_batch(storage, samples, names, number * stretch.size, step.checks)
+        self.check(stretch.shapes, storage._replace(rows=storage.locate(samples)), names)
+        cause = " If it is not finite from the start, look for a logarithm of 0 or a division by 0."
+        raise _diverged(f"The loss is not finite at step {before + number + 1}", cause * self.has_formulas)
 
 
-def _diverged(finding: str) -> Diverged:
+def _diverged(finding: str, more: str = "") -> Diverged:
     return Diverged(
         f"{finding}: training has diverged. Lower the learning rate, scale the inputs with nn.Standardize, "
-        "or set clip_norm."
+        f"or set clip_norm.{more}"
     )

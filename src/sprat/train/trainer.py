@@ -1,28 +1,29 @@
 """The trainer: a model, an optimizer and a loss, with the state that carries on between calls."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from sprat.arrays import Storage, real_number, whole_number
+from sprat.arrays import real_number, whole_number
 from sprat.by_name import as_known, has_same_columns, remember_columns
-from sprat.compiler import Shape
 from sprat.data import DataLoader
 from sprat.files import PathLike
-from sprat.kernels.augment import output_shape
-from sprat.nn import Sequential, Softmax
-from sprat.nn.chunks import chunk_size
-from sprat.nn.programs import Programs, Turns, form_of, rounded_batch
-from sprat.nn.shapes import check_batch, shape_after
-from sprat.nn.targets import check_targets, true_labels
+from sprat.graph.running.programs import Turns, rounded_batch
+from sprat.graph.running.runner import Shapes
+from sprat.nn import Module
+from sprat.nn.shapes import as_input_shape, each_shape
+from sprat.nn.state import named_weights
 from sprat.randomness import check_seed
-from sprat.samples import classes_of, is_numbered, pieces
-from sprat.train.checkpoint import Checkpoint, Fit, named_weights
-from sprat.train.evaluation import Evaluation, Scoring
+from sprat.samples import is_numbered, pieces, several
+from sprat.train.checkpoint import Checkpoint, Fit
+from sprat.train.evaluation import Evaluation
+from sprat.train.evaluator import Evaluator, class_names, mean_loss
 from sprat.train.feed import Feed, refuse_normalize, single_batch
 from sprat.train.history import History
-from sprat.train.objective import Objective
+from sprat.train.monitors import Monitor, check_monitor, monitored
+from sprat.train.objective import Loss, Objective
 from sprat.train.optimizers import Optimizer
 from sprat.train.progress import Progress
 from sprat.train.stepper import Stepper
@@ -38,39 +39,45 @@ _BATCH_SIZE, _SHUFFLE = _Default(32), _Default(True)
 class Trainer:
     """Trains a model in place.
 
-    `loss` is "cross_entropy", "binary_cross_entropy", "mse", "mae" or "poisson", whose outputs are log rates.
-    A final Softmax or Sigmoid is folded into it.
+    `loss` is "cross_entropy", "binary_cross_entropy", "mse", "mae", "huber" or "poisson", into which a
+    final Softmax or Sigmoid is folded. Or it is a formula of the output and the target that gives each
+    sample's losses; `task` then says what the outputs mean, unless the targets can.
     `threads` is an upper limit: a step that is too small to share uses fewer.
     `clip_norm` limits the norm of all gradients together.
+    `ema` is the decay of a running average of the weights, with which the model validates and ends a fit.
     """
 
     def __init__(
         self,
-        model: Sequential,
+        model: Module,
         optimizer: Optimizer,
-        loss: str = "cross_entropy",
+        loss: Loss = "cross_entropy",
         *,
         threads: int | None = None,
         seed: int = 0,
         label_smoothing: float = 0.0,
         class_weights: object = None,
         clip_norm: float | None = None,
+        task: str | None = None,
+        ema: float | None = None,
     ) -> None:
-        if not isinstance(model, Sequential):
-            raise TypeError(f"The model must be an nn.Sequential, not {type(model).__name__}.")
+        if not isinstance(model, Module):
+            raise TypeError(
+                f"The model must be an nn.Sequential or an nn.Module, not {type(model).__name__}."
+            )
         self.seed = check_seed(seed)
         self.epochs = 0
-        self._objective = Objective.checked(loss, label_smoothing, class_weights)
+        objective = Objective.checked(loss, label_smoothing, class_weights, task)
         threads = None if threads is None else whole_number(threads, "threads")
         clip_norm = None if clip_norm is None else real_number(clip_norm, "clip_norm", 1e-30)
-        self._stepper = Stepper(model, self._objective, threads, self.seed, clip_norm)
-        self._scorings: Programs[Scoring] = Programs(model)
-        self._outputs: Programs[Shape] = Programs(model)
+        ema = None if ema is None else real_number(ema, "ema", 0, 1 - 1e-9)
+        self._stepper = Stepper(model, objective, threads, self.seed, clip_norm, ema)
+        self._evaluator = Evaluator(self._stepper)
         self._turns = Turns()
         self.optimizer = optimizer
 
     @property
-    def model(self) -> Sequential:
+    def model(self) -> Module:
         return self._stepper.model
 
     @property
@@ -103,11 +110,13 @@ class Trainer:
         progress: bool = True,
         callback: Callable[[History], object] | None = None,
         sample_weights: object = None,
+        monitor: Monitor = "loss",
     ) -> History:
         """Train on a data set, `(X, y)` or a DataLoader.
 
-        `patience` stops after that many epochs without a lower loss on `val`, and the model ends
-        with the best epoch's weights. With `checkpoint`, the same call after a crash carries on.
+        `patience` stops after that many epochs without a better `monitor` on `val`, and the model ends
+        with the best epoch's weights. `monitor` is "loss", "accuracy", "auc", "f1", "r2" or a function
+        of an evaluation where more is better. With `checkpoint`, the same call after a crash carries on.
         `callback` gets the history after each epoch, and stops the fit by returning True.
         `sample_weights` has a factor for each training sample's loss.
         """
@@ -124,8 +133,10 @@ class Trainer:
         if sample_weights is not None:
             feed.weigh(sample_weights)
         patience = None if patience is None else whole_number(patience, "patience", 0)
-        fit = Fit(whole_number(epochs, "epochs", 0), patience, self.epochs, self.steps)
-        self._check_before_fit(feed, val, patience)
+        fit = Fit(
+            whole_number(epochs, "epochs", 0), patience, check_monitor(monitor), self.epochs, self.steps
+        )
+        self._check_before_fit(feed, val, fit)
         saver = (
             None
             if checkpoint is None
@@ -135,7 +146,7 @@ class Trainer:
             remember_columns(self.model, data)
         if saver and saver.resume():
             self.epochs = fit.first_epoch + len(fit.history.loss)
-            self._describe_data(tuple(self.model.input_shape or ()), feed)
+            self._describe_data(each_shape(self.model.input_shape), feed)
         bar = Progress(fit.history, fit.epochs, feed.n_batches) if progress else None
         try:
             while not fit.finished:
@@ -152,6 +163,7 @@ class Trainer:
             if bar:
                 bar.close()
         self._stepper.check_weights()
+        self.use_average()
         for name, (weight, _) in named_weights(self.model).items() if fit.best else ():
             weight[...] = fit.best[name]
         return fit.history
@@ -160,60 +172,43 @@ class Trainer:
         """One update on one batch. Returns its loss before the update."""
         with self._turns.lock:
             stepper, optimizer, key = self._stepper, self._optimizer, None
-            if type(x) is np.ndarray and type(y) is np.ndarray:
-                key = x.shape, x.strides, x.dtype, y.shape, y.strides, y.dtype
-                if (step := stepper.programs.find(key)) and step.rule == optimizer.lowered[0]:
-                    return _mean(*stepper.run_one(step, optimizer, x, y))
+            given = (x, y) if type(x) is type(y) is np.ndarray else (*several(x), *several(y))
+            if type(x) is type(y) is np.ndarray or all(type(array) is np.ndarray for array in given):
+                key = type(x) is tuple and len(x), *[(a.shape, a.strides, a.dtype) for a in given]
+                if (step := stepper.programs.find(key)) and step.rule == stepper.rule(optimizer):
+                    return mean_loss(*stepper.run_one(step, optimizer, given, lambda: single_batch(x, y)))
             batch = single_batch(x, y)
-            inputs, targets = (field.array for field in batch.storage.fields)
-            self._check(batch.storage, inputs.shape[1:])
+            arrays = [field.array for field in batch.storage.fields]
+            stepper.check(batch.shapes, batch.storage)
             step = stepper.compiled(batch._replace(size=rounded_batch(batch.size)), optimizer)
-            loss = _mean(*stepper.run_one(step, optimizer, inputs, targets))
-            self._describe_data(inputs.shape[1:], None)
-            if inputs is x and targets is y:  # arrays like these can skip the checks from now on
+            loss = mean_loss(*stepper.run_one(step, optimizer, arrays, lambda: batch))
+            self._describe_data(batch.shapes, None)
+            if all(map(operator.is_, arrays, given)):  # arrays like these can skip the checks from now on
                 stepper.programs.keep(key, step)
             return loss
 
+    def update(self) -> None:
+        """One update on the gradients that `backward` has set, for a training loop of your own."""
+        with self._turns.lock:
+            self._stepper.update(self._optimizer)
+
+    def use_average(self) -> None:
+        """With `ema`, give the model the average of its weights. The next update goes on from the others."""
+        if self._stepper.ema is not None:
+            self._stepper.state.use_average(self.model)
+
     def evaluate(self, data: Any) -> Evaluation:
         """Loss, accuracy, per-class figures and the confusion matrix; for regression, loss and R²."""
-        task, data = self._objective.task, as_known(self.model, data, labelled=True)
-        targets, predictions, summed, weight, seen = [], [], 0.0, 0.0, 0
-        for piece in filter(lambda piece: piece.n_samples, pieces(data, self.model.classes)):
-            output = self._check(piece, piece.fields[0].array.shape[1:], seen)
-            with self._turns.lock:
-                predicted, loss, mass = self._scoring(piece).score(piece, seen)
-            predictions.append(predicted)
-            targets.append(true_labels(piece, output, task))
-            summed, weight, seen = summed + loss, weight + mass, seen + len(predicted)
-        if not seen:
-            raise ValueError("The data is empty, so there is nothing to evaluate.")
-        classes = self._class_names(self.model.classes or classes_of(data), output)
-        return Evaluation(
-            _mean(summed, weight), np.concatenate(targets), np.concatenate(predictions), classes
-        )
-
-    def _scoring(self, piece: Storage) -> Scoring:
-        form, threads = (piece.rows is None, *map(form_of, piece.fields)), self._stepper.threads
-
-        def for_count() -> Scoring:
-            layers = self.model.logit_layers(self._objective.task)
-            chunk = chunk_size(layers, piece.fields[0].array.shape[1:], piece.n_samples, threads)
-            return self._scorings.get(
-                (form, "chunk", chunk), lambda: Scoring(layers, piece, chunk, self._objective, threads)
-            )
-
-        return self._scorings.get((form, "count", piece.n_samples), for_count)
+        with self._turns.lock:
+            return self._evaluator.evaluate(data, None)
 
     def _train_epoch(self, fit: Fit, feed: Feed, bar: Progress | None) -> None:
         span = range(fit.first_step, fit.first_step + fit.epochs * feed.n_batches)
         summed = weight = 0.0
         for stretch in feed.epoch(self.epochs):
-            shape, before = (
-                output_shape(stretch.transforms, stretch.storage.fields[0].array.shape[1:]),
-                self.steps,
-            )
+            before = self.steps
             if not feed.native:
-                self._check(stretch.storage, shape, stretch.names)
+                self._stepper.check(stretch.shapes, stretch.storage, stretch.names)
             try:
                 with self._turns.lock:
                     loss, mass = self._stepper.run(
@@ -221,68 +216,50 @@ class Trainer:
                     )
             finally:  # the model takes on its new task with its first update, even if Ctrl-C follows
                 if self.steps > before == fit.first_step:
-                    self._describe_data(shape, feed)
+                    self._describe_data(stretch.shapes, feed)
             summed, weight = summed + loss, weight + mass
         self.epochs += 1
-        fit.history.loss.append(_mean(summed, weight))
+        fit.history.loss.append(mean_loss(summed, weight))
 
     def _validate(self, fit: Fit, val: Any) -> None:
-        result, history = self.evaluate(val), fit.history
+        self.use_average()
+        with self._turns.lock:
+            result, history = (
+                self._evaluator.evaluate(val, fit.monitor == "auc" or callable(fit.monitor)),
+                fit.history,
+            )
+        history.val_score += [] if fit.monitor == "loss" else [monitored(fit.monitor, result)]
         history.val_loss.append(result.loss)
         history.val_accuracy += [] if result.accuracy is None else [result.accuracy]
         if fit.patience is not None:
             waited = len(history.val_loss) - 1 - (history.best_epoch or 0)
             if not waited:
-                fit.best = {name: weight.copy() for name, (weight, _) in named_weights(self.model).items()}
+                fit.best = self.model.state_dict()
             fit.stopped = waited >= max(fit.patience, 1)
 
-    def _check_before_fit(self, feed: Feed, val: Any, patience: int | None) -> None:
+    def _check_before_fit(self, feed: Feed, val: Any, fit: Fit) -> None:
         """Find what is wrong before any time is spent or any weight is changed."""
+        if val is None and (fit.patience is not None or fit.monitor != "loss"):
+            raise ValueError(
+                f"{'monitor' if fit.patience is None else 'patience'} needs validation data to watch. "
+                "Give val= too."
+            )
+        self._stepper.retrace()
+        if feed.native:
+            data = feed.glimpse()
+            self._stepper.check(data.shapes, data.storage)
         if val is not None:
             refuse_normalize(val)
             piece = next(pieces(val, feed.classes), None)
             if piece is None or not piece.n_samples:
                 raise ValueError("The validation data is empty.")
-            self._check(piece, piece.fields[0].array.shape[1:])
-        elif patience is not None:
-            raise ValueError("patience needs validation data to watch. Give val= too.")
-        if feed.native and feed.storage:
-            shape = output_shape(feed.transforms, feed.storage.fields[0].array.shape[1:])
-            self._check(feed.storage, shape)
+            self._stepper.check(piece.shapes, piece)
 
-    def _check(self, storage: Storage, shape: Shape, numbers: Any = 0) -> Shape:
-        """The shape of the model's output, once inputs and targets are known to fit it."""
-        output = self._output_shape(shape)
-        check_targets(storage, output, self._objective.task, numbers)
-        return output
-
-    def _output_shape(self, shape: Shape) -> Shape:
-        if output := self._outputs.find(shape):
-            return output
-        check_batch((1, *shape))
-        if self._objective.task == "binary" and self.model.ends_in(Softmax):
-            raise ValueError(
-                'A model that ends in Softmax needs loss="cross_entropy". A binary loss goes with Sigmoid.'
-            )
-        return self._outputs.keep(shape, shape_after(self.model, shape))
-
-    def _describe_data(self, shape: Shape, feed: Feed | None) -> None:
-        model, classes = self.model, feed.classes if feed else None
-        names = self._class_names(
-            model.classes if is_numbered(classes) else classes, self._output_shape(shape)
-        )
-        vars(model).update(task=self._objective.task, input_shape=shape, classes=names)
+    def _describe_data(self, shapes: Shapes, feed: Feed | None) -> None:
+        model, classes, task = self.model, feed.classes if feed else None, self._stepper.objective.task
+        output = model._predictor.graph(shapes).outputs[0].shape
+        names = class_names(task, model.classes if is_numbered(classes) else classes, output)
+        vars(model).update(task=task, input_shape=as_input_shape(shapes), classes=names)
         schema = getattr(feed.dataset, "schema", None) if feed else None
         if isinstance(schema, dict) and "sample_shape" in schema:
             model.metadata["data"] = schema  # by which sprat.predict reads other files
-
-    def _class_names(self, known: list[Any] | None, output: Shape) -> list[Any] | None:
-        """One name for each output. Those without a name keep their number."""
-        if self._objective.task == "values":
-            return None
-        count = 2 if self._objective.task == "binary" else output[-1]
-        return [*(known or [])[:count], *range(len(known or []), count)]
-
-
-def _mean(summed: float, weight: float) -> float:
-    return summed / weight if weight else 0.0

@@ -24,8 +24,8 @@ from sprat.compiler import (
 )
 from sprat.kernels.augment import Transform, subkey
 from sprat.kernels.copy import Convert
-from sprat.kernels.maths import log, polynomial
-from sprat.kernels.random import uniform
+from sprat.kernels.maths import near_sin, polynomial
+from sprat.kernels.random import normal, uniform
 
 MOST_CHANNELS = 4096  # values for each channel are compiled in
 _LARGEST = 1e30  # a setting and its reciprocal both fit a float32
@@ -71,9 +71,7 @@ class Jitter(Transform):
     def apply(self, y: Tensor, x: Tensor, convert: Convert, key: Value) -> None:
         y, x, keys = y.reshape(-1), x.reshape(-1), (subkey(key, 0), subkey(key, 1))
         for run, channel in _runs(x.size, len(self.std)):
-            y[run] = fma(
-                _normal(keys, run.astype(U32)), _cycle(self.std, channel, run.width), convert(x[run])
-            )
+            y[run] = fma(normal(keys, run.astype(U32)), _cycle(self.std, channel, run.width), convert(x[run]))
 
 
 @dataclass(frozen=True, init=False)
@@ -86,7 +84,7 @@ class RandomScale(Transform):
         vars(self).update(std=real_number(std, "std", 0, _LARGEST))
 
     def apply(self, y: Tensor, x: Tensor, convert: Convert, key: Value) -> None:
-        factor = fma(_normal((subkey(key, 0), subkey(key, 1)), constant(0, U32)), self.std, 1.0)
+        factor = fma(normal((subkey(key, 0), subkey(key, 1)), constant(0, U32)), self.std, 1.0)
         y, x = y.reshape(-1), x.reshape(-1)
         for run in lanes(x.size):
             y[run] = convert(x[run]) * factor
@@ -130,7 +128,7 @@ class RandomRotation(Transform):
         radius = sqrt(1.0 - height * height) * where(side < 0.5, -1.0, 1.0)
         half = angle * math.radians(self.degrees / 2)
         w = _cos(half)
-        i, j, k = (part * _sin(half) for part in (radius * _cos(turn), radius * _sin(turn), height))
+        i, j, k = (part * near_sin(half) for part in (radius * _cos(turn), radius * near_sin(turn), height))
         return [  # the rotation of the unit quaternion (w, i, j, k)
             [1.0 - 2.0 * (j * j + k * k), 2.0 * (i * j - k * w), 2.0 * (i * k + j * w)],
             [2.0 * (i * j + k * w), 1.0 - 2.0 * (i * i + k * k), 2.0 * (j * k - i * w)],
@@ -174,17 +172,6 @@ def _cycle(values: Sequence[Operand], first: int, width: int) -> Value:
     return vector
 
 
-def _sin(x: Value) -> Value:
-    """For |x| up to pi / 2."""
-    return x * polynomial(x * x, [(-1) ** k / math.factorial(2 * k + 1) for k in range(7)])
-
-
 def _cos(x: Value) -> Value:
     """For |x| up to pi / 2."""
     return polynomial(x * x, [(-1) ** k / math.factorial(2 * k) for k in range(7)])
-
-
-def _normal(keys: tuple[Value, Value], element: Value) -> Value:
-    """Standard Gaussian draws (Box-Muller)."""
-    radius = sqrt(abs(log(1.0 - uniform(keys[0], element)) * 2.0))
-    return radius * _sin((uniform(keys[1], element) - 0.5) * math.pi)

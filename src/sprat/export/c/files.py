@@ -1,31 +1,30 @@
 """`export_c`: a model as one header and one source file of C99."""
 
-import copy
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sprat import nn
-from sprat.arrays import Array, Field, Storage, as_numbers, real_number
+from sprat.arrays import Array, Field, Storage, real_number
+from sprat.compiler import HALT
 from sprat.compiler.c_syntax import INCLUDES
 from sprat.export.c.header import BANNER, header
 from sprat.export.c.selftest import selftest
 from sprat.export.c.source import Source
 from sprat.export.c.text import c_array, c_string, comment
-from sprat.export.c.training import Training
-from sprat.export.checks import answers, class_names, exportable_shape, is_same_sample
+from sprat.export.c.training import Options, Training
+from sprat.export.checks import Subject
 from sprat.export.int8.calibration import calibrate
 from sprat.export.int8.comparison import Comparison
 from sprat.export.lowering import NONE_LIVE, float_prediction
 from sprat.export.steps import Prediction
 from sprat.files import PathLike, replacing, settle
-from sprat.nn.shapes import all_shapes
 from sprat.samples import refuse_bad_samples
+from sprat.train.objective import Loss
 from sprat.train.optimizers import Optimizer
 
 _PUBLIC = ("classes", "predict", "selftest", "state", "init", "train", "predict_trained")
@@ -50,19 +49,17 @@ class CExport:
     multiply_adds: int
     comparison: Comparison | None  # of float and int8
     training_bytes: int | None  # the RAM for the state and the arena of a training step
-    _prediction: Prediction = field(repr=False)
+    _subject: Subject = field(repr=False)
     _python: Callable[[Array], Array] = field(repr=False)
 
-    def outputs(self, x: Any) -> Array:
+    def outputs(self, x: Any) -> Any:
         """What the C function writes for each sample: in int8, bit for bit."""
-        array, shape = as_numbers(x), self._prediction.input.shape[1:-1]
-        if not array.ndim or not is_same_sample(array.shape[1:], shape):
-            raise ValueError(f"Expected a batch of samples of shape {shape}, not {array.shape}.")
+        array = self._subject.inputs.join(x)
         with np.errstate(over="ignore"):
-            samples = np.require(array.reshape(len(array), *shape), np.float32, ["C", "A"])
+            samples = np.require(array, np.float32, ["C", "A"])
         if not np.isfinite(samples).all():
             refuse_bad_samples(Storage((Field(array),)), np.arange(len(array)), np.arange(len(array)))
-        return self._python(samples)
+        return self._subject.outputs.split(self._python(samples))
 
     def __str__(self) -> str:
         kind = "int8" if self.comparison else "float"
@@ -96,7 +93,7 @@ class CExport:
 
 
 def export_c(
-    model: nn.Sequential,
+    model: nn.Module,
     folder: PathLike | None,
     *,
     name: str,
@@ -104,29 +101,37 @@ def export_c(
     trainable: bool = False,
     max_drop: float = 0.02,
     optimizer: Optimizer | None = None,
-    loss: str | None = None,
+    loss: Loss | None = None,
     batch_size: int | None = None,
+    label_smoothing: float = 0.0,
+    class_weights: object = None,
+    clip_norm: float | None = None,
+    target_shape: Any = None,
 ) -> CExport:
     """Write `NAME.h` and `NAME.c` into a folder or, given None, only measure them.
 
     `int8` is data to calibrate on, in any form that `fit` takes. It is an error if the accuracy
     (R² for regression) on it falls by more than `max_drop`. `trainable` adds a training step for the
-    layers that are not frozen, with `optimizer` (Adam), `loss` (the task's) and `batch_size`.
+    layers that are not frozen, with `optimizer` (Adam), `loss` (the task's) and `batch_size`, and the
+    trainer's options of the same names. `target_shape` is for a loss of your own whose target is neither
+    a label nor like the output.
     """
-    shape = exportable_shape(model)
+    subject = Subject.of(model)
     _check_name(name)
     if trainable and int8 is not None:
         raise ValueError("Training needs float weights. Export with int8 or with trainable, not both.")
-    if not trainable and any(setting is not None for setting in (optimizer, loss, batch_size)):
-        raise ValueError("optimizer, loss and batch_size are for training on the chip. Add trainable=True.")
-    work = sum(layer.multiply_adds(output) for layer, output in all_shapes([model], shape))
-    training = Training(model, shape, optimizer, loss, batch_size) if trainable else None
+    options = Options(
+        optimizer, loss, batch_size, label_smoothing or None, class_weights, clip_norm, target_shape
+    )
+    if not trainable and (given := [name for name, value in options._asdict().items() if value is not None]):
+        raise ValueError(f"{' and '.join(given)}: that is for training on the chip. Add trainable=True.")
+    training = Training(subject, options) if trainable else None
     if int8 is None:
         live = training.live if training else NONE_LIVE
-        prediction, comparison = float_prediction(model, shape, live), None
+        prediction, comparison = float_prediction(subject, live), None
     else:
-        prediction, comparison = calibrate(model, shape, int8, work, real_number(max_drop, "max_drop", 0))
-    export = _printed(name, model, prediction, work, comparison, training)
+        prediction, comparison = calibrate(subject, int8, real_number(max_drop, "max_drop", 0))
+    export = _printed(name, subject, prediction, comparison, training)
     if folder is not None:
         export.write(folder)
     return export
@@ -143,23 +148,24 @@ def _check_name(name: str) -> None:
 
 def _printed(
     name: str,
-    model: nn.Sequential,
+    subject: Subject,
     prediction: Prediction,
-    work: int,
     comparison: Comparison | None,
     training: Training | None,
 ) -> CExport:
-    source = Source(f"{name}_{suffix}" for suffix in _PUBLIC)
+    work, source = subject.graph.multiply_adds, Source(f"{name}_{suffix}" for suffix in _PUBLIC)
     slots = {
         prediction.input.base: "input",
         prediction.output.base: "output",
         prediction.label.base: "&label",
+        HALT.base: "&halt",
     }
     body, arena_bytes = source.body(
-        prediction.steps, slots | ({training.weights.base: "weights"} if training else {})
+        prediction.steps, slots | ({training.weights.base: "weights"} if training else {}), "return -1;"
     )
     parameters = "const float *input, float *output, void *arena"
-    body = f"{{\n    int32_t label = 0;\n{body}    return (int)label;\n}}\n"
+    halt = "    int64_t halt = 0;\n" * any(HALT.base in step.bases() for step in prediction.steps)
+    body = f"{{\n    int32_t label = 0;\n{halt}{body}    return (int)label;\n}}\n"
     functions, declarations, training_bytes = [f"int {name}_predict({parameters})\n{body}"], "", None
     if training:
         initial = source.constant("initial_weights", training.initial)
@@ -172,9 +178,9 @@ def _printed(
         ]
         declarations = "\n" + training.declarations(name, max(step_bytes, arena_bytes))
         training_bytes = training.state_bytes + max(step_bytes, arena_bytes)
-    classes = [str(label) for label in class_names(model, prediction.output.shape[1:-1])]
+    classes = [str(label) for label in subject.class_names]
     facts = f"{work:,} multiply-adds a sample" + (f" in int8; {comparison}." if comparison else ", in float.")
-    interface, guard = header(name, model, prediction, facts, arena_bytes, len(classes), declarations)
+    interface, guard = header(name, subject, prediction, facts, arena_bytes, len(classes), declarations)
     parts = [
         comment(f"{BANNER}: the model {name}. See {name}.h.") + f'#include "{name}.h"\n',
         INCLUDES,
@@ -185,11 +191,10 @@ def _printed(
         c_array(f"const char *const {name}_classes[]", map(c_string, classes or [""])),
         *source.constants,
         *functions,
-        selftest(name, model, prediction, exact=comparison is not None),
+        selftest(name, subject, prediction, exact=comparison is not None),
     ]
     names_bytes = sum(len(label.encode(errors="replace")) + 5 for label in classes)  # with a pointer and a 0
-    # The caller's model may go on training.
-    python = prediction.run if comparison else partial(answers, copy.deepcopy(model))
+    python = prediction.run if comparison else subject.copied().answers
     return CExport(
         name,
         interface,
@@ -200,6 +205,6 @@ def _printed(
         work,
         comparison,
         training_bytes,
-        prediction,
+        subject,
         python,
     )

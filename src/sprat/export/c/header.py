@@ -4,46 +4,72 @@ import zlib
 
 import numpy as np
 
-from sprat import nn
 from sprat.arrays import Array
 from sprat.compiler import Shape
 from sprat.export.c.text import comment
+from sprat.export.checks import Subject
+from sprat.export.ports import Ports
 from sprat.export.steps import Prediction
-from sprat.kernels.channels import standardize
-from sprat.kernels.int8 import quantize
+from sprat.graph.operations.lookup import CheckIndex
+from sprat.graph.operations.norms import Standardize
+from sprat.graph.operations.sources import fixed_values
+from sprat.graph.rewrites.precision import is_whole_input
 
 BANNER = "Exported by Sprat"
 
 
-def usual_range(prediction: Prediction) -> tuple[Array, Array] | None:
-    """For each channel, where the model says that its inputs lie."""
-    call = prediction.steps[0].call
-    if call.kernel not in (standardize, quantize):
-        return None
-    first, second, *limits = (np.asarray(t.base.keep, np.float64) for t in call.args[2:] if t is not None)
-    low, high = (
-        (first, first + 256 / second) if call.kernel is quantize else (first - 3 * second, first + 3 * second)
+def usual_range(subject: Subject, prediction: Prediction) -> tuple[Array, Array] | None:
+    """For each channel of a single input, where the model says that it lies."""
+    scalings = (
+        n for n in subject.graph.nodes if isinstance(n.op, Standardize) and is_whole_input(n.inputs[0])
     )
+    if prediction.limits or subject.inputs.are_several or not (scaling := next(scalings, None)):
+        return prediction.limits
+    mean, std, *limits = (np.asarray(fixed_values(node), np.float64) for node in scaling.inputs[1:])
+    low, high = mean - 3 * std, mean + 3 * std
     return (low.clip(*limits), high.clip(*limits)) if limits else (low, high)
 
 
-def _describe_input(model: nn.Sequential, prediction: Prediction) -> list[str]:
-    shape = prediction.input.shape[1:-1]
-    facts = model.metadata.get("input")
+def _dimensions(shape: Shape) -> str:
+    return "".join(f"[{length}]" for length in shape) or "[1]"
+
+
+def _describe_parts(name: str, ports: Ports) -> str:
+    parts = zip(ports.shapes, ports.spans, strict=True)
+    return "\n".join(f"  {name} + {span.start}: float {_dimensions(shape)}" for shape, span in parts)
+
+
+def _offsets(stem: str, ports: Ports) -> str:
+    spans = enumerate(ports.spans if ports.are_several else ())
+    return "".join(
+        f"#define {stem}{k}_OFFSET {s.start}\n#define {stem}{k}_SIZE {s.stop - s.start}\n" for k, s in spans
+    )
+
+
+def _describe_input(subject: Subject, prediction: Prediction) -> list[str]:
+    if subject.inputs.are_several:
+        return [
+            "Input: one sample's inputs, one after the other, with any channels last. Give raw values, "
+            "in the "
+            "units and the order of the training data, and integers as floats.",
+            _describe_parts("input", subject.inputs),
+        ]
+    shape = subject.inputs.shape or (1,)
+    facts = subject.model.metadata.get("input")
     facts = facts if isinstance(facts, dict) else {}
     paragraphs = [
-        f"Input: one sample, laid out as float input{''.join(f'[{length}]' for length in shape)}, with any "
+        f"Input: one sample, laid out as float input{_dimensions(shape)}, with any "
         "channels last. Give raw values, in the units and the order of the training data. Any scaling "
         "that the model has is inside.",
         str(facts.get("note", "")),
     ]
-    names, span = list(map(str, facts.get("names", ()))), usual_range(prediction)
+    names, span = list(map(str, facts.get("names", ()))), usual_range(subject, prediction)
     ranges = [f"{low:.4g} to {high:.4g}" for low, high in zip(*span, strict=True)] if span else [""]
     if span is None:
         title = (
             "The model does not record its range. Sprat's images run from 0 to 1, and patches from -1 to 1."
         )
-    elif prediction.steps[0].call.kernel is quantize:
+    elif prediction.limits:
         title = "The range, to which inputs are clipped:"
     else:
         title = "The usual range, as the mean +/- 3 standard deviations:"
@@ -56,7 +82,7 @@ def _describe_input(model: nn.Sequential, prediction: Prediction) -> list[str]:
 
 def header(
     name: str,
-    model: nn.Sequential,
+    subject: Subject,
     prediction: Prediction,
     facts: str,
     arena_bytes: int,
@@ -64,9 +90,9 @@ def header(
     more: str,
 ) -> tuple[str, str]:
     """The header, and lines for the source that refuse any header with other sizes, inputs or ranges."""
-    upper, output = name.upper(), prediction.output.shape[1:-1]
+    upper = name.upper()
     text = f"""\
-{comment(f"{BANNER}: the model {name}.", facts, *_describe_input(model, prediction))}\
+{comment(f"{BANNER}: the model {name}.", facts, *_describe_input(subject, prediction))}\
 #ifndef {upper}_MODEL_H
 #define {upper}_MODEL_H
 
@@ -78,6 +104,7 @@ extern "C" {{
 
 #define {upper}_INPUT_SIZE {prediction.input.size} /* floats in one raw sample */
 #define {upper}_OUTPUT_SIZE {prediction.output.size} /* floats in one output */
+{_offsets(f"{upper}_INPUT", subject.inputs)}{_offsets(f"{upper}_OUTPUT", subject.outputs)}\
 #define {upper}_CLASS_COUNT {n_classes} /* names in {name}_classes */
 #define {upper}_ARENA_BYTES {arena_bytes} /* exact; the caller supplies it, aligned to 16 bytes */
 #define {upper}_INTERFACE \0 /* {name}.c checks that this header is its own */
@@ -85,7 +112,7 @@ extern "C" {{
 /* {"The names of the classes, in UTF-8" if n_classes else "One empty name, as regression has no classes"}. */
 extern const char *const {name}_classes[];
 
-{comment(_describe_output(model._task, output), _MEMORY)}\
+{comment(*_describe_output(subject), _MEMORY)}\
 int {name}_predict(const float *input, float *output, void *arena);
 
 /* Returns 0 where this chip agrees with Python. Define {upper}_NO_SELFTEST to leave it out. */
@@ -112,7 +139,16 @@ _MEMORY = (
 )
 
 
-def _describe_output(task: str, shape: Shape) -> str:
+def _describe_output(subject: Subject) -> list[str]:
+    has_indices = any(isinstance(node.op, CheckIndex) for node in subject.graph.nodes)
+    return [
+        _describe_result(subject.task, subject.outputs.shape)
+        + " Returns -1 if an index is out of range." * has_indices,
+        _describe_parts("output", subject.outputs) * subject.outputs.are_several,
+    ]
+
+
+def _describe_result(task: str, shape: Shape) -> str:
     if task == "values":
         return "Writes the predicted values to `output`, and returns 0."
     if task == "binary":

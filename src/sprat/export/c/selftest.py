@@ -1,34 +1,31 @@
 """A function that checks an exported model, on the chip, against Python's answers."""
 
+import contextlib
+
 import numpy as np
 
-from sprat import nn
+from sprat.arrays import Array
 from sprat.compiler import F32
 from sprat.compiler.c_syntax import c_literal
 from sprat.export.c.header import usual_range
 from sprat.export.c.text import c_constant
-from sprat.export.checks import answers
+from sprat.export.checks import Subject
 from sprat.export.steps import Prediction
+from sprat.graph.running.faults import Diverged
 
 _CANDIDATES, _MOST_VECTORS, _MOST_VALUES = 32, 4, 256
 _TOLERANCE = 1e-3  # of the largest output: far above a chip's rounding, far below any real fault
 
 
-def selftest(name: str, model: nn.Sequential, prediction: Prediction, exact: bool) -> str:
+def selftest(name: str, subject: Subject, prediction: Prediction, exact: bool) -> str:
     """Its inputs are made up, so that none of the user's data ends up in firmware."""
-    shape, (low, high) = prediction.input.shape[1:-1], usual_range(prediction) or (0.0, 1.0)
-    rng = np.random.default_rng(0)
-    spreads = rng.random((_CANDIDATES, *[1] * len(shape)))
-    steps = np.rint(spreads * rng.uniform(-32, 32, (_CANDIDATES, *shape))).reshape(
-        _CANDIDATES, -1, np.size(low)
-    )
-    inputs = (low + (high - low) * (steps / 64 + 0.5)).astype(np.float32).reshape(_CANDIDATES, *shape)
-    outputs = (prediction.run(inputs) if exact else answers(model, inputs)).reshape(_CANDIDATES, -1)
+    inputs, outputs = _made_up(subject, prediction, exact)
     # Probabilities of 0 and 1 would hide a fault, so the least certain answers are kept.
-    certainty = abs(outputs - 0.5).mean(1) * (model._task != "values")
+    certainty = abs(outputs - 0.5).mean(1) * (subject.task != "values")
     count = int(np.clip(_MOST_VALUES // (inputs[0].size + outputs[0].size), 1, _MOST_VECTORS))
+    count = min(count, len(inputs))
     kept, upper = np.argsort(certainty, kind="stable")[:count], name.upper()
-    tolerance = 0.0 if exact else _TOLERANCE * (abs(outputs[kept]).max() if model._task == "values" else 1)
+    tolerance = 0.0 if exact else _TOLERANCE * (abs(outputs[kept]).max() if subject.task == "values" else 1)
     return f"""\
 #ifndef {upper}_NO_SELFTEST
 {c_constant("selftest_inputs", inputs[kept])}
@@ -48,3 +45,20 @@ int {name}_selftest(void *arena)
 }}
 #endif
 """
+
+
+def _made_up(subject: Subject, prediction: Prediction, exact: bool) -> tuple[Array, Array]:
+    """Inputs, with their outputs. Where some are indices, all are 0 or 1."""
+    shape, (low, high) = subject.inputs.shape, usual_range(subject, prediction) or (0.0, 1.0)
+    rng = np.random.default_rng(0)
+    spreads = rng.random((_CANDIDATES, *[1] * len(shape)))
+    steps = np.rint(spreads * rng.uniform(-32, 32, (_CANDIDATES, *shape))).reshape(
+        _CANDIDATES, -1, np.size(low)
+    )
+    usual = (low + (high - low) * (steps / 64 + 0.5)).astype(np.float32).reshape(_CANDIDATES, *shape)
+    for inputs in usual, np.rint(usual), np.ones_like(usual), np.zeros_like(usual):
+        with contextlib.suppress(IndexError, Diverged):
+            outputs = (prediction.run(inputs) if exact else subject.answers(inputs)).reshape(_CANDIDATES, -1)
+            if (is_sound := np.isfinite(outputs).all(1)).any():
+                return inputs[is_sound], outputs[is_sound]
+    raise ValueError("The model gives no finite output for inputs from 0 to 1, so it can have no self-test.")

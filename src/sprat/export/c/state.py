@@ -3,7 +3,7 @@
 import math
 import struct
 import zlib
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -11,31 +11,33 @@ import numpy as np
 from sprat import nn
 from sprat.compiler import Tensor, slot
 from sprat.files import PathLike
-from sprat.nn.model_file import named_parameters
-from sprat.nn.parameter import Parameter
+from sprat.graph.variable import Variable
 
 FORMAT = int.from_bytes(b"SPW1", "little")  # the last character is the version
 HEAD = struct.Struct("<II")  # the format and the model's fingerprint
 
 
-def unfrozen(model: nn.Sequential) -> dict[str, Parameter]:
+def unfrozen(model: nn.Module) -> dict[str, Variable]:
     """All that training changes, running statistics included."""
-    frozen = tuple(path for path, layer in model.walk() if not layer.trainable)
-    return {
-        name: parameter for name, parameter in named_parameters(model).items() if not name.startswith(frozen)
-    }
+
+    def below(layer: nn.Layer) -> Iterator[Variable]:
+        for member in layer.members().values() if layer.trainable else ():
+            yield from below(member) if isinstance(member, nn.Layer) else [member]
+
+    changing = set(below(model))
+    return {name: parameter for name, parameter in model.named_parameters().items() if parameter in changing}
 
 
-def fingerprint(model: nn.Sequential, learning: Container[str]) -> int:
+def fingerprint(model: nn.Module, learning: Container[str]) -> int:
     """Of the names and shapes of what a state holds, and of the frozen weights that it builds on."""
     checksum = 0
-    for name, parameter in named_parameters(model).items():
-        content = f"{name}{parameter.shape}".encode() if name in learning else parameter.value.tobytes()
+    for name, parameter in model.named_parameters().items():
+        content = f"{name}{parameter.shape}".encode() if name in learning else parameter.array.tobytes()
         checksum = zlib.crc32(content, checksum)
     return checksum
 
 
-def places_in(parameters: list[Parameter], block: Tensor, start: int = 0) -> dict[Parameter, Tensor]:
+def places_in(parameters: list[Variable], block: Tensor, start: int = 0) -> dict[Variable, Tensor]:
     places = {}
     for parameter in parameters:
         size = math.prod(parameter.shape)
@@ -44,21 +46,21 @@ def places_in(parameters: list[Parameter], block: Tensor, start: int = 0) -> dic
     return places
 
 
-def load_c_weights(model: nn.Sequential, state: bytes | PathLike) -> None:
+def load_c_weights(model: nn.Module, state: bytes | PathLike) -> None:
     """Put the weights that a device has learned into the model that was exported.
 
     `state` is the device's `NAME_state` or its first `NAME_SAVED_BYTES`, as bytes or as a file.
     """
-    every = list(named_parameters(model).items())
+    every = list(model.named_parameters().items())
     if isinstance(state, bytes | bytearray | memoryview):
         content = bytes(state)
     else:
         with Path(state).open("rb") as file:  # it may be a dump of a whole flash, or a device
-            content = file.read(HEAD.size + sum(parameter.value.nbytes for _, parameter in every))
+            content = file.read(HEAD.size + sum(parameter.array.nbytes for _, parameter in every))
     if len(content) < HEAD.size or HEAD.unpack_from(content)[0] != FORMAT:
         raise ValueError("This is not the state of an exported model. Save the bytes of its NAME_state.")
     # A model's file does not tell that only its last layers were exported as trainable.
-    choices = [unfrozen(model), *[dict(every[start:]) for start in range(len(every))]]
+    choices = [unfrozen(model), *[dict[str, Variable](every[start:]) for start in range(len(every))]]
     parameters = next((c for c in choices if fingerprint(model, c) == HEAD.unpack_from(content)[1]), None)
     if parameters is None:
         raise ValueError(
@@ -71,4 +73,4 @@ def load_c_weights(model: nn.Sequential, state: bytes | PathLike) -> None:
     if not np.isfinite(weights).all():
         raise ValueError("The state has weights that are not finite, so the model is left as it was.")
     for parameter, place in places_in(list(parameters.values()), slot((count,))).items():
-        parameter.value[...] = weights[place.offset.fixed :][: place.size].reshape(place.shape)
+        parameter.array[...] = weights[place.offset.fixed :][: place.size].reshape(place.shape)

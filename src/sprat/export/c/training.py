@@ -1,48 +1,65 @@
 """A training step in C."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
-from sprat import nn
-from sprat.arrays import whole_number
-from sprat.compiler import F32, F64, HALT, I64, Shape, Tensor, integer, slot, wrap
+from sprat.arrays import real_number, whole_number
+from sprat.compiler import F32, F64, HALT, I64, Tensor, slot, wrap
 from sprat.compiler.c_syntax import c_literal
 from sprat.export.c.source import Source
 from sprat.export.c.state import FORMAT, HEAD, fingerprint, places_in, unfrozen
 from sprat.export.c.text import comment
-from sprat.export.lowering import ChipGraph
+from sprat.export.checks import Subject
+from sprat.export.lowering import ChipBuilder
+from sprat.export.ports import Ports
 from sprat.export.steps import Origin, Step, with_constants_folded
+from sprat.graph.rewrites.preparing import lowered
 from sprat.kernels import batch as batches
-from sprat.kernels.loss import apply_loss
-from sprat.kernels.update import MOST_FACTORS, prepare
-from sprat.nn.gradients import reduce_gradient
+from sprat.nn.shapes import each_shape
 from sprat.randomness import Stream, derive
-from sprat.train.objective import TASK_OF_LOSS, Objective
+from sprat.train.objective import TASK_OF_LOSS, Loss, Objective
 from sprat.train.optimizers import Adam, Optimizer
+from sprat.train.updating import Update
 
 _BATCH_NORM_SAMPLES = 8
+
+
+class Options(NamedTuple):
+    """Those of `export_c`. None stands for a default."""
+
+    optimizer: Optimizer | None
+    loss: Loss | None
+    batch_size: int | None
+    label_smoothing: float | None
+    class_weights: object
+    clip_norm: float | None
+    target_shape: Any
 
 
 class Training:
     """The steps of one update, and the C that declares and runs them."""
 
-    def __init__(
-        self,
-        model: nn.Sequential,
-        shape: Shape,
-        optimizer: Optimizer | None,
-        loss: str | None,
-        batch_size: int | None,
-    ) -> None:
-        self.model, self.shape, self.parameters = model, shape, unfrozen(model)
+    def __init__(self, subject: Subject, options: Options) -> None:
+        optimizer, loss, batch_size, smoothing, class_weights, clip_norm, target_shape = options
+        self.subject, self.parameters, task = subject, unfrozen(subject.model), subject.task
         self.optimizer = Adam() if optimizer is None else optimizer
-        usual = next(name for name, task in TASK_OF_LOSS.items() if task == model._task)
-        self.objective = Objective.checked(loss or usual, 0.0, None)
+        self.clip_norm = None if clip_norm is None else real_number(clip_norm, "clip_norm", 1e-30)
+        loss = loss or next(name for name, own in TASK_OF_LOSS.items() if own == task)
+        self.objective = Objective.checked(
+            loss, smoothing or 0.0, class_weights, task if callable(loss) else None
+        )
         if not isinstance(self.optimizer, Optimizer):
             raise TypeError(f"The optimizer must be one such as sprat.Adam(1e-3), not {optimizer!r}.")
-        if self.objective.task != model._task:
+        if self.objective.task != task or (subject.outputs.are_several and not callable(loss)):
             raise ValueError(
-                f"The loss {loss!r} does not suit a model whose task is {model._task!r}. Set model.task."
+                f"The loss {loss!r} does not suit a model whose task is {task!r}, or that has several "
+                "outputs. "
+                "Set model.task, or give a function."
             )
+        output = subject.outputs.shapes[0]
+        usual = output[:-1] if task == "classes" else output
+        self.targets = Ports((usual,) if target_shape is None else each_shape(target_shape))
         if not self.parameters:
             raise ValueError(
                 "The model has nothing to train: it has no weights, or all its layers are frozen."
@@ -51,10 +68,10 @@ class Training:
         # Batch norm learns nothing sound from one sample at a time.
         default = 1 if len(learned) == len(self.parameters) else _BATCH_NORM_SAMPLES
         self.batch_size = default if batch_size is None else whole_number(batch_size, "batch_size")
-        self.initial = np.concatenate([parameter.value.ravel() for parameter in self.parameters.values()])
+        self.initial = np.concatenate([parameter.array.ravel() for parameter in self.parameters.values()])
         self.weights = slot(self.initial.shape)
         self.live = places_in(list(self.parameters.values()), self.weights)
-        size, count = sum(parameter.value.size for parameter in learned), self.optimizer.lowered[0].moments
+        size, count = sum(parameter.array.size for parameter in learned), self.optimizer.lowered[0].moments
         self.moments = slot((count * size,))
         self.moment_places = [places_in(learned, self.moments, k * size) for k in range(count)]
         self.slots = {
@@ -69,38 +86,30 @@ class Training:
         return tensor
 
     def _lower(self) -> list[Step]:
-        graph = ChipGraph(self.model, self.shape, self.live, self.batch_size, training=True)
-        program, layers = graph.program, list(self.model.logit_layers())
-        graph.batch = graph.batch._replace(
+        subject, size = self.subject, self.batch_size
+        problem = self.objective.problem(subject.model, subject.inputs.shapes, self.targets.shapes)
+        builder = ChipBuilder(self.live, size, training=True)
+        program = builder.program
+        builder.batch = builder.batch._replace(
             control=self._named("control", slot((batches.CONTROL_WORDS,), I64))
         )
-        graph.frozen = not self.model.trainable
-        # No gradient reaches the frozen layers at the start, so they keep nothing for it.
-        start = next(k for k, layer in enumerate(layers) if layer.collect_params())
-        batches.halt_unless_finite(program, self._named("inputs", graph.input))
-        graph.taped = False
-        x, _ = graph.chain(layers[:start], graph.input)
-        graph.taped = True
-        z, backward = graph.chain(layers[start:], x)
+        inputs = self._named("inputs", slot((size, *subject.inputs.shape, 1)))
+        targets = self._named("targets", slot((size, *self.targets.shape, 1)))
+        batches.halt_unless_finite(program, inputs)
+        given = [*subject.inputs.views(inputs), *self.targets.views(targets)]
+        walk = lowered(builder, problem.loss_alone, given, assumptions=[], is_fixed=builder.is_fixed)
         program.origin = Origin("loss")
-        targets = self._named(
-            "targets", slot((*z.shape[:-2], 1, 1) if self.model._task == "classes" else z.shape)
+        dz = problem.lower(
+            builder, walk.outputs[0], walk.outputs[1], self._named("totals", slot((1, 2), F64))
         )
-        self.target_size = targets.size // self.batch_size
-        dz, totals = graph.like(z), self._named("totals", slot((2,), F64))
-        loss = self.objective._kernel(z.shape[1 : -2 if self.model._task == "classes" else -1], z.shape[1:-1])
-        graph.call(apply_loss, totals, HALT, dz, z, targets, None, None, graph.batch, loss)
         # A batch norm's running statistics wait until the loss has accepted the batch.
         program.steps.sort(key=lambda step: self.weights.base in step.bases(written=True))
-        backward(dz, False)
-        program.origin = Origin("optimizer")
-        (rule, numbers), factors = self.optimizer.lowered, program.empty((MOST_FACTORS,))
+        walk.backward([dz])
+        gradients, program.origin = builder.gradients(), Origin("optimizer")
+        rule, numbers = self.optimizer.lowered
         rate, settings = self._named("&learning_rate", slot((1,))), wrap(np.array(numbers, np.float32))
-        graph.call(prepare, factors, rate, settings, graph.batch, integer(0), rule)
-        for parameter, gradient in graph.gradients.items():
-            program.origin = Origin(graph.origins[parameter].label)
-            places = self.live[parameter], *[moments[parameter] for moments in self.moment_places]
-            reduce_gradient(program, places, gradient, factors, rule)
+        slots = {v: (self.live[v], *[moments[v] for moments in self.moment_places]) for v in gradients}
+        Update(rule, rate, settings, self.clip_norm, slots, {}).lower(builder, gradients)
         return with_constants_folded(program.steps)
 
     @property
@@ -109,10 +118,10 @@ class Training:
 
     def declarations(self, name: str, arena_bytes: int) -> str:
         upper, rate = name.upper(), self.optimizer.lr
-        target = "the class index" if self.model._task == "classes" else "the wanted output"
+        target = "the class index" if self.subject.task == "classes" else "the wanted output"
         moments = f"    float moments[{self.moments.size}]; /* the optimizer's */\n" * bool(self.moments.size)
         default_rate = "" if callable(rate) else f"#define {upper}_LEARNING_RATE {c_literal(rate, F32)}\n"
-        checksum = fingerprint(self.model, self.parameters)
+        checksum = fingerprint(self.subject.model, self.parameters)
         step = comment(
             f"One step of {type(self.optimizer).__name__} on {upper}_BATCH_SIZE samples, one after the other "
             f"in `inputs`, and on {target} of each in `targets`. Returns their loss "
@@ -121,7 +130,7 @@ class Training:
         )
         return f"""\
 #define {upper}_BATCH_SIZE {self.batch_size} /* samples in one step */
-#define {upper}_TARGET_SIZE {self.target_size} /* floats in one sample's target */
+#define {upper}_TARGET_SIZE {self.targets.spans[-1].stop} /* floats in one sample's target */
 #define {upper}_TRAIN_ARENA_BYTES {arena_bytes} /* for {name}_train, and enough for all else */
 #define {upper}_SAVED_BYTES {HEAD.size + self.initial.nbytes} /* of a state, for sprat.load_c_weights */
 #define {upper}_STATE_MODEL {checksum:#x}u /* a stored state fits if its `model` is this */

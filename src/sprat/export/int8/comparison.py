@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sprat import nn
 from sprat.arrays import Array
-from sprat.export.checks import class_names
+from sprat.export.checks import Subject
 
 _CLASS_ALLOWANCE = 10  # times the drop that is allowed overall, which a rare class would never reach
 
@@ -30,17 +29,17 @@ class Comparison:
 
 
 def compare(
-    model: nn.Sequential, wanted: Array, found: Array, labels: Array | None, max_drop: float
+    subject: Subject, wanted: Array, found: Array, labels: Array | None, max_drop: float
 ) -> tuple[Comparison, str]:
     """The scores and, if int8 has lost more than `max_drop` and more than chance explains, a complaint."""
-    if model._task == "values":
+    if subject.task == "values":
         truth = wanted.astype(np.float64) if labels is None else labels
         spread = ((truth - truth.mean(0)) ** 2).sum() or math.inf
         before, after = (float(1 - ((values - truth) ** 2).sum() / spread) for values in (wanted, found))
         comparison = Comparison("R2", before, after, len(wanted), labels is not None)
         # Far from its targets, a model's R2 moves much for small changes of its outputs.
         return comparison, str(comparison) * (before - after > max_drop * max(1, 1 - before))
-    if model._task == "binary":
+    if subject.task == "binary":
         wanted, found = (np.stack([1 - p, p], -1) for p in (wanted, found))
     truth = wanted.argmax(-1) if labels is None else labels.reshape(wanted.shape[:-1])
     right, still = (probabilities.argmax(-1) == truth for probabilities in (wanted, found))
@@ -52,7 +51,7 @@ def compare(
         losses = wanted.max(-1) - np.take_along_axis(wanted, found.argmax(-1, keepdims=True), -1)[..., 0]
     if _is_real(losses, max_drop):
         return comparison, str(comparison)
-    for number, name in enumerate(class_names(model, wanted.shape)):
+    for number, name in enumerate(subject.class_names):
         if _is_real(losses[own := truth == number], _CLASS_ALLOWANCE * max_drop):
             scores = f"{right[own].mean():.0%} right in float, {still[own].mean():.0%} in int8"
             return comparison, f"the class {name!r} is {scores}"

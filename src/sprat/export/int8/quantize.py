@@ -1,4 +1,4 @@
-"""Turning the float kernel calls of a model into int8 ones, given the range of each activation."""
+"""A graph in int8, given the range of each activation. Each operation has one rule."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -8,119 +8,156 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sprat.arrays import Array
-from sprat.compiler import I32, Routine, Tensor, slot, wrap
-from sprat.compiler.memory import Buffer
+from sprat.compiler import I32, Tensor, wrap
 from sprat.compiler.target import INTEGER_CHIP
-from sprat.export.lowering import lower_label
-from sprat.export.steps import Prediction, Recording, Step
-from sprat.kernels import batch_norm as bn
+from sprat.export.checks import Subject
+from sprat.export.constants import constants_of
+from sprat.export.int8.floats import table_of
+from sprat.export.int8.preparing import Sum
+from sprat.export.lowering import ChipBuilder, blank_prediction, lower_label
+from sprat.export.steps import Prediction
+from sprat.graph.lowering.conv_product import Convolution
+from sprat.graph.node import Graph, Node
+from sprat.graph.operations.conv import Conv
+from sprat.graph.operations.dense import Dense
+from sprat.graph.operations.elementwise import Broadcast, Fused
+from sprat.graph.operations.norms import BatchNorm, Standardize
+from sprat.graph.operations.pool import Pool, as_image
+from sprat.graph.operations.reduce import Reduce
+from sprat.graph.operations.views import Concatenate, Reshape, Slice, Transpose
+from sprat.graph.rewrites.precision import is_whole_input
 from sprat.kernels import int8
-from sprat.kernels.activation import Activation, Identity, activate, add
-from sprat.kernels.channels import global_average, standardize
-from sprat.kernels.conv.passes import conv
-from sprat.kernels.conv.plan import ConvPlan
+from sprat.kernels.activation import Activation, Identity
+from sprat.kernels.conv.forms import Direct
 from sprat.kernels.copy import copy
-from sprat.kernels.dense import dense
 from sprat.kernels.int8 import LEAST, MOST, Requantize
-from sprat.kernels.pool import Window, average_pool, max_pool
+from sprat.kernels.pool import Window, max_pool
 
 I8 = np.dtype(np.int8)
-Ranges = Mapping[Buffer, tuple[float, float]]
+Ranges = Mapping[Node, tuple[float, float]]
 
 
 class Grid(NamedTuple):
     """An integer q stands for (q - zero) * scale. Only the last layer's scale may differ by channel."""
 
-    buffer: Buffer
+    q: Tensor
     scale: Any
     zero: int
 
 
-def check_supported(steps: list[Step]) -> None:
-    for step in steps:
-        learned_term = step.call.kernel in (add, copy) and not all(
-            isinstance(b, Buffer) for b in step.bases()
+def unsupported(graph: Graph) -> Node | None:
+    """The first node that has no rule."""
+
+    def has_rule(node: Node) -> bool:
+        batched = [x.batched for x in node.inputs]
+        if isinstance(node.op, Standardize) and len(batched) > 3:
+            return is_whole_input(node.inputs[0])  # limits are applied to floats
+        if isinstance(node.op, Reduce) and node.op.is_term(node):
+            return False
+        return (
+            type(node.op) in RULES
+            and batched[0]
+            and (isinstance(node.op, Sum | Concatenate) or not any(batched[1:]))
         )
-        if step.call.kernel not in RULES or learned_term:
-            raise ValueError(
-                f"{step.origin.place} has no int8 form. Int8 is for dense, convolution, pooling, batch norm, "
-                "activation and residual layers. Export this model in float, without int8."
-            )
 
-
-def quantized(steps: list[Step], source: Tensor, z: Tensor, ranges: Ranges, task: str) -> Prediction:
-    """`steps` start by standardizing `source`, and end in the logits or values `z`."""
-    mean, std, last = np.zeros(1), np.ones(1), z
-    if task == "values" and len(steps) > 1 and _is_plain_scaling(steps[-1]):
-        _, last, *scaling = steps[-1].call.args[:4]  # it joins the conversion to floats
-        steps, (mean, std) = steps[:-1], map(_numbers, scaling)
-    builder = Quantizer(ranges, last.base, by_channel=task == "values")
-    for step in steps:
-        builder.origin = step.origin
-        RULES[step.call.kernel](builder, *step.call.args)
-    prediction = Prediction(builder.steps, source, slot(z.shape))
-    logits, scale = builder.logits(last)
-    lower_label(builder, prediction, logits.reshape(*z.shape), task)
-    if task == "values":
-        scale, mean, std = (np.resize(part, math.lcm(scale.size, std.size)) for part in (scale, mean, std))
-        builder.call(int8.dequantize, prediction.output, logits, _floats(mean / scale), _floats(scale / std))
-    else:
-        ending = int8.softmax if task == "classes" else int8.sigmoid
-        builder.call(ending, prediction.output, logits.reshape(*z.shape), float(scale[0]) / math.log(2))
-    return prediction
-
-
-def _is_plain_scaling(step: Step) -> bool:
-    return step.call.kernel is standardize and step.call.args[-1] is None
-
-
-def _numbers(constant: Tensor) -> Array:
-    return np.asarray(constant.base.keep, np.float64).reshape(constant.shape)
+    return next(
+        (node for node in graph.nodes if node.batched and node not in graph.inputs and not has_rule(node)),
+        None,
+    )
 
 
 def _floats(values: Array) -> Tensor:
     return wrap(np.array(values, np.float32))
 
 
-class Quantizer(Recording):
-    """Has a method for each float kernel, with the same parameters, that adds its int8 counterpart.
+def _before_reshapes(node: Node, graph: Graph) -> Node:
+    while isinstance(node.op, Reshape) and len(graph.readers[node]) == 1:
+        node = node.inputs[0]
+    return node
 
-    The last layer's sums stay in 32 bits, so that close classes do not tie.
-    """
 
-    def __init__(self, ranges: Ranges, last: Buffer, by_channel: bool) -> None:
-        super().__init__(INTEGER_CHIP)
-        self.ranges, self.last, self.by_channel = ranges, last, by_channel
-        self.grids: dict[Buffer, Grid] = {}
-        self.wide: Tensor | None = None
+class Quantizer:
+    """The last layer's sums stay in 32 bits, so that close classes do not tie."""
 
-    def _input(self, x: Tensor) -> tuple[Tensor, Grid]:
-        grid = self.grids[x.base]
-        return replace(x, base=grid.buffer, dtype=I8), grid
+    def __init__(self, subject: Subject, graph: Graph, ranges: Ranges) -> None:
+        self.subject, self.graph, self.ranges = subject, graph, ranges
+        self.builder, self.prediction = ChipBuilder(target=INTEGER_CHIP), blank_prediction(subject)
+        self.call = self.builder.call
+        self.values = {node: array.astype(np.float64) for node, array in constants_of(graph).items()}
+        inputs = zip(graph.inputs, subject.inputs.views(self.prediction.input), strict=True)
+        self.grids = {node: Grid(x, None, 0) for node, x in inputs}
+        self.ends = list(map(self._end, graph.outputs))
+        self.last = {node for node, _, _ in self.ends if len(graph.readers[node]) == 1}
 
-    def _output(self, y: Tensor, scale: Any, zero: int, dtype: Any = I8) -> Tensor:
-        self.grids[y.base] = Grid(Buffer(y.base.size), scale, zero)
-        return replace(y, base=self.grids[y.base].buffer, dtype=dtype)
+    def _end(self, output: Node) -> tuple[Node, Array, Array]:
+        """The last node in integers. A regression's final scaling joins the conversion to floats."""
+        node = _before_reshapes(output, self.graph)
+        is_scaling = (
+            isinstance(node.op, Standardize) and len(node.inputs) == 3 and not is_whole_input(node.inputs[0])
+        )
+        if self.subject.task == "values" and is_scaling:
+            return (
+                _before_reshapes(node.inputs[0], self.graph),
+                self.values[node.inputs[1]],
+                self.values[node.inputs[2]],
+            )
+        return node, np.zeros(1), np.ones(1)
 
-    def _calibrated(self, y: Tensor, finest: float = 0.0) -> tuple[Tensor, Grid]:
+    def predicted(self) -> Prediction:
+        prediction, task = self.prediction, self.subject.task
+        for node in Graph((), tuple(node for node, _, _ in self.ends)).nodes:
+            if node.batched and node.inputs:
+                self.builder.enter(node)
+                RULES[type(node.op)](self, node, node.op, *[self._argument(x, node) for x in node.inputs])
+        for (node, mean, std), y in zip(
+            self.ends, self.subject.outputs.views(prediction.output), strict=True
+        ):
+            logits, scale = self._logits(node)
+            if task == "values":
+                scale, mean, std = (
+                    np.resize(part, math.lcm(scale.size, std.size)) for part in (scale, mean, std)
+                )
+                self.call(int8.dequantize, y, logits, _floats(mean / scale), _floats(scale / std))
+            else:
+                lower_label(self.builder.program, prediction, logits.reshape(*y.shape), task)
+                ending = int8.softmax if task == "classes" else int8.sigmoid
+                self.call(ending, y, logits.reshape(*y.shape), float(scale[0]) / math.log(2))
+        prediction.steps = self.builder.program.steps
+        return prediction
+
+    def _argument(self, x: Node, reader: Node) -> Grid | Array:
+        if not x.batched:
+            return self.values[x]
+        if not reader.op.takes_views:
+            self.grids[x] = self.grids[x]._replace(q=self.builder.dense(self.grids[x].q))
+        return self.grids[x]
+
+    def _output(self, node: Node, scale: Any, zero: int, dtype: Any = I8) -> Tensor:
+        self.grids[node] = Grid(self.builder.empty(node.shape, dtype), scale, zero)
+        return self.grids[node].q
+
+    def _calibrated(self, node: Node, finest: float = 0.0) -> Grid:
         """The range takes in 0, which padding and ReLU need exactly."""
-        low, high = min(self.ranges[y.base][0], 0.0), max(self.ranges[y.base][1], 0.0)
+        low, high = min(self.ranges[node][0], 0.0), max(self.ranges[node][1], 0.0)
         scale = max((high - low) / (MOST - LEAST), finest) or 1.0
-        return self._output(y, scale, LEAST - round(low / scale)), self.grids[y.base]
+        self._output(node, scale, LEAST - round(low / scale))
+        return self.grids[node]
 
     def _requantized(
-        self, y: Tensor, unit: Any, bias: Any, reach: Any, activation: Activation
+        self, node: Node, unit: Any, bias: Any, reach: Any, activation: Activation
     ) -> tuple[Tensor, Requantize]:
         """For y = activation(sum * unit + bias), where no input takes a sum beyond `reach`."""
         unit, bias, reach = np.broadcast_arrays(np.atleast_1d(unit), bias, np.maximum(reach, -LEAST))
         if reach.max() >= 2**31:
-            raise ValueError(f"{self.origin.place} adds up too many terms for int8. Export it in float.")
-        if y.base is self.last:
+            raise ValueError(
+                f"{self.subject.place_of(node)} adds up too many terms for int8. Export it in float."
+            )
+        if node in self.last:
             scale = np.maximum(8 * unit, abs(bias) / 2**26)
-            scale, zero = scale if self.by_channel else scale.max(keepdims=True), 0
-            q = self.wide = self._output(y, scale, zero, I32)
+            scale, zero = scale if self.subject.task == "values" else scale.max(keepdims=True), 0
+            q = self._output(node, scale, zero, I32)
         else:
-            q, (_, scale, zero) = self._calibrated(y, (reach * unit + abs(bias)).max() / 2**22)
+            q, scale, zero = self._calibrated(node, (reach * unit + abs(bias)).max() / 2**22)
         gain, offset = unit / scale, bias / scale + zero + 0.5
         most_shift = math.floor(math.log2(2**30 / (reach * gain + abs(offset)).max()))
         most_bits = math.floor(math.log2((2**31 - 1) / gain.max()))
@@ -131,117 +168,133 @@ class Quantizer(Recording):
         return q, Requantize(multiplier, offsets, cut, shift, None if activation == Identity() else zero)
 
     def _product(
-        self, y: Tensor, x: Grid, w: Tensor, b: Tensor | None, activation: Activation
+        self, node: Node, x: Grid, w: Array, b: Any, activation: Activation
     ) -> tuple[Tensor, Tensor, Requantize]:
         """Weights have a scale for each output channel, and no zero point."""
-        weights = _numbers(w).reshape(-1, w.shape[-1])
+        weights = w.reshape(-1, w.shape[-1])
         peaks = abs(weights).max(0)
         scales = np.where(peaks > 0, peaks, min(peaks[peaks > 0], default=1.0)) / MOST
         integers, unit = np.rint(weights / scales), scales * x.scale
-        bias = (_numbers(b) if b else 0.0) - x.zero * integers.sum(0) * unit
-        q, scale = self._requantized(y, unit, bias, abs(integers).sum(0) * -LEAST, activation)
-        return q, wrap(integers.astype(I8).reshape(w.shape)), scale
+        bias = b - x.zero * integers.sum(0) * unit
+        y, scale = self._requantized(node, unit, bias, abs(integers).sum(0) * -LEAST, activation)
+        return y, wrap(np.ascontiguousarray(integers, I8).reshape(w.shape)), scale
 
-    def dense(self, y: Tensor, x: Tensor, w: Tensor, b: Tensor | None, activation: Activation) -> None:
-        x, grid = self._input(x)
-        y, w, scale = self._product(y, grid, w, b, activation)
-        self.call(int8.dense, y, x, w, scale)
+    def dense(self, node: Node, op: Dense, x: Grid, w: Array, b: Any = 0.0) -> None:
+        y, weights, scale = self._product(node, x, w, b, op.activation)
+        self.call(int8.dense, y, x.q, weights, scale)
 
-    def conv(
-        self,
-        y: Tensor,
-        _: None,
-        x: Tensor,
-        w: Tensor,
-        b: Tensor | None,
-        plan: ConvPlan,
-        activation: Activation,
-    ) -> None:
-        x, grid = self._input(x)
-        y, w, scale = self._product(y, grid, w, b, activation)
-        self.call(int8.conv, y, x, w, scale, plan, grid.zero)
+    def conv(self, node: Node, op: Conv, x: Grid, w: Array, b: Any = 0.0) -> None:
+        y, weights, scale = self._product(
+            node, x, w.reshape(*op.window.size, *w.shape[-2:]), b, op.activation
+        )
+        product = Convolution(self.builder.program, Direct(op.window, op.groups), op.margins, op.pool_size)
+        plan = product.plan(as_image(y), weights, op.margins[0][0])
+        self.call(int8.conv, as_image(y), as_image(x.q), weights, scale, plan, x.zero)
 
-    def _affine(self, y: Tensor, x: Tensor, gain: Any, bias: Any, activation: Activation) -> None:
-        x, grid = self._input(x)
-        unit = np.atleast_1d(gain * grid.scale)
-        size = np.maximum(abs(unit), 1e-30)
-        y, scale = self._requantized(y, size, bias - grid.zero * unit, -LEAST, activation)
+    def _affine(self, node: Node, x: Grid, gain: Any, bias: Any, activation: Activation) -> None:
+        unit = np.atleast_1d(gain * x.scale)
+        y, scale = self._requantized(
+            node, np.maximum(abs(unit), 1e-30), bias - x.zero * unit, -LEAST, activation
+        )
         scale.multiplier.base.keep[unit < 0] *= -1
-        self.call(int8.weighted_sum, y, (x,), (1,), scale)
+        self.call(int8.weighted_sum, y, (x.q,), (1,), scale)
 
     def standardize(
-        self, y: Tensor, x: Tensor, mean: Tensor, std: Tensor, least: Tensor | None, most: Tensor | None
+        self, node: Node, op: Standardize, x: Grid, mean: Array, std: Array, *limits: Array
     ) -> None:
-        means, stds = _numbers(mean), _numbers(std)
-        if x.base in self.grids:
-            if least:
-                raise ValueError(
-                    f"{self.origin.place} has limits, which int8 has only on the input. Export it in float."
-                )
-            self._affine(y, x, 1 / stds, -means / stds, Identity())
+        if x.scale is not None:
+            self._affine(node, x, 1 / std, -mean / std, Identity())
             return
-        y, grid = self._calibrated(y)
-        low = means + (LEAST - 0.5 - grid.zero) * grid.scale * stds
-        self.call(int8.quantize, y, x, _floats(low), _floats(1 / (grid.scale * stds)), least, most)
+        y, scale, zero = self._calibrated(node)
+        low = mean + (LEAST - 0.5 - zero) * scale * std
+        least, most = map(_floats, limits) if limits else (None, None)
+        self.call(int8.quantize, y, x.q, _floats(low), _floats(1 / (scale * std)), least, most)
+        ends = (np.clip(end, *limits) if limits else end for end in (low, low + 256 * scale * std))
+        self.prediction.limits = None if self.subject.inputs.are_several else (next(ends), next(ends))
 
-    def batch_norm(self, y: Tensor, x: Tensor, statistics: Tensor, b: Tensor, activation: Activation) -> None:
-        mean, gain = _numbers(statistics)[[bn.MEAN, bn.GAIN]]
-        self._affine(y, x, gain, _numbers(b) - mean * gain, activation)
+    def batch_norm(
+        self, node: Node, op: BatchNorm, x: Grid, w: Array, b: Array, mean: Array, var: Array
+    ) -> None:
+        gain = w / np.sqrt(var + op.eps)
+        self._affine(node, x, gain, b - mean * gain, op.activation)
 
-    def add(self, y: Tensor, a: Tensor, b: Tensor, activation: Activation) -> None:
-        (a, first), (b, second) = self._input(a), self._input(b)
-        terms, grids = (a, b), (first, second)
-        unit = max(grid.scale for grid in grids) / 2**12
-        weights = tuple(round(grid.scale / unit) for grid in grids)
-        bias = -unit * sum(weight * grid.zero for weight, grid in zip(weights, grids, strict=True))
-        y, scale = self._requantized(y, unit, bias, sum(weights) * -LEAST, activation)
-        self.call(int8.weighted_sum, y, terms, weights, scale)
+    def sum(self, node: Node, op: Sum, *terms: Grid) -> None:
+        unit = max(x.scale for x in terms) / 2**12
+        weights = tuple(round(x.scale / unit) for x in terms)
+        bias = -unit * sum(weight * x.zero for weight, x in zip(weights, terms, strict=True))
+        y, scale = self._requantized(node, unit, bias, sum(weights) * -LEAST, op.activation)
+        self.call(int8.weighted_sum, y, tuple(x.q for x in terms), weights, scale)
 
-    def average_pool(self, y: Tensor, x: Tensor, window: Window) -> None:
-        (x, grid), count = self._input(x), math.prod(window.size)
-        y, scale = self._requantized(
-            y, grid.scale / count, -grid.zero * grid.scale, count * -LEAST, Identity()
-        )
-        self.call(int8.average_pool, y, x, window, scale)
+    def _pooled(self, node: Node, x: Grid, image: Tensor, window: Window, kind: str) -> None:
+        def like_image(y: Tensor) -> Tensor:
+            return y.reshape(image.shape[0], -1, window.count(1, image.shape[2]), *image.shape[3:])
 
-    def global_average(self, y: Tensor, x: Tensor) -> None:
-        x = x.reshape(1, -1, 1, y.size, 1)
-        self.average_pool(y.reshape(1, 1, 1, -1, 1), x, Window((x.shape[1], 1), (1, 1)))
+        if kind == "max":
+            self.call(
+                max_pool,
+                like_image(self._output(node, x.scale, x.zero)),
+                None,
+                image,
+                window,
+                None,
+                Identity(),
+            )
+            return
+        count = math.prod(window.size)
+        unit = x.scale / count if kind == "mean" else x.scale
+        y, scale = self._requantized(node, unit, -x.zero * unit * count, count * -LEAST, Identity())
+        self.call(int8.average_pool, like_image(y), image, window, scale)
 
-    def max_pool(self, y: Tensor, _: None, x: Tensor, window: Window, *unused: Any) -> None:
-        x, grid = self._input(x)
-        self.call(max_pool, self._output(y, grid.scale, grid.zero), None, x, window, None, Identity())
+    def pool(self, node: Node, op: Pool, x: Grid) -> None:
+        self._pooled(node, x, as_image(x.q), op.window, "max" if op.greatest else "mean")
 
-    def copy(self, y: Tensor, x: Tensor) -> None:
-        x, grid = self._input(x)
-        self.call(copy, self._output(y, grid.scale, grid.zero), x)
+    def reduce(self, node: Node, op: Reduce, x: Grid) -> None:
+        image = x.q.reshape(math.prod(node.shape[: op.start]), op.count(node), 1, -1, 1)
+        self._pooled(node, x, image, Window((op.count(node), 1), (1, 1)), op.kind)
 
-    def activate(self, y: Tensor, x: Tensor, activation: Activation) -> None:
-        (x, before), (y, after) = self._input(x), self._calibrated(y)
-        values = ((np.arange(LEAST, MOST + 1) - before.zero) * before.scale).astype(np.float32)
-        Routine(activate, slot(values.shape), slot(values.shape), activation)(values, values)
-        table = np.clip(np.rint(values / after.scale) + after.zero, LEAST, MOST)
-        self.call(int8.look_up, y, x, wrap(table.astype(I8)))
+    def formula(self, node: Node, op: Fused, x: Grid) -> None:
+        y, scale, zero = self._calibrated(node)
+        values = np.nan_to_num(table_of(op, (np.arange(LEAST, MOST + 1) - x.zero) * x.scale))
+        self.call(int8.look_up, y, x.q, wrap(np.clip(np.rint(values / scale) + zero, LEAST, MOST).astype(I8)))
 
-    def logits(self, z: Tensor) -> tuple[Tensor, Array]:
-        """The last activation as int32 without a zero point, and its scale."""
-        if self.wide is None:
-            x, grid = self._input(z)
-            y, scale = self._requantized(z, grid.scale / 2**8, -grid.zero * grid.scale, 2**15, Identity())
-            self.call(int8.weighted_sum, y, (x,), (2**8,), scale)
-        grid = self.grids[z.base]
-        return replace(z, base=grid.buffer, dtype=I32), grid.scale
+    def view(self, node: Node, op: Any, x: Grid) -> None:
+        self.grids[node] = x._replace(q=op.lower(self.builder, node, [x.q], [False])[0])
+
+    def broadcast(self, node: Node, op: Broadcast, x: Grid) -> None:
+        self.call(copy, y := self._output(node, x.scale, x.zero), x.q.broadcast(y.shape))
+
+    def concatenate(self, node: Node, op: Concatenate, *parts: Grid) -> None:
+        """Each part goes through a table onto the common grid."""
+        y, scale, zero = self._calibrated(node)
+        for place, x in zip(op.parts(node, y), parts, strict=True):
+            table = np.clip(
+                np.rint((np.arange(LEAST, MOST + 1) - x.zero) * x.scale / scale) + zero, LEAST, MOST
+            )
+            self.call(int8.look_up, place, x.q, wrap(table.astype(I8)))
+
+    def _logits(self, node: Node) -> tuple[Tensor, Array]:
+        """As int32 without a zero point, and their scale."""
+        x = self.grids[node]
+        if x.q.dtype != I32:
+            self.last.add(wide := replace(node))
+            y, scale = self._requantized(wide, x.scale / 2**8, -x.zero * x.scale, 2**15, Identity())
+            self.call(int8.weighted_sum, y, (self.builder.dense(x.q),), (2**8,), scale)
+            x = self.grids[wide]
+        return x.q, x.scale
 
 
-RULES: dict[Callable[..., None], Callable[..., None]] = {
-    activate: Quantizer.activate,
-    add: Quantizer.add,
-    average_pool: Quantizer.average_pool,
-    bn.batch_norm: Quantizer.batch_norm,
-    conv: Quantizer.conv,
-    copy: Quantizer.copy,
-    dense: Quantizer.dense,
-    global_average: Quantizer.global_average,
-    max_pool: Quantizer.max_pool,
-    standardize: Quantizer.standardize,
+RULES: dict[type, Callable[..., None]] = {
+    BatchNorm: Quantizer.batch_norm,
+    Broadcast: Quantizer.broadcast,
+    Concatenate: Quantizer.concatenate,
+    Conv: Quantizer.conv,
+    Dense: Quantizer.dense,
+    Fused: Quantizer.formula,
+    Pool: Quantizer.pool,
+    Reduce: Quantizer.reduce,
+    Reshape: Quantizer.view,
+    Slice: Quantizer.view,
+    Standardize: Quantizer.standardize,
+    Sum: Quantizer.sum,
+    Transpose: Quantizer.view,
 }

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from sprat import nn
-from sprat.export.checks import exportable_shape
+from sprat.export.checks import exportable_shapes
 from sprat.extras import require
-from sprat.nn.sequential import checked_shape
+from sprat.nn.shapes import checked_shape
 
 if TYPE_CHECKING:
     import torch
@@ -20,7 +20,7 @@ def to_torch(model: nn.Sequential) -> "torch.nn.Sequential":
     require("torch", "torch")
     from sprat.export.torch.writing import module_of
 
-    return module_of(model, exportable_shape(model))
+    return module_of(model, exportable_shapes(model)[0])
 
 
 def from_torch(

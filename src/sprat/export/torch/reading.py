@@ -14,7 +14,7 @@ from sprat.compiler import Shape
 from sprat.export.torch import modules as own
 from sprat.export.torch.table import BATCH_NORMS, PADS, TWINS, paired_weights
 from sprat.export.torch.tracing import has_own_forward, traced
-from sprat.nn.layer import ShapeError
+from sprat.graph.node import ShapeError
 
 _KINDS = {twin.module: kind for kind, twin in TWINS.items()} | dict.fromkeys(
     BATCH_NORMS.values(), nn.BatchNorm

@@ -80,7 +80,7 @@ def paired_weights(layer: nn.Layer, module: torch.nn.Module) -> list[tuple[Array
     """Live views of a layer's arrays, in PyTorch's order of axes, each with the module's own."""
     tensors, pairs = module.state_dict(keep_vars=True), []
     for name, parameter in layer._declared.items():
-        view = parameter.value
+        view = parameter.array
         if view.ndim > 1 and not isinstance(layer, nn.Positions):
             view = np.moveaxis(view, (-1, -2), (0, 1))
         if (key := _ATTENTION.get(name, name)) in tensors:  # a norm may go without weight and bias

@@ -8,10 +8,9 @@ import torch
 
 from sprat import nn
 from sprat.compiler import Shape
-from sprat.export.layers import rule_for
 from sprat.export.torch import modules as own
 from sprat.export.torch.table import BATCH_NORMS, PADS, TWINS, Twin, paired_weights
-from sprat.nn.conv import Conv
+from sprat.nn.layers.conv import Conv
 
 
 def module_of(model: nn.Sequential, shape: Shape) -> torch.nn.Sequential:
@@ -27,7 +26,12 @@ def _whole(layers: Any, shape: Shape, trainable: bool) -> torch.nn.Sequential:
     modules: list[torch.nn.Module] = []
     first = False
     for layer in layers:
-        twin = rule_for(layer, TWINS)
+        parent = next((kind for kind in type(layer).__mro__ if kind in TWINS), nn.Layer)
+        is_same = all(
+            getattr(type(layer), name, None) is getattr(parent, name, None)
+            for name in ("call", "lower", "function", "_function")
+        )
+        twin = TWINS.get(parent) if is_same and not getattr(layer, "causal", False) else None
         if twin is None:
             raise TypeError(f"The layer {type(layer).__name__} has no form in PyTorch.")
         axes = getattr(layer, "axes", len(shape) - 1)
@@ -43,7 +47,12 @@ def _whole(layers: Any, shape: Shape, trainable: bool) -> torch.nn.Sequential:
 
 
 def _modules(layer: nn.Layer, twin: Twin, shape: Shape, trainable: bool) -> Sequence[torch.nn.Module]:
-    if branches := [_whole(branch, shape, trainable) for branch in layer.branches().values()]:
+    chains = (
+        [layer.layers, layer.shortcut]
+        if isinstance(layer, nn.Residual)
+        else [layer] * isinstance(layer, nn.Sequential)
+    )
+    if branches := [_whole(chain, shape, trainable) for chain in chains]:
         return [own.Residual(*branches)] if isinstance(layer, nn.Residual) else branches
     if isinstance(layer, nn.Reshape):
         return [own.Reshape(*layer.shape)]

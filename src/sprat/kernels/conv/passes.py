@@ -45,7 +45,10 @@ def conv_backward(
     form, strips = plan.form, Strips(dz, x, plan)
     if sums := dw and form.sums(dw):
         fill(sums)
-    w = _for_dx(form.weights(w), x) if dx else sums or w
+    if dx:
+        w = _for_dx(form.weights(w), x)
+    elif sums:
+        w = sums  # without dx the weights are never read, and only their shape matters
     for strip in strips:
         dy = own = strip.of(dz)
         if winner:

@@ -1,7 +1,7 @@
 """Choosing how a convolution is computed: in which strips, and whether in Winograd's form."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,11 +30,14 @@ class ConvPlan:
     margins: Pair = (0, 0)  # zeros above and to the left; those after follow from the output's size
 
 
-def plan_conv(y: Shape, w: Shape, direct: Direct, pool: Pair, is_padded: bool, target: Target) -> ConvPlan:
-    """`y` is the shape after pooling."""
+def plan_conv(
+    y: Shape, w: Shape, direct: Direct, pool: Pair, is_padded: bool, target: Target, *, exact: bool = False
+) -> ConvPlan:
+    """`y` is the shape after pooling. `exact` rules out Winograd's form."""
     if target.is_chip:
         return _plan_for_chip(y, direct, pool, is_padded)
-    return min(_plans(y, w, direct, pool, is_padded, target), key=lambda option: option[0])[1]
+    forms = [direct] if exact or target.lanes == 1 or direct.groups > 1 else list(_forms(direct.window))
+    return min(_plans(y, w, forms, pool, is_padded, target), key=lambda option: option[0])[1]
 
 
 def _plan_for_chip(y: Shape, direct: Direct, pool: Pair, is_padded: bool) -> ConvPlan:
@@ -47,23 +50,23 @@ def _plan_for_chip(y: Shape, direct: Direct, pool: Pair, is_padded: bool) -> Con
 
 
 def _plans(
-    y: Shape, w: Shape, direct: Direct, pool: Pair, is_padded: bool, target: Target
+    y: Shape, w: Shape, forms: Sequence[Form], pool: Pair, is_padded: bool, target: Target
 ) -> Iterator[tuple[float, ConvPlan]]:
     """Each plan that is worth a thought, with its cost in multiply-adds."""
     count, rows, columns, width = y[0], y[1] * pool[0], y[2] * pool[1], y[4]
     row_bytes = 4 * columns * y[3] * width
     divisors = [n for n in range(1, count + 1) if count % n == 0]
-    for form in [direct] if target.lanes == 1 or direct.groups > 1 else _forms(direct.window):
+    for form in forms:
         work, weights, tile = _work(form, w[2], w[3], columns)
         transforming = 8 * weights / (count * rows * columns * width)
-        work = work * _DIRECT_BONUS if form == direct else work + transforming
+        work = work * _DIRECT_BONUS if isinstance(form, Direct) else work + transforming
         # Each strip reads the weights and adds to their gradient, which sample lanes first have to sum.
         start = (1 + 6 * (width > 1) + 4 * min(1, 4 * weights / target.cache_bytes)) * tile
         unit = math.lcm(form.tile, pool[0])
         most = max(unit, max(target.cache_bytes // 2, weights) // row_bytes)
         for strip_rows in _heights(rows, unit, most):
             computed = round_up(rows, strip_rows)  # the last strip overlaps the one before
-            rereading = 0.02 * (form.tile + direct.window.reach(0) - 1) / strip_rows
+            rereading = 0.02 * (form.tile + form.window.reach(0) - 1) / strip_rows
             padding = 0.04 * (is_padded and strip_rows < rows)  # which then goes row by row
             for strip_groups in (n for n in divisors if n * strip_rows <= most):
                 size = strip_groups * strip_rows

@@ -8,7 +8,7 @@ import numpy as np
 from sprat.arrays import Storage
 from sprat.data import DataLoader, Dataset, Subset, TensorDataset
 from sprat.data.tables import Schema
-from sprat.nn import Sequential, Standardize
+from sprat.nn import Module, Sequential, Standardize
 from sprat.randomness import Stream, derive
 from sprat.samples import storage_of
 from sprat.tasks.recipes.input_notes import describe_input
@@ -137,7 +137,7 @@ def _stored(dataset: Dataset) -> Storage:
     return storage
 
 
-def score(model: Sequential, dataset: Dataset, threads: int | None = None) -> Evaluation:
+def score(model: Module, dataset: Dataset, threads: int | None = None) -> Evaluation:
     """The plain loss, without label smoothing, and for regression in the target's own unit."""
     return _evaluated(Trainer(model, Adam(), LOSSES[model.task], threads=threads), dataset)
 

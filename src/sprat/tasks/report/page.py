@@ -48,7 +48,7 @@ def render(result: Result, title: str) -> str:
     if result.verdict.facts["per_group"]:
         sections["Held-out groups"] = _per_group(result.verdict.facts)
     sections["Worst mistakes"] = _mistakes(result)
-    sections["Model"] = f"<pre>{_text(summarise(list(model), model.input_shape))}</pre>"
+    sections["Model"] = f"<pre>{_text(summarise(model, model.shapes))}</pre>"
     body = "\n".join(f"<h2>{heading}</h2>\n{content}" for heading, content in sections.items())
     return f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8">

@@ -1,14 +1,12 @@
 """An evaluation as plain JSON, and as rows to print."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sprat.arrays import Array
 from sprat.tasks.report import intervals
-
-if TYPE_CHECKING:
-    from sprat.train.evaluation import Evaluation
+from sprat.train.evaluation import Evaluation, auc, log_odds
 
 MOST_GROUPS = 1000
 
@@ -24,7 +22,7 @@ class Blocks(NamedTuple):
         return Blocks(self.numbers[samples], self.names)
 
 
-def scores(evaluation: "Evaluation", blocks: Blocks | None, chances: Array | None) -> dict[str, Any]:
+def scores(evaluation: Evaluation, blocks: Blocks | None, chances: Array | None) -> dict[str, Any]:
     """`chances` has each sample's two probabilities, where there are two classes."""
     true, said = evaluation.targets, evaluation.predictions
     present, numbers = (None, None) if blocks is None else np.unique(blocks.numbers, return_inverse=True)
@@ -40,7 +38,7 @@ def scores(evaluation: "Evaluation", blocks: Blocks | None, chances: Array | Non
         main, each = "accuracy", (said == true).reshape(len(true), -1).mean(1)
         sureness = {"interval": intervals.of_accuracy(each, numbers), "log_loss": evaluation.loss}
         details = {"per_class": evaluation.per_class, "confusion": evaluation.confusion.tolist()}
-        ranking = {} if chances is None else {"auc": auc(true == 1, chances)}
+        ranking = {} if chances is None else {"auc": auc(true == 1, log_odds(chances))}
         facts = {"accuracy": evaluation.accuracy, **sureness, **ranking, **facts, **details}
     if blocks is None or present is None or numbers is None:
         return facts | {"n_groups": None, "per_group": {}}
@@ -53,17 +51,6 @@ def scores(evaluation: "Evaluation", blocks: Blocks | None, chances: Array | Non
         )
     }
     return facts | {"n_groups": len(present), "per_group": per_group}
-
-
-def auc(is_second: Array, chances: Array) -> float | None:
-    """How often a sample of the second class outranks one of the first. None if a class is absent."""
-    if is_second.all() or not is_second.any():
-        return None
-    # A probability near 1 has lost its last digits, which the other one still has.
-    odds = np.diff(np.log(chances.astype(np.float64).clip(1e-300)))[:, 0]
-    firsts = np.sort(odds[~is_second])
-    below, level = (np.searchsorted(firsts, odds[is_second], side).mean() for side in ("left", "right"))
-    return float((below + level) / 2 / len(firsts))
 
 
 def figures(facts: dict[str, Any]) -> dict[str, str]:

@@ -10,8 +10,8 @@ from sprat.arrays import Array
 from sprat.data import DataLoader, Dataset, Subset
 from sprat.data.tables import Schema
 from sprat.export.c.files import CExport, export_c
+from sprat.graph.running.faults import Diverged
 from sprat.nn import Sequential
-from sprat.nn.inference import Diverged
 from sprat.nn.summary import count_parameters
 from sprat.tasks.recipes.fitting import fit, score
 from sprat.tasks.recipes.kinds import build

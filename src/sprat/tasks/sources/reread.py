@@ -22,7 +22,7 @@ from sprat.tasks.sources.options import DataOptions
 from sprat.tasks.sources.stored_schema import checked_schema
 
 if TYPE_CHECKING:
-    from sprat.nn import Sequential
+    from sprat.nn import Module
 
 ROW_KINDS = "table", "recordings"
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
@@ -50,12 +50,12 @@ class _Uncached(ImageFiles):
         return (x,) if self._labels is None else (x, self._labels[index])
 
 
-def schema_of(model: "Sequential") -> Schema:
+def schema_of(model: "Module") -> Schema:
     """What a model remembers of its data. For one that was trained on bare arrays, what its shape tells."""
-    from sprat.nn import Sequential  # inspecting data needs no layers
+    from sprat.nn import Module  # inspecting data needs no layers
 
-    if not isinstance(model, Sequential):
-        raise TypeError(f"The model must be an nn.Sequential, not {type(model).__name__}. Use sprat.load.")
+    if not isinstance(model, Module):
+        raise TypeError(f"The model must be a Sprat model, not {type(model).__name__}. Use sprat.load.")
     if not isinstance(model.metadata, dict):
         raise ValueError(f"The model's metadata must be a dict, not {type(model.metadata).__name__}.")
     if schema := model.metadata.get("data"):
@@ -73,7 +73,7 @@ def schema_of(model: "Sequential") -> Schema:
 
 
 def read_for(
-    model: "Sequential", source: Any, *, labels: bool | None = None, part: str | None = None, **options: Any
+    model: "Module", source: Any, *, labels: bool | None = None, part: str | None = None, **options: Any
 ) -> Dataset:
     """A file, folder or data frame as the model's inputs, with labels numbered as its classes.
 

@@ -1,0 +1,1 @@
+"""Arithmetic on single numbers and rows, with its gradient, as one kernel."""

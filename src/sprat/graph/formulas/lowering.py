@@ -1,0 +1,60 @@
+"""A formula and its gradient as one kernel call each."""
+
+from collections.abc import Mapping, Sequence
+
+from sprat.compiler import Shape, Tensor
+from sprat.graph.formulas.gradients import gradients, worth_keeping
+from sprat.graph.formulas.kernel import arguments, formula
+from sprat.graph.formulas.terms import Term, leaf
+from sprat.graph.lowering.builder import Builder
+from sprat.graph.lowering.layout import ALL
+from sprat.graph.node import Backward
+
+
+def lower_formula(
+    builder: Builder,
+    y: Tensor,
+    result: Term,
+    inputs: Mapping[Term, Tensor],
+    wanted: Sequence[bool],
+    columns: int,
+) -> Backward:
+    """Rows have `columns` values. Given 0, the formula has no narrow terms and so no need of rows."""
+    rank = max(len(y.shape), 3)
+
+    def aligned(tensor: Tensor) -> Tensor:
+        return tensor.at(ALL, *[None] * (rank - len(tensor.shape)))
+
+    y, given = aligned(y), {term: aligned(tensor) for term, tensor in inputs.items()}
+    domain = (*y.shape[:-2], columns or y.shape[-2], y.shape[-1])
+    seed = leaf(result.wide)
+    found = gradients({result: seed}) if any(wanted) else {}
+    slopes = [found.get(term) if wants else None for term, wants in zip(inputs, wanted, strict=True)]
+    kept = {
+        term: builder.program.empty(domain if term.wide else (*domain[:-2], 1, domain[-1]))
+        for term in worth_keeping([result], filter(None, slopes))
+        if term is not result
+    }
+    outputs = [(y, result), *[(tensor, term) for term, tensor in kept.items()]]
+    builder.call(formula, *arguments(outputs, given, domain, bool(columns)))
+
+    def backward(original: Tensor) -> list[Tensor | None]:
+        dy = aligned(original)
+        places: dict[tuple[Term, Shape], Tensor] = {}
+        keys = [(slope, x.shape) for slope, x in zip(slopes, given.values(), strict=True)]
+        is_free = builder.sums.is_free(dy) and dy.shape == domain and (seed, dy.shape) not in keys
+        for slope, shape in keys:
+            if slope and (slope, shape) not in places and (slope, shape) != (seed, dy.shape):
+                in_place = is_free and shape == domain
+                places[slope, shape] = dy if in_place else builder.program.empty(shape)
+                is_free &= not in_place
+        if places:
+            outputs = [(tensor, slope) for (slope, _), tensor in places.items()]
+            known = {**kept, result: y, **given, seed: dy}
+            builder.call(formula, *arguments(outputs, known, domain, bool(columns)))
+        return [
+            places.get((slope, shape), dy).reshape(*x.shape) if slope else None
+            for (slope, shape), x in zip(keys, inputs.values(), strict=True)
+        ]
+
+    return backward

@@ -1,0 +1,89 @@
+"""Choosing which axis goes into the vector lanes, and among how many threads a batch is shared."""
+
+import math
+
+from sprat.compiler import Program, Target, round_up
+from sprat.compiler.cpus import usable_cpus
+from sprat.compiler.runtime import MOST_THREADS
+from sprat.compiler.target import host_target
+from sprat.graph.lowering.builder import Builder
+from sprat.graph.lowering.layout import Layout
+from sprat.graph.node import Graph, Node
+
+SHARD_CYCLES = 6000  # a smaller share of a step is not worth another thread's cache misses
+HELPER_CYCLES = 50_000  # nor of a single sample, whose activations cross between cores at each layer
+_BARRIER_CYCLES = 600
+
+
+class Estimate:
+    """A model's cycles. `passes` is 1 for a forward pass and 3 with gradients."""
+
+    def __init__(self, graph: Graph, passes: int, threads: int | None, target: Target) -> None:
+        self.target, self.passes = target, passes
+        self.threads = min(threads or usable_cpus(), MOST_THREADS)
+        gathered = sum(node.size for node in graph.inputs)
+        self.by_samples, self.by_channels = 2 * gathered / target.lanes, 40.0  # for each sample
+        self.crossing = 0.0  # for each sample, with helpers: to pass outputs on, and for unshared layers
+        self.shared_layers = 0
+        self.reading = 0.0  # for each shard, however few its samples, to read the weights
+        for node in graph.nodes:
+            if node.batched and node.inputs:
+                self._add(node)
+        learned = {variable for node in graph.nodes for variable in node.op.variables}
+        self.update = sum(math.prod(v.shape) for v in learned) / target.lanes * 9 * (passes > 1)  # a step
+
+    def _add(self, node: Node) -> None:
+        lanes, is_training, output = self.target.lanes, self.passes > 1, node.shape or (1,)
+        size, products = self.passes * node.size, self.passes * node.op.multiply_adds(node) / 2
+        # Sample lanes pay for larger working sets, and in training for transposes and sums across lanes.
+        self.by_samples += (products * (1.05 if is_training else 1) + size * (1 if products else 0.5)) / lanes
+        # Channels pay for registers half filled, and for rows that straddle cache lines.
+        ragged = 1.02 if is_training and len(output) == 1 else 1.1
+        spare = round_up(output[-1], lanes) / output[-1] * (ragged if output[-1] % lanes else 1)
+        self.by_channels += (products + size * 0.5) / lanes * spare + 2 * self.passes
+        self.crossing += size / lanes * 16 if node.op.is_shared else (2 * size + products / 2) / lanes
+        self.shared_layers += node.op.is_shared
+        weights = sum(source.size for source in node.inputs if not source.batched)
+        caches = 4 * weights / (self.target.cache_bytes or math.inf)
+        fetch = 0.7 if caches < 1 else min(2 * caches, 4)
+        passes = 4 if len(output) > 1 else 1  # a convolution transforms its weights
+        self.reading += weights / lanes * fetch * passes
+
+    def best(self, batch: int) -> tuple[float, Layout]:
+        """The quickest layout for a batch, after its cycles."""
+        helped = self._helped(batch)
+        if helped[1].helpers and batch == 1 and self.by_channels > self.update:
+            return helped
+        lanes = self.target.lanes
+        options = [self._sharded(batch, 1, self.by_channels), self._sharded(batch, lanes, self.by_samples)]
+        # In training, shards share a dense layer's weights by themselves.
+        return min(options + [helped] * (helped[1].helpers > 0 and self.passes == 1))
+
+    def _helped(self, batch: int) -> tuple[float, Layout]:
+        cycles = batch * self.by_channels + self.reading
+        threads = max(1, min(self.threads, int(cycles / HELPER_CYCLES)))
+        crossings = batch * self.crossing + self.shared_layers * 4 * _BARRIER_CYCLES
+        return cycles / threads**0.86 + crossings, Layout(1, batch, 1, threads - 1)
+
+    def _sharded(self, batch: int, width: int, cycles: float) -> tuple[float, Layout]:
+        groups = -(-batch // width)
+        shards = min(self.threads, max(1, int((batch * cycles + self.update) / SHARD_CYCLES)))
+        each = -(-groups // shards)
+        # Where the update is large, even a shard without samples helps.
+        if self.update < max(16 * SHARD_CYCLES, batch * cycles / 2):
+            shards = -(-groups // each)
+        fixed = self.reading + _BARRIER_CYCLES * (shards > 1) + self.update / shards
+        return each * width * cycles + fixed, Layout(shards, each, width)
+
+
+def choose_layout(graph: Graph, batch: int, passes: int, threads: int | None, target: Target) -> Layout:
+    return Estimate(graph, passes, threads, target).best(batch)[1]
+
+
+def builder_for(
+    graph: Graph, batch: int, passes: int, threads: int | None = None, *, training: bool = False
+) -> Builder:
+    """An empty program for this CPU, in the quickest layout."""
+    target = host_target()
+    layout = choose_layout(graph, batch, passes, threads, target)
+    return Builder(Program(layout.shards, target, layout.helpers), layout, graph.learning, training=training)

@@ -1,0 +1,37 @@
+"""How a batch lies in memory, and among the threads.
+
+Activations are `[group, *sample's shape, lane]`. With a sample in each lane, odd channel counts
+waste nothing, but a batch is rounded up to whole groups. With one lane, kernels vectorise over
+channels, and any batch size is exact. An array without a batch has one group and one lane.
+"""
+
+from typing import NamedTuple
+
+from sprat.compiler import Tensor, merged
+
+ALL = slice(None)
+
+
+class Layout(NamedTuple):
+    shards: int
+    groups: int  # in each shard
+    width: int  # samples in a group
+    helpers: int = 0  # further threads, which share the large layers of a single shard
+
+    @property
+    def shard_size(self) -> int:
+        return self.groups * self.width
+
+
+def framed(array: Tensor) -> Tensor:
+    """An array without a batch, with its one group and lane."""
+    return array.at(None, ..., None)
+
+
+def plain(tensor: Tensor) -> Tensor:
+    """Undoes `framed`."""
+    return tensor.at(0, ..., 0)
+
+
+def is_dense(tensor: Tensor) -> bool:
+    return merged(tensor)[0].strides == (1,)

@@ -1,0 +1,1 @@
+"""Graphs that compute the same, but sooner or more exactly."""

@@ -1,0 +1,1 @@
+"""Compiled graphs, and the arrays that go in and come out."""

@@ -1,0 +1,279 @@
+"""NumPy's functions that move, pick or repeat values."""
+
+import itertools
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from sprat.graph.node import ShapeError
+from sprat.graph.operations.elementwise import Broadcast
+from sprat.graph.operations.lookup import CheckIndex, LookUp
+from sprat.graph.operations.sources import Constant
+from sprat.graph.operations.views import Concatenate, Reshape, Slice, Transpose
+from sprat.graph.tracing.symbol import RULES, MixesSamples, Symbol, Untraceable, operate, rule, symbol
+
+RULES |= {np.shape: lambda x: x.shape, np.ndim: lambda x: x.ndim, np.copy: symbol, np.astype: Symbol.astype}
+
+
+def sample_axis(x: Symbol, axis: int, what: str) -> int:
+    """NumPy's axis as the node's."""
+    axis = normalize_axis_index(axis, x.ndim)
+    if x.batched and axis == 0:
+        raise MixesSamples(what)
+    return axis - x.batched
+
+
+def _lengths(shape: Any) -> tuple[int, ...]:
+    return tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
+
+
+@rule(np.reshape)
+def reshape(a: Symbol, shape: Any) -> Symbol:
+    lengths = _lengths(shape)
+    if lengths.count(-1) == 1:
+        lengths = tuple(a.size // max(1, -math.prod(lengths)) if n == -1 else n for n in lengths)
+    if a.batched and lengths[:1] != a.shape[:1]:
+        raise MixesSamples(
+            "This reshape", "Keep that axis, as in x.reshape(len(x), -1) or x.reshape(-1, *sample)."
+        )
+    return a if lengths == a.shape else a.through(Reshape(lengths[a.batched :]))
+
+
+@rule(np.ravel)
+def _ravel(a: Symbol) -> Symbol:
+    return reshape(a, -1)
+
+
+@rule(np.expand_dims)
+def _expand_dims(a: Symbol, axis: Any) -> Symbol:
+    rank, lengths = a.ndim + len(_lengths(axis)), iter(a.shape)
+    added = normalize_axis_tuple(axis, rank)
+    return reshape(a, [1 if k in added else next(lengths) for k in range(rank)])
+
+
+@rule(np.squeeze)
+def _squeeze(a: Symbol, axis: Any = None) -> Symbol:
+    dropped = (
+        [k for k, n in enumerate(a.shape) if n == 1] if axis is None else normalize_axis_tuple(axis, a.ndim)
+    )
+    if any(a.shape[k] > 1 for k in dropped):
+        raise ShapeError(f"cannot squeeze axis {axis} of {a!r}, which is longer than 1.")
+    return reshape(a, [n for k, n in enumerate(a.shape) if k not in dropped])
+
+
+@rule(np.transpose)
+def transpose(a: Symbol, axes: Any = None) -> Symbol:
+    order = normalize_axis_tuple(range(a.ndim)[::-1] if axes is None else axes, a.ndim)
+    if a.batched and order[:1] != (0,):
+        raise MixesSamples("This transpose", "Keep it first, as in x.transpose(0, 2, 1).")
+    if order == tuple(range(a.ndim)):
+        return a
+    return a.through(Transpose(tuple(axis - a.batched for axis in order[a.batched :])))
+
+
+@rule(np.moveaxis)
+def _moveaxis(a: Symbol, source: Any, destination: Any) -> Symbol:
+    numbered = np.broadcast_to(0, range(2, a.ndim + 2))  # each axis's length tells its place
+    return transpose(a, [length - 2 for length in np.moveaxis(numbered, source, destination).shape])
+
+
+@rule(np.swapaxes, np.matrix_transpose)
+def _swapaxes(a: Symbol, axis1: int = -1, axis2: int = -2) -> Symbol:
+    order = list(range(a.ndim))
+    order[axis1], order[axis2] = order[axis2], order[axis1]
+    return transpose(a, order)
+
+
+def repeated(x: Symbol, lengths: Sequence[int], batched: bool) -> Symbol:
+    """`lengths` are those of a sample."""
+    if batched and not x.batched and x.ndim > len(lengths) and x.shape[0] == 1:
+        x = reshape(x, x.shape[1:])
+    is_same = (x.node.shape, x.batched) == (tuple(lengths), batched)
+    return x if is_same else x.through(Broadcast(tuple(lengths), batched))
+
+
+@rule(np.broadcast_to)
+def _broadcast_to(array: Symbol, shape: Any) -> Symbol:
+    lengths = _lengths(shape)
+    batched = lengths[:1] == (array.trace.batch,)
+    return repeated(array, lengths[batched:], batched)
+
+
+@rule(np.full_like)
+def _full_like(a: Symbol, fill_value: Any, dtype: Any = None) -> Symbol:
+    return repeated(symbol(fill_value), a.node.shape, a.batched)
+
+
+RULES[np.zeros_like] = lambda a, dtype=None: _full_like(a, 0.0)
+RULES[np.ones_like] = lambda a, dtype=None: _full_like(a, 1.0)
+
+
+def _copies(x: Symbol, count: int, axis: int, *, side_by_side: bool) -> Symbol:
+    """`count` copies along an axis: of each position, or of them all."""
+    axis = normalize_axis_index(axis, x.ndim)
+    if count == 1:
+        return x
+    if (axis, x.shape[0], count, x.batched) == (0, 1, x.trace.batch, False):
+        return repeated(x, x.shape[1:], True)
+    own = sample_axis(x, axis, "Repeating") + side_by_side
+    spread = repeated(
+        _expand_dims(x, own + x.batched), [*x.node.shape[:own], count, *x.node.shape[own:]], x.batched
+    )
+    return reshape(spread, [n * count if k == axis else n for k, n in enumerate(x.shape)])
+
+
+@rule(np.repeat)
+def _repeat(a: Symbol, repeats: int, axis: int | None = None) -> Symbol:
+    return _copies(_ravel(a) if axis is None else a, operator.index(repeats), axis or 0, side_by_side=True)
+
+
+@rule(np.tile)
+def _tile(A: Symbol, reps: Any) -> Symbol:
+    counts = _lengths(reps)
+    x = reshape(A, [1] * (len(counts) - A.ndim) + [*A.shape])
+    for axis in range(-len(counts), 0):
+        x = _copies(x, counts[axis], axis, side_by_side=False)
+    return x
+
+
+@rule(np.concatenate)
+def concatenate(arrays: Any, axis: int = 0) -> Symbol:
+    parts = [symbol(part) for part in arrays]
+    if len({part.batched for part in parts}) > 1:
+        raise Untraceable(
+            "Only some of the arrays to be joined have a batch. Give the others one with "
+            "np.broadcast_to(a, (len(x), ...))."
+        )
+    own = sample_axis(parts[0], axis, "Joining arrays")
+    return parts[0] if len(parts) == 1 else operate(Concatenate(own), *parts)
+
+
+@rule(np.stack)
+def _stack(arrays: Any, axis: int = 0) -> Symbol:
+    return concatenate([_expand_dims(symbol(part), axis) for part in arrays], axis)
+
+
+@rule(np.hstack)
+def _hstack(tup: Any) -> Symbol:
+    return concatenate(tup, min(1, np.ndim(tup[0]) - 1))
+
+
+@rule(np.pad)
+def _pad(array: Symbol, pad_width: Any, mode: str = "constant", constant_values: float = 0.0) -> Symbol:
+    if mode != "constant":
+        raise Untraceable(f"np.pad cannot be traced in the mode {mode!r}. Use slices and np.concatenate.")
+    for axis, (before, after) in enumerate(np.broadcast_to(pad_width, (array.ndim, 2)).tolist()):
+        if before or after:
+            own, shape = sample_axis(array, axis, "Padding"), array.node.shape
+            ends = [
+                [repeated(symbol(constant_values), [*shape[:own], n, *shape[own + 1 :]], array.batched)]
+                if n
+                else []
+                for n in (before, after)
+            ]
+            array = concatenate([*ends[0], array, *ends[1]], axis)
+    return array
+
+
+def sliced(x: Symbol, axis: int, key: slice) -> Symbol:
+    picked = range(x.shape[axis])[key]
+    if picked == range(x.shape[axis]) and not (x.batched and axis % x.ndim == 0 and key.stop is not None):
+        return x
+    step = picked.step if len(picked) > 1 else 1
+    return x.through(Slice(sample_axis(x, axis, "A slice"), picked.start, len(picked), step))
+
+
+@rule(np.flip)
+def _flip(m: Symbol, axis: Any = None) -> Symbol:
+    for each in range(m.ndim) if axis is None else _lengths(axis):
+        m = sliced(m, each, slice(None, None, -1))
+    return m
+
+
+@rule(np.split)
+def _split(ary: Symbol, indices_or_sections: Any, axis: int = 0) -> list[Symbol]:
+    sample_axis(ary, axis, "Splitting")
+    parts = np.split(np.arange(ary.shape[axis]), indices_or_sections)
+    return [sliced(ary, axis, slice(part[0], part[-1] + 1) if len(part) else slice(0)) for part in parts]
+
+
+def checked_indices(indices: Any, count: int, *, from_end: bool = False) -> Symbol:
+    """Constants are checked at once, and others as the program runs. `from_end` allows NumPy's -1."""
+    x = symbol(indices)
+    if isinstance(x.node.op, Constant):
+        numbers = x.node.op.array + count * (from_end & (x.node.op.array < 0))
+        if (bad := (numbers < 0) | (numbers >= count) | (numbers != np.floor(numbers))).any():
+            raise IndexError(
+                f"The index {x.node.op.array[bad][0]:g} is not a whole number from 0 to {count - 1}."
+            )
+        return symbol(numbers)
+    wrapped: Any = np.where((x < 0) & (x >= -count), x + count, x) if from_end else x
+    return operate(CheckIndex(count), wrapped)
+
+
+@rule(np.take)
+def take(a: Any, indices: Any, axis: int | None = None) -> Symbol:
+    x = _ravel(symbol(a)) if axis is None else symbol(a)
+    axis = normalize_axis_index(axis or 0, x.ndim)
+    if not x.batched and axis == 0:
+        return operate(LookUp(), checked_indices(indices, len(x), from_end=True), x)
+    if isinstance(indices, Symbol):
+        raise Untraceable("Traced indices can pick rows of a table. For other axes, use np.take_along_axis.")
+    sample_axis(x, axis, "Picking")
+    numbers = np.arange(x.shape[axis])[indices]
+    runs = np.split(numbers.ravel(), np.flatnonzero(np.diff(numbers.ravel()) != 1) + 1)
+    picked = concatenate([sliced(x, axis, slice(run[0], run[-1] + 1)) for run in runs], axis)
+    return reshape(picked, (*x.shape[:axis], *numbers.shape, *x.shape[axis + 1 :]))
+
+
+@rule(np.take_along_axis)
+def _take_along_axis(arr: Any, indices: Any, axis: int = -1) -> Any:
+    x, picks = symbol(arr), symbol(indices)
+    if picks.ndim != x.ndim:
+        raise ShapeError(
+            f"needs indices with as many axes as {x!r}, but has {picks!r}. Add one, as in y[:, None]."
+        )
+    sample_axis(x, axis, "np.take_along_axis")
+    x, picks = (
+        _moveaxis(each, axis, -1) for each in (x, checked_indices(picks, x.shape[axis], from_end=True))
+    )
+    is_single = picks.shape[-1] == 1  # which keeps it in one formula with its neighbours
+    wanted = (picks if is_single else picks[..., None]) == np.arange(x.shape[-1])
+    picked: Any = np.where(wanted, x if is_single else x[..., None, :], 0)
+    return _moveaxis(picked.sum(-1, keepdims=is_single), -1, axis)
+
+
+@rule(np.ndarray.__getitem__)
+def _index(x: Symbol, key: Any) -> Any:
+    keys = list(key) if isinstance(key, tuple) else [key]
+    arrays = [k for k in keys if not (k is None or k is ... or isinstance(k, slice | int | np.integer))]
+    if len(arrays) == len(keys) == x.ndim == 2 and x.batched and np.array_equal(keys[0], np.arange(len(x))):
+        return _take_along_axis(x, symbol(keys[1])[:, None])[:, 0]
+    has_numbers = any(isinstance(k, int | np.integer) for k in keys)
+    if len(arrays) + has_numbers > 1 or (arrays and isinstance(arrays[0], Symbol) and x.batched):
+        raise Untraceable(
+            "This index cannot be traced. Pick along one axis at a time, or use np.take_along_axis or "
+            "np.where."
+        )
+    spare = x.ndim - sum(k is not None and k is not ... for k in keys)
+    if spare < 0:
+        raise IndexError(f"There are too many indices for {x!r}.")
+    keys = list(itertools.chain.from_iterable([slice(None)] * spare if k is ... else [k] for k in keys))
+    axis = 0
+    for k in keys:
+        rank = x.ndim
+        if k is None:
+            x = _expand_dims(x, axis)
+        elif isinstance(k, slice):
+            x = sliced(x, axis, k)
+        elif isinstance(k, int | np.integer):
+            place = np.arange(x.shape[axis])[k]
+            x = _squeeze(sliced(x, axis, slice(place, place + 1)), axis)
+        else:
+            x = take(x, k if isinstance(k, Symbol) else np.arange(x.shape[axis])[k], axis)
+        axis += 1 if k is None else 1 + x.ndim - rank
+    return x

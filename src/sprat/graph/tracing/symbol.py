@@ -1,0 +1,212 @@
+"""What a formula computes with while it is traced: it looks like an array, and records a node."""
+
+from __future__ import annotations
+
+import inspect
+import linecache
+import math
+import sys
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+
+from sprat.arrays import as_float32, as_numbers
+from sprat.compiler import Shape
+from sprat.graph.node import Node, Op, Use
+from sprat.graph.operations.elementwise import Broadcast, Map
+from sprat.graph.operations.sources import Constant, Weight
+from sprat.graph.tracing.operators import Operators
+from sprat.graph.variable import Variable
+
+MOST_NODES = 50_000
+Rule = TypeVar("Rule", bound=Callable[..., Any])
+RULES: dict[Any, Callable[..., Any]] = {}
+"""For each of NumPy's functions that can be traced, the same on symbols."""
+
+
+class Untraceable(TypeError):
+    """A formula does something that has no place in a graph."""
+
+
+class MixesSamples(Untraceable):
+    def __init__(self, what: str, remedy: str = "Work on the other axes.") -> None:
+        super().__init__(f"{what} would mix the samples of a batch, which is axis 0. {remedy}")
+
+
+@dataclass(eq=False)
+class Trace:
+    batch: int  # the length that a batch seems to have
+    uses: tuple[Use, ...] = ()  # what new nodes come from
+    calls: list[Use] = field(default_factory=list)
+    weights: dict[Variable, Node] = field(default_factory=dict)
+    has_users_code: bool = False
+    count: int = 0
+
+    def add(self, op: Op, *inputs: Node) -> Symbol:
+        self.tally()
+        line = users_line(sys._getframe()) if self.has_users_code and inputs else ""
+        return Symbol(Node.of(op, inputs, self.uses, line), self)
+
+    def tally(self) -> None:
+        self.count += 1
+        if self.count > MOST_NODES:
+            raise Untraceable(
+                f"The model takes more than {MOST_NODES:,} operations. For long loops, use a GRU or LSTM."
+            )
+
+
+tracing: ContextVar[Trace | None] = ContextVar("trace", default=None)
+
+
+def is_users(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__", "").partition(".")[0] not in ("sprat", "numpy", "contextlib")
+
+
+def cited(frame: FrameType, number: int) -> str:
+    code = linecache.getline(frame.f_code.co_filename, number, frame.f_globals).strip()
+    return f"{frame.f_code.co_filename}:{number}" + f" ({code})" * bool(code)
+
+
+def users_line(frame: FrameType | None) -> str:
+    while frame and not is_users(frame):
+        frame = frame.f_back
+    return cited(frame, frame.f_lineno) if frame else ""
+
+
+def rule(*functions: Any) -> Callable[[Rule], Rule]:
+    def register(implementation: Rule) -> Rule:
+        RULES.update(dict.fromkeys(functions, implementation))
+        return implementation
+
+    return register
+
+
+def _refusal(message: str) -> Callable[..., NoReturn]:
+    def refuse(*_: Any, **__: Any) -> NoReturn:
+        raise Untraceable(message)
+
+    return refuse
+
+
+class Symbol(Operators):
+    dtype = np.dtype(np.float32)
+
+    def __init__(self, node: Node, trace: Trace) -> None:
+        self.node, self.trace = node, trace
+
+    @property
+    def batched(self) -> bool:
+        return self.node.batched
+
+    @property
+    def shape(self) -> Shape:
+        return (self.trace.batch, *self.node.shape) if self.batched else self.node.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def through(self, op: Op, *others: Any) -> Symbol:
+        return operate(op, self, *others)
+
+    def astype(self, dtype: Any, *, copy: bool = True) -> Any:
+        """Every value stays a float32. One that becomes an integer loses its fraction."""
+        kind = np.dtype(dtype).kind
+        return self != 0 if kind == "b" else self if kind == "f" else self.through(Map("trunc"))
+
+    def copy(self) -> Symbol:
+        return self
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise Untraceable("A single number has no length.")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Symbol]:
+        if self.batched:
+            raise MixesSamples("A loop over an array", "Loop over another axis, as with x[:, t].")
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Any:
+        return RULES[np.ndarray.__getitem__](self, key)
+
+    def __eq__(self, other: object) -> Any:
+        return other is not None and RULES[np.equal](self, other)
+
+    def __ne__(self, other: object) -> Any:
+        return other is None or RULES[np.not_equal](self, other)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **keywords: Any) -> Any:
+        if "out" in keywords:
+            raise Untraceable("A traced value cannot be written into an array. Write a = a + b for a += b.")
+        return _dispatch(ufunc if method == "__call__" else getattr(ufunc, method), args, keywords)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
+        return _dispatch(function, args, keywords)
+
+    __bool__ = _refusal(
+        "A formula cannot branch on a value, which is not known yet. Use np.where or np.maximum."
+    )
+    __float__ = __int__ = item = tolist = _refusal(
+        "A traced value is no Python number. Use NumPy's functions on the whole array, as np.exp for "
+        "math.exp."
+    )
+    __array__ = __index__ = _refusal(
+        "A traced value cannot become a plain array or index one. Use np.stack in place of np.array, and "
+        "sprat.ops.one_hot(indices, len(table)) @ table in place of table[indices]."
+    )
+    __setitem__ = _refusal("A traced array cannot be changed in place. Use np.where or np.concatenate.")
+
+    def __repr__(self) -> str:
+        return f"<traced {self.node!r}>"
+
+
+def _dispatch(function: Any, args: Any, keywords: Any) -> Any:
+    name = getattr(function, "__qualname__", function.__name__)
+    if function not in RULES:
+        raise Untraceable(
+            f"np.{name} cannot be traced. Write it with the functions that docs/formulas.md lists, or "
+            "with sprat.ops."
+        )
+    if keywords:
+        try:
+            inspect.signature(RULES[function]).bind(*args, **keywords)
+        except TypeError:
+            raise Untraceable(
+                f"np.{name} cannot be traced with {', '.join(keywords)}=. Do without."
+            ) from None
+    return RULES[function](*args, **keywords)
+
+
+def symbol(value: Any) -> Symbol:
+    """A traced value, a variable, or numbers that become a constant."""
+    trace = tracing.get()
+    if trace is None or (isinstance(value, Symbol) and value.trace is not trace):
+        raise Untraceable(
+            "This value was traced in an earlier call. Compute it again, or return it as an output."
+        )
+    if isinstance(value, Symbol):
+        return value
+    if isinstance(value, Variable):
+        if value not in trace.weights:
+            trace.weights[value] = trace.add(Weight(value)).node
+        return Symbol(trace.weights[value], trace)
+    array = as_numbers(value, "A constant")
+    if array.shape[:1] == (trace.batch,) and (array == array[0]).all():  # as in np.zeros((len(x), 8))
+        return operate(Broadcast(array.shape[1:], batched=True), array[0])
+    return trace.add(Constant(np.asarray(as_float32(array), order="C")))
+
+
+def operate(op: Op, *values: Any) -> Symbol:
+    nodes = [symbol(value).node for value in values]
+    trace = tracing.get()
+    assert trace
+    return trace.add(op, *nodes)

@@ -1,0 +1,63 @@
+"""An array that a model keeps, with its gradient and its first values."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from sprat.arrays import Array
+from sprat.compiler import Shape, aligned_zeros
+from sprat.compiler.memory import aligned_copy
+
+Initialiser = Callable[[Shape, int], Any]  # of a shape and a random key
+MOST_ELEMENTS = 1 << 30
+Made = TypeVar("Made")
+
+
+class made_once(cached_property[Made]):
+    """Threads that come together get the same object, and there is no lock for a fork to inherit."""
+
+    if not TYPE_CHECKING:
+
+        def __get__(self, instance, owner=None):
+            return self if instance is None else vars(instance).setdefault(self.attrname, self.func(instance))
+
+
+class Variable:
+    """Its arrays are made on first use and never move, so compiled programs can hold their addresses."""
+
+    def __init__(self, shape: Shape, initialiser: Initialiser, *, learned: bool = True) -> None:
+        if math.prod(shape) > MOST_ELEMENTS:
+            raise ValueError(f"A weight of shape {shape} is past the limit of {MOST_ELEMENTS:,} numbers.")
+        self.shape, self.initialiser, self.learned = shape, initialiser, learned
+        self.key = 0
+
+    @made_once
+    def array(self) -> Array:
+        array = aligned_zeros(self.shape)
+        array[...] = self.initialiser(self.shape, self.key)
+        return array
+
+    @made_once
+    def grad(self) -> Array:
+        return aligned_zeros(self.shape)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(
+            {name: aligned_copy(v) if name in ("array", "grad") else v for name, v in state.items()}
+        )
+
+    def take_over(self, array: Array) -> None:
+        """Use an aligned array as it is, before anything has been compiled."""
+        vars(self)["array"] = array
+
+    @property
+    def is_untouched(self) -> bool:
+        """Whether it still has its first values."""
+        return "array" not in vars(self) or bool((self.array == self.initialiser(self.shape, self.key)).all())
+
+    def reseed(self, key: int, *, force: bool = False) -> None:
+        """Draw the first values from another key. Without `force`, values that someone has changed stay."""
+        if "array" in vars(self) and (force or self.is_untouched):
+            self.array[...] = self.initialiser(self.shape, key)
+        self.key = key

@@ -1,0 +1,97 @@
+"""A model's architecture as plain JSON, and back. The format is in docs/formats.md."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from sprat.arrays import Array
+from sprat.nn.layer import Layer
+from sprat.nn.parameter import Parameter, zeros
+from sprat.nn.shapes import each_shape
+
+MOST_LAYERS, MOST_DEPTH = 2000, 32
+Description = dict[str, Any]
+
+
+def describe(layer: Layer, formulas: Callable[[Layer], Any] = lambda layer: None) -> Description:
+    paths = {id(member): path for path, member in layer.named_members().items()}
+
+    def visit(member: Any, path: str) -> Description:
+        if paths.get(id(member), "") != path:
+            return {"type": "Same", "as": paths.get(id(member), "")}
+        if isinstance(member, Parameter):
+            return {"type": "Parameter", "shape": member.shape, "learned": member.learned}
+        described: Description = {"type": kind_of(member), "trainable": bool(member.trainable)}
+        if member.is_users:
+            return described
+        inside = {
+            name: visit(inner, f"{path}.{name}" if path else name)
+            for name, inner in member.members().items()
+            if member.is_formula or isinstance(inner, Layer)
+        }
+        if member.is_formula:
+            settings = {"name": repr(member).partition("(")[0], "seed": getattr(member, "seed", 0)}
+            return described | {"settings": settings, "members": inside, "formulas": formulas(member)}
+        described["settings"] = member.settings()
+        described |= {key: [] for key in getattr(member, "_chains", ())}
+        for name, inner in inside.items():
+            described.setdefault(name.rpartition(".")[0] or "layers", []).append(inner)
+        return described
+
+    return visit(layer, "")
+
+
+def kind_of(layer: Layer) -> str:
+    """Presets and other subclasses of Sequential only add layers."""
+    if layer.is_users or type(layer).lower is not Layer.lower:
+        return type(layer).__name__
+    if layer.is_formula:
+        return "Formula"
+    return "Sequential" if isinstance(layer, Layer.kinds["Sequential"]) else type(layer).__name__
+
+
+def build(description: Description, constants: Mapping[str, Array]) -> Layer:
+    """Its parameters take no memory yet, so a file cannot ask for more than it holds."""
+    made: dict[str, Any] = {}
+    unlinked: list[tuple[Any, Any]] = []
+
+    def visit(own: Description, path: str, depth: int) -> Any:
+        if len(made) > MOST_LAYERS:  # compiling takes time for each, however few bytes describe it
+            raise ValueError(f"it has more than {MOST_LAYERS:,} layers")
+        if depth > MOST_DEPTH:
+            raise ValueError(f"its layers are nested more than {MOST_DEPTH} deep")
+        if own["type"] == "Same":
+            return made[own["as"]]
+        if own["type"] == "Parameter":
+            made[path] = Parameter(each_shape(own["shape"])[0], zeros, learned=bool(own["learned"]))
+            return made[path]
+        if own["type"] not in Layer.kinds:
+            raise ValueError(f"it has a layer {own['type']!r} that this version of Sprat lacks")
+        prefix, settings, arguments = f"{path}." * bool(path), dict(own["settings"]), []
+        if own["type"] == "Formula":
+            settings["members"] = {
+                k: visit(inner, prefix + k, depth + 1) for k, inner in own["members"].items()
+            }
+        else:
+            arguments = [
+                visit(inner, f"{prefix}{k}", depth + 1) for k, inner in enumerate(own.get("layers", ()))
+            ]
+        if "shortcut" in own:
+            settings["shortcut"] = [
+                visit(inner, f"{prefix}shortcut.{k}", depth + 1) for k, inner in enumerate(own["shortcut"])
+            ]
+        layer = made[path] = Layer.kinds[own["type"]](*arguments, *settings.pop("shape", ()), **settings)
+        layer.trainable = bool(own["trainable"])
+        unlinked.extend([(layer, own["formulas"])] if own["type"] == "Formula" else [])
+        return layer
+
+    model: Layer = visit(description, "", 0)
+    members = model.named_members()
+
+    def find(name: Any) -> Any:
+        """A layer that was made inside a formula is described on the spot."""
+        return members[name] if isinstance(name, str) else visit(name, f"#{len(made)}", 1)
+
+    while unlinked:
+        formula, steps = unlinked.pop()
+        formula.link(steps, find, constants)
+    return model

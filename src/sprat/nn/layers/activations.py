@@ -1,0 +1,89 @@
+"""Activation layers."""
+
+from typing import Any, ClassVar
+
+from sprat.arrays import real_number
+from sprat.graph.node import Op
+from sprat.graph.operations import reduce
+from sprat.graph.operations.elementwise import Activate
+from sprat.kernels import activation as functions
+from sprat.nn.layer import Layer
+
+
+class Elementwise(Layer, named=False):
+    _function: ClassVar[functions.Activation]
+
+    @property
+    def function(self) -> functions.Activation:
+        return self._function
+
+    def call(self, x: Any) -> Any:
+        return x.through(self._ending)
+
+    @property
+    def _ending(self) -> Op:
+        return Activate(self.function)
+
+
+class ReLU(Elementwise):
+    """y = max(x, 0)."""
+
+    _function = functions.Rectifier()
+
+
+class ReLU6(Elementwise):
+    """y = min(max(x, 0), 6)."""
+
+    _function = functions.RectifierToSix()
+
+
+class LeakyReLU(Elementwise):
+    """y = x where x > 0, and slope * x elsewhere."""
+
+    def __init__(self, slope: float = 0.01) -> None:
+        self.slope = real_number(slope, "slope")
+
+    @property
+    def function(self) -> functions.Activation:
+        return functions.Rectifier(self.slope)
+
+
+class Sigmoid(Elementwise):
+    """y = 1 / (1 + exp(-x))."""
+
+    _function = functions.Logistic()
+
+
+class Tanh(Elementwise):
+    """y = tanh(x)."""
+
+    _function = functions.HyperbolicTangent()
+
+
+class GELU(Elementwise):
+    """y = x (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2."""
+
+    _function = functions.Gaussian()
+
+
+class SiLU(Elementwise):
+    """y = x sigmoid(x)."""
+
+    _function = functions.Swish()
+
+
+class HardSwish(Elementwise):
+    """y = x min(max(x + 3, 0), 6) / 6."""
+
+    _function = functions.HardGated()
+
+
+class Softmax(Layer):
+    """y = exp(x) / sum(exp(x)) over the last axis."""
+
+    def call(self, x: Any) -> Any:
+        return x.through(self._ending)
+
+    @property
+    def _ending(self) -> Op:
+        return reduce.Softmax()

@@ -1,0 +1,64 @@
+"""What a layer holds: its parameters and the layers inside it, by name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+from sprat.nn.parameter import Parameter
+from sprat.nn.settings import Configured
+
+_NOT_MEMBERS = "_declared", "_layers", "_graphs", "metadata"
+
+
+class Container(Configured):
+    trainable: bool = True
+    """Set it to False to freeze the layer and all layers inside it."""
+
+    _owned = False  # whether a Sequential or a Residual has taken it in
+
+    def members(self) -> Mapping[str, Any]:
+        """Parameters and layers in order, by names such as "weight", "0" or "shortcut.0"."""
+        return self._declared
+
+    def _attributes(self) -> dict[str, Any]:
+        """The members in a user's attributes, and in the lists, tuples and dicts there."""
+        own = {name: item for name, item in vars(self).items() if name not in _NOT_MEMBERS}
+        return dict(_found(own, ""))
+
+    def children(self) -> list[Self]:
+        return [member for member in self.members().values() if isinstance(member, Container)]  # type: ignore[misc]
+
+    def _below(self, path: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
+        for name, member in self.members().items():
+            if id(member) not in seen:
+                seen.add(id(member))
+                yield path + name, member
+                if isinstance(member, Container):
+                    yield from member._below(f"{path}{name}.", seen)
+
+    def named_members(self) -> dict[str, Any]:
+        """All that is inside, at any depth. What is held twice has its first name."""
+        return dict(self._below("", {id(self)}))
+
+    def walk(self) -> Iterator[tuple[str, Any]]:
+        """This layer and all inside it, with paths such as "3.shortcut.0."."""
+        yield "", self
+        yield from (
+            (f"{path}.", item) for path, item in self._below("", {id(self)}) if isinstance(item, Container)
+        )
+
+    def named_parameters(self) -> dict[str, Parameter]:
+        return {path: item for path, item in self._below("", {id(self)}) if isinstance(item, Parameter)}
+
+    def _revisions(self) -> list[int]:
+        return [number for _, layer in self.walk() for number in (id(layer), layer._revision)]
+
+
+def _found(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, Container | Parameter):
+        yield path[:-1], value
+    elif isinstance(value, dict | list | tuple):
+        for name, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if not isinstance(item, int | float | str):
+                yield from _found(item, f"{path}{name}.")

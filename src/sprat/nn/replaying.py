@@ -1,0 +1,125 @@
+"""A formula from a model file. Its steps are traced again, so every shape rule checks them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sprat.arrays import Array
+from sprat.graph.node import Op, ShapeError
+from sprat.graph.operations.elementwise import Activate
+from sprat.graph.tracing.symbol import operate, symbol, tracing
+from sprat.nn.layer import Layer
+from sprat.nn.module import Module
+from sprat.nn.parameter import Parameter
+from sprat.nn.recording import ACTIVATIONS
+
+
+@dataclass(frozen=True)
+class _Input:
+    batched: bool
+    shape: tuple[int, ...]
+
+
+@dataclass
+class _Step:
+    op: str
+    settings: dict[str, Any]
+    args: list[int]
+
+
+@dataclass
+class _Formula:
+    inputs: tuple[_Input, ...]
+    keywords: tuple[str, ...]
+    steps: list[_Step]
+    outputs: list[int]
+    is_tuple: bool
+
+
+def _operations(base: type[Op] = Op) -> dict[str, type[Op]]:
+    own = {base.__name__: base} if base.stored is not None and base.__module__.startswith("sprat.") else {}
+    return own | {name: op for each in base.__subclasses__() for name, op in _operations(each).items()}
+
+
+def _call(layer: Layer, keywords: list[str], *values: Any) -> Any:
+    split = len(values) - len(keywords)
+    return layer(*values[:split], **dict(zip(keywords, values[split:], strict=True)))
+
+
+class Formula(Module):
+    """What a `Module` or a `Lambda` becomes in a file. Its members are attributes, as they were."""
+
+    def __init__(self, name: str, members: Mapping[str, Any], seed: int = 0) -> None:
+        super().__init__(seed=seed)
+        self._name, self._members = str(name), dict(members)
+        self._graphs: list[tuple[_Formula, list[Callable[..., Any]]]] = []
+
+    def link(self, formulas: Any, find: Callable[[Any], Any], constants: Mapping[str, Array]) -> None:
+        """`find` gives the layer or parameter that a step names."""
+        import msgspec  # which only such models need
+
+        operations = _operations()
+
+        def action(step: _Step) -> Callable[..., Any]:
+            settings = step.settings
+            if step.op == "Call" and isinstance(layer := find(settings["layer"]), Layer):
+                return partial(_call, layer, msgspec.convert(settings["keywords"], list[str]))
+            if step.op == "Weight" and isinstance(parameter := find(settings["name"]), Parameter):
+                return partial(symbol, parameter)
+            if step.op == "Constant" and constants[settings["name"]].dtype == np.float32:
+                return partial(symbol, constants[settings["name"]])
+            if step.op == "Activate":
+                return partial(operate, Activate(ACTIVATIONS[settings["name"]]))
+            if set(settings) != set(operations[step.op].stored or ()):
+                raise ValueError(f"its operation {step.op} has the settings {list(settings)}")
+            return partial(operate, msgspec.convert(settings, operations[step.op]))
+
+        self._graphs = [
+            (each, list(map(action, each.steps))) for each in msgspec.convert(formulas, list[_Formula])
+        ]
+
+    @property
+    def is_formula(self) -> bool:
+        return True
+
+    def members(self) -> Mapping[str, Any]:
+        return self._members
+
+    def __getattr__(self, name: str) -> Any:
+        members = vars(self).get("_members", {})
+        inside = {path.split(".", 1)[1]: m for path, m in members.items() if path.startswith(f"{name}.")}
+        if name not in members and not inside:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        if name in members:
+            return members[name]
+        return list(inside.values()) if list(inside) == list(map(str, range(len(inside)))) else inside
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self).get("_members", {}):
+            raise AttributeError(
+                f"A loaded formula keeps its {name}. Call this model from an nn.Module of your own."
+            )
+        super().__setattr__(name, value)
+
+    def call(self, *inputs: Any, **keywords: Any) -> Any:
+        if not tracing.get():
+            return self(*inputs, **keywords)
+        values = [symbol(x) for x in (*inputs, *keywords.values())]
+        given = tuple(_Input(x.batched, x.node.shape) for x in values), tuple(keywords)
+        for formula, actions in self._graphs:
+            if (formula.inputs, formula.keywords) == given:
+                for step, action in zip(formula.steps, actions, strict=True):
+                    result = action(*[values[place] for place in step.args])
+                    values += result if isinstance(result, tuple) else [result]
+                outputs = tuple(values[place] for place in formula.outputs)
+                return outputs if formula.is_tuple else outputs[0]
+        known = (
+            " or ".join(str([each.shape for each in formula.inputs]) for formula, _ in self._graphs) or "none"
+        )
+        raise ShapeError(f"was saved for inputs of the shapes {known}, not {[x.node.shape for x in values]}.")
+
+    def __repr__(self) -> str:
+        return f"{self._name}()"

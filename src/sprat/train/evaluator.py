@@ -1,0 +1,84 @@
+"""Running a trainer's model and loss over labelled data."""
+
+from typing import Any
+
+import numpy as np
+
+from sprat.arrays import Array, Storage
+from sprat.by_name import as_known
+from sprat.compiler import Shape
+from sprat.graph.running.chunks import chunk_size
+from sprat.graph.running.programs import Programs, form_of
+from sprat.nn.targets import true_labels
+from sprat.samples import classes_of, joined, pieces
+from sprat.train.evaluation import Evaluation
+from sprat.train.scoring import Scoring
+from sprat.train.stepper import Stepper
+
+_MOST_CHANCES = 1 << 24  # that an evaluation keeps without being asked to
+
+
+def mean_loss(summed: float, weight: float) -> float:
+    return summed / weight if weight else 0.0
+
+
+def class_names(task: str | None, known: list[Any] | None, output: Shape) -> list[Any] | None:
+    """One name for each output. Those without a name keep their number."""
+    if task == "values":
+        return None
+    count = 2 if task == "binary" else output[-1]
+    return [*(known or [])[:count], *range(len(known or []), count)]
+
+
+class Evaluator:
+    def __init__(self, stepper: Stepper) -> None:
+        self._stepper = stepper
+        self._scorings: Programs[Scoring] = Programs(stepper.model._revisions)
+
+    def evaluate(self, data: Any, wants_chances: bool | None) -> Evaluation:
+        """None keeps the probabilities unless they are very many."""
+        stepper, model = self._stepper, self._stepper.model
+        data = as_known(model, data, labelled=True)
+        targets, predictions, chances, summed, weight, seen = [], [], [], 0.0, 0.0, 0
+        for piece in filter(lambda piece: piece.n_samples, pieces(data, model.classes)):
+            stepper.check(piece.shapes, piece, seen)
+            task, graph = str(stepper.objective.task), stepper.problem(piece.shapes, piece).graph
+            if wants_chances is None:
+                wants_chances = piece.n_samples * graph.outputs[0].size <= _MOST_CHANCES
+            wants_chances &= task != "values"
+            results, loss, mass = self._scoring(piece, task, wants_chances).score(piece, seen)
+            chances += [results.pop()] if wants_chances else []
+            predictions.append(tuple(results) if graph.is_tuple else results[0])
+            targets.append(_targets(piece, graph.outputs[0].shape, task))
+            summed, weight, seen = summed + loss, weight + mass, seen + piece.n_samples
+        if not seen:
+            raise ValueError("The data is empty, so there is nothing to evaluate.")
+        classes = class_names(task, model.classes or classes_of(data), graph.outputs[0].shape)
+        found = joined(targets), joined(predictions), classes, joined(chances) if chances else None
+        return Evaluation(mean_loss(summed, weight), *found)
+
+    def _scoring(self, piece: Storage, task: str, wants_chances: bool) -> Scoring:
+        form, threads = (
+            (wants_chances, piece.rows is None, *map(form_of, piece.fields)),
+            self._stepper.threads,
+        )
+
+        def for_count() -> Scoring:
+            problem = self._stepper.problem(piece.shapes, piece)
+            chunk = chunk_size(problem.graph, piece.n_samples, threads)
+            return self._scorings.get(
+                (form, "chunk", chunk), lambda: Scoring(problem, task, wants_chances, piece, chunk, threads)
+            )
+
+        while (scoring := self._scorings.get((form, "count", piece.n_samples), for_count)).is_stale:
+            self._scorings.clear()
+        return scoring
+
+
+def _targets(piece: Storage, output: Shape, task: str) -> Array | tuple[Array, ...]:
+    """In the form of the predictions where they have one, and else as they are."""
+    shape = piece.targets[0].array.shape[1:]
+    if len(piece.targets) == 1 and (task != "values" or output in (shape, (*shape, 1))):
+        return np.array(true_labels(piece, output, task))
+    arrays = [np.array(field.take(piece.locate(slice(None)))) for field in piece.targets]
+    return tuple(arrays) if len(arrays) > 1 else arrays[0]

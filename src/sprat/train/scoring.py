@@ -1,0 +1,43 @@
+"""A program that gives predictions together with their loss."""
+
+from collections.abc import Sequence
+
+from sprat.arrays import Array, Storage
+from sprat.compiler import Tensor
+from sprat.graph.lowering.builder import Builder
+from sprat.graph.running.endings import CHANCE_ENDINGS, LABEL_ENDINGS, Ending, lower_ending
+from sprat.graph.running.faults import Diverged
+from sprat.graph.running.inference import Inference
+from sprat.train.objective import Problem
+from sprat.train.step import Totals
+
+
+class Scoring(Inference):
+    """With `wants_chances`, the probabilities follow the predictions."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        task: str,
+        wants_chances: bool,
+        storage: Storage,
+        chunk: int,
+        threads: int | None,
+    ) -> None:
+        self._problem, self._more = problem, [CHANCE_ENDINGS[task]] if wants_chances else []
+        super().__init__(problem.graph, storage, LABEL_ENDINGS[task], chunk, threads)
+
+    def finish(self, builder: Builder, outputs: Sequence[Tensor], ending: Ending) -> list[Tensor]:
+        *own, z, target = outputs
+        self._totals = Totals(builder.layout.shards)
+        self._problem.lower(builder, z, target, self._totals.tensor)
+        return [lower_ending(builder, y, each) for y in own for each in (ending, *self._more)]
+
+    def score(self, storage: Storage, first: int) -> tuple[list[Array], float, float]:
+        """The results, their summed loss, and its summed weight."""
+        self._totals.take()
+        arrays = [field.array for field in storage.fields]
+        return self.run(arrays, storage.rows, first, storage.n_inputs), *self._totals.take()
+
+    def failure(self) -> Exception:
+        return Diverged("The model's loss is not finite on this data. Has its training diverged?")
