@@ -47,7 +47,7 @@ def test_no_mistake_in_three_groups_proves_little():
 def test_auc_with_ties():
     random = np.random.default_rng(0)
     second, truth = random.random(200).round(1), random.random(200) < 0.3
-    found = scores.auc(truth, np.column_stack([1 - second, second]))
+    found = scores.auc(truth, scores.log_odds(np.column_stack([1 - second, second])))
     assert found == pytest.approx(metrics.roc_auc_score(truth, second))
 
 

@@ -1,5 +1,6 @@
 """A model's architecture as plain JSON, and back. The format is in docs/formats.md."""
 
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -53,9 +54,10 @@ def build(description: Description, constants: Mapping[str, Array]) -> Layer:
     """Its parameters take no memory yet, so a file cannot ask for more than it holds."""
     made: dict[str, Any] = {}
     unlinked: list[tuple[Any, Any]] = []
+    counter = itertools.count()
 
     def visit(own: Description, path: str, depth: int) -> Any:
-        if len(made) > MOST_LAYERS:  # compiling takes time for each, however few bytes describe it
+        if next(counter) > MOST_LAYERS:  # compiling takes time for each, however few bytes describe it
             raise ValueError(f"it has more than {MOST_LAYERS:,} layers")
         if depth > MOST_DEPTH:
             raise ValueError(f"its layers are nested more than {MOST_DEPTH} deep")

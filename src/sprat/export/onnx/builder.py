@@ -1,5 +1,6 @@
 """An ONNX graph in the making."""
 
+import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -22,10 +23,11 @@ class Builder:
         self.onnx, self.first_input = require("onnx", "onnx"), first_input
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
+        self._numbers = itertools.count()
 
     def node(self, op: str, *inputs: Any, outputs: list[str] | None = None, **attributes: Any) -> str:
         """Inputs are names, edges, or numbers that become constants. None is left out."""
-        name = f"{op}_{len(self.nodes)}"
+        name = f"{op}_{next(self._numbers)}"
         names = [self._named(item, f"{name}_{k}") for k, item in enumerate(inputs) if item is not None]
         outputs = [output.format(name) for output in outputs or ["{}"]]
         self.nodes.append(self.onnx.helper.make_node(op, names, outputs, f"{name}_node", **attributes))

@@ -16,6 +16,7 @@ import numpy as np
 
 from sprat.arrays import as_float32, as_numbers
 from sprat.compiler import Shape
+from sprat.compiler.kernel import is_own
 from sprat.graph.node import Node, Op, Use
 from sprat.graph.operations.elementwise import Broadcast, Map
 from sprat.graph.operations.sources import Constant, Weight
@@ -209,4 +210,7 @@ def operate(op: Op, *values: Any) -> Symbol:
     nodes = [symbol(value).node for value in values]
     trace = tracing.get()
     assert trace
-    return trace.add(op, *nodes)
+    y = trace.add(op, *nodes)
+    if op.has_formula and not is_own(type(op)):  # a model file could not name it
+        y = op.formula(*map(symbol, values))
+    return y
