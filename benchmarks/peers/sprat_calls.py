@@ -7,8 +7,9 @@ from benchmarks.peers import repeated
 
 
 def variants(workload, call, x, y):
-    model, dy = workload.model(), np.ones((len(x), workload.classes), np.float32)
-    trainer = sprat.Trainer(model, sprat.Adam(1e-3))
+    model = workload.model()
+    trainer = sprat.Trainer(model, sprat.Adam(1e-3), workload.loss)
+    dy = np.ones((len(x), workload.classes), np.float32) if call == "backward" else None
     calls = {
         "fit": lambda epochs: trainer.fit((x, y), epochs, workload.batch, progress=False),
         "step": repeated(lambda: trainer.step(x, y)),
