@@ -44,6 +44,61 @@ def tokens(x, scale, shift, qkv, qkv_bias, out, out_bias):
     return (x + mixed.swapaxes(1, 2).reshape(x.shape) @ out + out_bias).mean(1)
 
 
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def gru(x, w, u, w_bias, u_bias):
+    states = [np.zeros((len(x), len(u)))]
+    for step in x.swapaxes(0, 1):
+        (r, z, n), (hr, hz, hn) = np.split(step @ w + w_bias, 3, 1), np.split(states[-1] @ u + u_bias, 3, 1)
+        keep = sigmoid(z + hz)
+        states.append(keep * states[-1] + (1 - keep) * np.tanh(n + sigmoid(r + hr) * hn))
+    return np.stack(states[1:], 1)
+
+
+def lstm(x, w, u, w_bias, u_bias):
+    h = c = np.zeros((len(x), len(u)))
+    for step in x.swapaxes(0, 1):
+        i, f, g, o = np.split(step @ w + w_bias + h @ u + u_bias, 4, 1)
+        c = sigmoid(f) * c + sigmoid(i) * np.tanh(g)
+        h = sigmoid(o) * np.tanh(c)
+    return h
+
+
+def recurrent(x, *weights):
+    return lstm(np.dstack([gru(x, *weights[:4]), gru(x[:, ::-1], *weights[4:8])[:, ::-1]]), *weights[8:])
+
+
+def decoder(x, k1, b1, k2, b2, qkv, qkv_bias, out, out_bias):
+    spread = np.zeros((len(x), 9, 5))
+    for tap in range(3):
+        spread[:, tap : tap + 7 : 2] += x @ k1[tap]
+    x = (spread + b1) * np.clip(spread + b1 + 3, 0, 6) / 6
+    x = convolved(np.pad(x.repeat(2, 1), [(0, 0), (2, 0), (0, 0)]), k2, b2)
+    q, k, v = np.split(x @ qkv + qkv_bias, 3, -1)
+    scores = np.where(np.tri(18), q @ k.swapaxes(1, 2) / np.sqrt(7), -np.inf)
+    return (softmax(scores) @ v @ out + out_bias).mean(1)
+
+
+def own(x, table, mix, gain):
+    """Both a `call` and its reference."""
+    rows = table(np.where(x[..., 0] > 0, 4, 1)) if callable(table) else table[np.where(x[..., 0] > 0, 4, 1)]
+    both = np.concatenate([np.sin(x)[:, ::-1], rows * np.log1p(x * x).sum(-1, keepdims=True)], -1)
+    mixed = np.einsum("btc,ut->bcu", both, mix) * gain
+    picked = np.take_along_axis(mixed, np.where(x[:, :1, :1] > 0, 2, 0), 1)[:, 0]
+    return np.clip(mixed / np.sqrt(mixed.var(1, keepdims=True) + 1), -1, 1).max(1) + np.tanh(picked)
+
+
+class Own(nn.Module):
+    def __init__(self):
+        self.table = nn.Embedding(5, 6)
+        self.mix, self.gain = nn.Parameter(np.cos(np.arange(21)).reshape(3, 7)), nn.Parameter(np.ones(3) / 4)
+
+    def call(self, x):
+        return own(x, self.table, self.mix, self.gain)
+
+
 MODELS = {  # the layers, and a sample's shape
     dense: (lambda: [nn.Dense(17, 300), nn.ReLU(), nn.Dense(300, 7)], (17,)),
     signal: (
@@ -64,6 +119,15 @@ MODELS = {  # the layers, and a sample's shape
         (10, 8, 3),
     ),
     tokens: (lambda: [nn.Residual(nn.LayerNorm(14), nn.Attention(14, 2)), nn.GlobalAvgPool()], (7, 14)),
+    recurrent: (lambda: [nn.GRU(3, 17, sequence=True, bidirectional=True), nn.LSTM(34, 5)], (7, 3)),
+    decoder: (
+        lambda: [
+            *(nn.ConvTranspose1D(3, 5, 3, stride=2), nn.HardSwish(), nn.Upsample(2)),
+            *(nn.Conv1D(5, 7, 3, padding="causal"), nn.Attention(7, 1, causal=True), nn.GlobalAvgPool()),
+        ],
+        (4, 3),
+    ),
+    own: (lambda: [Own()], (7, 3)),
 }
 every_model = pytest.mark.parametrize("formula", MODELS)
 
