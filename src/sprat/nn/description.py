@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from sprat.arrays import Array
+from sprat.graph.tracing.symbol import MOST_NODES
 from sprat.nn.layer import Layer
 from sprat.nn.parameter import Parameter, zeros
 from sprat.nn.shapes import each_shape
@@ -55,6 +56,17 @@ def build(description: Description, constants: Mapping[str, Array]) -> Layer:
     made: dict[str, Any] = {}
     unlinked: list[tuple[Any, Any]] = []
     counter = itertools.count()
+    extents: dict[int, tuple[int, int]] = {}  # the layers in each, and their depth, as if none were shared
+
+    def keep(path: str, member: Any) -> Any:
+        if made.setdefault(path, member) is not member:
+            raise ValueError(f"it has two members of the name {path!r}")
+        inner = [extents[id(child)] for child in member.children()] if isinstance(member, Layer) else []
+        count, depth = 1 + sum(n for n, _ in inner), max((levels + 1 for _, levels in inner), default=0)
+        if count > MOST_NODES or depth > MOST_DEPTH:
+            raise ValueError(f"its shared layers unfold to over {MOST_NODES:,} layers or {MOST_DEPTH} deep")
+        extents[id(member)] = count, depth
+        return member
 
     def visit(own: Description, path: str, depth: int) -> Any:
         if next(counter) > MOST_LAYERS:  # compiling takes time for each, however few bytes describe it
@@ -64,8 +76,7 @@ def build(description: Description, constants: Mapping[str, Array]) -> Layer:
         if own["type"] == "Same":
             return made[own["as"]]
         if own["type"] == "Parameter":
-            made[path] = Parameter(each_shape(own["shape"])[0], zeros, learned=bool(own["learned"]))
-            return made[path]
+            return keep(path, Parameter(each_shape(own["shape"])[0], zeros, learned=bool(own["learned"])))
         if own["type"] not in Layer.kinds:
             raise ValueError(f"it has a layer {own['type']!r} that this version of Sprat lacks")
         prefix, settings, arguments = f"{path}." * bool(path), dict(own["settings"]), []
@@ -81,7 +92,7 @@ def build(description: Description, constants: Mapping[str, Array]) -> Layer:
             settings["shortcut"] = [
                 visit(inner, f"{prefix}shortcut.{k}", depth + 1) for k, inner in enumerate(own["shortcut"])
             ]
-        layer = made[path] = Layer.kinds[own["type"]](*arguments, *settings.pop("shape", ()), **settings)
+        layer = keep(path, Layer.kinds[own["type"]](*arguments, *settings.pop("shape", ()), **settings))
         layer.trainable = bool(own["trainable"])
         unlinked.extend([(layer, own["formulas"])] if own["type"] == "Formula" else [])
         return layer
@@ -93,7 +104,10 @@ def build(description: Description, constants: Mapping[str, Array]) -> Layer:
         """A layer that was made inside a formula is described on the spot."""
         return members[name] if isinstance(name, str) else visit(name, f"#{len(made)}", 1)
 
+    steps = 0
     while unlinked:
-        formula, steps = unlinked.pop()
-        formula.link(steps, find, constants)
+        layer, formulas = unlinked.pop()
+        if (steps := steps + sum(len(formula["steps"]) for formula in formulas)) > MOST_NODES:
+            raise ValueError(f"it has more than {MOST_NODES:,} operations")
+        layer.link(formulas, find, constants)
     return model

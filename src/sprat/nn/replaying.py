@@ -10,7 +10,10 @@ import numpy as np
 from sprat.arrays import Array
 from sprat.graph.node import Op, ShapeError
 from sprat.graph.operations.elementwise import Activate
-from sprat.graph.tracing.symbol import operate, symbol, tracing
+from sprat.graph.operations.lookup import CheckIndex, LookUp
+from sprat.graph.operations.sources import Constant
+from sprat.graph.tracing.arranging import checked_indices
+from sprat.graph.tracing.symbol import Symbol, operate, symbol, tracing
 from sprat.nn.layer import Layer
 from sprat.nn.module import Module
 from sprat.nn.parameter import Parameter
@@ -49,6 +52,23 @@ def _call(layer: Layer, keywords: list[str], *values: Any) -> Any:
     return layer(*values[:split], **dict(zip(keywords, values[split:], strict=True)))
 
 
+def _look_up(indices: Symbol, table: Symbol) -> Symbol:
+    """The kernel would take row 0 for an index out of range, and say nothing."""
+    rows = operate(LookUp(), indices, table)
+    if isinstance(indices.node.op, Constant):
+        checked_indices(indices, len(table))
+    elif indices.node.op != CheckIndex(len(table)):
+        raise ShapeError(f"needs checked indices for a table of {len(table)} rows.")
+    return rows
+
+
+def _picked(values: list[Symbol], places: list[int]) -> list[Symbol]:
+    for place in places:
+        if not 0 <= place < len(values):
+            raise ShapeError(f"reads its value {place} before it has one.")
+    return [values[place] for place in places]
+
+
 class Formula(Module):
     """What a `Module` or a `Lambda` becomes in a file. Its members are attributes, as they were."""
 
@@ -73,8 +93,14 @@ class Formula(Module):
                 return partial(symbol, constants[settings["name"]])
             if step.op == "Activate":
                 return partial(operate, Activate(ACTIVATIONS[settings["name"]]))
+            if step.op not in operations:
+                raise ValueError(
+                    f"it has an operation {step.op!r} that is unknown, or cannot take {settings}"
+                )
             if set(settings) != set(operations[step.op].stored or ()):
                 raise ValueError(f"its operation {step.op} has the settings {list(settings)}")
+            if step.op == "LookUp":
+                return _look_up
             return partial(operate, msgspec.convert(settings, operations[step.op]))
 
         self._graphs = [
@@ -112,9 +138,9 @@ class Formula(Module):
         for formula, actions in self._graphs:
             if (formula.inputs, formula.keywords) == given:
                 for step, action in zip(formula.steps, actions, strict=True):
-                    result = action(*[values[place] for place in step.args])
+                    result = action(*_picked(values, step.args))
                     values += result if isinstance(result, tuple) else [result]
-                outputs = tuple(values[place] for place in formula.outputs)
+                outputs = tuple(_picked(values, formula.outputs))
                 return outputs if formula.is_tuple else outputs[0]
         known = (
             " or ".join(str([each.shape for each in formula.inputs]) for formula, _ in self._graphs) or "none"
