@@ -102,10 +102,15 @@ def test_dead_layers_and_constant_inputs():
 
 
 @pytest.mark.parametrize("layer", [nn.LayerNorm(4), nn.Attention(4, 2), nn.Positions(3, 4), nn.ClassToken(4)])
-def test_an_unsupported_layer_is_refused_by_name(layer):
-    model = nn.Sequential(nn.Dense(4, 4), layer, input_shape=(3, 4))
-    with pytest.raises(ValueError, match=rf"Layer 1 \({type(layer).__name__}\) has no int8 form"):
-        calibrated(model, np.ones((2, 3, 4)))
+def test_a_layer_that_keeps_the_activations_in_float_is_named(layer):
+    export = calibrated(nn.Sequential(nn.Dense(4, 4), layer, input_shape=(3, 4)), np.ones((2, 3, 4)))
+    for text in str(export), export.header.replace("\n * ", " "):
+        assert f"Layer 1 ({type(layer).__name__}) has no integer form" in text and "with int8 weights" in text
+
+
+def test_a_model_of_which_nothing_would_be_int8_is_refused():
+    with pytest.raises(ValueError, match=r"Layer 0 \(LayerNorm\) has no int8 form"):
+        calibrated(nn.Sequential(nn.LayerNorm(4), input_shape=4), np.ones((2, 4)))
 
 
 @pytest.mark.parametrize(

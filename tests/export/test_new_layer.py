@@ -40,8 +40,7 @@ def test_outside_the_package_it_trains_and_exports(tmp_path):
         np.testing.assert_allclose(found, formula(model, X), atol=1e-4)
     with pytest.raises(TypeError, match="your own code"):
         model.save(tmp_path / "ring.safetensors")
-    with pytest.raises(ValueError, match=r"Layer 1 \(Bend\) has no int8 form"):
-        sprat.export_c(model, None, name="net", int8=X)
+    assert "Layer 1 (Bend) has no integer form" in str(sprat.export_c(model, None, name="net", int8=X))
 
 
 def test_it_learns_on_the_chip_too(tmp_path):

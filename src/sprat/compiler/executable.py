@@ -144,7 +144,7 @@ class _Native:
         self.table = np.array(words, np.int64)
         self.words = self.table.data  # a memoryview is the quickest way to single words
         for index, tensor in externals:
-            if tensor is HALT:
+            if tensor.base is HALT.base:
                 self.words[index] = self.table[runtime.HALTED :].ctypes.data
             else:
                 executable._uses[tensor.base].append((self.words, index, words[index] - tensor.base.address))

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from functools import cached_property
 from typing import Any, ParamSpec
 
@@ -150,6 +151,16 @@ def plan_arena(steps: Sequence[Step]) -> tuple[dict[Buffer | Step, int], int]:
     return {owner: offsets[need] for owner, need in needs.items()}, round_up(max(span, 1), ARENA_ALIGNMENT)
 
 
+class Form(StrEnum):
+    FLOAT = "float"
+    INT8 = "int8"
+    INT8_WEIGHTS = "int8 weights"  # and float activations
+
+    @property
+    def phrase(self) -> str:
+        return f"with {self}" if self is Form.INT8_WEIGHTS else f"in {self}"
+
+
 @dataclass
 class Prediction:
     """The steps that take one sample from `input` to `output` and `label`."""
@@ -158,7 +169,9 @@ class Prediction:
     input: Tensor
     output: Tensor
     label: Tensor = field(default_factory=lambda: slot((1, 1, 1), I32))
+    form: Form = Form.FLOAT
     limits: tuple[Array, Array] | None = None  # in int8, to which each channel of a single input is clipped
+    obstacle: str = ""  # the layer that keeps the activations in float, where the weights are int8
 
     def run(self, samples: Array) -> Array:
         """The outputs for contiguous float32 samples of the right shape."""

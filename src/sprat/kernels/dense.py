@@ -1,6 +1,6 @@
 """Dense layers, on activations seen as `[row, feature, lane]`."""
 
-from sprat.compiler import Tensor, Value, each
+from sprat.compiler import Tensor, Value, each, merged
 from sprat.kernels.activation import Activation
 from sprat.kernels.matmul.product import Finish, matmul
 
@@ -10,9 +10,10 @@ def by_row(x: Tensor) -> Tensor:
 
 
 def epilogue(activation: Activation) -> Finish:
-    """Stores activation(total + bias), with or without a bias."""
+    """Stores activation(total * scale + bias), with or without a bias, and the scale of int8 weights."""
 
-    def finish(total: Value, y: Tensor, bias: Tensor | None = None) -> None:
+    def finish(total: Value, y: Tensor, bias: Tensor | None = None, scale: Tensor | None = None) -> None:
+        total = total * scale.value if scale else total
         y.value = activation.apply(total + bias.value if bias else total)
 
     return finish
@@ -25,6 +26,13 @@ def with_bias(y: Tensor, bias: Tensor | None) -> list[Tensor]:
 
 def dense(y: Tensor, x: Tensor, w: Tensor, b: Tensor | None, activation: Activation) -> None:
     matmul("ril,io->rol", with_bias(by_row(y), b), by_row(x), w, epilogue(activation))
+
+
+def rescale(y: Tensor, scale: Tensor, bias: Tensor | None, activation: Activation) -> None:
+    """The epilogue of a float product of int8 weights, in place."""
+    y, scale, *biases = merged(*[x.broadcast(y.shape) for x in (y, scale, bias) if x])
+    for at in each(y.shape):
+        epilogue(activation)(y[at], y.at(*at), biases[0].at(*at) if biases else None, scale.at(*at))
 
 
 def dense_part(partial: Tensor, x: Tensor, w: Tensor) -> None:

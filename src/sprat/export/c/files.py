@@ -21,7 +21,7 @@ from sprat.export.checks import Subject
 from sprat.export.int8.calibration import calibrate
 from sprat.export.int8.comparison import Comparison
 from sprat.export.lowering import NONE_LIVE, float_prediction
-from sprat.export.steps import Prediction
+from sprat.export.steps import Form, Prediction
 from sprat.files import PathLike, replacing, settle
 from sprat.samples import refuse_bad_samples
 from sprat.train.objective import Loss
@@ -41,6 +41,7 @@ class CExport:
     """An exported model and what it costs on a chip. Printing it gives a report."""
 
     name: str
+    form: Form  # "float", "int8", or "int8 weights" under float activations
     header: str = field(repr=False)
     source: str = field(repr=False)
     weight_bytes: int
@@ -49,11 +50,12 @@ class CExport:
     multiply_adds: int
     comparison: Comparison | None  # of float and int8
     training_bytes: int | None  # the RAM for the state and the arena of a training step
+    _remark: str = field(repr=False)
     _subject: Subject = field(repr=False)
     _python: Callable[[Array], Array] = field(repr=False)
 
     def outputs(self, x: Any) -> Any:
-        """What the C function writes for each sample: in int8, bit for bit."""
+        """What the C function writes for each sample: in the form "int8", bit for bit."""
         array = self._subject.inputs.join(x)
         with np.errstate(over="ignore"):
             samples = np.require(array, np.float32, ["C", "A"])
@@ -62,11 +64,11 @@ class CExport:
         return self._subject.outputs.split(self._python(samples))
 
     def __str__(self) -> str:
-        kind = "int8" if self.comparison else "float"
         lines = [
             f"Flash: about {self.flash_bytes:,} bytes, of which {self.weight_bytes:,} are weights",
             f"RAM: {self.arena_bytes:,} bytes of arena",
-            f"Work: {self.multiply_adds:,} multiply-adds a sample in {kind}",
+            f"Work: {self.multiply_adds:,} multiply-adds a sample {self.form.phrase}",
+            *filter(None, [self._remark]),
         ]
         if self.training_bytes:
             lines.append(f"Training: {self.training_bytes:,} bytes of RAM for the state and a step's arena")
@@ -111,10 +113,11 @@ def export_c(
     """Write `NAME.h` and `NAME.c` into a folder or, given None, only measure them.
 
     `int8` is data to calibrate on, in any form that `fit` takes. It is an error if the accuracy
-    (R² for regression) on it falls by more than `max_drop`. `trainable` adds a training step for the
-    layers that are not frozen, with `optimizer` (Adam), `loss` (the task's) and `batch_size`, and the
-    trainer's options of the same names. `target_shape` is for a loss of your own whose target is neither
-    a label nor like the output.
+    (R² for regression) on it falls by more than `max_drop`. Where a layer has no integer form, as a GRU has
+    not, only the weights become int8, and the result's `form` says so. `trainable` adds a training step
+    for the layers that are not frozen, with `optimizer` (Adam), `loss` (the task's) and `batch_size`, and
+    the trainer's options of the same names. `target_shape` is for a loss of your own whose target is
+    neither a label nor like the output.
     """
     subject = Subject.of(model)
     _check_name(name)
@@ -179,7 +182,12 @@ def _printed(
         declarations = "\n" + training.declarations(name, max(step_bytes, arena_bytes))
         training_bytes = training.state_bytes + max(step_bytes, arena_bytes)
     classes = [str(label) for label in subject.class_names]
-    facts = f"{work:,} multiply-adds a sample" + (f" in int8; {comparison}." if comparison else ", in float.")
+    facts = f"{work:,} multiply-adds a sample"
+    facts += f" {prediction.form.phrase}; {comparison}." if comparison else ", in float."
+    remark = (
+        prediction.obstacle and f"Activations stay in float, as {prediction.obstacle} has no integer form"
+    )
+    facts += remark and f" {remark}."
     interface, guard = header(name, subject, prediction, facts, arena_bytes, len(classes), declarations)
     parts = [
         comment(f"{BANNER}: the model {name}. See {name}.h.") + f'#include "{name}.h"\n',
@@ -191,12 +199,13 @@ def _printed(
         c_array(f"const char *const {name}_classes[]", map(c_string, classes or [""])),
         *source.constants,
         *functions,
-        selftest(name, subject, prediction, exact=comparison is not None),
+        selftest(name, subject, prediction),
     ]
     names_bytes = sum(len(label.encode(errors="replace")) + 5 for label in classes)  # with a pointer and a 0
     python = prediction.run if comparison else subject.copied().answers
     return CExport(
         name,
+        prediction.form,
         interface,
         "\n".join(filter(None, parts)),
         source.constant_bytes,
@@ -205,6 +214,7 @@ def _printed(
         work,
         comparison,
         training_bytes,
+        remark,
         subject,
         python,
     )

@@ -10,22 +10,23 @@ from sprat.compiler.c_syntax import c_literal
 from sprat.export.c.header import usual_range
 from sprat.export.c.text import c_constant
 from sprat.export.checks import Subject
-from sprat.export.steps import Prediction
+from sprat.export.steps import Form, Prediction
 from sprat.graph.running.faults import Diverged
 
 _CANDIDATES, _MOST_VECTORS, _MOST_VALUES = 32, 4, 256
 _TOLERANCE = 1e-3  # of the largest output: far above a chip's rounding, far below any real fault
 
 
-def selftest(name: str, subject: Subject, prediction: Prediction, exact: bool) -> str:
+def selftest(name: str, subject: Subject, prediction: Prediction) -> str:
     """Its inputs are made up, so that none of the user's data ends up in firmware."""
-    inputs, outputs = _made_up(subject, prediction, exact)
+    inputs, outputs = _made_up(subject, prediction)
     # Probabilities of 0 and 1 would hide a fault, so the least certain answers are kept.
     certainty = abs(outputs - 0.5).mean(1) * (subject.task != "values")
     count = int(np.clip(_MOST_VALUES // (inputs[0].size + outputs[0].size), 1, _MOST_VECTORS))
     count = min(count, len(inputs))
     kept, upper = np.argsort(certainty, kind="stable")[:count], name.upper()
-    tolerance = 0.0 if exact else _TOLERANCE * (abs(outputs[kept]).max() if subject.task == "values" else 1)
+    size = abs(outputs[kept]).max() if subject.task == "values" else 1
+    tolerance = 0.0 if prediction.form is Form.INT8 else _TOLERANCE * size
     return f"""\
 #ifndef {upper}_NO_SELFTEST
 {c_constant("selftest_inputs", inputs[kept])}
@@ -47,7 +48,7 @@ int {name}_selftest(void *arena)
 """
 
 
-def _made_up(subject: Subject, prediction: Prediction, exact: bool) -> tuple[Array, Array]:
+def _made_up(subject: Subject, prediction: Prediction) -> tuple[Array, Array]:
     """Inputs, with their outputs. Where some are indices, all are 0 or 1."""
     shape, (low, high) = subject.inputs.shape, usual_range(subject, prediction) or (0.0, 1.0)
     rng = np.random.default_rng(0)
@@ -56,9 +57,10 @@ def _made_up(subject: Subject, prediction: Prediction, exact: bool) -> tuple[Arr
         _CANDIDATES, -1, np.size(low)
     )
     usual = (low + (high - low) * (steps / 64 + 0.5)).astype(np.float32).reshape(_CANDIDATES, *shape)
+    answers = subject.answers if prediction.form is Form.FLOAT else prediction.run
     for inputs in usual, np.rint(usual), np.ones_like(usual), np.zeros_like(usual):
         with contextlib.suppress(IndexError, Diverged):
-            outputs = (prediction.run(inputs) if exact else subject.answers(inputs)).reshape(_CANDIDATES, -1)
+            outputs = answers(inputs).reshape(_CANDIDATES, -1)
             if (is_sound := np.isfinite(outputs).all(1)).any():
                 return inputs[is_sound], outputs[is_sound]
     raise ValueError("The model gives no finite output for inputs from 0 to 1, so it can have no self-test.")

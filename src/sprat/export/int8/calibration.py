@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,11 @@ from sprat.export.int8.comparison import Comparison, compare
 from sprat.export.int8.floats import extremes
 from sprat.export.int8.preparing import prepared
 from sprat.export.int8.quantize import Quantizer, unsupported
+from sprat.export.int8.weights import with_int8_weights
+from sprat.export.lowering import float_prediction
 from sprat.export.ports import is_same_sample
-from sprat.export.steps import Prediction
+from sprat.export.steps import Form, Prediction
+from sprat.graph.node import Graph
 from sprat.nn.targets import check_targets, true_labels
 from sprat.samples import fields_of, input_pieces, is_pair, pieces, refuse_bad_samples, several, storage_of
 
@@ -23,18 +27,39 @@ _KEPT = (1.0, 0.99, 0.9)  # shares of the samples that a range may cover, so tha
 
 
 def calibrate(subject: Subject, data: Any, max_drop: float) -> tuple[Prediction, Comparison]:
-    graph = prepared(subject.graph)
-    if node := unsupported(graph):
-        raise ValueError(
-            f"{subject.place_of(node)} has no int8 form. Int8 is for dense, convolution, pooling, batch "
-            "norm, "
-            "activation and residual layers. Export this model in float, without int8."
-        )
+    """All in integers if each operation has such a form, and otherwise with int8 weights alone."""
     work = subject.graph.multiply_adds + 50 * math.prod(subject.inputs.shape)
     samples, labels = _spread_samples(
         subject, data, int(np.clip(MOST_WORK / work, FEWEST_SAMPLES, MOST_SAMPLES))
     )
-    wanted, seen = subject.answers(samples), extremes(graph, several(subject.inputs.split(samples)))
+    graph, wanted = prepared(subject.graph), subject.answers(samples)
+    if node := unsupported(graph):
+        prediction = _with_float_activations(subject, subject.place_of(node))
+        found = prediction.run(samples)
+    else:
+        prediction, found = _in_integers(subject, graph, samples, wanted)
+    comparison, complaint = compare(subject, wanted, found, labels, max_drop, prediction.form)
+    if complaint:
+        raise ValueError(
+            f"Int8 loses too much ({complaint}), so nothing was written. Inputs of very different sizes are "
+            "the usual cause: start the model with nn.Standardize and train again. Or export in float, "
+            "or allow a larger max_drop."
+        )
+    return prediction, comparison
+
+
+def _with_float_activations(subject: Subject, obstacle: str) -> Prediction:
+    if not (graph := with_int8_weights(subject.graph)):
+        raise ValueError(
+            f"{obstacle} has no int8 form, and the model has no weights that int8 would shrink. "
+            "Export it in float, without int8."
+        )
+    return replace(float_prediction(replace(subject, graph=graph)), form=Form.INT8_WEIGHTS, obstacle=obstacle)
+
+
+def _in_integers(subject: Subject, graph: Graph, samples: Array, wanted: Array) -> tuple[Prediction, Array]:
+    """The best of a few choices of ranges, with its outputs."""
+    seen = extremes(graph, several(subject.inputs.split(samples)))
     ends = np.stack(list(seen.values()), 1)
     if not np.isfinite(ends).all():
         raise ValueError(
@@ -54,15 +79,7 @@ def calibrate(subject: Subject, data: Any, max_drop: float) -> tuple[Prediction,
         if (error := float(abs(found - wanted).mean())) < least_error / 2 or best is None:
             best, least_error = (prediction, found), error
     assert best
-    prediction, found = best
-    comparison, complaint = compare(subject, wanted, found, labels, max_drop)
-    if complaint:
-        raise ValueError(
-            f"Int8 loses too much ({complaint}), so nothing was written. Inputs of very different sizes are "
-            "the usual cause: start the model with nn.Standardize and train again. Or export in float, "
-            "or allow a larger max_drop."
-        )
-    return prediction, comparison
+    return best
 
 
 def _pieces(subject: Subject, data: Any) -> tuple[bool, Iterable[Storage]]:
@@ -77,6 +94,14 @@ def _pieces(subject: Subject, data: Any) -> tuple[bool, Iterable[Storage]]:
         first = data[0] if isinstance(data, list) and data and not is_pair(data) else ()
         bare = not isinstance(first, tuple) and (not isinstance(first, list) or len(first) != 2)
     return not bare, input_pieces(data) if bare else pieces(data, subject.model.classes)
+
+
+def _can_score(subject: Subject, part: Storage) -> bool:
+    """A loss of the user's own may have targets that are unlike the outputs, as with several quantiles."""
+    if subject.outputs.are_several or len(part.targets) != 1:
+        return False
+    target, output = part.targets[0].array.shape[1:], subject.outputs.shape
+    return subject.task != "values" or output in (target, (*target, 1))
 
 
 def _spread_samples(subject: Subject, data: Any, count: int) -> tuple[Array, Array | None]:
@@ -100,7 +125,7 @@ def _spread_samples(subject: Subject, data: Any, count: int) -> tuple[Array, Arr
         if not all(np.isfinite(array).all() for array in (x, *[f.take(part.rows) for f in part.targets])):
             refuse_bad_samples(piece, drawn, seen + drawn)
         columns: list[Array] = [lots[drawn], x]
-        if labelled and not subject.outputs.are_several and len(part.targets) == 1:
+        if labelled and _can_score(subject, part):
             check_targets(part, output, task, seen + drawn)
             columns.append(true_labels(part, output, task))
         kept = [np.concatenate(pair) for pair in zip(kept, columns, strict=True)] if kept else columns

@@ -7,6 +7,7 @@ import numpy as np
 
 from sprat.arrays import Array
 from sprat.export.checks import Subject
+from sprat.export.steps import Form
 
 _CLASS_ALLOWANCE = 10  # times the drop that is allowed overall, which a rare class would never reach
 
@@ -20,23 +21,24 @@ class Comparison:
     int8_score: float
     n_samples: int
     labelled: bool
+    form: Form = Form.INT8
 
     def __str__(self) -> str:
-        form = ".2%" if self.measure == "accuracy" else ".4f"
-        scores = f"{self.float_score:{form}} in float, {self.int8_score:{form}} in int8"
+        digits = ".2%" if self.measure == "accuracy" else ".4f"
+        scores = f"{self.float_score:{digits}} in float, {self.int8_score:{digits}} {self.form.phrase}"
         against = "" if self.labelled else " against the float model"
         return f"{self.measure}{against} on {self.n_samples:,} calibration samples: {scores}"
 
 
 def compare(
-    subject: Subject, wanted: Array, found: Array, labels: Array | None, max_drop: float
+    subject: Subject, wanted: Array, found: Array, labels: Array | None, max_drop: float, form: Form
 ) -> tuple[Comparison, str]:
     """The scores and, if int8 has lost more than `max_drop` and more than chance explains, a complaint."""
     if subject.task == "values":
         truth = wanted.astype(np.float64) if labels is None else labels
         spread = ((truth - truth.mean(0)) ** 2).sum() or math.inf
         before, after = (float(1 - ((values - truth) ** 2).sum() / spread) for values in (wanted, found))
-        comparison = Comparison("R2", before, after, len(wanted), labels is not None)
+        comparison = Comparison("R2", before, after, len(wanted), labels is not None, form)
         # Far from its targets, a model's R2 moves much for small changes of its outputs.
         return comparison, str(comparison) * (before - after > max_drop * max(1, 1 - before))
     if subject.task == "binary":
@@ -44,7 +46,7 @@ def compare(
     truth = wanted.argmax(-1) if labels is None else labels.reshape(wanted.shape[:-1])
     right, still = (probabilities.argmax(-1) == truth for probabilities in (wanted, found))
     comparison = Comparison(
-        "accuracy", float(right.mean()), float(still.mean()), len(wanted), labels is not None
+        "accuracy", float(right.mean()), float(still.mean()), len(wanted), labels is not None, form
     )
     losses = right.astype(float) - still
     if labels is None:  # a near tie that goes the other way is no loss
@@ -53,7 +55,7 @@ def compare(
         return comparison, str(comparison)
     for number, name in enumerate(subject.class_names):
         if _is_real(losses[own := truth == number], _CLASS_ALLOWANCE * max_drop):
-            scores = f"{right[own].mean():.0%} right in float, {still[own].mean():.0%} in int8"
+            scores = f"{right[own].mean():.0%} right in float, {still[own].mean():.0%} {form.phrase}"
             return comparison, f"the class {name!r} is {scores}"
     return comparison, ""
 

@@ -15,7 +15,7 @@ from sprat.export.constants import constants_of
 from sprat.export.int8.floats import table_of
 from sprat.export.int8.preparing import Sum
 from sprat.export.lowering import ChipBuilder, blank_prediction, lower_label
-from sprat.export.steps import Prediction
+from sprat.export.steps import Form, Prediction
 from sprat.graph.lowering.conv_product import Convolution
 from sprat.graph.node import Graph, Node
 from sprat.graph.operations.conv import Conv
@@ -122,7 +122,7 @@ class Quantizer:
                 lower_label(self.builder.program, prediction, logits.reshape(*y.shape), task)
                 ending = int8.softmax if task == "classes" else int8.sigmoid
                 self.call(ending, y, logits.reshape(*y.shape), float(scale[0]) / math.log(2))
-        prediction.steps = self.builder.program.steps
+        prediction.steps, prediction.form = self.builder.program.steps, Form.INT8
         return prediction
 
     def _argument(self, x: Node, reader: Node) -> Grid | Array:

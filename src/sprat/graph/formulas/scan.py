@@ -63,16 +63,28 @@ def _in_panels(x: Tensor, panel: int) -> Tensor:
     return x.windows(len(x.shape) - 2, panel, panel)
 
 
-def scan(states: tuple[Tensor, ...], kept: Tensor | None, x: Tensor, weights: Weights, kind: str) -> None:
+def scan(
+    states: tuple[Tensor, ...],
+    kept: Tensor | None,
+    x: Tensor,
+    weights: Weights,
+    kind: str,
+    scales: tuple[Tensor, ...],
+) -> None:
+    """On a chip, `scales` has one for each column of `u`, and then of `w`, if those are int8."""
     cell, (_, groups, hidden, width) = CELLS[kind], states[0].shape
     panel = _panel(hidden, width)
     w, u, w_bias, u_bias = (_packed(_by_gate(each, hidden), panel) for each in weights)
     from_input, from_state = (scratch(w.shape[0], groups, round_up(hidden, panel), width) for _ in range(2))
+    scaled = {
+        weight: _packed(_by_gate(scale, hidden), panel) for weight, scale in zip((u, w), scales, strict=False)
+    }
     for state in states:
         fill(state.at(0))
     for t in loop(x.shape[0]):
         for sums, source, weight, bias in (from_input, x, w, w_bias), (from_state, states[0], u, u_bias):
-            outs = [_in_panels(sums, panel), bias.at(ALL, None, ..., None)]
+            outs = [_in_panels(sums, panel)]
+            outs += [each.at(ALL, None, ..., None) for each in (bias, scaled.get(weight)) if each]
             matmul("gil,kpic->kgpcl", outs, source.at(t), weight, epilogue(Identity()))
         given = {term: state.at(t) for term, state in zip(cell.states, states, strict=True)}
         for terms, sums in (cell.from_input, from_input), (cell.from_state, from_state):

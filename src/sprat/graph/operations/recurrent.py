@@ -12,7 +12,10 @@ from sprat.graph.node import Lowered, Node, Op, ShapeError, Tensors, Wanted, che
 
 @dataclass(frozen=True)
 class Recurrent(Op):
-    """Takes x, the weight, the recurrent weight and their two biases. It starts from states of zero."""
+    """Takes x, the weight, the recurrent weight and their two biases. It starts from states of zero.
+
+    Int8 weights bring their scales too, as `scan` takes them.
+    """
 
     cell: str  # one of CELLS
     sequence: bool  # whether it gives every step's state, or the last
@@ -30,7 +33,7 @@ class Recurrent(Op):
         return x.shape[0] * (w.size + u.size)
 
     def lower(self, builder: Builder, node: Node, inputs: Tensors, wanted: Wanted) -> Lowered:
-        program, cell, weights = builder.program, CELLS[self.cell], Weights(*map(plain, inputs[1:]))
+        program, cell, weights = builder.program, CELLS[self.cell], Weights(*map(plain, inputs[1:5]))
         x = self._by_time(inputs[0])
         steps, state = x.shape[0], (x.shape[1], node.shape[-1], x.shape[3])
 
@@ -40,7 +43,7 @@ class Recurrent(Op):
 
         states = tuple(history(builder.taped or (self.sequence and k == 0)) for k in range(len(cell.states)))
         kept = program.empty((steps, len(cell.kept), *state)) if builder.taped else None
-        program.call(scan, states, kept, x, weights, self.cell)
+        program.call(scan, states, kept, x, weights, self.cell, tuple(map(plain, inputs[5:])))
 
         def backward(dy: Tensor) -> list[Tensor | None]:
             assert kept

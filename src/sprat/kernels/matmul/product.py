@@ -22,8 +22,10 @@ from sprat.compiler import (
     round_up,
     scratch,
 )
+from sprat.compiler.target import INTEGER_CHIP
 from sprat.compiler.tensor import LINE_FLOATS
 from sprat.kernels.copy import copy, fill
+from sprat.kernels.matmul.mixed import as_integers, pays_in_integers
 from sprat.kernels.matmul.tile import Finish, nested_blocks, tile
 from sprat.kernels.matmul.tiling import Axis, best_tiling
 
@@ -59,6 +61,10 @@ def matmul(
     if not any(outs[0].strides):  # a single sum still needs an axis to tile
         a, b, *outs = [replace(t, shape=(1, *t.shape), strides=(1, *t.strides)) for t in (a, b, *outs)]
 
+    if pays_in_integers(a, b, outs[0]):
+        a, unit = as_integers(a)
+        _Product(outs, a, b).emit(lambda total, *cells: finish(total.astype(unit.dtype) * unit, *cells))
+        return
     longest = max(range(len(a.shape)), key=lambda k: a.shape[k] * (outs[0].strides[k] == 0))
     if (
         _is_large(b)
@@ -99,7 +105,10 @@ class _Product:
         self.axes = axes = [
             Axis(*column) for column in zip(a.shape, a.strides, b.strides, outs[0].strides, strict=True)
         ]
-        self.tiling = best_tiling(axes, current().target)
+        target = current().target
+        if target.is_chip and a.dtype.kind == b.dtype.kind == "i":
+            target = INTEGER_CHIP
+        self.tiling = best_tiling(axes, target)
         self.sizes = {k: self.tiling.sizes.get(k, 1) for k, axis in enumerate(axes) if not axis.summed}
         self.inner = max((k for k in self.sizes if not axes[k].a), key=self.sizes.__getitem__, default=None)
         self.terms = math.prod(axis.extent for axis in axes if axis.summed)

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from sprat.compiler import (
+    F32,
     I32,
     DType,
     Index,
@@ -60,18 +61,19 @@ def tile(
 
     cells = list(itertools.product(*map(places, range(len(a.shape)))))
     width = lanes if dot else _register_width(cells[0][vector].width)
-    sums = [Var(constant(0, _wide(a.dtype), width)) for _ in cells]
+    dtype = F32 if F32 in (a.dtype, b.dtype) else _wide(a.dtype)
+    sums = [Var(constant(0, dtype, width)) for _ in cells]
     # The factor that needs fewer registers is held, and the other is loaded as it is used.
     held, passing = sorted((a, b), key=registers)
     order = sorted(range(len(cells)), key=lambda k: _offset(passing, cells[k]).fixed)
 
     for term in _terms(a.shape, {axis: lanes if axis == vector else 1 for axis in summed}, tiling.unroll):
-        load_held, load_passing = (_loader(factor, term, vector, width) for factor in (held, passing))
+        load_held, load_passing = (_loader(factor, term, vector, width, dtype) for factor in (held, passing))
         each_term()
         for k in order:
             sums[k].value = fma(load_held(cells[k]), load_passing(cells[k]), sums[k].value)
 
-    if a.dtype.kind == "i":
+    if dtype.kind == "i":
         _finish_in_a_loop(outs, sums, finish)
         return
     totals = [(cell, var.value) for cell, var in zip(cells, sums, strict=True)]
@@ -101,7 +103,9 @@ def _terms(shape: Sequence[int], sizes: dict[int, int], unroll: int) -> Iterator
         yield from map(list, itertools.product(*places))
 
 
-def _loader(factor: Tensor, term: Sequence[Index], vector: int, width: int) -> Callable[[Cell], Value]:
+def _loader(
+    factor: Tensor, term: Sequence[Index], vector: int, width: int, dtype: DType
+) -> Callable[[Cell], Value]:
     """Loads each of a factor's values for one term once, as a whole register."""
     start = factor.offset + _offset(factor, term)
     loaded: dict[int, Value] = {}
@@ -111,9 +115,7 @@ def _loader(factor: Tensor, term: Sequence[Index], vector: int, width: int) -> C
         if offset.fixed not in loaded:
             if offset.width > 1 and cell[vector].fixed + width <= factor.shape[vector]:  # padded by packing
                 offset = offset.spread(width)
-            value = Tensor(factor.base, factor.dtype, (), (), start + offset).value.astype(
-                _wide(factor.dtype)
-            )
+            value = Tensor(factor.base, factor.dtype, (), (), start + offset).value.astype(dtype)
             loaded[offset.fixed] = _zero_filled(value, width) if factor.strides[vector] else value
         return loaded[offset.fixed]
 

@@ -124,7 +124,7 @@ def search(
     base = default_recipe(parts.schema, len(parts.train), model)
     base = base if epochs is None else replace(base, epochs=whole_number(epochs, "epochs"))
     pairs, validation = make_folds(parts, folds, seed)
-    work = Work(pairs, parts.schema, seed, int8 and base.model != "vit", name)  # attention has no int8 form
+    work = Work(pairs, parts.schema, seed, int8 and base.model != "vit", name)  # no all-integer form
     tell(f"Searching in {'int8' if work.int8 else 'float'}, validated on {validation}")
     jobs = None if jobs is None else whole_number(jobs, "jobs")
     done: list[Trial] = []
