@@ -45,6 +45,7 @@ lint: $(VENV)/.installed-test
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.training
 	$(BIN)/python -m benchmarks.formulas
+	$(BIN)/python -m benchmarks.own_formulas
 	$(BIN)/python -m benchmarks.predicting
 	$(BIN)/python -m benchmarks.everywhere
 	$(BIN)/python -m benchmarks.everywhere --avx2
