@@ -35,6 +35,7 @@ RESULTS = sprat.History, sprat.Evaluation, data.Profile, CExport, Search  # whic
 INTERNAL = {  # members without an underscore that only Sprat's own parts call
     *(
         "adopt",
+        "add_validation",
         "children",
         "members",
         "named_members",

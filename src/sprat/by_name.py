@@ -1,6 +1,5 @@
 """Putting data whose columns have names into the order and the encoding that a model knows."""
 
-import importlib
 from typing import Any
 
 import numpy as np
@@ -24,13 +23,14 @@ def as_known(model: Any, data: Any, *, labelled: bool = False) -> Any:
         return data
     if labelled and is_pair(data):
         return as_known(model, data[0]), _class_numbers(model, data[1])
-    schema = metadata.get("data")
+    schema: Any = metadata.get("data")
     inputs = _inputs_of(schema)
     if not (names := column_names(data)):
         return _matched(data, inputs) if inputs else data
     if inputs and (labelled or names != inputs or _needs_encoding(schema)):
-        # The readers stand above models, which reach them only here.
-        samples = importlib.import_module("sprat.tasks.sources.reread").read_for(model, data, labels=labelled)
+        from sprat.data.tables import read_like  # which a model on arrays never needs
+
+        samples = read_like(schema, data, labels=labelled)
         storage = samples.storage()
         return samples if labelled else storage.fields[0].take(storage.locate(slice(None)))
     known = metadata.get("columns") or ()

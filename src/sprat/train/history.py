@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from sprat.train.evaluation import Evaluation
 from sprat.train.plots import plot_curves
 
 
@@ -22,6 +23,10 @@ class History:
         if self.val_score:
             return self.val_score.index(max(self.val_score))
         return self.val_loss.index(min(self.val_loss)) if self.val_loss else None
+
+    def add_validation(self, result: Evaluation) -> None:
+        self.val_loss.append(result.loss)
+        self.val_accuracy += [] if result.accuracy is None else [result.accuracy]
 
     def plot(self, path: Any = None) -> Any:
         """Draw the curves. Returns the matplotlib figure, and saves it if given a path."""

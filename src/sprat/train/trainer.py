@@ -121,13 +121,17 @@ class Trainer:
         `sample_weights` has a factor for each training sample's loss.
         """
         is_known = has_same_columns(self.model, data)
-        feed = Feed(
-            as_known(self.model, data, labelled=True)
-            if is_known and not isinstance(data, DataLoader)
-            else data,
-            None if batch_size is _BATCH_SIZE else batch_size,
-            None if shuffle is _SHUFFLE else shuffle,
-            self.seed,
+        feed = (
+            data
+            if isinstance(data, Feed)
+            else Feed(
+                as_known(self.model, data, labelled=True)
+                if is_known and not isinstance(data, DataLoader)
+                else data,
+                None if batch_size is _BATCH_SIZE else batch_size,
+                None if shuffle is _SHUFFLE else shuffle,
+                self.seed,
+            )
         )
         feed.match_classes(self.model.classes)
         if sample_weights is not None:
@@ -229,8 +233,7 @@ class Trainer:
                 fit.history,
             )
         history.val_score += [] if fit.monitor == "loss" else [monitored(fit.monitor, result)]
-        history.val_loss.append(result.loss)
-        history.val_accuracy += [] if result.accuracy is None else [result.accuracy]
+        history.add_validation(result)
         if fit.patience is not None:
             waited = len(history.val_loss) - 1 - (history.best_epoch or 0)
             if not waited:

@@ -1,6 +1,6 @@
 """Training one recipe, and scoring the result."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -18,9 +18,9 @@ from sprat.tasks.recipes.scaling import TAIL, Spread, fit_scalings, spreads_of, 
 from sprat.tasks.recipes.signals import suited, with_room_to_turn
 from sprat.tasks.sources.portions import portion, portion_count, runs
 from sprat.train.evaluation import Evaluation
+from sprat.train.feed import Feed, Stretch
 from sprat.train.history import History
 from sprat.train.optimizers import Adam, AdamW
-from sprat.train.progress import Progress
 from sprat.train.schedules import Cosine
 from sprat.train.trainer import Trainer
 
@@ -49,12 +49,10 @@ def fit(
     if recipe.rotation and scaling.low is not None:
         scaling = with_room_to_turn(scaling, recipe.rotation)
     model = build(recipe, scaling, shape, len(scale.mean if scale else classes), seed)
-    sizes = [len(range(number, len(train), count)) for number in range(count)]
-    batch_size = min(recipe.batch_size, sizes[-1])
-    batches = sum(-(-size // batch_size) for size in sizes)
+    batch_size = min(recipe.batch_size, len(train) // count)
     trainer = Trainer(
         model,
-        AdamW(Cosine(recipe.lr, WARMUP, steps=recipe.epochs * batches), weight_decay=recipe.weight_decay),
+        AdamW(Cosine(recipe.lr, WARMUP), weight_decay=recipe.weight_decay),
         LOSSES[schema["task"]],
         threads=threads,
         seed=seed,
@@ -66,17 +64,16 @@ def fit(
         part = _scaled(portion(train, number, count), scale)
         return DataLoader(part, batch_size, True, seed=key, transform=transforms)
 
+    def validate(history: History) -> None:
+        if val is not None:
+            history.add_validation(_evaluated(trainer, val))
+
     val = None if val is None else _scaled(val, scale)
     if count == 1:
         history = trainer.fit(loader(0, seed), recipe.epochs, val=val, progress=progress)
     else:
-        history = History()
-        bar = Progress(history, recipe.epochs, batches) if progress else None
-        for epoch in range(recipe.epochs):
-            loaders = (loader(k, derive(seed, Stream.SHUFFLE, epoch, k) >> 1) for k in range(count))
-            _epoch_in_portions(trainer, loaders, val, history, bar)
-        if bar:
-            bar.close()
+        feed = _InPortions(train, count, batch_size, loader, seed)
+        history = trainer.fit(feed, recipe.epochs, callback=validate, progress=progress)
     if scale:
         mean, std = scale.mean, scale.std
         last = model[-1]
@@ -90,26 +87,21 @@ def fit(
     return model, history
 
 
-def _epoch_in_portions(
-    trainer: Trainer,
-    loaders: Iterable[DataLoader],
-    val: Dataset | None,
-    history: History,
-    bar: Progress | None,
-) -> None:
-    losses = []
-    for loader in loaders:
-        losses += trainer.fit(loader, 1, progress=False).loss
-        if bar:
-            bar.advance(len(loader))
-        del loader  # before the next portion is copied
-    history.loss.append(float(np.mean(losses)))
-    if val is not None:
-        result = _evaluated(trainer, val)
-        history.val_loss.append(result.loss)
-        history.val_accuracy += [] if result.accuracy is None else [result.accuracy]
-    if bar:
-        bar.end_epoch()
+class _InPortions(Feed):
+    """An epoch is a loader for each portion in turn, so that little of the data is in memory."""
+
+    def __init__(
+        self, train: Dataset, count: int, batch_size: int, loader: Callable[[int, int], DataLoader], seed: int
+    ) -> None:
+        super().__init__(train, batch_size, None, seed)
+        self._count, self._loader = count, loader
+        self.native = False  # so each portion is checked when it arrives
+        self.n_batches = sum(-(-len(range(k, len(train), count)) // batch_size) for k in range(count))
+
+    def epoch(self, number: int) -> Iterator[Stretch]:
+        for k in range(self._count):
+            key = derive(self.seed, Stream.SHUFFLE, number, k) >> 1
+            yield from Feed(self._loader(k, key), None, None, self.seed).epoch(0)
 
 
 def _target_scale(train: Dataset) -> Spread:
