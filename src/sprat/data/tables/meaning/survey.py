@@ -10,7 +10,7 @@ from sprat.data.tables.meaning.columns import Columns
 from sprat.data.tables.meaning.labels import Labels
 from sprat.data.tables.reading.plan import Plan
 from sprat.data.tables.reading.scan import Rows, Text
-from sprat.data.tables.reading.spool import release
+from sprat.data.tables.reading.spool import gather, release
 
 
 class Survey:
@@ -53,11 +53,11 @@ class Survey:
         if self.labels is not None:
             rows = rows[~self.labels.absent(rows)]
         if self.window is None and self.inputs:
-            numbers = self.data.numbers[
-                np.ix_(rows, np.array([self.places[name] for name in self.inputs[:256]]))
-            ]
+            numbers = gather(self.data.numbers, rows, np.array([self.places[n] for n in self.inputs[:256]]))
             texts = [
-                text.codes[rows] for text in self.data.texts.values() if 2 * len(text.values) <= self.count
+                gather(text.codes, rows)
+                for text in self.data.texts.values()
+                if 2 * len(text.values) <= self.count
             ]
             keys = copies.digests([numbers, *texts], np.arange(len(rows)))
             rows = rows[np.sort(np.unique(keys, return_index=True)[1])]
@@ -66,8 +66,7 @@ class Survey:
     def values(self, name: str) -> Array:
         """In `rows`."""
         if name not in self._values:
-            self._values[name] = self.column(name)[self.rows].astype(np.float64)
-            release(self.column(name))
+            self._values[name] = gather(self.column(name), self.rows).astype(np.float64)
         return self._values[name]
 
     def is_whole(self, name: str) -> bool:

@@ -77,6 +77,15 @@ def sweep(*arrays: Array, row_bytes: int = 0) -> Iterator[slice]:
         release(*arrays)
 
 
+def gather(array: Array, rows: Array, columns: Array | None = None) -> Array:
+    """Rows from all over a spooled array. Each brings the pages around it, so a few are taken at once."""
+    parts = []
+    for own in np.array_split(rows, len(array) * abs(array.strides[0]) // MOST_IN_MEMORY + 1):
+        parts.append(array[own] if columns is None else array[np.ix_(own, columns)])
+        release(array)
+    return np.concatenate(parts)
+
+
 def recode(codes: Array, table: Array) -> Array:
     """`table[codes]`, spooled."""
     spool = Spool(table.dtype)
