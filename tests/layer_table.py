@@ -51,6 +51,7 @@ LAYERS = {
     },
     "relu6": (lambda: [nn.Standardize(0, 0.2), nn.ReLU6()], (17,)),
     "conv1d, causal": (lambda: [nn.Conv1D(3, 9, 3, stride=2, dilation=2, padding="causal")], (17, 3)),
+    "attention, causal": (lambda: [nn.Attention(6, 2, causal=True)], (35, 6)),
     "transposed": (
         lambda: [
             nn.ConvTranspose2D(3, 4, (3, 4), stride=2, padding=1, output_padding=(1, 0)),

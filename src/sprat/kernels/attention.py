@@ -5,9 +5,10 @@ the lanes, and needs no sums across a register in any layout.
 """
 
 import math
+from itertools import pairwise
 
-from sprat.compiler import I32, Tensor, each, grid, scratch, where
-from sprat.kernels.matmul.product import matmul
+from sprat.compiler import I32, Tensor, current, each, grid, round_up, scratch, where
+from sprat.kernels.matmul.product import accumulate, assign, matmul
 from sprat.kernels.softmax import softmax, softmax_backward
 
 
@@ -20,11 +21,25 @@ def _flat(scores: Tensor) -> Tensor:
     return scores.reshape(1, scores.shape[0], -1)
 
 
+def _query_blocks(tokens: int, causal: bool) -> list[tuple[slice, slice]]:
+    """Queries with the keys that they see, from the last. Each block is more code, so a chip has one."""
+    size = round_up(-(-tokens // 4), 16) if causal and not current().target.is_chip else tokens
+    stops = [min(start + size, tokens) for start in range(0, tokens, size)]
+    return [(slice(start, stop), slice(stop)) for start, stop in pairwise([0, *stops])][::-1]
+
+
+def _block(scores: Tensor, queries: slice) -> Tensor:
+    """Dense, in the memory that the rows of these numbers would take."""
+    rows = scores.at(queries).reshape(scores.shape[0], -1, scores.shape[2])
+    return rows.at(slice(queries.stop))
+
+
 def _hide(scores: Tensor, mask: Tensor | None, causal: bool) -> None:
+    first_query = scores.shape[0] - scores.shape[1]
     for key, query, lane in each(scores.shape):
         score = scores[key, query, lane]
         if causal:
-            score = where(key.astype(I32) <= query.astype(I32), score, -math.inf)
+            score = where(key.astype(I32) <= (query + first_query).astype(I32), score, -math.inf)
         scores[key, query, lane] = where(mask[key, lane].differs(0.0), score, -math.inf) if mask else score
 
 
@@ -36,22 +51,26 @@ def attention(y: Tensor, weights: Tensor | None, qkv: Tensor, mask: Tensor | Non
     groups, heads, _, tokens, features, width = y.shape
     for g, head in grid(groups, heads):
         q, k, v = (qkv.at(g, head, part) for part in range(3))
-        p = weights.at(g, head) if weights else scratch(tokens, tokens, width)
-        matmul("kdl,qdl->kql", p, k, q)
-        if masked := bool(mask or causal):
-            _hide(p, mask and mask.at(g), causal)
-        softmax(_flat(p), _flat(p), features**-0.5, masked)
-        matmul("kql,kdl->qdl", y.at(g, head, 0), p, v)
+        scores = weights.at(g, head) if weights else scratch(tokens, tokens, width)
+        for queries, keys in _query_blocks(tokens, causal):
+            p = _block(scores, queries)
+            matmul("kdl,qdl->kql", p, k.at(keys), q.at(queries))
+            if masked := bool(mask or causal):
+                _hide(p, mask and mask.at(g), causal)
+            softmax(_flat(p), _flat(p), features**-0.5, masked)
+            matmul("kql,kdl->qdl", y.at(g, head, 0, queries), p, v.at(keys))
 
 
-def attention_backward(dqkv: Tensor, dy: Tensor, weights: Tensor, qkv: Tensor) -> None:
+def attention_backward(dqkv: Tensor, dy: Tensor, weights: Tensor, qkv: Tensor, causal: bool) -> None:
     for g, head in grid(*dy.shape[:2]):
         q, k, v = (qkv.at(g, head, part) for part in range(3))
         dq, dk, dv = (dqkv.at(g, head, part) for part in range(3))
-        p, d = weights.at(g, head), dy.at(g, head, 0)
-        dp = scratch(*p.shape)
-        matmul("kql,qdl->kdl", dv, p, d)
-        matmul("kdl,qdl->kql", dp, v, d)
-        softmax_backward(_flat(dp), _flat(p), d.shape[1] ** -0.5)
-        matmul("kql,kdl->qdl", dq, dp, k)
-        matmul("kql,qdl->kdl", dk, dp, q)
+        slopes = scratch(*weights.shape[2:])
+        for number, (queries, keys) in enumerate(_query_blocks(q.shape[0], causal)):
+            p, dp = _block(weights.at(g, head), queries), _block(slopes, queries)
+            d, store = dy.at(g, head, 0, queries), accumulate if number else assign
+            matmul("kql,qdl->kdl", dv.at(keys), p, d, store)
+            matmul("kdl,qdl->kql", dp, v.at(keys), d)
+            softmax_backward(_flat(dp), _flat(p), d.shape[1] ** -0.5)
+            matmul("kql,kdl->qdl", dq.at(queries), dp, k.at(keys))
+            matmul("kql,qdl->kdl", dk.at(keys), dp, q.at(queries), store)
