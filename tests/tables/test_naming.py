@@ -168,3 +168,9 @@ def test_captures_of_unequal_length_are_padded(write, tmp_path):
     for count in 5, 30:
         new = read_like(logs.schema, write(table("p,q,r", noise(count, 9))))
         assert np.allclose(inputs(new), [noise(count, 9)[np.minimum(np.arange(17), count - 1)]])
+
+
+def test_several_files_of_words_alone_are_one_table(write, tmp_path):
+    for k in range(4):
+        write(table("coat,label", [["long", "cat"], ["short", "cat"], ["long", "dog"]]), f"part_{k}.csv")
+    assert inputs(read_samples(tmp_path))[:3].tolist() == [[1, 0], [0, 1], [1, 0]]

@@ -61,6 +61,8 @@ def first_rows(data: Rows) -> Array:
 
 def traits(data: Rows) -> Array:
     """For each source, the level and the swing of each channel."""
+    if not data.numbers.shape[1]:
+        return np.zeros((len(data.origins.sources), 0))
     starts = data.origins.file_starts
     lengths = np.diff(starts, append=len(data.numbers))
     channels = evidence.some_of(data.numbers.shape[1], evidence.MOST_COLUMNS // 4)
