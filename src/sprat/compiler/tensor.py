@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -128,20 +129,7 @@ class Tensor:
 
     def reshape(self, *shape: int) -> Tensor:
         """Never copies: the axes that are joined must follow each other in memory."""
-        shape = tuple([self.size // -math.prod(shape) if n == -1 else n for n in shape])
-        (runs,) = merged(self)
-        if math.prod(shape) != self.size:
-            raise ValueError(f"Cannot reshape {self.shape} to {shape}.")
-        pending, strides = list(zip(runs.shape, runs.strides, strict=True)), []
-        left, stride = 1, 1
-        for extent in reversed(shape):
-            if left == 1 and extent > 1:
-                left, stride = pending.pop()
-            if left % extent:
-                raise ValueError(f"Cannot view {self.shape} with strides {self.strides} as {shape}.")
-            strides.append(stride)
-            left, stride = left // extent, stride * extent
-        return self._restride(shape, strides[::-1])
+        return self._restride(*_reshaped(self.shape, self.strides, shape))
 
     def windows(self, axis: int, size: int, step: int = 1, dilation: int = 1) -> Tensor:
         """Replace an axis with two: each window that fits, and the place inside it."""
@@ -152,12 +140,37 @@ class Tensor:
         return self._restride(shape, strides)
 
 
+@functools.lru_cache(4096)
+def _reshaped(old: Shape, old_strides: Shape, shape: Shape) -> tuple[Shape, Shape]:
+    shape = tuple([math.prod(old) // -math.prod(shape) if n == -1 else n for n in shape])
+    if math.prod(shape) != math.prod(old):
+        raise ValueError(f"Cannot reshape {old} to {shape}.")
+    pending, strides = list(zip(*_merged(old, old_strides), strict=True)), []
+    left, stride = 1, 1
+    for extent in reversed(shape):
+        if left == 1 and extent > 1:
+            left, stride = pending.pop()
+        if left % extent:
+            raise ValueError(f"Cannot view {old} with strides {old_strides} as {shape}.")
+        strides.append(stride)
+        left, stride = left // extent, stride * extent
+    return shape, tuple(strides[::-1])
+
+
 def merged(*tensors: Tensor) -> list[Tensor]:
     """Views of equally shaped tensors with as few axes as their strides allow, but at least one."""
+    if any(tensor.shape != tensors[0].shape for tensor in tensors):
+        raise ValueError(f"Shapes differ: {[tensor.shape for tensor in tensors]}.")
+    shape, *strides = _merged(tensors[0].shape, *[tensor.strides for tensor in tensors])
+    return [tensor._restride(shape, own) for tensor, own in zip(tensors, strides, strict=True)]
+
+
+@functools.lru_cache(4096)
+def _merged(old: Shape, *strides: Shape) -> tuple[Shape, ...]:
+    """The new shape, and then each tensor's strides."""
     shape: list[int] = []
     columns: list[list[int]] = []
-    for axis, extent in enumerate(tensors[0].shape):
-        column = [tensor.strides[axis] for tensor in tensors]
+    for extent, *column in zip(old, *strides, strict=True):
         if extent == 1:
             continue
         if columns and columns[-1] == [stride * extent for stride in column]:
@@ -166,12 +179,7 @@ def merged(*tensors: Tensor) -> list[Tensor]:
         else:
             shape.append(extent)
             columns.append(column)
-    if any(tensor.shape != tensors[0].shape for tensor in tensors):
-        raise ValueError(f"Shapes differ: {[tensor.shape for tensor in tensors]}.")
-    return [
-        tensor._restride(shape or [1], [column[k] for column in columns] or [1])
-        for k, tensor in enumerate(tensors)
-    ]
+    return tuple(shape or [1]), *zip(*columns or [[1] * len(strides)], strict=True)
 
 
 def scratch(*shape: int, dtype: DType = F32) -> Tensor:

@@ -136,6 +136,10 @@ class Node:
     def remade(self, inputs: Sequence[Node], op: Op | None = None) -> Node:
         return Node.of(op or self.op, inputs, self.uses, self.line)
 
+    def moved(self, inputs: Sequence[Node]) -> Node:
+        """As `remade`, onto inputs of the same shapes, which need no check."""
+        return Node(self.op, tuple(inputs), self.shape, self.batched, self.uses, self.line)
+
     @property
     def size(self) -> int:
         return math.prod(self.shape)
@@ -161,6 +165,7 @@ class Graph:
     is_tuple: bool = False  # whether callers get a tuple of outputs
     learning: frozenset[Variable] = frozenset()  # the variables that get a gradient
     uses: tuple[Use, ...] = ()
+    has_users_code: bool = False
 
     @cached_property
     def nodes(self) -> list[Node]:

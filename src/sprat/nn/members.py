@@ -29,27 +29,29 @@ class Container(Configured):
     def children(self) -> list[Self]:
         return [member for member in self.members().values() if isinstance(member, Container)]  # type: ignore[misc]
 
-    def _below(self, path: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
+    def _add_members(self, path: str, found: dict[int, tuple[str, Any]]) -> None:
         for name, member in self.members().items():
-            if id(member) not in seen:
-                seen.add(id(member))
-                yield path + name, member
+            if id(member) not in found:
+                found[id(member)] = path + name, member
                 if isinstance(member, Container):
-                    yield from member._below(f"{path}{name}.", seen)
+                    member._add_members(f"{path}{name}.", found)
 
     def named_members(self) -> dict[str, Any]:
         """All that is inside, at any depth. What is held twice has its first name."""
-        return dict(self._below("", {id(self)}))
+        found: dict[int, tuple[str, Any]] = {id(self): ("", self)}
+        self._add_members("", found)
+        del found[id(self)]
+        return dict(found.values())
 
     def walk(self) -> Iterator[tuple[str, Any]]:
         """This layer and all inside it, with paths such as "3.shortcut.0."."""
-        yield "", self
-        yield from (
-            (f"{path}.", item) for path, item in self._below("", {id(self)}) if isinstance(item, Container)
-        )
+        inner = [
+            (f"{path}.", item) for path, item in self.named_members().items() if isinstance(item, Container)
+        ]
+        return iter([("", self), *inner])
 
     def named_parameters(self) -> dict[str, Parameter]:
-        return {path: item for path, item in self._below("", {id(self)}) if isinstance(item, Parameter)}
+        return {path: item for path, item in self.named_members().items() if isinstance(item, Parameter)}
 
     def _revisions(self) -> list[int]:
         return [number for _, layer in self.walk() for number in (id(layer), layer._revision)]

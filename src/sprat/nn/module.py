@@ -14,7 +14,7 @@ from sprat.by_name import as_known
 from sprat.files import PathLike
 from sprat.graph.node import Graph
 from sprat.graph.rewrites.modes import likely_task
-from sprat.graph.running.endings import Question
+from sprat.graph.running.endings import Question, ask
 from sprat.graph.running.runner import Runner, Shapes
 from sprat.graph.variable import made_once
 from sprat.nn.layer import Layer
@@ -134,13 +134,13 @@ class Module(Layer, metaclass=_Seeded, named=False):
 
     def predict(self, x: Any) -> Any:
         """Class indices; for a binary task, 1 where p > 0.5; for regression, the values."""
-        return self._infer(x, Question(self._told_task))
+        return self._infer(x, ask(self._told_task))
 
     def predict_proba(self, x: Any) -> Array:
         """Probabilities. Softmax or sigmoid is applied once, whether or not the model ends in it."""
         if self.task == "values":
             raise ValueError("This model does regression, so it has no probabilities. Use predict.")
-        chances: Array = self._infer(x, Question(self._told_task, wants_chances=True))
+        chances: Array = self._infer(x, ask(self._told_task, wants_chances=True))
         return chances
 
     def _infer(self, x: Any, question: Question) -> Any:

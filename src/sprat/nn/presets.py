@@ -59,9 +59,10 @@ class _CNN(Sequential, named=False):
             raise ValueError(
                 f"kernels needs one size, or one for each of {len(widths) - 1} filters, not {kernels}."
             )
+        layers: list[Layer] = []
         for channels, size in zip(pairwise(widths), sizes, strict=True):
-            self._extend([self._conv(*channels, size), ReLU(), self._pool(pool_size)])
-        self.add(Flatten())
+            layers += [self._conv(*channels, size), ReLU(), self._pool(pool_size)]
+        self._extend([*layers, Flatten()])
         hidden = [units for units in _listed(fc_units) if units]
         self._extend(_dense_layers([*self.output_shape(shape), *hidden, n_classes], ReLU))
 

@@ -62,7 +62,9 @@ class Stepper:
 
     def retrace(self) -> None:
         """A formula may read a global or an array that has changed since it was compiled."""
-        for (shapes, targets), old in self._problems.items() if self.has_formulas else ():
+        for (shapes, targets), old in self._problems.items():
+            if not old.graph.has_users_code:
+                continue
             new = self.objective.problem(self.model, shapes, targets)
             if graph_digest(self.model, new.graph) != graph_digest(self.model, old.graph):
                 self.model._note_change()
@@ -104,8 +106,8 @@ class Stepper:
         executable, lr, before = step.executable, optimizer.lr, self._load(step, optimizer, 0)
         step.control[COUNT] = len(arrays[0])
         step.rates[:1] = lr if type(lr) is float else rates(lr, range(before, before + 1), None)
-        for source, array in zip(step.sources, arrays, strict=True):
-            executable.bind(source, array)
+        for number, source in enumerate(step.sources):
+            executable.bind(source, arrays[number])
         executable.bind(step.order, step.in_turn)
         try:
             if executable.run():

@@ -10,7 +10,7 @@ from sprat.arrays import real_number, whole_number
 from sprat.by_name import as_known, has_same_columns, remember_columns
 from sprat.data import DataLoader
 from sprat.files import PathLike
-from sprat.graph.running.programs import Turns, rounded_batch
+from sprat.graph.running.programs import Turns, rounded_batch, whole_form
 from sprat.graph.running.runner import Shapes
 from sprat.nn import Module
 from sprat.nn.shapes import as_input_shape, each_shape
@@ -178,7 +178,7 @@ class Trainer:
             stepper, optimizer, key = self._stepper, self._optimizer, None
             given = (x, y) if type(x) is type(y) is np.ndarray else (*several(x), *several(y))
             if type(x) is type(y) is np.ndarray or all(type(array) is np.ndarray for array in given):
-                key = type(x) is tuple and len(x), *[(a.shape, a.strides, a.dtype) for a in given]
+                key = type(x) is tuple and len(x), *map(whole_form, given)
                 if (step := stepper.programs.find(key)) and step.rule == stepper.rule(optimizer):
                     return mean_loss(*stepper.run_one(step, optimizer, given, lambda: single_batch(x, y)))
             batch = single_batch(x, y)

@@ -25,12 +25,12 @@ class Layout(NamedTuple):
 
 def framed(array: Tensor) -> Tensor:
     """An array without a batch, with its one group and lane."""
-    return array.at(None, ..., None)
+    return Tensor(array.base, array.dtype, (1, *array.shape, 1), (0, *array.strides, 0), array.offset)
 
 
 def plain(tensor: Tensor) -> Tensor:
     """Undoes `framed`."""
-    return tensor.at(0, ..., 0)
+    return Tensor(tensor.base, tensor.dtype, tensor.shape[1:-1], tensor.strides[1:-1], tensor.offset)
 
 
 def is_dense(tensor: Tensor) -> bool:

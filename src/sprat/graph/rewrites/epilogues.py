@@ -51,7 +51,7 @@ def with_epilogues(
         return None
 
     def rewrite(node: Node, inputs: list[Node]) -> Node:
-        new = joined(node, inputs) or node.remade(inputs)
+        new = joined(node, inputs) or node.moved(inputs)
         if len(graph.readers[node]) == 1:
             sole.add(new)
         return new

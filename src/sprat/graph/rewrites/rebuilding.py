@@ -21,9 +21,7 @@ def rebuilt(graph: Graph, rewrite: Rewrite) -> Graph:
         replacement = None if node in graph.inputs else rewrite(node, inputs)
         has_changed |= replacement is not None
         is_kept = not has_changed or node in graph.inputs
-        new[node] = replacement or (
-            node if is_kept else Node(node.op, tuple(inputs), node.shape, node.batched, node.uses, node.line)
-        )
+        new[node] = replacement or (node if is_kept else node.moved(inputs))
     return replace(graph, outputs=tuple(new[node] for node in graph.outputs)) if has_changed else graph
 
 

@@ -1,5 +1,6 @@
 """From a model's logits to what was asked for: values, probabilities or labels."""
 
+import functools
 from typing import Literal, NamedTuple
 
 from sprat.compiler import F32, I32, Tensor
@@ -29,7 +30,8 @@ class Question(NamedTuple):
         return to_logits(graph, task), CHANCE_ENDINGS[task]
 
 
-VALUES = Question("values")
+ask = functools.lru_cache(Question)  # which is quicker than making one
+VALUES = ask("values")
 
 
 def lower_ending(builder: Builder, z: Tensor, ending: Ending) -> Tensor:

@@ -52,8 +52,8 @@ class Inference:
         """`first` is the number that messages give the first sample."""
         executable, results = self.executable, []
         count = self.control[COUNT] = len(arrays[0] if rows is None else rows)
-        for source, array in zip(self.sources, arrays, strict=True):
-            executable.bind(source, array)
+        for number, source in enumerate(self.sources):
+            executable.bind(source, arrays[number])
         for place in self.results:
             results.append(result := np.empty((count, *place.shape[1:]), place.dtype))
             executable.bind(place, result)

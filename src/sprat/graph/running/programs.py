@@ -1,5 +1,6 @@
 """Keeping compiled programs for as long as their model stays the same."""
 
+import operator
 import os
 import threading
 from collections.abc import Callable, Hashable
@@ -75,6 +76,10 @@ class Programs(Generic[Compiled]):
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_kept": {}, "_edits": -1}
+
+
+whole_form = operator.attrgetter("shape", "strides", "dtype")
+"""Arrays that agree in this can skip the checks that one of them has passed."""
 
 
 def form_of(field: Field) -> tuple[Any, ...]:

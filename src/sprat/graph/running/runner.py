@@ -10,7 +10,7 @@ from sprat.graph.operations.foreign import runs_python
 from sprat.graph.running.chunks import chunk_size, is_quick_to_keep
 from sprat.graph.running.endings import VALUES, Question
 from sprat.graph.running.inference import Inference
-from sprat.graph.running.programs import Programs, Revisions, Turns, form_of, rounded_batch
+from sprat.graph.running.programs import Programs, Revisions, Turns, form_of, rounded_batch, whole_form
 from sprat.graph.running.tape import Tape
 from sprat.samples import fields_of, joined, native, readable
 
@@ -40,7 +40,7 @@ class Runner:
             return graph
 
     def infer(self, arrays: Sequence[Array], question: Question) -> Any:
-        key = question, *[(array.shape, array.strides, array.dtype) for array in arrays]
+        key = question, *map(whole_form, arrays)
         with self._turns.lock:
             inference = self._quick_inferences.find(key)
             if not inference or (inference.assumptions and inference.is_stale):
@@ -82,7 +82,7 @@ class Runner:
     def forward(self, arrays: Sequence[Array], training: bool) -> Any:
         with self._turns.lock:
             self._last = None
-            key = training, *[(array.shape, array.strides, array.dtype) for array in arrays]
+            key = training, *map(whole_form, arrays)
             if tape := self._quick_tapes.find(key):
                 return self._record(tape, arrays)
             own = [readable(field.array) for field in fields_of(arrays)]

@@ -49,8 +49,8 @@ class Tape:
         control, executable = self.control, self.executable
         control[COUNT] = control[SIZE] = len(arrays[0])
         control[SEED], control[STEPS_BEFORE] = key, number
-        for source, array in zip(self.sources, arrays, strict=True):
-            executable.bind(source, array)
+        for number, source in enumerate(self.sources):
+            executable.bind(source, arrays[number])
         outputs = self._receive(self.results)
         halted = executable.run()
         executable.release()
@@ -69,8 +69,8 @@ class Tape:
             raise ValueError(
                 f"grad_out must be a tuple with a gradient for each of {len(self.results)} outputs."
             )
-        for dy, source in zip(dys, self.dy_sources, strict=True):
-            expected = count, *source.shape[1:]
+        for number, source in enumerate(self.dy_sources):
+            dy, expected = dys[number], (count, *source.shape[1:])
             dy = np.zeros(expected, F32) if dy is None else dy
             if dy.shape != expected:
                 raise ValueError(

@@ -30,10 +30,10 @@ def within(trace: Trace | None) -> Iterator[None]:
 
 def trace(function: Callable[..., Any], shapes: Sequence[Shape]) -> Graph:
     """A user's code is traced for two sizes of a batch, and must give the same graph."""
-    first, has_users_code = _traced(function, shapes, BATCHES[0])
-    if not has_users_code:
+    first = _traced(function, shapes, BATCHES[0])
+    if not first.has_users_code:
         return first
-    second, _ = _traced(function, shapes, BATCHES[1])
+    second = _traced(function, shapes, BATCHES[1])
     for node, one, other in zip(second.nodes, _outline(first), _outline(second), strict=False):
         if one != other:
             reader = next((each for each in (node, *second.readers[node]) if each and each.line), node)
@@ -44,7 +44,7 @@ def trace(function: Callable[..., Any], shapes: Sequence[Shape]) -> Graph:
     return second
 
 
-def _traced(function: Callable[..., Any], shapes: Sequence[Shape], batch: int) -> tuple[Graph, bool]:
+def _traced(function: Callable[..., Any], shapes: Sequence[Shape], batch: int) -> Graph:
     with within(own := Trace(batch)):
         inputs = [own.add(Input(shape)) for shape in shapes]
         try:
@@ -60,7 +60,7 @@ def _traced(function: Callable[..., Any], shapes: Sequence[Shape], batch: int) -
             _explain(error)
             raise
     nodes = tuple(x.node for x in inputs), tuple(y.node for y in outputs)
-    return Graph(*nodes, isinstance(result, tuple), uses=tuple(own.calls)), own.has_users_code
+    return Graph(*nodes, isinstance(result, tuple), uses=tuple(own.calls), has_users_code=own.has_users_code)
 
 
 def _with_batch(y: Symbol) -> Symbol:

@@ -1,5 +1,6 @@
 """Choosing how a convolution is computed: in which strips, and whether in Winograd's form."""
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ class ConvPlan:
     margins: Pair = (0, 0)  # zeros above and to the left; those after follow from the output's size
 
 
+@functools.lru_cache(1024)
 def plan_conv(
     y: Shape, w: Shape, direct: Direct, pool: Pair, is_padded: bool, target: Target, *, exact: bool = False
 ) -> ConvPlan:
