@@ -1,31 +1,49 @@
+"""Models to PyTorch, and back."""
+
+import copy
 import pickle
 
 import numpy as np
 import pytest
 import torch
 from export.models import BUILDERS, build
+from graph.random_graphs import as_tuple
 from layer_table import BUILT_IN
+from reference import assert_close, randomise
 from torch import nn as t
-from torch.nn import functional as f
 
 import sprat
-from sprat.export.torch.table import TWINS
+from sprat import nn, ops
+from sprat.graph.formulas.functions import FUNCTIONS
 
 
-def test_the_table_has_every_layer():
-    assert set(TWINS) == BUILT_IN
+def leaves(model):
+    return [layer for _, layer in model.walk() if not isinstance(layer, nn.Sequential)]
 
 
-@pytest.mark.parametrize("name", BUILDERS)
+def tokens():
+    return nn.Sequential(nn.Embedding(9, 4), nn.GRU(4, 3, bidirectional=True), nn.Flatten(), input_shape=5)
+
+
+def test_the_models_here_have_every_layer():
+    models = [tokens(), *[make() for make in BUILDERS.values()]]
+    assert {type(layer) for model in models for _, layer in model.walk()} >= BUILT_IN - {nn.Module}
+
+
+@pytest.mark.parametrize("name", [*BUILDERS, "tokens"])
 def test_there_and_back(name):
-    model, x = build(name)
+    model, x = (tokens(), np.arange(15).reshape(3, 5) % 9) if name == "tokens" else build(name)
     state = torch.random.get_rng_state()
     module = pickle.loads(pickle.dumps(sprat.to_torch(model)))
-    assert torch.equal(state, torch.random.get_rng_state())
+    assert type(module) is t.Sequential
     np.testing.assert_allclose(module(torch.tensor(x)).detach(), model.forward(x), atol=1e-4, rtol=1e-4)
     back = sprat.from_torch(module, model.input_shape)
+    assert torch.equal(state, torch.random.get_rng_state())
+    assert (type(back), back.task) == (nn.Sequential, model.task)
+    assert list(map(type, leaves(back))) == list(map(type, leaves(model)))
+    for found, wanted in zip(back.state_dict().values(), model.state_dict().values(), strict=True):
+        np.testing.assert_array_equal(found, wanted)
     np.testing.assert_allclose(back.forward(x), model.forward(x), atol=1e-5, rtol=1e-5)
-    assert back.task == model.task
 
 
 def test_training_carries_on_in_torch_with_the_same_layers_frozen():
@@ -46,131 +64,93 @@ def test_training_carries_on_in_torch_with_the_same_layers_frozen():
     assert module.training
 
 
-class Block(t.Module):
-    def __init__(self, before, after):
-        super().__init__()
-        self.conv, self.norm = t.Conv2d(before, after, 3, padding=1), t.BatchNorm2d(after)
-        self.shortcut = t.Identity() if before == after else t.Conv2d(before, after, 1)
-
-    def forward(self, x):
-        y = self.norm(self.conv(x))
-        y += self.shortcut(x)
-        return f.relu(y, inplace=True)
-
-
-class Net(t.Module):
-    def __init__(self):
-        super().__init__()
-        self.blocks, self.head = t.ModuleList([Block(2, 2), Block(2, 3)]), t.Linear(48, 5)
-
-    def forward(self, x):
-        for block in self.blocks:
-            x = block(x)
-        x = f.dropout(f.max_pool2d(x, 2), 0.3, self.training)
-        return self.head(x.view(x.size(0), -1)).softmax(dim=1)
-
-
-class Calling(t.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function, self.conv = function, t.Conv1d(3, 3, 3, padding=1)
-
-    def forward(self, x):
-        return self.function(self.conv, x)
-
-
-SHARED = t.ReLU()
-FOREIGN = {
-    "mlp": (
-        (7,),
-        lambda: [t.Linear(7, 5), SHARED, t.Linear(5, 5, bias=False), SHARED, t.Identity(), t.Softmax(1)],
-    ),
-    "signal": (
-        (20, 3),
-        lambda: [
-            t.Sequential(t.Conv1d(3, 4, 4, padding="same"), t.BatchNorm1d(4), t.LeakyReLU(0.3, inplace=True)),
-            *(
-                t.MaxPool1d(2),
-                t.Flatten(),
-                t.Dropout(0.5),
-                t.BatchNorm1d(40),
-                t.LayerNorm(40),
-                t.Linear(40, 2),
-            ),
-        ],
-    ),
-    "image": (
-        (9, 8, 2),
-        lambda: [
-            *(t.BatchNorm2d(2, affine=False), t.Conv2d(2, 4, (3, 2), (2, 1), 1, groups=2), t.AvgPool2d(2)),
-            *(t.Softmax(1), t.AdaptiveAvgPool2d(1), t.Flatten(), t.Linear(4, 3)),
-        ],
-    ),
-    "no-linear": ((4, 3), lambda: [t.Conv1d(3, 2, 4), t.Dropout1d(), t.Flatten(), t.Softmax()]),
-    "classes": ((9, 8, 2), lambda: [Net()]),
-    "grey": ((6, 5), lambda: [t.Conv2d(1, 2, 3), t.Flatten(), t.Linear(24, 3)]),
-}
-
-
-@pytest.mark.filterwarnings("ignore:Using padding='same'", "ignore:Implicit dimension")
-@pytest.mark.parametrize("name", FOREIGN)
-def test_modules_with_channels_first(name):
-    torch.manual_seed(0)
-    shape, layers = FOREIGN[name]
-    module, x = t.Sequential(*layers()), torch.randn(4, *shape)
-    given = x[:, None] if name == "grey" else x.movedim(-1, 1).contiguous()
-    module(given * 2 + 1)  # moves the running statistics
-    model = sprat.from_torch(module, shape)
-    np.testing.assert_allclose(model.forward(x), module.eval()(given.clone()).detach(), atol=1e-5)
-
-
-def test_a_module_that_puts_the_channels_first_itself():
-    module, x = Calling(lambda conv, x: torch.tanh(conv(x.transpose(1, 2))).mean(-1)), torch.randn(4, 8, 3)
-    np.testing.assert_allclose(sprat.from_torch(module, (8, 3)).forward(x), module(x).detach(), atol=1e-5)
-
-
-@pytest.mark.parametrize("first", [False, True])
-def test_the_order_before_a_first_flatten_is_the_callers_to_say(first):
-    module, x = t.Sequential(t.Flatten(), t.Linear(24, 2)), torch.randn(5, 4, 2, 3)
-    model = sprat.from_torch(module, (4, 2, 3), channels_first=first)
-    np.testing.assert_allclose(model.forward(x), module(x.movedim(-1, 1) if first else x).detach(), atol=1e-5)
-
-
 def test_a_new_head_does_not_take_the_old_class_names():
-    model = sprat.nn.MLP([3, 2])
+    model = nn.MLP([3, 2])
     model.classes = ["cat", "dog"]
     module = sprat.to_torch(model)
     module[0] = t.Linear(3, 5)
     assert sprat.from_torch(module, 3).classes is None
 
 
-def hooked():
-    module = t.Linear(3, 3)
-    module.register_forward_hook(lambda module, x, y: y + 1)
-    return module
+def test_a_layer_that_was_changed_in_torch_comes_back_changed():
+    module = sprat.to_torch(nn.Sequential(nn.Standardize([0, 0], [1, 1]), input_shape=2))
+    module.load_state_dict(
+        sprat.to_torch(nn.Sequential(nn.Standardize([1, 2], [2, 4]), input_shape=2)).state_dict()
+    )
+    np.testing.assert_allclose(sprat.from_torch(module, 2).forward([[3, 4]]), [[1, 0.5]])
 
 
-@pytest.mark.parametrize(
-    ("layers", "complaint"),
-    [
-        ([t.ReLU(), t.LSTM(3, 3)], r"Module 1 \(LSTM\) has no Sprat layer"),
-        ([t.GELU()], "approximate='tanh'"),
-        ([t.Conv1d(3, 3, 3, padding=1, padding_mode="reflect")], "padding_mode='reflect'"),
-        ([t.MaxPool1d(2, ceil_mode=True)], "ceil_mode=True"),
-        ([t.Conv1d(8, 3, 1)], "channels last"),
-        ([t.Conv1d(3, 8, 1), t.Linear(8, 2)], "another axis"),
-        ([t.Conv1d(3, 3, 1), t.Softmax(-1)], "another axis"),
-        ([t.Conv1d(3, 3, 1), t.Flatten()], "ends in Flatten"),
-        ([t.LogSoftmax(-1)], "Leave it out"),
-        ([Calling(lambda conv, x: conv(x / 255))], r"Module 0 \(Calling\) calls truediv"),
-        ([Calling(lambda conv, x: conv(x) + 1)], "not a chain"),
-        ([Calling(lambda conv, x: (conv(x), x))], "not a chain"),
-        ([Calling(lambda conv, x: conv(x) if x.sum() > 0 else x)], "cannot trace"),
-        ([Calling(lambda conv, x: torch.add(conv(x), x, alpha=2))], "computes something else"),
-        ([Calling(lambda conv, x: x.view(-1, 7))], "cannot run"),
-        ([hooked()], "computes something else"),
-    ],
-)
-def test_what_sprat_cannot_do_is_refused(layers, complaint):
-    with pytest.raises(ValueError, match=complaint):
-        sprat.from_torch(t.Sequential(*layers), (8, 3))
+class Towers(nn.Module):
+    """Has shared and tied weights, a mask, a parameter, and two outputs."""
+
+    def __init__(self):
+        super().__init__(input_shape=((6, 4), (6,), (6,)))
+        self.words, self.conv = nn.Embedding(9, 4), nn.Conv1D(4, 4, 2, padding="causal")
+        self.attention, self.lstm = nn.Attention(4, 2, causal=True), nn.LSTM(4, 2, bidirectional=True)
+        self.gain, self.head = nn.Parameter(np.ones(4)), nn.Dense(4, 4)
+
+    def call(self, x, words, mask):
+        x = self.attention(self.conv(self.conv(x) + self.words(words)), mask=mask)
+        y = (
+            self.head(self.lstm(x[:, ::-1]) * self.gain)
+            + x[:, 0] @ self.head.weight.T
+            + self.conv.weight[0, 1]
+        )
+        return y @ self.words.weight.T, ops.one_hot(words, 9).sum(1) * y[:, :1] + self.head.weight[
+            words[:, 0] > 3
+        ][:, :1]
+
+
+def test_a_graph_trains_alike_and_returns(tmp_path):
+    rng = np.random.default_rng(0)
+    randomise(Towers(), rng).save(tmp_path / "model")
+    model = sprat.load(tmp_path / "model")
+    x = rng.standard_normal((5, 6, 4), np.float32), rng.integers(9, size=(5, 6)), rng.random((5, 6)) < 0.7
+    module = copy.deepcopy(pickle.loads(pickle.dumps(sprat.to_torch(model))))
+    assert len(list(module.parameters())) == len(model.collect_params())
+    assert (type(module.head), type(module.lstm.rnn), module.gain.shape) == (t.Linear, t.LSTM, (4,))
+    sum(y.sum() for y in module(*map(torch.tensor, x))).backward()
+    torch.optim.SGD(module.parameters(), 1e-3).step()
+    model.backward(tuple(map(np.ones_like, model.forward(x, training=True))))
+    for weight, gradient in model.collect_params():
+        weight -= 1e-3 * gradient
+    back = sprat.from_torch(module, model.input_shape)
+    assert len(back.collect_params()) == len(model.collect_params())
+    for outputs in model.forward(x), back.forward(x):
+        for found, wanted in zip(outputs, module(tuple(map(torch.tensor, x))), strict=True):
+            assert_close(found, wanted, 1e-4)
+    with pytest.raises(IndexError):
+        module(torch.tensor(x[0]), torch.tensor(x[1] - 9), torch.tensor(x[2]))
+
+
+def test_every_elementwise_function():
+    def all_of_them(x):
+        parts = [x[:, k] for k in range(3)]
+        functions = {name: getattr(np, name, ops.stop_gradient) for name in FUNCTIONS}
+        return np.stack(
+            [function(*parts[: FUNCTIONS[name].arity]) for name, function in functions.items()], 1
+        )
+
+    model = nn.Sequential(nn.Lambda(all_of_them), input_shape=3)
+    x = torch.rand(6, 3, generator=torch.Generator().manual_seed(0)).mul(2).requires_grad_()
+    (y := sprat.to_torch(model)(x)).sum().backward()
+    assert_close(model.forward(x.detach().numpy(), training=True), y, 1e-4)
+    assert_close(model.backward(np.ones(y.shape, np.float32)), x.grad, 1e-4)
+
+
+@pytest.mark.parametrize("layer", [nn.Dropout(0.5), nn.Lambda(lambda x: x + ops.noise_like(x))])
+def test_draws_follow_the_mode_there_and_back(layer):
+    module, x = sprat.to_torch(nn.Sequential(layer, input_shape=2000)), torch.ones(2, 2000)
+    back = sprat.from_torch(module, 2000)
+    assert torch.equal(module(x), x)
+    np.testing.assert_array_equal(back.forward(x.numpy()), x)
+    for y in module.train()(x).numpy(), back.forward(x.numpy(), training=True):
+        assert (y.mean(), y.std()) == pytest.approx((1, 1), abs=0.1)
+
+
+@pytest.mark.parametrize("name", ["image-layers", "token-layers"])
+def test_torch_compile_takes_a_module_whole(name):
+    model, x = build(name)
+    module = torch.compile(sprat.to_torch(model), backend="eager", fullgraph=True)
+    for found, wanted in zip(as_tuple(model.forward(x)), as_tuple(module(torch.tensor(x))), strict=True):
+        assert_close(found, wanted, 1e-4)

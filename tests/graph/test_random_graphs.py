@@ -41,6 +41,15 @@ def test_outputs_gradients_and_ten_steps(seed, monkeypatch):
     for found, tensor in zip(gradients, [*inputs, *twin.weights], strict=True):
         assert_close(found, torch.zeros_like(tensor) if tensor.grad is None else tensor.grad, 2e-4)
 
+    module, given = sprat.to_torch(model).double(), [x.detach().requires_grad_() for x in inputs]
+    torch.autograd.backward(
+        outputs := as_tuple(module.train()(*given)), [torch.tensor(dy).double() for dy in dys]
+    )
+    for found, y in zip(
+        [*outputs, *[x.grad for x in given]], [*wanted, *[x.grad for x in inputs]], strict=True
+    ):
+        torch.testing.assert_close(found, y, atol=1e-5, rtol=1e-5)
+
     def loss(output, target):
         y, *others = as_tuple(output)
         return (y - target) ** 2 / 4 + sum(0.01 * abs(z.reshape(len(z), -1)).mean(1)[:, None] for z in others)

@@ -50,6 +50,14 @@ def save(model: Any, path: PathLike) -> None:
     write_tensors(path, "model", VERSION if graph else 1, description, weights | constants)
 
 
+def as_loaded(model: Any) -> Any:
+    """A model with formulas as `sprat.load` would give it, which holds none of its code."""
+    architecture, constants = _with_formulas(model, model.graph(model.shapes))
+    twin = blank_model({"model": architecture, **{k: getattr(model, k) for k in DESCRIPTIVE}}, constants)
+    twin.load_state_dict(model.state_dict())
+    return twin
+
+
 def _check_storable(layer: Layer, place: str) -> None:
     kind = Layer.kinds.get(kind_of(layer))
     is_chain = kind is Layer.kinds["Sequential"] and not layer.is_users

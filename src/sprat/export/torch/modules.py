@@ -1,21 +1,81 @@
-"""The PyTorch modules that `to_torch` needs beyond those of `torch.nn`."""
+"""The PyTorch modules that `to_torch` needs beyond those of `torch.nn`. Pickles name them."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import Buffer, Module, MultiheadAttention, Parameter, Sequential
+from torch.nn import Module, Parameter, Sequential
+from torch.nn import functional as f
+
+from sprat.export.torch.steps import Order, Step, between, unique
+
+
+def _attention(qkv: Tensor, mask: Tensor | None = None, *, heads: int, causal: bool) -> Tensor:
+    q, k, v = torch.unflatten(qkv, -1, (3, heads, -1)).permute(2, 0, 3, 1, 4)
+    seen = None if mask is None else (mask != 0)[:, None, None]
+    if seen is not None and causal:
+        seen = seen & seen.new_ones(q.shape[2], q.shape[2]).tril()
+    y = f.scaled_dot_product_attention(q, k, v, seen, is_causal=causal and seen is None)
+    return y.transpose(1, 2).flatten(2)
+
+
+def _check_index(x: Tensor, count: int) -> Tensor:
+    """An embedding raises an error for an index out of range, and also for a negative one."""
+    return f.embedding(x.long(), torch.arange(count, dtype=x.dtype, device=x.device)[:, None])[..., 0]
+
+
+def _slice(x: Tensor, axis: int, start: int, count: int, step: int) -> Tensor:
+    """PyTorch's slices cannot step back."""
+    ends = start, start + (count - 1) * step
+    picked = x[(*[slice(None)] * axis, slice(min(ends), max(ends) + 1, abs(step)))]
+    return picked if step > 0 else picked.flip(axis)
+
+
+def _as_numbers(compare: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
+    return lambda a, b: compare(a, b).to(a.dtype)
+
+
+_FUNCTIONS: dict[str, Callable[..., Tensor]] = {
+    "attention": _attention,
+    "broadcast": lambda x, batch=None, *, shape: x.expand(shape if batch is None else (len(batch), *shape)),
+    "check_index": _check_index,
+    "concatenate": lambda *parts, dim: torch.cat(parts, dim),
+    "einsum": lambda a, b, equation: torch.einsum(equation, a, b),
+    "equal": _as_numbers(torch.eq),
+    "long": lambda x: x.long(),
+    "look_up": lambda indices, table: table[indices],
+    "pad": lambda x, widths: f.pad(x, widths),
+    "power": torch.pow,
+    "reshape": lambda x, shape, batched: x.reshape((*x.shape[:batched], *shape)),
+    "slice": _slice,
+    "stop_gradient": torch.detach,
+    "where": lambda condition, a, b: torch.where(condition != 0, a, b),
+    **{
+        name: _as_numbers(getattr(torch, name))
+        for name in ("less", "less_equal", "greater", "greater_equal", "not_equal")
+    },
+}
+
+
+class Call(Module):
+    """A function above or else PyTorch's own, by name so that it can be pickled."""
+
+    def __init__(self, function: str, **settings: Any) -> None:
+        super().__init__()
+        self.function, self.settings = function, settings
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        function = _FUNCTIONS.get(self.function) or getattr(torch, self.function)
+        return function(*inputs, **self.settings)
+
+    def extra_repr(self) -> str:
+        return ", ".join([self.function, *[f"{name}={value!r}" for name, value in self.settings.items()]])
 
 
 class ChannelsFirst(Module):
-    """From Sprat's order to that of PyTorch's convolutions. Input with one channel may lack its axis."""
-
-    def __init__(self, axes: int) -> None:
-        super().__init__()
-        self.axes = axes
-
     def forward(self, x: Tensor) -> Tensor:
-        return x.unsqueeze(1) if x.dim() == self.axes + 1 else x.movedim(-1, 1)
+        return x.movedim(-1, 1)
 
 
 class ChannelsLast(Module):
@@ -23,44 +83,9 @@ class ChannelsLast(Module):
         return x.movedim(1, -1)
 
 
-class Reshape(Module):
-    def __init__(self, *shape: int) -> None:
-        super().__init__()
-        self.shape = shape
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x.reshape(x.shape[0], *self.shape)
-
-
-class Standardize(Module):
-    def __init__(self, mean: Any, std: Any, low: Any = None, high: Any = None) -> None:
-        super().__init__()
-        self.mean, self.std = (Buffer(torch.tensor(values, dtype=torch.float32)) for values in (mean, std))
-        self.low, self.high = (
-            None if limit is None else Buffer(torch.tensor(limit, dtype=torch.float32))
-            for limit in (low, high)
-        )
-
-    def forward(self, x: Tensor) -> Tensor:
-        if self.low is not None:
-            x = x.clamp(self.low, self.high)
-        y: Tensor = (x - self.mean) / self.std
-        return y
-
-
-class GlobalAvgPool(Module):
-    def forward(self, x: Tensor) -> Tensor:
-        return x.flatten(1, -2).mean(1)
-
-
-class Residual(Module):
-    def __init__(self, layers: Sequential, shortcut: Sequential) -> None:
-        super().__init__()
-        self.layers, self.shortcut = layers, shortcut
-
-    def forward(self, x: Tensor) -> Tensor:
-        y: Tensor = self.layers(x) + self.shortcut(x)
-        return y
+class Noise(Module):
+    def forward(self, like: Tensor) -> Tensor:
+        return torch.randn_like(like) if self.training else torch.zeros_like(like)
 
 
 class FrozenBatchNorm(Sequential):
@@ -70,45 +95,59 @@ class FrozenBatchNorm(Sequential):
         return super().train(False)
 
 
-class Attention(Module):
-    def __init__(self, embed_dim: int, num_heads: int) -> None:
+class Recurrent(Module):
+    """A GRU's or LSTM's states: every step's, or the last of each direction side by side."""
+
+    def __init__(self, rnn: torch.nn.RNNBase, sequence: bool) -> None:
         super().__init__()
-        self.attention = MultiheadAttention(embed_dim, num_heads, batch_first=True)
+        self.rnn, self.sequence = rnn, sequence
 
-    def forward(self, x: Tensor) -> Tensor:
-        y: Tensor = self.attention(x, x, x, need_weights=False)[0]
-        return y
+    def forward(self, x: Tensor) -> Any:
+        states, last = self.rnn(x)
+        if self.sequence:
+            return states
+        return (last[0] if isinstance(last, tuple) else last).transpose(0, 1).flatten(1)
 
 
-class Patches(Module):
-    def __init__(self, size: int) -> None:
+class Origin(NamedTuple):
+    """The built-in layer that a `Graph` was made from, so that `from_torch` can make it again."""
+
+    description: dict[str, Any]
+    weights: dict[str, tuple[str, Order]]  # for each of the layer's, its name in the graph
+    outline: str
+
+
+class Graph(Module):
+    """Calls its submodules in turn, each on earlier values. Several inputs may come as a tuple."""
+
+    origin: Origin | None = None
+
+    def __init__(self, inputs: Sequence[Step], outputs: Sequence[Step], is_tuple: bool = False) -> None:
         super().__init__()
-        self.size = size
+        steps = between(inputs, outputs)
+        places = {step: place for place, step in enumerate([*inputs, *steps])}
+        self.n_inputs, self.outputs, self.is_tuple = len(inputs), [places[y] for y in outputs], is_tuple
+        self.steps: list[tuple[str, list[int]]] = []
+        names: dict[int, str] = {}
+        for step in steps:
+            if id(action := step.action) not in names:
+                names[id(action)] = name = unique(step.note, lambda name: hasattr(self, name))
+                is_buffer = not isinstance(action, Module | Parameter)
+                self.register_buffer(name, action) if is_buffer else setattr(self, name, action)
+            self.steps.append((names[id(action)], [places[x] for x in step.inputs]))
 
-    def forward(self, x: Tensor) -> Tensor:
-        count, rows, columns = x.shape[:3]
-        squares = x.reshape(count, rows // self.size, self.size, columns // self.size, -1).transpose(2, 3)
-        return squares.flatten(3).flatten(1, 2)
+    def forward(self, *inputs: Any) -> Any:
+        given = inputs[0] if len(inputs) == 1 and isinstance(inputs[0], tuple | list) else inputs
+        if len(given) != self.n_inputs:
+            raise TypeError(f"The module takes {self.n_inputs} inputs, but receives {len(given)}.")
+        values = [x if x.is_floating_point() else x.float() for x in given]
+        for name, places in self.steps:
+            member = getattr(self, name)
+            values.append(member if isinstance(member, Tensor) else member(*[values[k] for k in places]))
+        outputs = tuple(values[place] for place in self.outputs)
+        return outputs if self.is_tuple else outputs[0]
 
-
-class Positions(Module):
-    def __init__(self, tokens: int, features: int) -> None:
-        super().__init__()
-        self.tokens, self.features, self.weight = tokens, features, Parameter(torch.zeros(tokens, features))
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x + self.weight
-
-
-class ClassToken(Module):
-    def __init__(self, features: int) -> None:
-        super().__init__()
-        self.features, self.weight = features, Parameter(torch.zeros(features))
-
-    def forward(self, x: Tensor) -> Tensor:
-        return torch.cat([self.weight.expand(x.shape[0], 1, -1), x], 1)
-
-
-class FirstToken(Module):
-    def forward(self, x: Tensor) -> Tensor:
-        return x[:, 0]
+    def outline(self) -> str:
+        """All that it computes with, but for the values of its parameters."""
+        shapes = [(name, tuple(tensor.shape)) for name, tensor in self.named_parameters()]
+        return str([self, shapes, [buffer.tolist() for buffer in self.buffers()]])
