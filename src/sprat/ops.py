@@ -27,7 +27,7 @@ def softplus(x: Any) -> Any:
 
 def softmax(x: Any, axis: int = -1) -> Any:
     """exp(x) / sum(exp(x)) along an axis."""
-    if not tracing.get():
+    if not tracing.get() or isinstance(axis, tuple):
         return np.exp(log_softmax(x, axis))
     sample_axis(traced := symbol(x), axis, "A softmax over axis 0")
     return traced.swapaxes(axis, -1).through(Softmax()).swapaxes(axis, -1)

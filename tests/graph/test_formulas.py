@@ -63,6 +63,14 @@ FORMULAS = {
         ops.one_hot((x[:, 0] > 0).astype(int), 6) @ TABLE * x[:, 1, :, None]
         + ops.one_hot((x[:, 1] > 0).astype(int), 3)
     ),
+    "overflows": lambda x: (
+        1 / (1 + np.exp(-100 * x)) + np.log(np.exp(99 * x) + 1) / 99 + np.logaddexp(x, -1e9)
+    ),
+    "rows": lambda x: (
+        np.roll(np.triu(x, 1), 2, 1).prod(1) + x.argmax(1) + np.linalg.norm(x, 1, 1) + x[:, 0] % 2
+    ),
+    "ends": lambda x: np.pad(np.array_split(x, 4, -1)[1], ((0, 0), (0, 0), (1, 2)), constant_values=(1, 2)),
+    "powers": lambda x: (x[..., None] ** np.arange(4)).sum(-1) + (x * 0).std(-1, keepdims=True),
     "loop": lambda x: sum(np.tanh(x[:, t] * t) for t in range(x.shape[1])) + ops.noise_like(x[:, 0]),
 }
 
@@ -126,7 +134,7 @@ def adds_to_an_array(x):
         (lambda x: x / len(x), "length of a batch"),
         (lambda x: x + np.random.default_rng().random(6), "noise_like"),
         (lambda x: np.sort(x), r"np\.sort cannot be traced"),
-        (lambda x: x.argmax(-1), "argmax cannot be traced"),
+        (lambda x: x.median(-1), "median cannot be traced"),
         (lambda x: np.sum(x, axis=1, where=x > 0), "where="),
         (lambda x: x * math.exp(x[:, 0, 0]), r"np\.exp for math\.exp"),
         (lambda x: np.array([x, x]), r"np\.stack"),

@@ -19,7 +19,8 @@ from sprat.graph.operations.foreign import InPython, OwnKernels
 from sprat.graph.rewrites.preparing import lowered
 from sprat.graph.running.runner import Runner, Shapes
 from sprat.graph.tracing.symbol import Symbol, Untraceable, symbol, tracing
-from sprat.graph.tracing.trace import call, trace
+from sprat.graph.tracing.trace import ONE_MODE, call, trace
+from sprat.graph.tracing.watch import Watch
 from sprat.graph.variable import Variable, made_once
 from sprat.nn.host import Host, used_twice
 from sprat.nn.members import Container
@@ -46,6 +47,7 @@ class Layer(Container):
     """The classes that a model file may name."""
 
     _takes_numbers = False  # whether a sample may be a single number
+    _watch: Watch | None = None
 
     def __init_subclass__(cls, *, named: bool = True) -> None:
         if named and cls.__module__.startswith("sprat.nn."):
@@ -58,7 +60,11 @@ class Layer(Container):
     def forward(self, x: Any, training: bool = False) -> Any:
         """The output for a batch of any size. Several inputs or outputs are a tuple."""
         if tracing.get():
+            if training:
+                raise Untraceable(ONE_MODE)
             return self._traced((x,), {}, is_native=self.is_users)
+        if self._watch:
+            self._refresh()
         return self._runner.forward([x] if type(x) is np.ndarray else self._arrays(x), training)
 
     def backward(self, grad_out: Any) -> Any:
@@ -72,7 +78,7 @@ class Layer(Container):
             if isinstance(member, Layer):
                 pairs += member.collect_params() if member.trainable else []
             elif member.learned:
-                pairs.append((member.array, member.grad))
+                pairs.append((member.value, member.grad))
         return list({(id(weight), id(gradient)): (weight, gradient) for weight, gradient in pairs}.values())
 
     def __call__(self, *inputs: Any, **keywords: Any) -> Any:
@@ -81,8 +87,10 @@ class Layer(Container):
         given, training = list(inputs), keywords.pop("training", False)
         if len(given) == 2 and isinstance(given[1], bool):
             training = given.pop()
-        given += [value for value in keywords.values() if value is not None]
+        if keywords or any(value is None for value in given):
+            given = _in_order(self._function_to_trace, given, keywords)
         if len(given) > 1:
+            self._refresh()
             return self._runner.forward(list(map(as_numbers, given)), training)
         return self.forward(given[0], True) if training else self.forward(given[0])
 
@@ -184,17 +192,24 @@ class Layer(Container):
         shapes: Shapes,
         is_native: bool = False,
         n_inputs: int | None = None,
+        loss: Any = None,
     ) -> Graph:
-        """That of a function which calls this layer on its first `n_inputs` arguments."""
+        """That of a function which calls this layer on its first `n_inputs` arguments, and perhaps a loss."""
         check_samples(shapes[:n_inputs], takes_numbers=self._takes_numbers or self.is_formula)
+        self._refresh()
         graph = trace(function, shapes)
+        if graph.has_users_code:
+            formulas = [use.layer for use in graph.uses if use.layer.is_formula]
+            roots = [*formulas, *[layer._function_to_trace for layer in formulas], loss]
+            vars(self).setdefault("_watch", Watch()).follow(roots)
         known: set[Variable] = {*self.named_parameters().values()}
         hosts = [node.op.host for node in graph.nodes if isinstance(node.op, InPython)]
         learning = frozenset(self.learning(is_native=is_native))
         for node in graph.nodes:
             is_own_use = not node.uses or node.uses[0].chain[0].layer is self  # a loss may call other models
             if is_own_use and not all(
-                variable in known or variable in learning for variable in node.op.variables
+                variable in known or variable in learning or not variable.learned
+                for variable in node.op.variables
             ):
                 raise Untraceable(
                     f"{type(node.uses[0].layer).__name__ if node.uses else 'The loss'} uses weights "
@@ -206,6 +221,12 @@ class Layer(Container):
             if isinstance(node.op, InPython) and hosts.count(node.op.host) > 1:
                 raise used_twice("The model", node.op.name)
         return replace(graph, learning=learning)
+
+    def _refresh(self) -> None:
+        """Drop what is compiled if something has changed that a formula has read."""
+        if self._watch and self._watch.has_changed():
+            del self._watch
+            self._note_change()
 
     def _traced(self, inputs: Sequence[Any], keywords: Mapping[str, Any], *, is_native: bool = False) -> Any:
         if (
@@ -279,7 +300,7 @@ class Layer(Container):
         return {
             name: value
             for name, value in vars(self).items()
-            if name != "_owned" and not isinstance(value, Runner | Symbol)
+            if name != "_owned" and not isinstance(value, Runner | Symbol | Watch)
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -290,6 +311,17 @@ class Layer(Container):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()" if self.is_users or self.is_formula else super().__repr__()
+
+
+def _in_order(function: Callable[..., Any], given: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
+    """Outside a formula, inputs are known only by their place."""
+    bound = inspect.signature(function).bind(*given, **{k: x for k, x in keywords.items() if x is not None})
+    inputs = list(bound.args)
+    while inputs and inputs[-1] is None:
+        inputs.pop()
+    if bound.kwargs or any(x is None for x in inputs):
+        raise TypeError("Outside a formula, give a layer its inputs in order, and leave out only the last.")
+    return inputs
 
 
 def _fitted(
@@ -305,11 +337,7 @@ def _fitted(
     except ValueError:  # as for one of NumPy's own functions
         return inputs
     if "training" in signature.parameters:
-        raise Untraceable(
-            f"{name} takes an argument `training`, but a formula is the same in both modes. Dropout, "
-            "BatchNorm "
-            "and sprat.ops.noise_like follow the mode by themselves."
-        )
+        raise Untraceable(f"{name} takes an argument `training`. {ONE_MODE}")
     for arguments in [inputs, [tuple(inputs)]][: 1 + takes_tuple]:
         try:
             signature.bind(*arguments, **keywords)
@@ -317,6 +345,5 @@ def _fitted(
             continue
         return arguments
     given = ", ".join([f"{len(inputs)} input{'s' * (len(inputs) > 1)}", *keywords])
-    raise TypeError(
-        f"{name} takes ({', '.join(signature.parameters)}), but receives {given}. Several inputs are a tuple."
-    )
+    hint = " Several inputs are a tuple." * (len(inputs) == 1)
+    raise TypeError(f"{name} takes ({', '.join(signature.parameters)}), but receives {given}.{hint}")

@@ -8,7 +8,7 @@ from typing import Any, Self
 from sprat.nn.parameter import Parameter
 from sprat.nn.settings import Configured
 
-_NOT_MEMBERS = "_declared", "_layers", "_graphs", "metadata"
+_NOT_MEMBERS = "_declared", "_layers", "_graphs", "_watch", "metadata"
 
 
 class Container(Configured):
@@ -54,7 +54,8 @@ class Container(Configured):
         return {path: item for path, item in self.named_members().items() if isinstance(item, Parameter)}
 
     def _revisions(self) -> list[int]:
-        return [number for _, layer in self.walk() for number in (id(layer), layer._revision)]
+        members = self, *self.named_members().values()
+        return [n for m in members for n in (id(m), m._revision if isinstance(m, Container) else m.learned)]
 
 
 def _found(value: Any, path: str) -> Iterator[tuple[str, Any]]:

@@ -13,19 +13,26 @@ from sprat.arrays import Array
 from sprat.by_name import as_known
 from sprat.files import PathLike
 from sprat.graph.node import Graph
-from sprat.graph.rewrites.modes import likely_task
+from sprat.graph.rewrites.modes import TASKS, likely_task
 from sprat.graph.running.endings import Question, ask
 from sprat.graph.running.runner import Runner, Shapes
-from sprat.graph.variable import made_once
+from sprat.graph.variable import made_once, owner_of
 from sprat.nn.layer import Layer
+from sprat.nn.parameter import Parameter
 from sprat.nn.saving import save
-from sprat.nn.settings import arguments_of
+from sprat.nn.settings import DESCRIPTIVE, arguments_of
 from sprat.nn.shapes import checked_shape, each_shape
 from sprat.nn.state import load_state, named_weights
 from sprat.nn.summary import summarise
 from sprat.nn.targets import check_targets, true_labels
 from sprat.randomness import Stream, check_seed, derive
 from sprat.samples import input_pieces, is_array, joined, pieces
+
+_TAKEN = "graph", "shapes", "members", "walk", "learning", "lower", "save"  # Sprat calls these itself
+
+
+def _parameters(member: Any) -> list[Parameter]:
+    return list(member.named_parameters().values()) if isinstance(member, Layer) else [member]
 
 
 class _Seeded(ABCMeta):
@@ -78,6 +85,15 @@ class Module(Layer, metaclass=_Seeded, named=False):
         raise ValueError("The seed has decided the first weights. To draw others, call reset(seed).")
 
     def __setattr__(self, name: str, value: Any) -> None:
+        is_misused = isinstance(value, Layer | Parameter) and name in (*DESCRIPTIVE, "seed", "trainable")
+        if name in _TAKEN or is_misused or (name == "task" and self.is_formula and value not in TASKS):
+            raise AttributeError(f"nn.Module has its own use for `{name}`. Give your attribute another name.")
+        if isinstance(value, np.ndarray):
+            if isinstance(held := vars(self).get(name), Parameter):
+                held.value = value
+                return
+            if (owner := owner_of(value)) and value is owner.array:  # a layer's weight, which is then shared
+                value = owner
         before = (
             set(map(id, self.members().values()))
             if self._is_built and isinstance(value, Layer | list | tuple | dict)
@@ -92,9 +108,16 @@ class Module(Layer, metaclass=_Seeded, named=False):
     def _draw(self, members: Iterable[tuple[int, Any]], *, force: bool = False) -> None:
         for position, member in members:
             own_seed = [member.seed] if isinstance(member, Module) and member.seed else []
-            parameters = member.named_parameters().values() if isinstance(member, Layer) else [member]
-            for number, parameter in enumerate(parameters):
+            for number, parameter in enumerate(_parameters(member)):
                 parameter.reseed(derive(self.seed, Stream.WEIGHTS, position, number, *own_seed), force=force)
+
+    def graph_of(self, *args: Any, **keywords: Any) -> Graph:
+        """Layers that have been put into a list since the constructor have had no seed."""
+        for _, module in self.walk():
+            if isinstance(module, Module) and module.is_formula:
+                members = enumerate(module.members().values())
+                module._draw((k, m) for k, m in members if not any(p.key for p in _parameters(m)))
+        return super().graph_of(*args, **keywords)
 
     def reset(self, seed: int = 0) -> None:
         """Draw the first weights anew, as a new model with this seed has them.
@@ -144,6 +167,8 @@ class Module(Layer, metaclass=_Seeded, named=False):
         return chances
 
     def _infer(self, x: Any, question: Question) -> Any:
+        if self._watch:
+            self._refresh()
         if type(x) is np.ndarray:
             return self._predictor.infer([x], question)
         if is_array(x := as_known(self, x)):
@@ -160,6 +185,7 @@ class Module(Layer, metaclass=_Seeded, named=False):
         """The fraction of right predictions, on inputs with their labels or on a data set."""
         data = as_known(self, x if labels is None else (x, labels), labelled=True)
         right, total, seen = 0, 0, 0
+        self._refresh()
         for piece in filter(lambda piece: piece.n_samples, pieces(data, self.classes)):
             graph = self._predictor.graph(piece.shapes)
             task, output = self.task_of(graph), graph.outputs[0].shape

@@ -11,9 +11,10 @@ from numpy.random import default_rng
 
 from sprat.arrays import Array, as_float32, as_numbers
 from sprat.compiler import Shape
-from sprat.graph.tracing.operators import Operators
+from sprat.graph.running.programs import Edits
+from sprat.graph.tracing.operators import Method, Operators
 from sprat.graph.tracing.symbol import symbol, tracing
-from sprat.graph.variable import Initialiser, Variable
+from sprat.graph.variable import Initialiser, Variable, owner_of
 
 
 def _constant(values: Any, shape: Shape, key: int) -> Any:
@@ -45,6 +46,16 @@ def _values(argument: Any) -> Any:
     return argument.value if isinstance(argument, Parameter) else argument
 
 
+def _in_place(function: Method) -> Method:
+    def change(parameter: Parameter, other: Any) -> Any:
+        if tracing.get():
+            return function(parameter, other)
+        parameter.value = function(parameter, other)
+        return parameter
+
+    return change
+
+
 class Parameter(Variable, Operators):
     """A weight of your own, which starts as a float32 copy of `array`. Formulas use it as an array.
 
@@ -70,16 +81,52 @@ class Parameter(Variable, Operators):
 
     @value.setter
     def value(self, values: object) -> None:
-        if (array := as_numbers(values, "value")).shape != self.shape:
-            raise ValueError(f"The parameter has the shape {self.shape}, so it cannot take {array.shape}.")
-        self.array[...] = array
+        self.array[...] = self.fitting(values, "value")
+
+    @property
+    def trainable(self) -> bool:
+        """Set it to False to freeze the parameter. Its value may then change without a new compilation."""
+        return self.learned
+
+    @trainable.setter
+    def trainable(self, learns: bool) -> None:
+        self.learned = bool(learns)
+        Edits.count += 1
+
+    __iadd__, __isub__ = _in_place(np.add), _in_place(np.subtract)
+    __imul__, __itruediv__ = _in_place(np.multiply), _in_place(np.divide)
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
 
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __eq__(self, other: object) -> Any:
+        """Of the values, but among parameters of the identity."""
+        return self is other if isinstance(other, Variable | None) else self.value == other
+
+    def __ne__(self, other: object) -> Any:
+        return self is not other if isinstance(other, Variable | None) else self.value != other
+
+    __hash__ = Variable.__hash__
+
     def __getitem__(self, key: Any) -> Any:
         return self.value[key]
+
+    def __setitem__(self, key: Any, values: Any) -> None:
+        self.value[key] = values
+
+    def __float__(self) -> float:
+        return float(self.value.item())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.value, dtype, copy=copy)
@@ -115,3 +162,5 @@ class Weight:
             wanted = f"a {self.name} of shape {parameter.shape}" if parameter else f"no {self.name}"
             raise ValueError(f"{layer!r} has {wanted}, so it cannot take one of shape {array.shape}.")
         parameter.array[...] = array
+        if source := owner_of(array):  # the two stay equal when a model takes them in
+            source.is_settled = parameter.is_settled = True

@@ -67,7 +67,7 @@ def true_labels(storage: Storage, output: Shape, task: str) -> Array:
     if task == "values":
         return values.reshape(len(values), *output)
     if task == "binary":
-        shape = output[:-1] if output[-1] == 1 else output
+        shape = output[:-1] if output[-1:] == (1,) else output
         return (values > 0.5).astype(np.int64).reshape(len(values), *shape)
     if has_class_labels(values.shape[1:], output):
         return values.astype(np.int64).reshape(len(values), *output[:-1])

@@ -168,7 +168,7 @@ class Network(BaseEstimator):  # type: ignore[misc]
         for (
             parameter
         ) in model.named_parameters().values():  # those that the function has set stay as they are
-            parameter.reseed(derive(seed, Stream.WEIGHTS, parameter.key))
+            parameter.reseed(derive(seed, Stream.WEIGHTS, parameter.key), force=parameter.is_untouched)
         return model
 
     def _perceptron(self, inputs: int, outputs: int, random: np.random.RandomState) -> nn.Module:

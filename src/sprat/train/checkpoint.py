@@ -148,7 +148,7 @@ class Checkpoint:
                 tensors |= {} if moments.average is None else {f"average/{name}": moments.average}
         facts = {
             **{name: getattr(fit, name) for name in ("first_epoch", "first_step", "stopped", "finished")},
-            "identity": self.identity.facts,
+            "identity": self.identity.current_facts(),
             "steps": state.steps,
             "history": vars(fit.history),
             "input_shape": model.input_shape,

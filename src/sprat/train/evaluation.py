@@ -26,7 +26,14 @@ class Evaluation:
     def accuracy(self) -> float | None:
         if self.classes is None:
             return None
-        return int(np.count_nonzero(self.predictions == self.targets)) / int(self.targets.size)
+        true, predicted = self._counted
+        return int(np.count_nonzero(predicted == true)) / max(len(true), 1)
+
+    @cached_property
+    def _counted(self) -> tuple[Array, Array]:
+        """True and predicted labels. Negative ones, which only a loss of the user's takes, mark padding."""
+        counts = self.targets >= 0
+        return self.targets[counts], self.predictions[counts]
 
     @cached_property
     def r2(self) -> float | None:
@@ -43,10 +50,8 @@ class Evaluation:
         """How often each true class (row) was predicted as each class (column)."""
         if self.classes is None:
             return None
-        count = len(self.classes)
-        return np.bincount((self.targets * count + self.predictions).ravel(), minlength=count**2).reshape(
-            count, count
-        )
+        count, (true, predicted) = len(self.classes), self._counted
+        return np.bincount(true * count + predicted, minlength=count**2).reshape(count, count)
 
     @cached_property
     def per_class(self) -> dict[Any, dict[str, float]]:
@@ -55,8 +60,8 @@ class Evaluation:
         if not names:
             return {}
         true, predicted, right = (
-            np.bincount(labels.ravel(), minlength=len(names)).tolist()
-            for labels in (self.targets, self.predictions, self.targets[self.targets == self.predictions])
+            np.bincount(labels, minlength=len(names)).tolist()
+            for labels in (*self._counted, self.targets[self.targets == self.predictions])
         )
         return {
             name: {
@@ -74,11 +79,7 @@ class Evaluation:
         if self.classes is None:
             return None
         scores = [figures["f1"] for figures in self.per_class.values()]
-        return (
-            scores[1]
-            if len(scores) == 2
-            else float(np.mean(np.take(scores, np.union1d(self.targets, self.predictions))))
-        )
+        return scores[1] if len(scores) == 2 else float(np.mean(np.take(scores, np.union1d(*self._counted))))
 
     @cached_property
     def auc(self) -> float | None:
@@ -88,10 +89,10 @@ class Evaluation:
         if chances.size == self.targets.size:  # of a binary task
             columns = chances.reshape(-1, chances.shape[-1]).T
             pairs = list(zip(self.targets.reshape(-1, len(columns)).T == 1, columns, strict=True))
-        elif chances.shape[-1] == 2:
-            pairs = [(self.targets == 1, log_odds(chances))]
+        elif (chances := chances[self.targets >= 0]).shape[-1] == 2:
+            pairs = [(self._counted[0] == 1, log_odds(chances))]
         else:
-            pairs = [(self.targets == k, chances[..., k]) for k in range(chances.shape[-1])]
+            pairs = [(self._counted[0] == k, chances[..., k]) for k in range(chances.shape[-1])]
         areas = [area for pair in pairs if (area := auc(*pair)) is not None]
         return float(np.mean(areas)) if areas else None
 

@@ -64,6 +64,8 @@ class Feed:
         self.dataset = data if self.loader is None else data.dataset
         if is_pair(data):
             self.storage: Storage | None = paired(*data)
+        elif isinstance(data, tuple) and data and all(hasattr(part, "shape") for part in data):
+            raise TypeError("fit takes (X, y). Several inputs or targets are a tuple, as in ((a, b), y).")
         elif hasattr(data, "__array__") or isinstance(data, str) or not hasattr(self.dataset, "__getitem__"):
             raise TypeError(
                 f"fit takes (X, y), a data set or a sprat.data.DataLoader, not {type(data).__name__}."

@@ -61,6 +61,7 @@ class RunIdentity:
         }
         self._probes = {name: probe for name, probe in probes.items() if probe}
         objective = stepper.objective
+        self._stepper, self._first = stepper, feed.glimpse() if stepper.has_formulas else None
         facts = {
             "model": describe(stepper.model),
             **dict.fromkeys(probes),
@@ -71,7 +72,7 @@ class RunIdentity:
             "rank": [0 if each is None else each.sampler.rank for each in (loader, val_loader)],
             "seed": feed.seed,
             "loss": [objective.name, objective.smoothing, objective.class_weights, stepper.clip_norm],
-            "formulas": _formulas(stepper, feed),
+            "formulas": self._formulas(),
             "optimizer": [
                 type(optimizer).__name__,
                 {**optimizer.settings(), "lr": _schedule(lr, [0, feed.n_batches - 1])},
@@ -84,6 +85,19 @@ class RunIdentity:
             "ema": stepper.ema,
         }
         self.facts = json.loads(json.dumps(facts, default=lambda value: np.asarray(value).tolist()))
+
+    def _formulas(self) -> str | None:
+        """A user's model or loss is known by what it traces to."""
+        stepper, first = self._stepper, self._first
+        if first is None:
+            return None
+        stepper.model._refresh()
+        stepper.check(first.shapes, first.storage)
+        return graph_digest(stepper.model, stepper.problem(first.shapes, first.storage).graph)
+
+    def current_facts(self) -> dict[str, Any]:
+        """A callback may have changed a formula, and a new process would start without that change."""
+        return {**self.facts, "formulas": self._formulas()}
 
     def differences(self, stored: dict[str, Any]) -> list[str]:
         """The names of what is otherwise in the run whose facts were stored."""
@@ -98,15 +112,6 @@ class RunIdentity:
         if name == "schedule":  # one of the two fits may be longer
             return all(a == b for a, b in zip(stored, self.facts[name], strict=False))
         return bool(stored == self.facts[name])
-
-
-def _formulas(stepper: Stepper, feed: Feed) -> str | None:
-    """A user's model or loss is known by what it traces to."""
-    if not stepper.has_formulas:
-        return None
-    first = feed.glimpse()
-    stepper.check(first.shapes, first.storage)
-    return graph_digest(stepper.model, stepper.problem(first.shapes, first.storage).graph)
 
 
 def _monitor(monitor: Monitor) -> Any:

@@ -14,7 +14,7 @@ from sprat.graph.rewrites.modes import TASKS, ends_in_probabilities, logits
 from sprat.graph.running.runner import Shapes
 from sprat.graph.tracing.symbol import MixesSamples, Symbol, Untraceable, tracing
 from sprat.kernels import loss as kernels
-from sprat.nn import Module
+from sprat.nn import Layer, Module
 from sprat.nn.targets import check_targets, has_class_labels
 from sprat.train import losses
 
@@ -84,6 +84,12 @@ class Objective:
         if (callable(loss) or TASK_OF_LOSS[loss] == "values") and (smoothing or class_weights is not None):
             raise ValueError(
                 f"label_smoothing and class_weights are for the built-in losses of classes, not for {loss!r}."
+                " To weigh samples, give fit sample_weights=."
+            )
+        if isinstance(loss, Layer) and loss.learning():
+            raise ValueError(
+                "Only the model's weights learn, but the loss has some too. Make them the model's, and "
+                "return them as an output."
             )
         weights = None
         if class_weights is not None:
@@ -108,7 +114,7 @@ class Objective:
         is_whole = labels.array.dtype.kind in "iub" and labels.divisor == 1
         if is_whole and output and not others and not model.is_tuple:
             if output[-1] > 1 and labels.array.shape[1:] in (output[:-1], (*output[:-1], 1)):
-                task = "classes"
+                task = "classes" if labels.array.max() < output[-1] else "values"  # such as counts
             elif (
                 labels.array[0].size == model.outputs[0].size
                 and 0 <= labels.array.min() <= labels.array.max() <= 1
@@ -119,14 +125,14 @@ class Objective:
     def check(self, model: Graph, storage: Storage, numbers: Any) -> None:
         """That the targets suit the model's output. A function may make of them what it likes."""
         assert self.task
-        if (model.is_tuple or not model.outputs[0].shape) and (
-            self.task != "values" or model.is_tuple > callable(self.loss)
-        ):
+        if model.is_tuple and not (callable(self.loss) and self.task == "values"):
             raise ValueError(
-                f"The model gives {', '.join(map(repr, model.outputs))}, and not one array with an axis "
-                "of classes "
-                "or values. Give a loss of your own, a function of the output and the target, with "
-                'task="values".'
+                f"The model gives {len(model.outputs)} outputs. Give a loss of your own, a function of the "
+                'output and the target, with task="values".'
+            )
+        if self.task == "classes" and not model.outputs[0].shape:
+            raise ValueError(
+                'The model gives one number a sample, and no classes. Use "binary_cross_entropy" or "mse".'
             )
         if self.loss == "binary_cross_entropy" and ends_in_probabilities(model.outputs[0], "classes"):
             raise ValueError(
@@ -145,7 +151,7 @@ class Objective:
             rows = each[:, None] if each.ndim == 1 else each.mean(-1, keepdims=True)
             return *(z if isinstance(z, tuple) else [z]), rows, rows
 
-        graph = model.graph_of(with_loss, (*inputs, *targets), n_inputs=len(inputs))
+        graph = model.graph_of(with_loss, (*inputs, *targets), n_inputs=len(inputs), loss=self.loss)
         graph = replace(graph, is_tuple=next(use for use in graph.uses if use.layer is model).is_tuple)
         if self.loss != "cross_entropy":
             return Problem(graph, kernels.Given(), None)

@@ -61,7 +61,7 @@ class Stepper:
         return callable(self.objective.loss) or has_formulas(self.model)
 
     def retrace(self) -> None:
-        """A formula may read a global or an array that has changed since it was compiled."""
+        """A formula may have read more than its watch follows, such as a large array."""
         for (shapes, targets), old in self._problems.items():
             if not old.graph.has_users_code:
                 continue

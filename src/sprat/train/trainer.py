@@ -176,6 +176,8 @@ class Trainer:
         """One update on one batch. Returns its loss before the update."""
         with self._turns.lock:
             stepper, optimizer, key = self._stepper, self._optimizer, None
+            if stepper.model._watch:
+                stepper.model._refresh()
             given = (x, y) if type(x) is type(y) is np.ndarray else (*several(x), *several(y))
             if type(x) is type(y) is np.ndarray or all(type(array) is np.ndarray for array in given):
                 key = type(x) is tuple and len(x), *map(whole_form, given)
@@ -204,11 +206,13 @@ class Trainer:
     def evaluate(self, data: Any) -> Evaluation:
         """Loss, accuracy, per-class figures and the confusion matrix; for regression, loss and R²."""
         with self._turns.lock:
+            self.model._refresh()
             return self._evaluator.evaluate(data, None)
 
     def _train_epoch(self, fit: Fit, feed: Feed, bar: Progress | None) -> None:
         span = range(fit.first_step, fit.first_step + fit.epochs * feed.n_batches)
         summed = weight = 0.0
+        self.model._refresh()
         for stretch in feed.epoch(self.epochs):
             before = self.steps
             if not feed.native:

@@ -31,12 +31,15 @@ def _log(x: Value) -> Value:
 
 
 def _power(base: Value, exponent: Value) -> Value:
-    return where(exponent.equals(0.0), 1.0, _exp(exponent * _log(base)))
+    """A negative base needs a whole exponent."""
+    size = _exp(exponent * _log(where(_trunc(exponent).equals(exponent), abs(base), base)))
+    is_negative = (base < 0.0) & (2.0 * _trunc(0.5 * exponent)).differs(exponent)
+    return where(exponent.equals(0.0), 1.0, where(is_negative, -size, size))
 
 
 def _power_slopes(dy: Term, y: Term, base: Term, exponent: Term) -> Sequence[Term]:
     by_exponent = apply("where", apply("equal", base, 0), 0, y * apply("log", base))
-    return dy * exponent * apply("power", base, exponent - 1), dy * by_exponent
+    return apply("where", exponent, dy * exponent * apply("power", base, exponent - 1), 0), dy * by_exponent
 
 
 def _trunc(x: Value) -> Value:

@@ -105,6 +105,7 @@ class Builder:
         return results
 
     def weight(self, variable: Variable) -> Tensor:
+        variable.is_settled = True
         return wrap(variable.array)
 
     def optional(self, variable: Variable | None) -> Tensor | None:

@@ -42,7 +42,8 @@ class Attention(Op):
             dqkv = builder.like(inputs[0])
             tensors = by_head(dqkv, 3, heads), by_head(dy, 1, heads), weights, qkv
             for part in builder.program.helped(heads):
-                builder.call(attention_backward, *[tensor.at(ALL, part) for tensor in tensors], self.causal)
+                dx, d, p, x = (tensor.at(ALL, part) for tensor in tensors)
+                builder.call(attention_backward, dx, d, p, x, self.causal)
             return [dqkv]
 
         return y, backward

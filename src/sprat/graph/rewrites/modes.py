@@ -42,6 +42,8 @@ def ends_in_probabilities(output: Node, task: str) -> bool:
 
 def logits(y: Symbol, task: str) -> Any:
     """An output before its final Softmax or Sigmoid, which the task's loss and its predictions apply."""
+    if task == "binary" and y.ndim == 1:
+        y = y[:, None]
     if not ends_in_probabilities(y.node, task):
         return y
     last = _last_arithmetic(y.node)
@@ -56,7 +58,7 @@ def to_logits(graph: Graph, task: str) -> Graph:
         raise ValueError(f"task must be one of {TASKS}, not {task!r}.")
     if task == "values":
         return graph
-    if len(graph.outputs) > 1 or not graph.outputs[0].shape:
+    if len(graph.outputs) > 1 or not (graph.outputs[0].shape or task == "binary"):
         raise ValueError(
             f'The task {task!r} needs one output with an axis of classes. Set model.task = "values".'
         )

@@ -1,18 +1,17 @@
-"""NumPy's elementwise functions and reductions."""
+"""NumPy's elementwise functions."""
 
 import functools
 import math
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from sprat.graph.formulas.functions import FUNCTIONS
 from sprat.graph.operations.elementwise import Activate, Map
-from sprat.graph.operations.reduce import Reduce
-from sprat.graph.tracing.arranging import reshape, sample_axis, sliced
+from sprat.graph.operations.sources import Constant
+from sprat.graph.tracing.arranging import reshape
 from sprat.graph.tracing.symbol import RULES, MixesSamples, Symbol, Untraceable, operate, rule, symbol
-from sprat.kernels.activation import HyperbolicTangent, Rectifier, Softplus
+from sprat.kernels.activation import HyperbolicTangent, Logistic, Rectifier, Softplus
 
 
 def mapped(function: str, *args: Any) -> Symbol:
@@ -20,6 +19,10 @@ def mapped(function: str, *args: Any) -> Symbol:
     rank = max(value.ndim for value in values)
     if any(value.batched for value in values):
         if any(x.ndim < rank if x.batched else x.ndim == rank and x.shape[0] > 1 for x in values):
+            if any(not x.batched and x.shape[:1] == (x.trace.batch,) for x in values):
+                raise Untraceable(
+                    "This array has a row a sample. Make it an input, or use sprat.ops.noise_like."
+                )
             shapes = " and ".join(repr(x.node).removeprefix(type(x.node.op).__name__) for x in values)
             raise MixesSamples(f"Broadcasting {shapes}", "Add an axis, as in y[:, None].")
         values = [x if x.batched or x.ndim < rank else reshape(x, x.shape[1:]) for x in values]
@@ -45,19 +48,67 @@ RULES |= {
     np.exp2: lambda x: np.exp(x * math.log(2)),
     np.sinh: lambda x: (np.expm1(x) - np.expm1(-x)) / 2,
     np.cosh: lambda x: (np.exp(x) + np.exp(-x)) / 2,
-    np.logaddexp: lambda a, b: (
-        b + operate(Activate(Softplus()), a - b) if _number(b) is not None else _logaddexp(a, b)
-    ),
+    np.tan: lambda x: np.sin(x) / np.cos(x),
+    np.floor_divide: lambda a, b: np.floor(a / b),
+    np.remainder: lambda a, b: a - np.floor(a / b) * b,
     np.floor: lambda x: np.trunc(x) - (np.trunc(x) > x),
     np.ceil: lambda x: np.trunc(x) + (np.trunc(x) < x),
     np.logical_not: lambda x: x == 0,
     np.logical_and: lambda a, b: _truth(a) * _truth(b),
     np.logical_or: lambda a, b: mapped("maximum", _truth(a), _truth(b)),
+    np.logical_xor: lambda a, b: _truth(a) != _truth(b),
 }
-RULES |= {np.bitwise_and: RULES[np.logical_and], np.bitwise_or: RULES[np.logical_or]}
 
 
+def _on_truths(function: Any, a: Any, b: Any) -> Any:
+    if any(_number(x) is not None and not isinstance(x, bool) for x in (a, b)):
+        raise Untraceable("&, | and ^ are traced on comparisons only. For a number's bits, use // and %.")
+    return function(a, b)
+
+
+RULES |= {
+    getattr(np, f"bitwise_{name}"): functools.partial(_on_truths, getattr(np, f"logical_{name}"))
+    for name in ("and", "or", "xor")
+}
+
+
+def _exponent(x: Any) -> Symbol | None:
+    """z, if x is exp(z)."""
+    is_exp = isinstance(x, Symbol) and x.node.op == Map("exp")
+    return Symbol(x.node.inputs[0], x.trace) if is_exp else None
+
+
+def _less_one(x: Any) -> Symbol | None:
+    """y, if x is 1 + y."""
+    if isinstance(x, Symbol) and x.node.op == Map("add"):
+        for one, other in x.node.inputs, x.node.inputs[::-1]:
+            if isinstance(one.op, Constant) and not one.shape and one.op.array == 1:
+                return Symbol(other, x.trace)
+    return None
+
+
+@rule(np.divide)
+def _divide(a: Any, b: Any) -> Any:
+    """NumPy's usual sigmoid would overflow in float32, and give a gradient of NaN."""
+    z = _exponent(_less_one(b))
+    return mapped("divide", a, b) if z is None else a * operate(Activate(Logistic()), -z)
+
+
+@rule(np.log1p)
+def _log1p(x: Any) -> Symbol:
+    """And so would its usual softplus."""
+    return mapped("log1p", x) if (z := _exponent(x)) is None else operate(Activate(Softplus()), z)
+
+
+@rule(np.log)
+def _log(x: Any) -> Symbol:
+    return mapped("log", x) if _exponent(y := _less_one(x)) is None else _log1p(y)
+
+
+@rule(np.logaddexp)
 def _logaddexp(a: Any, b: Any) -> Any:
+    if 0 in (_number(a), _number(b)):
+        return operate(Activate(Softplus()), a if _number(b) == 0 else b)
     top = mapped("stop_gradient", np.maximum(a, b))
     return top + np.log1p(np.exp(np.minimum(a, b) - top) + np.expm1(np.maximum(a, b) - top))
 
@@ -71,8 +122,9 @@ def _where(condition: Any, *choices: Any) -> Symbol:
 
 @rule(np.maximum)
 def _maximum(a: Any, b: Any) -> Symbol:
+    """In a model, that with 0 is a ReLU. In a loss, both sides of a tie keep their share of the slope."""
     a, b = (b, a) if _number(a) is not None else (a, b)
-    return operate(Activate(Rectifier()), a) if _number(b) == 0 else mapped("maximum", a, b)
+    return operate(Activate(Rectifier()), a) if _number(b) == 0 and a.trace.uses else mapped("maximum", a, b)
 
 
 @rule(np.clip)
@@ -94,66 +146,3 @@ def _power(base: Any, exponent: Any) -> Any:
         return base if number else np.ones_like(base)
     root = _power(base, number // 2)
     return root * root * base if number % 2 else root * root
-
-
-def _reduced(
-    kind: Literal["sum", "mean", "max"],
-    a: Symbol,
-    axis: Any = None,
-    dtype: Any = None,
-    *,
-    keepdims: bool = False,
-) -> Symbol:
-    if axis is None and a.batched:
-        raise MixesSamples(
-            f"A {kind} without axis=", "Name the other axes, as in axis=-1. A loss needs no mean."
-        )
-    axes = normalize_axis_tuple(range(a.ndim) if axis is None else axis, a.ndim)
-    waiting, x = sorted(sample_axis(a, k, f"A {kind} over axis 0") for k in axes), a
-    while waiting:
-        start = stop = waiting[-1] + 1
-        while waiting and waiting[-1] == start - 1:
-            start = waiting.pop()
-        before = x.node.shape
-        if math.prod(before[start:stop]) == 1:
-            continue
-        if math.prod(before[stop:]) > 1:
-            x = x.through(Reduce(kind, start, stop))
-            continue
-        front = x.shape[: x.batched + start]  # the rest is one row
-        x = reshape(x, (*front, -1)).through(Reduce(kind, start, start + 1))
-        x = reshape(x, (*front, *[1] * (len(before) - start)))
-    return x if keepdims else reshape(x, [n for k, n in enumerate(a.shape) if k not in axes])
-
-
-RULES |= {np.sum: functools.partial(_reduced, "sum"), np.mean: functools.partial(_reduced, "mean")}
-RULES[np.max] = RULES[np.amax] = functools.partial(_reduced, "max")
-RULES[np.min] = RULES[np.amin] = lambda a, axis=None, *, keepdims=False: -np.max(-a, axis, keepdims=keepdims)
-RULES[np.any] = lambda a, axis=None, *, keepdims=False: _truth(a).max(axis, keepdims=keepdims)
-RULES[np.all] = lambda a, axis=None, *, keepdims=False: _truth(a).min(axis, keepdims=keepdims)
-
-
-@rule(np.var)
-def _var(a: Symbol, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
-    mean = a.mean(axis, keepdims=True)
-    variance = np.square(a - mean).mean(axis, keepdims=keepdims)
-    count = a.size // mean.size
-    return variance * (count / (count - ddof)) if ddof else variance
-
-
-@rule(np.std)
-def _std(a: Symbol, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
-    return np.sqrt(_var(a, axis, ddof=ddof, keepdims=keepdims))
-
-
-@rule(np.linalg.norm)
-def _norm(x: Symbol, *, axis: Any = None, keepdims: bool = False) -> Any:
-    squares = (x * x).sum(axis, keepdims=keepdims)
-    return np.where(squares == 0, 0, np.sqrt(np.where(squares == 0, 1, squares)))  # whose slope at 0 is 0
-
-
-@rule(np.diff)
-def _diff(a: Symbol, n: int = 1, axis: int = -1) -> Symbol:
-    for _ in range(n):
-        a = sliced(a, axis, slice(1, None)) - sliced(a, axis, slice(-1))
-    return a

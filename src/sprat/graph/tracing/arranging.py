@@ -1,5 +1,6 @@
 """NumPy's functions that move, pick or repeat values."""
 
+import functools
 import itertools
 import math
 import operator
@@ -10,12 +11,15 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from sprat.graph.node import ShapeError
-from sprat.graph.operations.elementwise import Broadcast
+from sprat.graph.operations.elementwise import Broadcast, Map
 from sprat.graph.operations.lookup import CheckIndex, LookUp
 from sprat.graph.operations.sources import Constant
 from sprat.graph.operations.views import Concatenate, Reshape, Slice, Transpose
 from sprat.graph.tracing.symbol import RULES, MixesSamples, Symbol, Untraceable, operate, rule, symbol
 
+_COMPARISONS = [
+    Map(name) for name in ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
+]
 RULES |= {np.shape: lambda x: x.shape, np.ndim: lambda x: x.ndim, np.copy: symbol, np.astype: Symbol.astype}
 
 
@@ -38,7 +42,8 @@ def reshape(a: Symbol, shape: Any) -> Symbol:
         lengths = tuple(a.size // max(1, -math.prod(lengths)) if n == -1 else n for n in lengths)
     if a.batched and lengths[:1] != a.shape[:1]:
         raise MixesSamples(
-            "This reshape", "Keep that axis, as in x.reshape(len(x), -1) or x.reshape(-1, *sample)."
+            "This reshape",
+            "Keep that axis, as in x.reshape(len(x), -1). Layers and losses work on the last of any axes.",
         )
     return a if lengths == a.shape else a.through(Reshape(lengths[a.batched :]))
 
@@ -105,7 +110,7 @@ def _broadcast_to(array: Symbol, shape: Any) -> Symbol:
 
 @rule(np.full_like)
 def _full_like(a: Symbol, fill_value: Any, dtype: Any = None) -> Symbol:
-    return repeated(symbol(fill_value), a.node.shape, a.batched)
+    return repeated(symbol(fill_value).astype(dtype or float), a.node.shape, a.batched)
 
 
 RULES[np.zeros_like] = lambda a, dtype=None: _full_like(a, 0.0)
@@ -154,7 +159,10 @@ def concatenate(arrays: Any, axis: int = 0) -> Symbol:
 
 @rule(np.stack)
 def _stack(arrays: Any, axis: int = 0) -> Symbol:
-    return concatenate([_expand_dims(symbol(part), axis) for part in arrays], axis)
+    parts = list(map(symbol, arrays))
+    if axis == 0 and any(part.batched for part in parts):
+        raise MixesSamples("np.stack on axis 0", "Give axis=1 or axis=-1.")
+    return concatenate([_expand_dims(part, axis) for part in parts], axis)
 
 
 @rule(np.hstack)
@@ -162,18 +170,23 @@ def _hstack(tup: Any) -> Symbol:
     return concatenate(tup, min(1, np.ndim(tup[0]) - 1))
 
 
+@rule(np.column_stack)
+def _column_stack(tup: Any) -> Symbol:
+    return concatenate([part[:, None] if part.ndim == 1 else part for part in map(symbol, tup)], 1)
+
+
 @rule(np.pad)
-def _pad(array: Symbol, pad_width: Any, mode: str = "constant", constant_values: float = 0.0) -> Symbol:
+def _pad(array: Symbol, pad_width: Any, mode: str = "constant", constant_values: Any = 0.0) -> Symbol:
     if mode != "constant":
         raise Untraceable(f"np.pad cannot be traced in the mode {mode!r}. Use slices and np.concatenate.")
     for axis, (before, after) in enumerate(np.broadcast_to(pad_width, (array.ndim, 2)).tolist()):
         if before or after:
             own, shape = sample_axis(array, axis, "Padding"), array.node.shape
             ends = [
-                [repeated(symbol(constant_values), [*shape[:own], n, *shape[own + 1 :]], array.batched)]
-                if n
-                else []
-                for n in (before, after)
+                [repeated(symbol(value), [*shape[:own], n, *shape[own + 1 :]], array.batched)] if n else []
+                for n, value in zip(
+                    (before, after), np.broadcast_to(constant_values, (array.ndim, 2))[axis], strict=True
+                )
             ]
             array = concatenate([*ends[0], array, *ends[1]], axis)
     return array
@@ -194,11 +207,21 @@ def _flip(m: Symbol, axis: Any = None) -> Symbol:
     return m
 
 
-@rule(np.split)
-def _split(ary: Symbol, indices_or_sections: Any, axis: int = 0) -> list[Symbol]:
+@rule(np.roll)
+def _roll(a: Symbol, shift: int, axis: int) -> Symbol:
+    return take(a, np.roll(np.arange(a.shape[axis]), shift), axis)
+
+
+def _split(cut: Any, ary: Symbol, indices_or_sections: Any, axis: int = 0) -> list[Symbol]:
     sample_axis(ary, axis, "Splitting")
-    parts = np.split(np.arange(ary.shape[axis]), indices_or_sections)
+    parts = cut(np.arange(ary.shape[axis]), indices_or_sections)
     return [sliced(ary, axis, slice(part[0], part[-1] + 1) if len(part) else slice(0)) for part in parts]
+
+
+RULES |= {cut: functools.partial(_split, cut) for cut in (np.split, np.array_split)}
+RULES[np.tril] = lambda m, k=0: np.where(np.tri(m.shape[-2], m.shape[-1], k), m, 0)
+RULES[np.triu] = lambda m, k=0: np.where(np.tri(m.shape[-2], m.shape[-1], k - 1), 0, m)
+RULES[np.size] = lambda a, axis=None: a.size if axis is None else a.shape[axis]
 
 
 def checked_indices(indices: Any, count: int, *, from_end: bool = False) -> Symbol:
@@ -253,6 +276,8 @@ def _index(x: Symbol, key: Any) -> Any:
     arrays = [k for k in keys if not (k is None or k is ... or isinstance(k, slice | int | np.integer))]
     if len(arrays) == len(keys) == x.ndim == 2 and x.batched and np.array_equal(keys[0], np.arange(len(x))):
         return _take_along_axis(x, symbol(keys[1])[:, None])[:, 0]
+    if any(isinstance(k, Symbol) and k.node.op in _COMPARISONS for k in arrays):
+        raise Untraceable("A mask cannot pick values, since their number must be known. Use np.where.")
     has_numbers = any(isinstance(k, int | np.integer) for k in keys)
     if len(arrays) + has_numbers > 1 or (arrays and isinstance(arrays[0], Symbol) and x.batched):
         raise Untraceable(

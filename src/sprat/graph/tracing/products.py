@@ -1,6 +1,8 @@
 """NumPy's sums of products."""
 
+import math
 import string
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,8 +10,8 @@ import numpy as np
 from sprat.graph.node import ShapeError
 from sprat.graph.operations.dense import Dense
 from sprat.graph.operations.einsum import Einsum
-from sprat.graph.tracing.arranging import reshape, sample_axis, transpose
-from sprat.graph.tracing.symbol import MixesSamples, Symbol, Untraceable, operate, rule, symbol
+from sprat.graph.tracing.arranging import reshape, sample_axis, sliced, transpose
+from sprat.graph.tracing.symbol import RULES, MixesSamples, Symbol, Untraceable, operate, rule, symbol
 
 Labelled = tuple[Symbol, list[str]]  # with a label for each axis, the batch's included
 
@@ -30,10 +32,17 @@ def _dot(a: Any, b: Any) -> Symbol:
     return _matmul(a, b) if np.ndim(a) and np.ndim(b) else symbol(a) * b
 
 
+RULES[np.outer] = lambda a, b: symbol(a).reshape(-1, 1) * symbol(b).reshape(-1)
+RULES[np.vecdot] = lambda a, b, axis=-1: (a * b).sum(axis)
+
+
 @rule(np.cumsum)
 def _cumsum(a: Any, axis: int) -> Any:
     sample_axis(a, axis, "np.cumsum")
-    return np.moveaxis(np.moveaxis(a, axis, -1) @ np.tri(a.shape[axis]).T, -1, axis)
+    for shift in [1 << power for power in range((a.shape[axis] - 1).bit_length())]:
+        margins = [(shift * (k == axis % a.ndim), 0) for k in range(a.ndim)]
+        a = a + np.pad(sliced(a, axis, slice(-shift)), margins)
+    return a
 
 
 def _labels(subscripts: str, rank: int) -> list[str]:
@@ -87,11 +96,18 @@ def _summed(x: Symbol, own: list[str], needed: set[str]) -> Labelled:
     ]
 
 
+def _size_with(first: Labelled, rest: list[Labelled], result: list[str], number: int) -> int:
+    later = {*result, *[label for k, (_, own) in enumerate(rest) if k != number for label in own]}
+    lengths = {label: n for x, own in (first, rest[number]) for label, n in zip(own, x.shape, strict=True)}
+    return math.prod(n for label, n in lengths.items() if label in later)
+
+
 def _contracted(factors: list[Labelled], result: list[str]) -> Labelled:
-    """From left to right, two at a time."""
+    """From the left, each time with the factor that leaves the smallest result."""
     (x, own), *rest = factors
     while rest:
-        (other, others), *rest = rest
+        best = min(range(len(rest)), key=partial(_size_with, (x, own), rest, result))
+        other, others = rest.pop(best)
         later = {*result, *[label for _, labels in rest for label in labels]}
         (x, own), (other, others) = _summed(x, own, later | {*others}), _summed(other, others, later | {*own})
         order = dict.fromkeys([*result, *own, *others])

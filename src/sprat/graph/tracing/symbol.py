@@ -21,7 +21,7 @@ from sprat.graph.node import Node, Op, Use
 from sprat.graph.operations.elementwise import Broadcast, Map
 from sprat.graph.operations.sources import Constant, Weight
 from sprat.graph.tracing.operators import Operators
-from sprat.graph.variable import Variable
+from sprat.graph.variable import Variable, owner_of
 
 MOST_NODES = 50_000
 Rule = TypeVar("Rule", bound=Callable[..., Any])
@@ -161,7 +161,8 @@ class Symbol(Operators):
         "math.exp."
     )
     __array__ = __index__ = _refusal(
-        "A traced value cannot become a plain array or index one. Use np.stack in place of np.array, and "
+        "A traced value cannot become a plain array or index one. To build an array, give np.stack a "
+        "list. Use "
         "sprat.ops.one_hot(indices, len(table)) @ table in place of table[indices]."
     )
     __setitem__ = _refusal("A traced array cannot be changed in place. Use np.where or np.concatenate.")
@@ -172,19 +173,22 @@ class Symbol(Operators):
 
 def _dispatch(function: Any, args: Any, keywords: Any) -> Any:
     name = getattr(function, "__qualname__", function.__name__)
+    name = f"np.{name}" if hasattr(np, name.partition(".")[0]) else name
     if function not in RULES:
         raise Untraceable(
-            f"np.{name} cannot be traced. Write it with the functions that docs/formulas.md lists, or "
+            f"{name} cannot be traced. Write it with the functions that docs/formulas.md lists, or "
             "with sprat.ops."
         )
-    if keywords:
+    try:
+        return RULES[function](*args, **keywords)
+    except TypeError:
+        signature = inspect.signature(RULES[function])
         try:
-            inspect.signature(RULES[function]).bind(*args, **keywords)
+            signature.bind(*args, **keywords)
         except TypeError:
-            raise Untraceable(
-                f"np.{name} cannot be traced with {', '.join(keywords)}=. Do without."
-            ) from None
-    return RULES[function](*args, **keywords)
+            known = ", ".join(signature.parameters)
+            raise Untraceable(f"{name} can be traced only with the arguments ({known}).") from None
+        raise
 
 
 def symbol(value: Any) -> Symbol:
@@ -200,6 +204,13 @@ def symbol(value: Any) -> Symbol:
         if value not in trace.weights:
             trace.weights[value] = trace.add(Weight(value)).node
         return Symbol(trace.weights[value], trace)
+    if isinstance(value, np.ndarray) and (owner := owner_of(value)):
+        if value.shape != owner.shape or value.strides != owner.array.strides:
+            raise Untraceable(
+                "This array is a view of a weight, and would stay as it is now. Read the weight inside the "
+                "formula, as in self.layer.weight.T."
+            )
+        return symbol(owner)
     array = as_numbers(value, "A constant")
     if array.shape[:1] == (trace.batch,) and (array == array[0]).all():  # as in np.zeros((len(x), 8))
         return operate(Broadcast(array.shape[1:], batched=True), array[0])

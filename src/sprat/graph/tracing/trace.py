@@ -15,8 +15,12 @@ from sprat.graph.tracing.arranging import repeated
 from sprat.graph.tracing.symbol import Symbol, Trace, Untraceable, cited, is_users, symbol, tracing
 from sprat.graph.variable import Variable
 
-BATCHES = 1019, 1021  # lengths that no other axis is likely to have
+BATCHES = 1019, 1021, 1031, 1033  # lengths that no other axis is likely to have
 MOST_DEPTH = 64
+ONE_MODE = (
+    "A formula is the same in training and in prediction. Dropout, BatchNorm and sprat.ops.noise_like follow "
+    "the mode by themselves."
+)
 
 
 @contextmanager
@@ -30,10 +34,11 @@ def within(trace: Trace | None) -> Iterator[None]:
 
 def trace(function: Callable[..., Any], shapes: Sequence[Shape]) -> Graph:
     """A user's code is traced for two sizes of a batch, and must give the same graph."""
-    first = _traced(function, shapes, BATCHES[0])
+    batches = [count for count in BATCHES if not any(count in shape for shape in shapes)] + [*BATCHES]
+    first = _traced(function, shapes, batches[0])
     if not first.has_users_code:
         return first
-    second = _traced(function, shapes, BATCHES[1])
+    second = _traced(function, shapes, batches[1])
     for node, one, other in zip(second.nodes, _outline(first), _outline(second), strict=False):
         if one != other:
             reader = next((each for each in (node, *second.readers[node]) if each and each.line), node)
@@ -57,6 +62,8 @@ def _traced(function: Callable[..., Any], shapes: Sequence[Shape], batch: int) -
                     "lists."
                 )
                 raise Untraceable(f"{message} See {_place(error)}") from error
+            if isinstance(error, AttributeError) and error.name == "training":
+                raise Untraceable(f"{ONE_MODE} See {_place(error)}") from error
             _explain(error)
             raise
     nodes = tuple(x.node for x in inputs), tuple(y.node for y in outputs)
@@ -70,7 +77,8 @@ def _with_batch(y: Symbol) -> Symbol:
 
 def _place(error: Exception) -> str:
     frames = [(frame, number) for frame, number in traceback.walk_tb(error.__traceback__) if is_users(frame)]
-    return cited(*frames[-1]) if frames else ""
+    own = [(frame, number) for frame, number in frames if "site-packages" not in frame.f_code.co_filename]
+    return cited(*(own or frames)[-1]) if frames else ""
 
 
 def _explain(error: Exception) -> None:
@@ -101,9 +109,13 @@ def call(layer: Any, function: Callable[..., Any], args: Sequence[Any], keywords
         use.is_tuple = isinstance(result, tuple | list)
         results = list(result) if use.is_tuple else [result]
         if not results or not all(isinstance(y, Symbol | Variable) or hasattr(y, "shape") for y in results):
-            raise Untraceable(
-                f"{type(layer).__name__} must return an array or a tuple of arrays, not {result!r}."
-            )
+            if not outer or result is None:
+                raise Untraceable(
+                    f"{type(layer).__name__} must return an array or a tuple of arrays, not {result!r}."
+                )
+            use.keywords = None  # what only another formula reads may have any form
+            own.calls.append(use)
+            return result
         outputs = tuple(map(symbol, results))
     except ShapeError as error:
         error.layer = error.layer or type(layer).__name__
@@ -112,7 +124,9 @@ def call(layer: Any, function: Callable[..., Any], args: Sequence[Any], keywords
         own.uses = outer
     use.outputs = tuple(y.node for y in outputs)
     own.calls.append(use)
-    return outputs if use.is_tuple else outputs[0]
+    if not use.is_tuple:
+        return outputs[0]
+    return list(outputs) if outer and isinstance(result, list) else getattr(result, "_make", tuple)(outputs)
 
 
 def _outline(graph: Graph) -> Iterator[Any]:
