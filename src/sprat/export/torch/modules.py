@@ -38,7 +38,9 @@ def _as_numbers(compare: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Te
 
 _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "attention": _attention,
-    "broadcast": lambda x, batch=None, *, shape: x.expand(shape if batch is None else (len(batch), *shape)),
+    "broadcast": lambda x, batch=None, *, shape: x.expand(
+        shape if batch is None else (batch.shape[0], *shape)
+    ),
     "check_index": _check_index,
     "concatenate": lambda *parts, dim: torch.cat(parts, dim),
     "einsum": lambda a, b, equation: torch.einsum(equation, a, b),
