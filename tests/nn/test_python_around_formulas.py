@@ -1,5 +1,6 @@
 """The state, aliases and habits that users' Python brings to a formula."""
 
+import copy
 from collections import namedtuple
 from types import SimpleNamespace
 
@@ -124,6 +125,14 @@ def test_a_model_in_use_keeps_its_weights_in_another_and_added_layers_differ():
     model.layers.extend([nn.Dense(4, 4), nn.Dense(4, 4)])
     assert_close(model.forward(X), X @ sum(layer.collect_params()[0][0] for layer in model.layers))
     assert not np.array_equal(model.layers[1].weight, model.layers[2].weight)
+
+
+def test_a_copy_in_a_module_equals_its_original():
+    online = nn.MLP([4, 4])
+    model = Net(lambda net, x: net.online(x) - net.target(x), online=online, target=copy.deepcopy(online))
+    assert not model.forward(X).any()
+    model.reset(1)
+    assert not model.forward(X).any()
 
 
 def test_inner_modules_return_any_structure(tmp_path):

@@ -1,6 +1,7 @@
 """An array that a model keeps, with its gradient and its first values."""
 
 import math
+import os
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -33,6 +34,7 @@ class Variable:
             raise ValueError(f"A weight of shape {shape} is past the limit of {MOST_ELEMENTS:,} numbers.")
         self.shape, self.initialiser, self.learned = shape, initialiser, learned
         self.key = 0
+        self.origin = os.urandom(8)  # which its copies share
         self.is_settled = False  # once its values have been used or loaded, a new model keeps them
 
     @made_once

@@ -106,10 +106,18 @@ class Module(Layer, metaclass=_Seeded, named=False):
             )
 
     def _draw(self, members: Iterable[tuple[int, Any]], *, force: bool = False) -> None:
+        """In a formula's module, a copy such as a target network stays equal to its original."""
+        members, keys = list(members), {}
+        if self.is_formula and members:
+            drawn = {parameter for _, member in members for parameter in _parameters(member)}
+            keys = {p.origin: p.key for p in self.named_parameters().values() if p not in drawn}
         for position, member in members:
             own_seed = [member.seed] if isinstance(member, Module) and member.seed else []
             for number, parameter in enumerate(_parameters(member)):
-                parameter.reseed(derive(self.seed, Stream.WEIGHTS, position, number, *own_seed), force=force)
+                key = derive(self.seed, Stream.WEIGHTS, position, number, *own_seed)
+                parameter.reseed(
+                    keys.setdefault(parameter.origin, key) if self.is_formula else key, force=force
+                )
 
     def graph_of(self, *args: Any, **keywords: Any) -> Graph:
         """Layers that have been put into a list since the constructor have had no seed."""
