@@ -240,3 +240,10 @@ def test_unfit_models_are_refused(export, tmp_path):
     with pytest.raises(ValueError, match=r"0\.bias is not finite"):
         export(model, tmp_path / "out")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_mask_may_be_infinite(tmp_path):
+    mask, x = np.array([0, -np.inf, 0]), np.float32([[1, 9, 2]])
+    model = nn.Sequential(nn.Lambda(lambda x: sprat.ops.softmax(x + mask)), input_shape=3)
+    sprat.export_c(model, tmp_path, name="net")
+    np.testing.assert_allclose(classify_here(tmp_path, x)[0], sprat.ops.softmax(x + mask), atol=1e-6)

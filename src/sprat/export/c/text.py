@@ -42,15 +42,16 @@ def c_array(declaration: str, items: Iterable[str]) -> str:
 
 
 def c_constant(name: str, array: Array) -> str:
-    if not np.isfinite(array).all():
-        raise ValueError(f"The constants of {name} overflow float32. Are the model's weights sound?")
+    """It may hold infinities, as a mask for a softmax does."""
+    if np.isnan(array).any():
+        raise ValueError(f"The constants of {name} are no numbers. Are the model's weights sound?")
     size = " * ".join(str(length) for length in array.shape if length > 1) or "1"
     return c_array(f"static const {c_type(array.dtype)} {name}[{size}]", _literals(array.ravel()))
 
 
 def _literals(numbers: Array) -> Iterable[str]:
-    """`c_literal` of many finite numbers, without choosing the form for each."""
-    if numbers.dtype == np.float32:
+    """`c_literal` of many numbers, without choosing the form for each."""
+    if numbers.dtype == np.float32 and np.isfinite(numbers).all():
         return [text + "f" for text in map(str, numbers)]
     distinct, places = np.unique(numbers, return_inverse=True)  # int8 weights have few
     return map([c_literal(n, numbers.dtype) for n in distinct.tolist()].__getitem__, places.tolist())

@@ -16,7 +16,6 @@ from sprat.graph.tracing.symbol import Trace
 from sprat.graph.tracing.trace import BATCHES, within
 from sprat.ops import stop_gradient
 
-_LARGEST = torch.finfo(torch.float32).max  # stands for infinity in masks, since C export wants finite arrays
 RULES: dict[str, Callable[..., Any]] = {}
 """By the name of PyTorch's function. A rule takes the recorder, the result and the arguments."""
 
@@ -71,7 +70,7 @@ class Recorder:
                 raise view
             return view if has_gradient or not torch.is_grad_enabled() else view.mapped(stop_gradient)
         if id(value) not in self.names:
-            array = numbers(torch.as_tensor(value).float().clamp(-_LARGEST, _LARGEST))
+            array = numbers(torch.as_tensor(value).float())
             return View.of(self._source(array), array.shape, unchanged(array.ndim))
         if id(value) not in self._homes:
             parameter = nn.Parameter(numbers(value), learned=value.requires_grad)
