@@ -8,7 +8,8 @@ from sprat.arrays import whole_number
 from sprat.graph.operations.elementwise import Activate, Map
 from sprat.graph.operations.random import Noise
 from sprat.graph.operations.reduce import Softmax
-from sprat.graph.tracing.arranging import checked_indices, sample_axis
+from sprat.graph.tracing.arranging import sample_axis
+from sprat.graph.tracing.indexing import checked_indices
 from sprat.graph.tracing.symbol import operate, symbol, tracing
 from sprat.kernels.activation import Logistic, Softplus
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -22,6 +21,7 @@ from sprat.graph.tracing.symbol import Symbol, Untraceable, symbol, tracing
 from sprat.graph.tracing.trace import ONE_MODE, call, trace
 from sprat.graph.tracing.watch import Watch
 from sprat.graph.variable import Variable, made_once
+from sprat.nn.arguments import fitted, in_order
 from sprat.nn.host import Host, used_twice
 from sprat.nn.members import Container
 from sprat.nn.shapes import check_samples
@@ -88,7 +88,7 @@ class Layer(Container):
         if len(given) == 2 and isinstance(given[1], bool):
             training = given.pop()
         if keywords or any(value is None for value in given):
-            given = _in_order(self._function_to_trace, given, keywords)
+            given = in_order(self._function_to_trace, given, keywords)
         if len(given) > 1:
             self._refresh()
             return self._runner.forward(list(map(as_numbers, given)), training)
@@ -166,9 +166,8 @@ class Layer(Container):
                 raise TypeError(f"Expected a layer, not {layer!r}.{hint}")
             if layer._owned or id(layer) in seen:
                 raise ValueError(
-                    f"This {type(layer).__name__} already belongs to a model. Add a deep copy or, to "
-                    "share its "
-                    "weights, call it twice in an nn.Module."
+                    f"This {type(layer).__name__} already belongs to a model. Add a deep copy or, to share "
+                    "its weights, call it twice in an nn.Module."
                 )
             seen.add(id(layer))
         for layer in layers:
@@ -212,11 +211,9 @@ class Layer(Container):
                 for variable in node.op.variables
             ):
                 raise Untraceable(
-                    f"{type(node.uses[0].layer).__name__ if node.uses else 'The loss'} uses weights "
-                    "that are in no "
-                    "attribute of the model, so they would not learn. Make layers and parameters in an "
-                    "nn.Module's "
-                    "__init__, and keep them on self."
+                    f"{type(node.uses[0].layer).__name__ if node.uses else 'The loss'} uses weights that "
+                    "are in no attribute of the model, so they would not learn. Make layers and parameters "
+                    "in an nn.Module's __init__, and keep them on self."
                 )
             if isinstance(node.op, InPython) and hosts.count(node.op.host) > 1:
                 raise used_twice("The model", node.op.name)
@@ -266,9 +263,7 @@ class Layer(Container):
         active = tracing.get()
         assert active
         active.has_users_code |= self.is_formula
-        return function(
-            *_fitted(type(self).__name__, function, inputs, keywords, self.is_formula), **keywords
-        )
+        return function(*fitted(type(self).__name__, function, inputs, keywords, self.is_formula), **keywords)
 
     @property
     def _function_to_trace(self) -> Callable[..., Any]:
@@ -311,39 +306,3 @@ class Layer(Container):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()" if self.is_users or self.is_formula else super().__repr__()
-
-
-def _in_order(function: Callable[..., Any], given: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
-    """Outside a formula, inputs are known only by their place."""
-    bound = inspect.signature(function).bind(*given, **{k: x for k, x in keywords.items() if x is not None})
-    inputs = list(bound.args)
-    while inputs and inputs[-1] is None:
-        inputs.pop()
-    if bound.kwargs or any(x is None for x in inputs):
-        raise TypeError("Outside a formula, give a layer its inputs in order, and leave out only the last.")
-    return inputs
-
-
-def _fitted(
-    name: str,
-    function: Callable[..., Any],
-    inputs: Sequence[Any],
-    keywords: Mapping[str, Any],
-    takes_tuple: bool,
-) -> Sequence[Any]:
-    """Several inputs go to as many arguments or, where there is only one, to that as a tuple."""
-    try:
-        signature = inspect.signature(function)
-    except ValueError:  # as for one of NumPy's own functions
-        return inputs
-    if "training" in signature.parameters:
-        raise Untraceable(f"{name} takes an argument `training`. {ONE_MODE}")
-    for arguments in [inputs, [tuple(inputs)]][: 1 + takes_tuple]:
-        try:
-            signature.bind(*arguments, **keywords)
-        except TypeError:
-            continue
-        return arguments
-    given = ", ".join([f"{len(inputs)} input{'s' * (len(inputs) > 1)}", *keywords])
-    hint = " Several inputs are a tuple." * (len(inputs) == 1)
-    raise TypeError(f"{name} takes ({', '.join(signature.parameters)}), but receives {given}.{hint}")

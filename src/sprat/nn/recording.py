@@ -106,8 +106,7 @@ class Recorder:
             return {"op": kind, "settings": {"name": _NAMES[op.activation]}}
         if op.stored is None:
             raise TypeError(
-                f"{type(item.uses[0].layer).__name__} changes the call of a built-in layer, which a "
-                "model file "
-                "cannot hold. Keep that layer in an attribute of an nn.Module, and call it there."
+                f"{type(item.uses[0].layer).__name__} changes the call of a built-in layer, which a model "
+                "file cannot hold. Keep that layer in an attribute of an nn.Module, and call it there."
             )
         return {"op": kind, "settings": {name: getattr(op, name) for name in op.stored}}

@@ -12,7 +12,7 @@ from sprat.graph.node import Op, ShapeError
 from sprat.graph.operations.elementwise import Activate
 from sprat.graph.operations.lookup import CheckIndex, LookUp
 from sprat.graph.operations.sources import Constant
-from sprat.graph.tracing.arranging import checked_indices
+from sprat.graph.tracing.indexing import checked_indices
 from sprat.graph.tracing.symbol import Symbol, operate, symbol, tracing
 from sprat.nn.layer import Layer
 from sprat.nn.module import Module

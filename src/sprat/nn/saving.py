@@ -63,9 +63,9 @@ def _check_storable(layer: Layer, place: str) -> None:
     is_chain = kind is Layer.kinds["Sequential"] and not layer.is_users
     if not (type(layer) is kind or is_chain or kind_of(layer) == "Formula"):
         raise TypeError(
-            f"Layer {place.rstrip('.')} ({type(layer).__name__}) is your own code, which a model file "
-            "never holds. "
-            "Write it as an nn.Module, store the arrays of state_dict() yourself, or pickle the model."
+            f"Layer {place.rstrip('.')} ({type(layer).__name__}) is your own code, which a model file never "
+            "holds. Write it as an nn.Module, store the arrays of state_dict() yourself, or pickle the "
+            "model."
         )
 
 

@@ -20,8 +20,7 @@ def monitored(monitor: Monitor, result: Evaluation) -> float:
     score = monitor(result) if callable(monitor) else result[monitor]
     if score is None or not math.isfinite(score):
         raise ValueError(
-            f"The monitor {getattr(monitor, '__name__', monitor)!r} gives {score} on the validation "
-            "data. Accuracy "
-            "and F1 need classes, AUC at least two of them in that data, and R² a regression."
+            f"The monitor {getattr(monitor, '__name__', monitor)!r} gives {score} on the validation data. "
+            "Accuracy and F1 need classes, AUC at least two of them in that data, and R² a regression."
         )
     return float(score)

@@ -49,9 +49,8 @@ def _offsets(stem: str, ports: Ports) -> str:
 def _describe_input(subject: Subject, prediction: Prediction) -> list[str]:
     if subject.inputs.are_several:
         return [
-            "Input: one sample's inputs, one after the other, with any channels last. Give raw values, "
-            "in the "
-            "units and the order of the training data, and integers as floats.",
+            "Input: one sample's inputs, one after the other, with any channels last. Give raw values, in "
+            "the units and the order of the training data, and integers as floats.",
             _describe_parts("input", subject.inputs),
         ]
     shape = subject.inputs.shape or (1,)

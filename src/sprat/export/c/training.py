@@ -54,8 +54,7 @@ class Training:
         if self.objective.task != task or (subject.outputs.are_several and not callable(loss)):
             raise ValueError(
                 f"The loss {loss!r} does not suit a model whose task is {task!r}, or that has several "
-                "outputs. "
-                "Set model.task, or give a function."
+                "outputs. Set model.task, or give a function."
             )
         output = subject.outputs.shapes[0]
         usual = output[:-1] if task == "classes" else output

@@ -1,3 +1,3 @@
-"""From a function in plain NumPy to a graph."""
+"""From a function in plain NumPy to a graph. Importing these modules registers NumPy's functions."""
 
-from sprat.graph.tracing import arithmetic, arranging, products, reductions  # noqa: F401 (they register NumPy's functions)
+from sprat.graph.tracing import arithmetic, arranging, indexing, products, reductions  # noqa: F401

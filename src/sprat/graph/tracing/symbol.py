@@ -161,9 +161,8 @@ class Symbol(Operators):
         "math.exp."
     )
     __array__ = __index__ = _refusal(
-        "A traced value cannot become a plain array or index one. To build an array, give np.stack a "
-        "list. Use "
-        "sprat.ops.one_hot(indices, len(table)) @ table in place of table[indices]."
+        "A traced value cannot become a plain array or index one. To build an array, give np.stack a list. "
+        "Use sprat.ops.one_hot(indices, len(table)) @ table in place of table[indices]."
     )
     __setitem__ = _refusal("A traced array cannot be changed in place. Use np.where or np.concatenate.")
 

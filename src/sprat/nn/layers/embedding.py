@@ -5,7 +5,7 @@ from typing import Any
 
 from sprat.arrays import whole_number
 from sprat.graph.operations.lookup import LookUp
-from sprat.graph.tracing.arranging import checked_indices
+from sprat.graph.tracing.indexing import checked_indices
 from sprat.kernels.lookup import MOST_ROWS
 from sprat.nn.layer import Layer
 from sprat.nn.parameter import Parameter, Weight, normal
