@@ -56,9 +56,8 @@ def _take_along_axis(arr: Any, indices: Any, axis: int = -1) -> Any:
             f"needs indices with as many axes as {x!r}, but has {picks!r}. Add one, as in y[:, None]."
         )
     sample_axis(x, axis, "np.take_along_axis")
-    x, picks = (
-        np.moveaxis(each, axis, -1) for each in (x, checked_indices(picks, x.shape[axis], from_end=True))
-    )
+    picks = checked_indices(picks, x.shape[axis], from_end=True)
+    x, picks = np.moveaxis(x, axis, -1), np.moveaxis(picks, axis, -1)
     is_single = picks.shape[-1] == 1  # which keeps it in one formula with its neighbours
     wanted = (picks if is_single else picks[..., None]) == np.arange(x.shape[-1])
     picked: Any = np.where(wanted, x if is_single else x[..., None, :], 0)
