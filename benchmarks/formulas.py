@@ -15,7 +15,8 @@ def compare(name, processes, rounds):
     workload = WORKLOADS[name]
     best = race(processes, workload, workload.call, rounds, TURN_SECONDS)
     own, ranked = best.pop("Sprat"), sorted(best, key=best.get)
-    speeds = [f"{variant} {workload.samples / best[variant]:,.0f}" for variant in ranked]
+    firsts = {(variant[:3], "compiled" in variant): variant for variant in reversed(ranked)}.values()
+    speeds = [f"{variant} {workload.samples / best[variant]:,.0f}" for variant in ranked if variant in firsts]
     ratio = best[ranked[0]] / own
     cells = name, f"{workload.samples / own:,.0f}", speeds[0], f"{ratio:.2f}", "; ".join(speeds[1:])
     print("| " + " | ".join(cells) + " |", flush=True)
