@@ -31,6 +31,8 @@ def assert_rows(log, rows=slice(None)):
 
 FORMS = {  # the columns and the rate
     "{t} -> {x},{y},{z}": ("0,1,2", 50),
+    '"{t} -> {x}","{y}","{z}"': ("0,1,2", 50),
+    '"x:{x} y:{y} z:{z}"': ("x,y,z", None),
     "{t} > {x}\t{y}\t{z}\t": ("0,1,2", 50),
     "{t} -> {x} {y} {z}": ("0,1,2", 50),
     "{t} {x}, {y}, {z}": ("0,1,2", 50),
@@ -154,6 +156,16 @@ def test_no_window_crosses_a_damaged_line(write, small_pieces, kind, form):
     with pytest.raises(ValueError, match="line 52"):
         read_recordings(path, window=10, bad_lines="stop")
     assert len(read_table(path, "label", bad_lines="skip")) == 238
+
+
+def test_a_reboot_counts_as_one_damaged_line(write):
+    rows = lines(PLAIN)
+    rows.insert(60, BOOT)
+    log = read_recordings(write("".join(rows)), window=40, step=40, label=3)
+    assert_rows(log, [0, 60, 120, 160, 200])
+    rows[60] = BOOT * 15
+    with pytest.raises(ValueError, match="over 1%"):
+        read_recordings(write("".join(rows)), window=40, label=3)
 
 
 def test_a_log_with_much_damage_stops(write):

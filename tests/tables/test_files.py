@@ -85,7 +85,6 @@ def test_saved_another_way(write, way):
         (CLEAN + '1,2,"cat"s\n', r"line 6 has a quote out of place"),
         (CLEAN + "1e60,2,cat\n", r"line 6: 'width' is infinite"),
         (CLEAN + '"1,234",2,cat\n', r"line 6: '1,234'.*decimal="),
-        (CLEAN + "1,2,cat.\n", r"line 6: the label 'cat\.' differs from 'cat'"),
         (CLEAN.replace("cat", "café").encode("cp1252"), "not UTF-8.*encoding="),
         (CLEAN.encode("utf-16"), "encoding="),
         (CLEAN.encode("utf-16-le"), "encoding="),

@@ -174,3 +174,10 @@ def test_several_files_of_words_alone_are_one_table(write, tmp_path):
     for k in range(4):
         write(table("coat,label", [["long", "cat"], ["short", "cat"], ["long", "dog"]]), f"part_{k}.csv")
     assert inputs(read_samples(tmp_path))[:3].tolist() == [[1, 0], [0, 1], [1, 0]]
+
+
+def test_people_who_each_have_one_class():
+    people = ["anna", "bert", "carl", "dora", "emil", "fritz", "gina", "hugo"]
+    files = [(("jog", "walk")[k % 2], name, take) for k, name in enumerate(people) for take in (1, 2)]
+    found = read_paths(["{}_{}_{}.csv".format(*file) for file in files])
+    assert list(zip(found.labels, found.groups, strict=True)) == [file[:2] for file in files]

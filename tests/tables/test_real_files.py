@@ -80,10 +80,9 @@ def test_tables(find, name):
     np.testing.assert_array_equal(inputs(dataset), expected[dataset.schema["features"]].to_numpy(np.float32))
 
 
-def test_the_adult_test_file_has_other_classes(find):
-    schema = read_table(find("adult-train.csv"), -1).schema
-    with pytest.raises(ValueError, match=r"Unknown classes '<=50K\.', '>50K\.'"):
-        read_like(schema, find("adult-test.csv"))
+def test_the_adult_test_file_has_the_same_classes(find):
+    test = read_like(read_table(find("adult-train.csv"), -1).schema, find("adult-test.csv"))
+    assert np.bincount(test.class_labels()).tolist() == [12_435, 3_846]
 
 
 def test_sensor_sets(find, real_data):

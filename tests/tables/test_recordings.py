@@ -156,7 +156,7 @@ def test_one_column_with_decimal_commas(write):
     assert inputs(read_recordings(write("volts\n0,5\n-1,25\n2,75\n"))).ravel().tolist() == [0.5, -1.25, 2.75]
 
 
-@pytest.mark.parametrize("cell", ["about 0.5", "#DIV/0!", "inf"])
+@pytest.mark.parametrize("cell", ["about 0.5", "#SPILL!", "inf"])
 def test_a_spoilt_first_value_is_not_taken_for_the_name(write, cell):
     log = read_recordings(write(table("volts", [[cell], *([k / 7] for k in range(30))])))
     assert (log.schema["columns"], log[0][0].shape) == (["volts"], (30, 1))

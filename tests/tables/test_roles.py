@@ -236,3 +236,71 @@ def test_a_later_file_may_lack_what_is_left_out(rng, write, tmp_path):
     write(data.to_csv(index=False), "train.csv")
     write(data.drop(columns=["note", "row"]).to_csv(index=False), "test.csv")
     assert [len(part) for part in read_table(tmp_path, "y").split()] == [60, 60]
+
+
+@pytest.mark.parametrize(("clue", "noise"), [("none", 0.03), ("fraction", 0.5), ("cow_id", 0.5)])
+def test_shuffled_units_stay_whole_without_a_plain_id(rng, clue, noise):
+    units = rng.permutation(np.repeat(np.arange(40), 5))
+    more = {} if clue == "none" else {clue: (rng.permutation(900)[:40] / 100 + 0.001)[units]}
+    data = frame(rng.normal(size=(40, 4))[units] + rng.normal(0, noise, (200, 4)), units % 2, **more)
+    table = read_table(data, "y")
+    assert sum(map(len, sides(table, units))) == 40
+    assert table.columns == ["m0", "m1", "m2", "m3", *(["fraction"] * (clue == "fraction"))]
+
+
+def test_a_fact_about_each_unit_is_an_input_even_if_no_two_share_it(rng):
+    units = np.arange(120) // 10
+    x = rng.normal(size=(12, 3))[units] + rng.normal(0, 0.1, (120, 3))
+    table = read_table(frame(x, units % 2, Tier=units, Alter=rng.permutation(60)[units] + 20), "y")
+    assert list(table.schema["left_out"]) == [table.split()[1].group] == ["Tier"]
+
+
+@pytest.mark.parametrize("clock", ["odometer", "calendar"])
+def test_a_shuffled_series_is_put_in_order_under_any_names(rng, clock):
+    days = pd.date_range("2020-01-01", periods=300)
+    more = {"dd": days.day, "mm": days.month, "rok": days.year}
+    more = more if clock == "calendar" else {"km": rng.exponential(40, 300).cumsum()}
+    x, order = rng.normal(size=(300, 5)).cumsum(0), rng.permutation(300)
+    test = read_table(frame(x[:, 1:], x[:, 0], **more).iloc[order], "y").split()[1]
+    assert sorted(order[test.indices]) == list(range(240, 300))
+
+
+@pytest.mark.parametrize("kind", ["run", "patient", "reaction time", "precise", "species", "blobs", "line"])
+def test_look_alikes_keep_their_inputs_and_a_random_split(rng, kind):
+    x, y, kinds = rng.normal(size=(300, 3)), rng.integers(0, 2, 300), np.arange(300) // 100
+    data = {
+        "run": frame(x, y, run=rng.integers(1, 11, 300)),
+        "patient": frame(x, y, patient=rng.integers(0, 2, 300)),
+        "reaction time": frame(x, y, **{"reaction time": np.sort(rng.lognormal(size=300))}),
+        "precise": frame(x, x[:, 0] + rng.normal(0, 0.005, 300)),
+        "species": frame(x + 6 * kinds[:, None], y, species=np.array(["p", "q", "r"])[kinds]),
+        "blobs": frame(x / 50 + rng.normal(size=(20, 3))[np.arange(300) % 20], np.arange(300) % 20),
+        "line": frame(x[:, :1] * [1, 2, 3] + x / 1000, x[:, 0] > 0),
+    }[kind]
+    table = read_table(data, "y")
+    assert (table.schema["left_out"], table.split()[1].split_kind) == ({}, "random")
+
+
+def test_gaps_hide_no_twin(rng):
+    y = rng.integers(0, 3, 200)
+    twin = np.where(rng.random(200) < 0.1, np.nan, y * 10)
+    assert read_table(frame(rng.normal(size=(200, 2)), y, q=twin), "y").columns == ["m0", "m1"]
+
+
+def test_a_jittery_clock_and_a_spreadsheets_days_keep_the_rate(rng):
+    data = frame(rng.normal(size=(240, 2)), np.repeat(["a", "b"], 120))
+    steps = rng.uniform(0.5, 1.5, 240) + np.repeat([-0.04, 0.04], 120)
+    schema = read_recordings(data.assign(time_s=steps.cumsum()), label="y", window=20).schema
+    assert schema["sample_rate"] == pytest.approx(1, rel=0.1)
+    serial = read_recordings(data.assign(time=45306.4 + np.arange(240) / 86400), label="y", window=20)
+    assert serial.schema["sample_rate"] == pytest.approx(1, rel=1e-4)
+    assert len(read_like(serial.schema, data.assign(time=np.arange(240)))) == 22
+
+
+@pytest.mark.parametrize("drifts", [True, False])
+def test_shops_that_share_their_dates_are_series_only_if_each_drifts(rng, drifts):
+    x = rng.normal(size=(60, 5, 4))
+    x = ((x.cumsum(0) if drifts else x) + rng.normal(0, 20, (5, 4))).reshape(300, 4)
+    days = pd.date_range("2020-01-01", periods=60).astype(str).repeat(5)
+    data = frame(x[:, 1:], x[:, 0], shop=list("pqrst") * 60, Tag=days)
+    assert read_table(data, "y").split()[1].split_kind == ("time" if drifts else "random")

@@ -212,3 +212,10 @@ def test_stored_schemas_of_the_second_version_still_read(write):
         schemas["turns"], write("ms,tag,x\n0,wrist,1\n0,hip,2\n20,wrist,3\n20,hip,4\n", "S9_run.csv")
     )
     assert (inputs(turns).tolist(), names(turns)) == ([[[1, 2], [3, 4], [3, 4], [3, 4]]], ["run"])
+
+
+def test_full_stops_failed_formulas_and_spare_separators(write):
+    dataset = read_table(write("x,town,y\n1,Bern,a,,\n#DIV/0!,Bern.,b.\n3,Bern,b,\n5,,b,,,\n"), "y")
+    assert dataset.schema["features"] == ["x", "town=(missing)", "town=Bern"]
+    assert inputs(dataset).tolist() == [[1, 0, 1], [3, 0, 1], [3, 0, 1], [5, 1, 0]]
+    assert names(dataset) == ["a", "b", "b", "b"]

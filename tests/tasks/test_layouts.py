@@ -248,3 +248,14 @@ def test_an_npz_file_and_a_table_agree_on_the_task(cli):
         assert [cli("inspect", name, "--json").json["task"] for name in ("a.npz", "a.csv")] == [task] * 2
     np.savez("one.npz", x=x, y=np.zeros(600, int), classes=["a", "b"])
     assert "only the class 'a'" in cli("train", "one.npz", fails=True)
+
+
+def test_predictions_for_inputs_beside_labels_have_their_lines(cli, tmp_path):
+    rows = [f"{k / 7:.3f},{k % 5 / 3:.3f}\n" for k in np.random.default_rng(0).permutation(40)]
+    (tmp_path / "set").mkdir()
+    (tmp_path / "set/train_values.csv").write_text("p,q\n" + "".join(rows))
+    (tmp_path / "set/train_labels.csv").write_text("a\nb\n" * 20)
+    (tmp_path / "set/test_values.csv").write_text(f"p,q\n{rows[0]}\n{rows[1]}")
+    cli("train", tmp_path / "set", "--epochs", "1")
+    lines = cli("predict", "model.safetensors", tmp_path / "set").out.split()
+    assert [line.rpartition(",")[2] for line in lines] == ["line", "2", "4"]

@@ -7,7 +7,7 @@ from tasks.made_up import write_csv
 
 import sprat
 from sprat import data, nn
-from sprat.tasks.recipes.scaling import fit_scalings, spreads_of
+from sprat.tasks.recipes.scaling import fit_scalings, spreads_of, without_garbage
 
 
 @pytest.mark.parametrize("code", [65535, -9999, 3e38])
@@ -85,3 +85,16 @@ def test_a_long_tail_is_clipped_unless_it_is_the_signal(cli, is_signal):
         x[:, 0] = np.where(far, random.uniform(1e3, 6e4, 600), x[:, 0] + 8 * y)
     np.savez("a.npz", x=x, y=y)
     assert cli("train", "a.npz", "--json").json["accuracy"] > (0.98 if is_signal else 0.85)
+
+
+@pytest.mark.parametrize("is_garbage", [True, False])
+def test_far_targets_are_trained_on_only_if_the_inputs_explain_them(cli, is_garbage):
+    random = np.random.default_rng(0)
+    x, new = random.normal(size=(2, 400, 2))
+    y, far = 3 * x[:, 0] + 50, np.arange(12) if is_garbage else x[:, 1].argsort()[-12:]
+    y[far] = random.uniform(1e3, 6e4, 12)
+    if is_garbage:
+        np.savez("a.npz", x_train=x, y_train=y, x_test=new, y_test=3 * new[:, 0] + 50)
+        assert cli("train", "a.npz", "--json").json["r2"] > 0.9
+    else:
+        assert without_garbage(data.TensorDataset(x, y)) is None

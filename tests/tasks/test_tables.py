@@ -150,8 +150,8 @@ def test_no_run_damages_an_existing_model(cli, monkeypatch):
     good = write_csv("t.csv", HEADER, table_rows())
     old = Path("m.safetensors")
     old.write_bytes(b"precious")
-    dotted = write_csv("dotted.csv", HEADER, table_rows(9, names=("low.", "high.")))
-    assert "Unknown classes" in cli("train", good, "--label", "kind", "--test", dotted, *QUICK, fails=True)
+    other = write_csv("other.csv", HEADER, table_rows(9, names=("less", "more")))
+    assert "Unknown classes" in cli("train", good, "--label", "kind", "--test", other, *QUICK, fails=True)
     assert "does not exist" in cli(
         "train", good, "--label", "kind", "--report", "no/r.html", *QUICK, fails=True
     )

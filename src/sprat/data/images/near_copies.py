@@ -11,6 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sprat.arrays import Array
+from sprat.data.components import components
 from sprat.data.dataset import Dataset
 from sprat.data.images.alignment import SIDE, distances, posed, thumbnails
 from sprat.data.tables.samples.splits import each_class
@@ -140,14 +141,3 @@ def _leaves(traits: Array, members: Array, random: np.random.Generator) -> Itera
     first, second = traits[random.choice(members, 2, replace=False)]
     for half in np.array_split(members[np.argsort(traits[members] @ (first - second))], 2):
         yield from _leaves(traits, half, random)
-
-
-def components(count: int, these: Array, those: Array) -> Array:
-    """For each of `count` things, the first one that it is joined to by the given pairs."""
-    firsts = np.arange(count)
-    while (firsts[these] != firsts[those]).any():
-        ends = firsts[these], firsts[those]
-        np.minimum.at(firsts, np.maximum(*ends), np.minimum(*ends))
-        while (firsts != firsts[firsts]).any():
-            firsts = firsts[firsts]
-    return firsts

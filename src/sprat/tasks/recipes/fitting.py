@@ -14,7 +14,7 @@ from sprat.samples import storage_of
 from sprat.tasks.recipes.input_notes import describe_input
 from sprat.tasks.recipes.kinds import build
 from sprat.tasks.recipes.recipe import Recipe
-from sprat.tasks.recipes.scaling import TAIL, Spread, fit_scalings, spreads_of, without_codes
+from sprat.tasks.recipes.scaling import TAIL, Spread, fit_scalings, spreads_of, without_codes, without_garbage
 from sprat.tasks.recipes.signals import suited, with_room_to_turn
 from sprat.tasks.sources.portions import portion, portion_count, runs
 from sprat.train.evaluation import Evaluation
@@ -42,6 +42,8 @@ def fit(
     """A model that holds all it needs to read raw data. `val` only adds to the history."""
     if not schema["classes"] and (found := without_codes(train)):
         train = Subset(train, found[0])
+    if not schema["classes"] and (kept := without_garbage(train)) is not None:
+        train = Subset(train, kept)
     shape, classes, count = tuple(schema["sample_shape"]), schema["classes"], portion_count(train)
     scale = None if classes else _target_scale(portion(train, 0, count))
     scaling = fit_scalings(train, schema)[0] if scaling is None else scaling

@@ -9,6 +9,7 @@ from sprat import nn
 from sprat.arrays import Array
 from sprat.data import Dataset
 from sprat.data.tables import Schema
+from sprat.data.tables.meaning import evidence
 from sprat.tasks.sources.portions import portion, runs
 
 TAIL, _LONG_TAIL = 0.01, 0.25
@@ -108,6 +109,23 @@ def without_codes(dataset: Dataset) -> tuple[Array, float] | None:
     suspects &= (distances > short_of_codes(distances, _CODES)).T.ravel()
     kept = np.flatnonzero(~suspects.reshape(len(dataset), -1).any(1))
     return (kept, float(y[suspects][0])) if 0 < len(kept) < len(dataset) else None
+
+
+def without_garbage(train: Dataset) -> Array | None:
+    """If some targets lie far out and nothing in their inputs sets them apart, the other samples."""
+    if (storage := train.storage()) is None:
+        return None
+    y = storage.fields[1].take(storage.locate(slice(None))).reshape(len(train), -1)
+    is_far = np.zeros(len(y), bool)
+    for own in distances_from_median(y.T.astype(np.float64)) if np.isfinite(y).all() else ():
+        is_far |= own > _GAP * np.quantile(own[own > 0] if own.any() else own, 0.9)
+    if not is_far.any():
+        return None
+    far, kept = np.flatnonzero(is_far), np.flatnonzero(~is_far)
+    rows = np.concatenate([own[evidence.some_of(len(own), 2000)] for own in (far, kept)])
+    x = evidence.sampled(storage.fields[0].array, storage.locate(rows))
+    apart = evidence.likeness(np.hstack([x, abs(x)]), is_far[rows].astype(np.int64))
+    return None if apart.shares.max(initial=0) > 2 * evidence.SURE * apart.chance else kept
 
 
 def fit_scalings(train: Dataset, schema: Schema) -> list[nn.Standardize]:

@@ -7,8 +7,9 @@ import numpy as np
 
 from sprat.arrays import Array
 from sprat.data import Dataset, Subset
+from sprat.data.components import components
 from sprat.data.dataset import root_of
-from sprat.data.images.near_copies import components, sources_of
+from sprat.data.images.near_copies import sources_of
 from sprat.data.split import split_indices
 from sprat.data.tables import Part, Samples, Schema
 from sprat.data.tables.meaning import copies

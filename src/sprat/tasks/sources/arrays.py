@@ -17,7 +17,7 @@ from sprat.files import reading
 
 _IDX = re.compile(r"(.*)images(.idx)\d(-ubyte(?:\.gz)?)", re.I)
 _ROLES = {
-    "x": {"x", "data", "images", "image", "inputs", "features", "samples", "signals", "arr0"},
+    "x": {"x", "data", "images", "image", "inputs", "features", "samples", "signals", "values", "arr0"},
     "y": {"y", "labels", "label", "targets", "target", "arr1"},
     "groups": {"groups", "group", "subjects", "subject"},
     "classes": {"classes", "classnames", "targetnames"},

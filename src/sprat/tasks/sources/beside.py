@@ -73,7 +73,9 @@ def _paired(sources: list[Source], written: dict[str, Any]) -> Tables | None:
             if role in roles:
                 name, values = _column_for(frame, roles[role], roles["x"], option)
                 frame.arrays[tables.options.setdefault(option, name)] = values
-        source = roles["x"]._replace(content=frame, part=PART_NAMES.index(part), relative="", has_rows=True)
+        source = roles["x"]._replace(
+            content=frame, part=PART_NAMES.index(part), relative="", origins=frame.origins
+        )
         (tables.sources if "y" in roles else tables.unlabelled).append(source)
     names = (found["train"][role].relative for role in "yx")
     tables.notes.append("The labels in {} go with the rows of {}.".format(*names))

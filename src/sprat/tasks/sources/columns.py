@@ -8,6 +8,7 @@ import numpy as np
 from sprat.arrays import Array
 from sprat.data.tables.reading import cells
 from sprat.data.tables.reading.options import ReadOptions
+from sprat.data.tables.reading.origins import Origins
 from sprat.data.tables.reading.plan import Plan
 from sprat.data.tables.reading.scan import Scanner
 
@@ -15,8 +16,8 @@ from sprat.data.tables.reading.scan import Scanner
 class Frame:
     """As much of a data frame as the readers need."""
 
-    def __init__(self, arrays: dict[str, Array], has_header: bool) -> None:
-        self.arrays, self.has_header = arrays, has_header
+    def __init__(self, arrays: dict[str, Array], has_header: bool, origins: Origins) -> None:
+        self.arrays, self.has_header, self.origins = arrays, has_header, origins
 
     @property
     def columns(self) -> list[str]:
@@ -65,7 +66,7 @@ def read_columns(file: Path, options: dict[str, Any], *, as_numbers: bool = Fals
     rows = scanner.read(Plan(numbers, texts, verbatim=texts[-1] if texts else None))
     arrays = dict(zip(numbers, rows.numbers.T, strict=True))
     arrays |= {name: np.array(text.values, object)[text.codes] for name, text in rows.texts.items()}
-    return Frame({name: arrays[name] for name in names}, bool(scanner.head.layout.header))
+    return Frame({name: arrays[name] for name in names}, bool(scanner.head.layout.header), rows.origins)
 
 
 def _are_fractions(first: list[str]) -> bool:

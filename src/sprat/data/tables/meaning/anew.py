@@ -3,7 +3,7 @@
 import numpy as np
 
 from sprat.arrays import Array
-from sprat.data.tables.meaning import series, units
+from sprat.data.tables.meaning import hidden_units, series, units
 from sprat.data.tables.meaning.choice import Choice, Understood, Wishes
 from sprat.data.tables.meaning.columns import Columns
 from sprat.data.tables.meaning.label_column import new_labels
@@ -37,9 +37,12 @@ def understand(
     choice = Choice(columns, categorical, label, group, roles, groupings, clock, pattern, wishes.split)
     if window is None:
         is_series, order = series.find(
-            survey, times if clock and not clock.is_counter else None, with_role(roles, Role.ID)
+            survey, times if clock and not clock.is_counter else None, with_role(roles, Role.ID), categorical
         )
         choice, times = choice._replace(is_series=is_series, order=order), None
+        if not (groupings or is_series or wishes.split in ("time", "random")):
+            survey.units |= (hidden := hidden_units.find(survey))
+            choice = choice._replace(groupings=list(hidden))
     texts = {name: data.texts[name] for name in [*categorical, *survey.people]} | survey.units
     data = data._replace(numbers=_only(data.numbers, [survey.places[name] for name in choice.numeric]))
     if label in data.texts and wishes.task is None and (roles or groupings):  # ids and twins could mislead it

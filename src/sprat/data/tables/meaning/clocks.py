@@ -62,6 +62,12 @@ def named_clocks(found: Columns, names: list[str]) -> list[str]:
     ]
 
 
+def is_duration(found: Columns, name: str) -> bool:
+    """A table may be sorted by one, so that it rises as a clock does, but unevenly."""
+    values = found.numbers(name) if hints.is_duration_name(name) else None
+    return values is not None and not is_unix(values) and not pace(np.diff(values), 0.9)
+
+
 def named_counters(found: Columns, names: list[str]) -> list[str]:
     def counts(name: str, values: Array) -> bool:
         is_named = hints.core(name) in hints.COUNTERS or not (hints.core(name) or name.isdigit())

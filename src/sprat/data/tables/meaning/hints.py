@@ -47,7 +47,7 @@ _ACTIVITY = re.compile(
 )
 
 _PARTS = {
-    "train": "train training entrenamiento entrainement apprentissage treino treinamento",
+    "train": "train training learn entrenamiento entrainement apprentissage treino treinamento",
     "val": "val valid validation validate dev validacion validierung",
     "test": "test testing tests eval evaluation holdout prueba teste",
 }
@@ -77,6 +77,12 @@ def is_time_name(name: str) -> bool:
     parts = words(name)
     is_clock = name != "T" and bool(parts) and CLOCKS.issuperset(parts)
     return is_clock or bool(TIMES.intersection(parts)) or "".join(parts).startswith(("timestamp", "datetime"))
+
+
+def is_duration_name(name: str) -> bool:
+    """As 'reaction time' is, and 'time (ms)' is not."""
+    own = {word for word in words(name) if word not in TIMES | CLOCKS | {"min", "h", "hours", "days"}}
+    return bool(own) and not {"date", "timestamp", "stamp"}.intersection(words(name)) and is_time_name(name)
 
 
 def calendar_place(name: str) -> int | None:

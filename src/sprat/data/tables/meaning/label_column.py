@@ -60,17 +60,7 @@ def new_labels(
             notes = ("The labels count as classes. If they are a quantity, give task='values'.",)
     if len(classes) > MOST_CLASSES:
         raise ValueError(f"The label has {len(classes):,} different values, too many for classes.")
-    if name := spelt_twice(names):
-        raise ValueError(
-            f"{first_place(text, name + '.', origins)}: the label {name + '.'!r} differs from {name!r} by a "
-            "full stop alone. Spell them alike, or give them different names."
-        )
     return known_labels(text, classes, origins)._replace(notes=notes)
-
-
-def spelt_twice(names: list[str]) -> str | None:
-    """A name that is there both with and without a full stop after it."""
-    return min({name[:-1] for name in names if name.endswith(".")}.intersection(names), default=None)
 
 
 def without_markers(text: Text, classes: list[Any]) -> Text:

@@ -113,7 +113,7 @@ def _words_apart(column: Column, is_last: bool) -> Iterator[Column]:
         if halves := column.halves(form):
             first, second = halves
             has_prefix = form is LAST_WORD and len(second) == 1 and not is_last
-            is_nested = 1 < len(first) <= len(second) / 5
+            is_nested = 1 < len(first) <= len(second) / 4
             if has_prefix or is_nested or first.crosses(second):
                 yield from _words_apart(first, True)
                 yield from _words_apart(second, is_last)

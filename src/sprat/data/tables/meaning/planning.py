@@ -38,8 +38,9 @@ def draft(found: Columns, wishes: Wishes, is_log: bool) -> Draft:
         for name, wish in (("categories", wishes.categories), ("columns", wishes.columns))
     )
     named = {label, group, *forced, *chosen}
-    roles = first_roles(found, [name for name in found.names if name not in named])
-    free = [name for name in found.names if name not in named and name not in roles]
+    unnamed = [name for name in found.names if name not in named]
+    roles = first_roles(found, [name for name in unnamed if is_log or not clocks.is_duration(found, name)])
+    free = [name for name in unnamed if name not in roles]
     offered = [n for n in found.names if n not in roles and n not in (label, group)]
     offered = offered if wishes.columns is None else chosen
     check_some(offered, roles, found)

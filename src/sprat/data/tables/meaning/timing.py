@@ -8,6 +8,7 @@ import numpy as np
 
 from sprat.arrays import Array
 from sprat.data.tables.meaning.schema import RecordingsSchema
+from sprat.data.tables.reading.clock import DAY
 from sprat.data.tables.reading.origins import Origins
 from sprat.data.tables.reading.spool import release
 
@@ -15,13 +16,26 @@ ROWS_AT_ONCE = 1 << 20
 ROWS_FOR_A_RATE = 32
 
 
+class Stretch(NamedTuple):
+    first: int
+    rows: int
+    step: float
+    """The mean."""
+    jitter: float
+    """The range of the usual steps."""
+
+    @property
+    def doubt(self) -> float:
+        """The share by which the mean step may be off by chance: about three standard errors."""
+        return float(self.jitter / self.step / self.rows**0.5)
+
+
 class Timing(NamedTuple):
     gaps: Array
     """The rows that follow a gap or a step back."""
     pauses: Array
     """Those of them where recording stopped, and did not just lose a few samples."""
-    steps: list[tuple[int, int, float]]
-    """The first row, the number of rows and the mean step of each stretch."""
+    steps: list[Stretch]
 
 
 def measure(times: Array, starts: Array, max_gap: float | None) -> Timing:
@@ -31,9 +45,9 @@ def measure(times: Array, starts: Array, max_gap: float | None) -> Timing:
         for first in range(start, stop - 1, ROWS_AT_ONCE):
             stretch = times[first : min(first + ROWS_AT_ONCE + 1, stop)]
             jumps = stretch[1:] - stretch[:-1]
-            least = jumps.min()
-            if least > 0 and jumps.max() <= min(2.5 * least, math.inf if max_gap is None else max_gap):
-                steps.append((first, len(stretch), float(stretch[-1] - stretch[0]) / len(jumps)))
+            least, most = jumps.min(), jumps.max()
+            if least > 0 and most <= min(2.5 * least, math.inf if max_gap is None else max_gap):
+                steps.append(Stretch(first, len(stretch), float(jumps.mean()), float(most - least)))
                 continue  # the usual case, which needs no sorting
             timed = np.flatnonzero(np.isfinite(stretch))
             ticks = np.flatnonzero(np.diff(stretch[timed])) + 1
@@ -54,7 +68,8 @@ def measure(times: Array, starts: Array, max_gap: float | None) -> Timing:
             even = (jumps > 0) & (each <= limit)
             even[0] &= len(even) == 1 or held[0] == 1  # the first time may have begun before the file
             if even.any():
-                steps.append((first, len(stretch), float(jumps[even].sum() / held[:-1][even].sum())))
+                mean = float(jumps[even].sum() / held[:-1][even].sum())
+                steps.append(Stretch(first, len(stretch), mean, float(high - low)))
         if stop - start > ROWS_AT_ONCE:
             release(times)
     return Timing(np.concatenate(gaps), np.concatenate(pauses), steps)
@@ -64,23 +79,23 @@ def common_step(
     timing: Timing, in_seconds: bool, origins: Origins, tolerance: float, like: RecordingsSchema | None
 ) -> float:
     """The time step that all stretches share, as must the schema `like`."""
-    long = [step for step in timing.steps if step[1] >= ROWS_FOR_A_RATE]
-    steps = sorted(long if 2 * len(long) >= len(timing.steps) else timing.steps, key=lambda step: step[2])
-    middle, _, usual = steps[len(steps) // 2]
-    others = [(step, in_seconds, f"from {origins.place(row)}") for row, _, step in (steps[0], steps[-1])]
+    long = [each for each in timing.steps if each.rows >= ROWS_FOR_A_RATE]
+    steps = sorted(long if 2 * len(long) >= len(timing.steps) else timing.steps, key=lambda each: each.step)
+    middle = steps[len(steps) // 2]
+    others = [(s.step, s.doubt, in_seconds, f"from {origins.place(s.first)}") for s in (steps[0], steps[-1])]
     if like and like.time_step:
-        others.append((like.time_step, like.sample_rate is not None, "in the model's training data"))
-    for step, known, where in others:
-        ratio = math.log(step / usual)
-        if known != in_seconds:  # a clock of unknown unit may count in seconds, ms, µs or ns
-            ratio = math.remainder(ratio, math.log(1000))
-        if abs(ratio) > math.log1p(tolerance) + 1e-9:
+        others.append((like.time_step, 0, like.sample_rate is not None, "in the model's training data"))
+    for step, doubt, known, where in others:
+        ratio = abs(math.log(step / middle.step))
+        if known != in_seconds:  # a clock of unknown unit may count in days, seconds, ms, µs or ns
+            ratio = min(abs(math.remainder(ratio, math.log(1000))), abs(ratio - math.log(DAY)))
+        if ratio > math.log1p(tolerance) + min(doubt + middle.doubt, 2 * tolerance) + 1e-9:
             raise ValueError(
-                f"The sample rate differs: {_describe(usual, in_seconds)} from {origins.place(middle)}, but "
-                f"{_describe(step, known)} {where}. A model learns one rate. Resample to it, or raise "
-                "rate_tolerance= if the difference is harmless."
+                f"The sample rate differs: {_describe(middle.step, in_seconds)} from "
+                f"{origins.place(middle.first)}, but {_describe(step, known)} {where}. A model learns one "
+                "rate. Resample to it, or raise rate_tolerance= if the difference is harmless."
             )
-    return usual
+    return middle.step
 
 
 def _describe(step: float, in_seconds: bool) -> str:

@@ -19,27 +19,37 @@ def twins(survey: Survey, names: list[str]) -> list[str]:
     if (classes := survey.classes(survey.rows)) is None:
         target = survey.labels.y[survey.rows]
         found = [n for n in names if not survey.is_text(n) and _rises_with(survey.values(n), target)]
-        return found if set(survey.inputs) - set(found) else []
+        others = (n for n in survey.inputs if n not in found and np.ptp(survey.values(n)) != 0)
+        return found if found and any(True for _ in others) else []
     if not 0 < classes.max() < len(classes) / 3:
         return []
     one_class = np.flatnonzero(classes == np.bincount(classes).argmax())[:256]
-    steady = [
-        n
-        for n in names
-        if np.unique(survey.values(n)[one_class], return_counts=True)[1].max() > 0.9 * len(one_class)
-    ]
-    codes = {name: evidence.numbered(survey.values(name)) for name in steady}
-    given = {
-        n: own
-        for n, own in codes.items()
-        if 0 < own.max() <= 2 * classes.max() and _is_function(own, classes)
-    }
+    given: dict[str, Array] = {}
+    for name in names:
+        values = _steady(survey, name, classes, one_class)
+        if values is not None:
+            codes = evidence.numbered(values)
+            if 0 < codes.max() <= 2 * classes.max() and _is_function(codes, classes):
+                given[name] = codes
     found = [name for name, own in given.items() if _is_function(classes, own)]
     flags = [name for name, own in given.items() if own.max() == 1 and name not in found]
     if flags and _is_function(classes, np.unique([given[n] for n in flags], False, True, axis=1)[1].ravel()):
         found += flags
     has_others = set(survey.inputs) - set(found) or (survey.window is None and set(names) - set(found))
     return found if has_others else []
+
+
+def _steady(survey: Survey, name: str, classes: Array, one_class: Array) -> Array | None:
+    """The values if they are steady in one class. A gap takes a value of its class, so it hides no twin."""
+    values = survey.values(name)
+    if survey.is_text(name) and "" in (texts := survey.data.texts[name].values):
+        values = np.where(values == texts.index(""), np.nan, values)
+    some = values[one_class][~np.isnan(values[one_class])]
+    if len(some) and np.unique(some, return_counts=True)[1].max() <= 0.9 * len(some):
+        return None
+    is_known, usual = ~np.isnan(values), np.full(classes.max() + 1, np.nan)
+    usual[classes[is_known]] = values[is_known]
+    return np.where(is_known | (is_known.mean() < 0.5), values, usual[classes])
 
 
 def _is_function(codes: Array, of: Array) -> bool:
@@ -49,12 +59,15 @@ def _is_function(codes: Array, of: Array) -> bool:
 
 
 def _rises_with(values: Array, target: Array) -> bool:
-    """Or falls: the same quantity in another unit, or its logarithm."""
+    """Or falls: the same quantity in another unit, or its logarithm. A precise sensor has some noise."""
     known = np.isfinite(values)
     if known.sum() < _FEWEST_ROWS or min(len(np.unique(own[known])) for own in (values, target)) < 8:
         return False
     a, b = (evidence.ranks(own[known]) for own in (values, target))
-    return bool(abs(np.corrcoef(a, b)[0, 1]) > 0.9999)
+    if abs(way := np.corrcoef(a, b)[0, 1]) < 0.999:
+        return False
+    b *= np.sign(way)
+    return bool(np.mean(np.diff(b[np.lexsort([b, a])]) < 0) <= _STRAYS)
 
 
 def ids(survey: Survey, names: list[str]) -> list[str]:

@@ -30,7 +30,7 @@ class Judge:
         """How alike the rows of one code are, or 0 if that does not make it a unit."""
         survey, sizes = self.survey, np.bincount(codes)
         repeats, is_number = len(codes) - len(sizes), not survey.is_text(name)
-        is_named = hints.is_id_name(name) and is_whole_value
+        is_named = hints.is_id_name(name) and is_whole_value and (not is_number or survey.is_whole(name))
         if len(sizes) < min(fewest, 5 if is_named else 6) or repeats < min(len(codes) / 20, 100):
             return 0.0
         if not is_named and repeats < min(len(codes) / 4, 200):
@@ -68,7 +68,9 @@ class Judge:
         others = [other != name for other in self.names]
         own = evidence.numbered(own)
         alike, shared = evidence.likeness(x[:, others], own).mean, evidence.likeness(outcomes, own).mean
-        return own.max() + 1 == len(own) or alike > 0.4 or (shared > 0.9 and self.survey.is_text(name))
+        if own.max() + 1 == len(own):  # a second name for each unit, or a measurement of it
+            return self.survey.is_text(name) or bool(np.ptp(self.survey.values(name)) < 1.2 * len(own))
+        return alike > 0.4 or (shared > 0.9 and self.survey.is_text(name))
 
     @functools.cached_property
     def _moves(self) -> Array:

@@ -10,7 +10,6 @@ from sprat.data.tables.meaning import evidence, hints
 from sprat.data.tables.meaning.paths import PATH
 from sprat.data.tables.meaning.survey import Survey
 from sprat.data.tables.meaning.unit_signs import Judge, lasts
-from sprat.data.tables.reading import cells
 from sprat.data.tables.reading.plan import Plan
 from sprat.data.tables.reading.scan import Scanner, Text
 from sprat.data.tables.reading.spool import Spool, recode, sweep
@@ -23,19 +22,27 @@ _ID_PARTS = [
     re.compile(form)
     for form in (rf"^(.+){_BORDER}[^\W_]+$", rf"^(.+){_BORDER}[^\W_]+[\W_][^\W_]+$", r"^[^\W_]+[\W_]+(.+)$")
 ]
-_ALSO_ORDINARY = {"subject", "run", "take", "experiment", "session", "trial"}
+_ALSO_NUMBERS = {"run", "take", "trial"}
+_ALSO_ORDINARY = {"subject", "experiment", "session", *_ALSO_NUMBERS}
 
 
 def named(words: frozenset[str], survey: Survey, names: list[str]) -> list[str]:
-    """A name is enough for values that look like ids. A 'subject' may also be art, and a 'user' a guest."""
+    """Their values must look like ids too. A 'subject' may also be art, and a 'user' a guest."""
 
     def is_unit(name: str) -> bool:
         values, codes = survey.data.texts[name].values, evidence.numbered(survey.values(name))
         if survey.window is None and len(values) > 0.95 * survey.count:
             return False
         are_numbered = all(re.search(r"\d", value) for value in values[:100] if value)
-        if survey.window is not None or are_numbered or len(values) < 2:
+        if survey.window is not None or len(values) < 2:
             return True
+        if are_numbered:  # but a scattered 'run' may be a distance, and 'patient' a flag
+            is_plain = (hints.core(name) not in _ALSO_NUMBERS and len(values) > 2) or hints.is_id_name(name)
+            if is_plain or np.count_nonzero(survey.steps(name)) < max(
+                len(survey.steps(name)) / 4, len(values)
+            ):
+                return True
+            return max(each.mean for each in Judge(survey).likenesses(codes)) > 0.1
         if hints.core(name) in _ALSO_ORDINARY:
             return Judge(survey).strength(name, codes, fewest=4) > 0
         return len(values) >= FEWEST_UNITS or (
@@ -63,7 +70,9 @@ def found(survey: Survey, names: list[str]) -> list[str]:
         return list(lasting)
     judge, candidates = Judge(survey), []
     names = [name for name in names if hints.calendar_place(name) is None]
-    for name in [name for name in names if survey.is_text(name) or survey.is_whole(name)]:
+    for name in [
+        name for name in names if survey.is_text(name) or survey.is_whole(name) or hints.is_id_name(name)
+    ]:
         for form, codes in _forms(survey, name):
             if strength := judge.strength(name, codes, 3 if name == PATH else FEWEST_UNITS, form is None):
                 candidates.append((round(strength, 1), codes.max(), name, form, codes))
@@ -124,4 +133,5 @@ def as_text(survey: Survey, name: str, form: re.Pattern[str] | None = None) -> T
     numbers = np.unique(np.concatenate([np.unique(column[rows]) for rows in sweep(column)]))
     for rows in sweep(column):
         codes.append(np.searchsorted(numbers, column[rows]))
-    return Text(codes.finish(), ["" if np.isnan(n) else cells.key(f"{n:.1f}") for n in numbers.tolist()])
+    written = (np.format_float_positional(number, trim="-") for number in numbers)
+    return Text(codes.finish(), [text.replace("nan", "") for text in written])

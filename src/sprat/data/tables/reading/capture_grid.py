@@ -13,6 +13,8 @@ _FAULT = " is not written as the other lines are. Mend or remove it."
 
 def capture_grid(lines: Lines, dialect: Dialect) -> Grid:
     """A row is a run of lines, one for each pattern. Empty lines and comments may lie between them."""
+    if dialect.is_quoted:
+        lines.set(lines.content.replace(b'"', b""))
     filled = np.flatnonzero(~arrow.matches(lines.strings(), _NOTHING))
     strings = arrow.take(lines.strings(), filled)
     found = [arrow.compute.extract_regex(strings, pattern) for pattern in dialect.patterns]

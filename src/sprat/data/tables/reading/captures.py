@@ -33,6 +33,7 @@ _PREFIXES = (
 )
 _PREFIX = re.compile(rf"(?:\s*(?:{'|'.join(_PREFIXES)}))+")
 _WRAPPED = re.compile(r"""\s*(?:\(.*\)|\[.*\]|<.*>|\{.*\}|b['"].*['"]),?\s*""")
+_QUOTED = re.compile(r'"[^"]*"(?:[,;\t]"[^"]*")*')
 _CHECKSUM = r"\*[0-9A-F]{2}$"  # as in NMEA
 _TAGGED = re.compile(rf"{_WORD} +-?\d+(?:\.\d+[,;\t].*|(?:[,;\t] ?-?\d+)+)|\$.*{_CHECKSUM}")  # DATA 1.5,2
 _NAMED = re.compile(rf"(?<![\w:./?&-]){_KEY}\s*[(\[]?[-+]?\d(?![\w.]*:)")  # not within a time or an address
@@ -60,6 +61,8 @@ class _Frame(NamedTuple):
 def find_capture(lines: Sequence[str], options: ReadOptions) -> Dialect | None:
     offset = options.skip or 0
     lines = [re.sub(COLOUR_CODE, "", line[:LONGEST_LINE]) for line in lines[offset : offset + LINES_SEARCHED]]
+    if is_quoted := 2 * sum(map(bool, map(_QUOTED.fullmatch, lines))) > sum(map(bool, lines)):
+        lines = [line.replace('"', "") for line in lines]
     filled = [line for line in lines if _payload(line).strip("-=*_ ")]
     body = filled[max(len(filled) - LINES_COMPARED, len(filled) // 3) :]
     framed = [line for line in body if _is_framed(line)]
@@ -79,7 +82,7 @@ def find_capture(lines: Sequence[str], options: ReadOptions) -> Dialect | None:
     if start and _is_framed(before := lines[start - 1]) and not _header(_payload(before)):
         start -= len(_frame(before, decimal).names) == len(names)  # a first row with an odd value
     above = next((line for line in reversed(lines[:start]) if _payload(line)), "")
-    if not names or _is_table(lines[:start], lines[start]):
+    if not names or _is_table(lines[:start], lines[start], is_quoted):
         return None
     written = _header(_payload(above))
     if len(written) == len(names) and options.header is not False and not any(names):
@@ -89,7 +92,9 @@ def find_capture(lines: Sequence[str], options: ReadOptions) -> Dialect | None:
     if isinstance(options.header, list) and len(options.header) in (len(names), len(names) - len(stamp)):
         names[-len(options.header) :] = options.header
     columns, width = distinct_names(names), len(names)
-    return Dialect("", decimal, columns, columns, offset + start, width, patterns=_patterns(frames))
+    return Dialect(
+        "", decimal, columns, columns, offset + start, width, patterns=_patterns(frames), is_quoted=is_quoted
+    )
 
 
 def _payload(line: str) -> str:
@@ -125,10 +130,11 @@ def _has_names(cells: list[str]) -> bool:
     return (named[0] and not cells[0].startswith('"')) or 2 * sum(named) >= len(named)
 
 
-def _is_table(above: Sequence[str], line: str) -> bool:
+def _is_table(above: Sequence[str], line: str, is_quoted: bool) -> bool:
     """Whether a header divides the line as it stands, so that some cells only happen to look framed."""
     cells = _cells(line)
-    if _is_enclosed(line) or 2 * sum(_NAMED.search(cell) is not None for cell in cells) > len(cells):
+    is_named = 2 * sum(_NAMED.search(cell) is not None for cell in cells) > len(cells)
+    if not is_quoted and (is_named or _is_enclosed(line)):
         return False
     return any(len(_header(each)) == len(cells) for each in above)
 

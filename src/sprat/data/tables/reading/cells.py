@@ -4,7 +4,10 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-MISSING_LABELS = frozenset({"", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "#N/A", "<NA>", "NaT"})
+_FAILED_FORMULAS = "#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!"
+MISSING_LABELS = frozenset(
+    {"", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "<NA>", "NaT", *_FAILED_FORMULAS}
+)
 MISSING_NUMBERS = frozenset(
     {word.lower() for word in MISSING_LABELS} | {"none", "-", "--", ".", "-nan", "+nan"}
 )
@@ -37,6 +40,7 @@ def tidy(cell: str) -> str:
 def key(cell: object) -> str:
     """What two spellings of one name share. Short names such as 'a' and 'A' differ by case alone."""
     text = tidy(unicodedata.normalize("NFKC", str(cell)))
+    text = text.removesuffix(".") or text  # as ends the lines of old data sets
     if _RESPELT_NUMBER.fullmatch(text):
         value = float(text.replace(",", "."))
         return str(int(value)) if value.is_integer() and abs(value) < 2**53 else repr(value)

@@ -24,6 +24,7 @@ SECONDS = {
     }.items()
     for word in spellings.split()
 }
+DAY = 86_400.0
 DATE_FILLERS = r"(?:(?:th|st|nd|rd)? |[-/.,])+"
 """What stands between the parts of a date."""
 
@@ -112,10 +113,13 @@ def _numeric(columns: tuple[str, ...], cells: list[str]) -> Clock | None:
     for word in words(f"{found[0].unit} {columns[0]}"):
         if word in SECONDS:
             return Clock(columns, SECONDS[word])
+    first, last = (number(each.numeral) or 0 for each in (found[0], found[-1]))
     for seconds in (1.0, 1e-3, 1e-6, 1e-9):
-        if 1e9 < (number(found[0].numeral) or 0) * seconds < 3e9:  # Unix time, in this century
+        if 1e9 < first * seconds < 3e9:  # Unix time, in this century
             return Clock(columns, seconds)
-    return Clock(columns)
+    # A spreadsheet counts days from 1900. As seconds since midnight, these would come at over 1 kHz.
+    is_serial = 36_526 < first < 73_050 and 0 < abs(last - first) < 9e-4 * (len(found) - 1)
+    return Clock(columns, DAY if is_serial else None)
 
 
 def _written(columns: tuple[str, ...], cells: list[str]) -> Clock | None:

@@ -13,6 +13,7 @@ MOST_IN_A_LOG = 0.01
 SKIP_ADVICE = "To leave such lines out, give bad_lines='skip'."
 
 _LEAST_LINES = 20
+_LONGEST_REBOOT, _MOST_IN_REBOOTS = 50, 0.15
 _LONGEST_CELL, _TAIL = 80, 1 << 14
 
 
@@ -30,9 +31,15 @@ class Damage(NamedTuple):
         return ValueError(f"{self.place}{self.fault} {advice}")
 
     def check_share(self, count: int, file_starts: Array) -> None:
-        """Logs of `count` rows may lack a few lines, beside those in which their files start and end."""
+        """Logs of `count` rows may lack a few lines, beside those in which their files start and end.
+
+        Lines in a row, as the messages of a reboot are, count as one while they are few.
+        """
         edges = Counter(self.rows[np.isin(self.rows, [*file_starts, count])].tolist())
         within = len(self.rows) - sum(min(lines, 2) for lines in edges.values())
+        runs = np.unique(self.rows, return_counts=True)[1]
+        if runs.max() <= _LONGEST_REBOOT and within <= _MOST_IN_REBOOTS * count:
+            within = len(runs) - sum(lines <= 2 for lines in edges.values())
         if within > max(MOST_IN_A_LOG * (count + len(self.rows)), 1):
             raise self.refusal(
                 f"{len(self.rows):,} of {count + len(self.rows):,} lines are damaged, which is over "

@@ -47,7 +47,7 @@ class Dialect(NamedTuple):
     width: int
     """The most cells seen in a row, with the empty ones at its end."""
     cells: int = 0
-    """Their usual number."""
+    """The number that all rows are brought to."""
     has_ending: bool = False
     """Whether semicolons end the lines without separating cells."""
     has_thousands: bool = False
@@ -56,6 +56,8 @@ class Dialect(NamedTuple):
     """Whether its first rows lack a value."""
     patterns: tuple[str, ...] = ()
     """Of a serial monitor's capture, which has no separator."""
+    is_quoted: bool = False
+    """Whether a spreadsheet has put the pieces of that capture in quotes."""
     is_json: bool = False
 
 
@@ -128,7 +130,7 @@ def find_dialect(lines: Sequence[str], options: ReadOptions, expected: Sequence[
         () if head is None else tuple(rows[head].cells),
         offset + (data[0].line if head is None else rows[start].line),
         max(len(names), *(len(row.cells) for row in rows[start:])),
-        max(len(names), usual([len(row.cells) for row in data])),
+        max(len(names), min(len(row.cells) for row in data)),
         has_ending,
         any_has_thousands(columns, decimal),
         any(map(is_missing, {cell for column in columns[: len(names)] for cell in column})),

@@ -127,11 +127,13 @@ class Cutter:
             names = self.options.header
         layout = Dialect("", self.options.decimal or ".", distinct_names(names), header, 0, len(names))
         at, first = wanted.positions(source.name, layout), 0
+        whole = source.origins or Origins([source], *np.zeros((3, 1), np.int64))
         for columns in table.pieces(
             sorted({*at.values()} - {ABSENT}), size or max(PIECE_CELLS // len(at), HEAD_ROWS)
         ):
-            origins = Origins(self.sources, *np.array([[0], [index], [first]]))
             count = len(next(iter(columns.values())))
+            _, starts, files, lines = whole.of_rows(np.arange(first, first + count))
+            origins = Origins(self.sources, starts, files + index, lines)
             yield Piece(layout, at, functools.partial(Grid.of, columns, origins, layout.decimal))
             first += count
         if first != table.count:

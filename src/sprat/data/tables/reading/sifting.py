@@ -50,8 +50,23 @@ class Sifter:
             separator = dialect.separator.encode()
             quoted = separator.replace(b"\\", b"\\\\") + b'"'
             lines.set(re.sub(re.escape(separator) + b' +"(?!")', quoted, lines.content))
+        if dialect.width > dialect.cells and dialect.separator.isascii() and b'"' not in lines.content:
+            self._trim()
         self.judge(self._doubtful())
         self._drop_totals(goes_on)
+
+    def _trim(self) -> None:
+        """Take the spare separators from the ends of all lines at once, which is far faster than judging."""
+        lines, dialect = self._lines, self._dialect
+        text = np.frombuffer(lines.content, np.uint8)
+        is_mark, kept = text == ord(dialect.separator), np.ones(len(text), bool)
+        spare = np.diff(np.searchsorted(np.flatnonzero(is_mark), lines.offsets)) + 1 - dialect.cells
+        ends = lines.offsets[1:] - 1
+        for _ in range(dialect.width - dialect.cells):
+            goes = (spare > 0) & is_mark[ends - 1]
+            ends, spare = ends[goes] - 1, spare[goes] - 1
+            kept[ends] = False
+        lines.set(text[kept].tobytes())
 
     def _doubtful(self) -> Array:
         """The lines that start as a total, a comment or the header does, are void, or have odd quotes."""

@@ -33,6 +33,8 @@ class Source(NamedTuple):
 
     has_rows: bool = False
     """Parquet files, frames and documents have rows from 0 in place of lines from 1."""
+    origins: Any = None
+    """Of a frame that was read from one file, where its rows stood there."""
 
     def place(self, line: int) -> str:
         return f"{self.name}, {'row' if self.has_rows else 'line'} {line}"

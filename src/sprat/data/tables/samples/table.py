@@ -9,7 +9,6 @@ import numpy as np
 from sprat.arrays import Array
 from sprat.data.tables.meaning import copies
 from sprat.data.tables.meaning.choice import Choice, Understood
-from sprat.data.tables.meaning.label_column import spelt_twice
 from sprat.data.tables.meaning.roles import Role, with_role
 from sprat.data.tables.meaning.schema import RecordingsSchema, RowSchema, TableSchema
 from sprat.data.tables.reading.cells import listing
@@ -145,8 +144,6 @@ def new_table(understood: Understood, scanner: Scanner) -> Table:
     )
     table = Table(understood, schema)
     for name in choice.categorical:
-        if twins := spelt_twice(data.texts[name].values):
-            table.notes.append(f"{name!r} has both {twins!r} and {twins + '.'!r}, which count as different.")
         if (count := len(data.texts[name].values)) > encoding.MOST_CATEGORIES:
             table.notes.append(
                 f"Of {count:,} values of {name!r}, the {encoding.MOST_CATEGORIES} commonest count."
