@@ -1,5 +1,6 @@
 """Kernels with guard pages round all that they touch: guarded.py LIBRARY JOB:ROUNDS. Straying kills it."""
 
+import contextlib
 import ctypes
 import faulthandler
 import io
@@ -11,16 +12,18 @@ import numpy as np
 import pytest
 from layer_table import LAYERS
 from PIL import Image
-from robustness.fuzzing import rounds
+from robustness import graphs
+from robustness.fuzzing import rounds, works_or_explains
 from stacks import force, random_stack, targets
 
 import sprat
-from sprat import data, nn
+from sprat import data, nn, ops
 from sprat.compiler import ANY, Executable, Program, executable, integer, memory, wrap
 from sprat.compiler.memory import AllShards, External
 from sprat.compiler.target import runnable_targets
 from sprat.data.images.files import decode_image
 from sprat.data.loading.pool import Pool
+from sprat.tensor_file import read_tensors, write_tensors
 
 SET_HANDLER = 304  # PyDataMem_SetHandler's place in NumPy's C interface
 HANDLER_NAME = b"mem_handler"
@@ -86,13 +89,20 @@ def some_model(rng):
     return model.add(nn.Dense(*model.output_shape(shape), 7)), shape
 
 
-def models(rng, patch):
-    (model, shape), count = some_model(rng), rng.choice([1, 2, 3, 7, 17, 33, 65])
+def some_batch(rng, patch):
+    """Its length, for which a layout is forced."""
+    count = rng.choice([1, 2, 3, 7, 17, 33, 65])
     layout = rng.choice([None, (True, 1), (True, 2), (False, 1), (False, 3), (False, 1, 2)])
     if layout:
         count = 1 if len(layout) == 3 else count
         force(patch, rng.choice(targets()), *layout)
-    print(model, shape, count, layout, flush=True)
+    print(count, layout, flush=True)
+    return count
+
+
+def models(rng, patch):
+    (model, shape), count = some_model(rng), some_batch(rng, patch)
+    print(model, shape, flush=True)
     x, y = samples(rng, count, shape), np.arange(count).astype(rng.choice("llBi")) % 7
     job = rng.choice(["predict", "backward", "fit"])
     if job == "predict":
@@ -109,6 +119,57 @@ def models(rng, patch):
     weights = rng.choice([None, np.ones(count)])
     trainer.fit((x, y), 1, -(-count // rng.choice([1, 2])), progress=False, sample_weights=weights)
     return [trainer.evaluate((x, y)).loss, *[weight for weight, _ in model.collect_params()]]
+
+
+class Awkward(nn.Module):
+    """Formulas, lookups, products, joins, attention, a transposed convolution and a scan, at odd sizes."""
+
+    def __init__(self, rng):
+        steps, width, rows, hidden, mixed, out = self.sizes = rng.choices([1, 2, 3, 5, 9, 17, 33], k=6)
+        self.table, self.attend = nn.Embedding(rows, width), nn.Attention(width, 1, causal=True)
+        self.mix = nn.Parameter(np.full((mixed, steps), 1 / steps))
+        self.spread = nn.ConvTranspose1D(2 * width, out, rng.randint(1, 4), stride=rng.randint(1, 3))
+        self.cell = rng.choice([nn.GRU, nn.LSTM])(
+            out, hidden, sequence=rng.random() < 0.5, bidirectional=rng.random() < 0.5
+        )
+
+    def call(self, x, picks):
+        rows = self.table(picks)
+        a = self.attend(ops.log_softmax(x * rows.var(-1, keepdims=True)), mask=picks != 1)
+        both = np.concatenate([a[:, ::-1], rows - x.max(1, keepdims=True)], -1)
+        return self.cell(self.spread(np.einsum("btc,ut->buc", both, self.mix)))
+
+
+def passes(model, x):
+    y = model.forward(x, training=True)
+    return [y, *model.backward(np.ones_like(y)), *[gradient for _, gradient in model.collect_params()]]
+
+
+def formulas(rng, patch):
+    model, count = Awkward(rng), some_batch(rng, patch)
+    print(model.sizes, model.spread, model.cell, flush=True)
+    steps, width, rows = model.sizes[:3]
+    x, picks = samples(rng, count, (steps, width)), np.arange(count * steps).reshape(count, steps) % rows
+    results = passes(model, (x, picks))
+    for bad in rows, -1, 0.5, 2**24 + 1, -(2**31), 1e30:
+        with pytest.raises(IndexError, match="has the index"):
+            model.forward((x, np.where(picks == picks.max(), bad, picks)), training=True)
+    return results
+
+
+def files(rng, patch):
+    """A damaged graph that is not refused. It may well compute NaN."""
+    with tempfile.TemporaryDirectory() as folder:
+        graphs.Everything().save(path := Path(folder, "model"))
+        clean, model = read_tensors(path, "model", 2), None
+        while not model:
+            with contextlib.suppress(ValueError, TypeError):
+                write_tensors(path, "model", 2, *graphs.mutated_graph(rng, *clean))
+                model = sprat.load(path)
+    with works_or_explains() as right:
+        right(results := passes(model, graphs.samples(some_batch(rng, patch))))
+        return list(map(np.nan_to_num, results))
+    return []
 
 
 def loaders(rng, patch):

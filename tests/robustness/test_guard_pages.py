@@ -15,7 +15,7 @@ def library(tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("job", ["models:5", "loaders:10", "photos:6"])
+@pytest.mark.parametrize("job", ["models:5", "formulas:1", "files:1", "loaders:10", "photos:6"])
 def test_kernels_stay_inside_their_memory(library, job):
     succeeded(script("guarded", library, job))
 

@@ -103,9 +103,12 @@ class Formula(Module):
                 return _look_up
             return partial(operate, msgspec.convert(settings, operations[step.op]))
 
-        self._graphs = [
-            (each, list(map(action, each.steps))) for each in msgspec.convert(formulas, list[_Formula])
-        ]
+        try:
+            self._graphs = [
+                (each, list(map(action, each.steps))) for each in msgspec.convert(formulas, list[_Formula])
+            ]
+        except msgspec.ValidationError as error:  # which is no ValueError in msgspec 0.19
+            raise ValueError(f"a formula is malformed: {error}") from None
 
     @property
     def is_formula(self) -> bool:
