@@ -54,7 +54,7 @@ def remove_slack():
 
     for module in [module for name, module in sys.modules.items() if name.startswith("sprat")]:
         if getattr(module, "aligned_zeros", None) is padded:
-            module.aligned_zeros = lambda shape, dtype=np.float32: np.zeros(shape, dtype)
+            module.aligned_zeros = lambda shape, dtype=np.float32: np.zeros(shape, dtype)[...]  # a view
     Executable.locate, executable._PAGE = locate_apart, 64
     Pool.empty = lambda self, shape, dtype: np.empty(shape, dtype)
 
