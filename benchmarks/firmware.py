@@ -15,6 +15,7 @@ import numpy as np
 
 import sprat
 from benchmarks.workloads import WORKLOADS
+from sprat import nn
 
 board = SimpleNamespace(**runpy.run_path(Path(__file__).parents[1] / "examples/cortex-m4/board.py"))
 
@@ -41,19 +42,29 @@ def workload(name):
     return model, WORKLOADS[name].data(16)[0]
 
 
+def recurrent_nets():
+    cells = (nn.GRU, 128, 6, 32), (nn.LSTM, 50, 14, 64), (nn.GRU, 49, 10, 128)
+    return {
+        f"{cell.__name__} {steps}x{inputs}, {width}": (
+            nn.Sequential(cell(inputs, width), nn.Dense(width, 6), input_shape=(steps, inputs)),
+            np.random.default_rng(0).standard_normal((16, steps, inputs), np.float32),
+        )
+        for cell, steps, inputs, width in cells
+    }
+
+
 def sizes(folder):
     row("Model", "Type", "Multiply-adds", "Instructions for each", "Flash", "Of that, code", "Arena")
-    for name in "sensor", "har", "batch-norm", "lenet", "ds-cnn", "resnet-8", "vit":
-        model, x = workload(name)
-        for int8 in (None, x)[: 1 if name == "vit" else 2]:
+    names = "sensor", "har", "batch-norm", "lenet", "ds-cnn", "resnet-8", "vit"
+    for name, (model, x) in ({name: workload(name) for name in names} | recurrent_nets()).items():
+        for int8 in None, x:
             export = sprat.export_c(model, folder, name="net", int8=int8)
             outputs, _, instructions = board.classify(folder, x[:1])
-            assert abs(outputs - export.outputs(x[:1])).max() <= (1e-4 if int8 is None else 0)
+            assert abs(outputs - export.outputs(x[:1])).max() <= (0 if export.form == "int8" else 1e-4)
             flash, work = board.flash_bytes(folder, "-DNET_NO_SELFTEST"), export.multiply_adds
-            kind = "float" if int8 is None else "int8"
             row(
                 name,
-                kind,
+                export.form,
                 work,
                 f"{instructions / work:.2f}",
                 flash,
