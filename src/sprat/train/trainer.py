@@ -121,18 +121,10 @@ class Trainer:
         `sample_weights` has a factor for each training sample's loss.
         """
         is_known = has_same_columns(self.model, data)
-        feed = (
-            data
-            if isinstance(data, Feed)
-            else Feed(
-                as_known(self.model, data, labelled=True)
-                if is_known and not isinstance(data, DataLoader)
-                else data,
-                None if batch_size is _BATCH_SIZE else batch_size,
-                None if shuffle is _SHUFFLE else shuffle,
-                self.seed,
-            )
-        )
+        if is_known and not isinstance(data, DataLoader):
+            data = as_known(self.model, data, labelled=True)
+        order = None if batch_size is _BATCH_SIZE else batch_size, None if shuffle is _SHUFFLE else shuffle
+        feed = data if isinstance(data, Feed) else Feed(data, *order, self.seed)
         feed.match_classes(self.model.classes)
         if sample_weights is not None:
             feed.weigh(sample_weights)
