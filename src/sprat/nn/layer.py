@@ -200,7 +200,7 @@ class Layer(Container):
         if graph.has_users_code:
             formulas = [use.layer for use in graph.uses if use.layer.is_formula]
             roots = [*formulas, *[layer._function_to_trace for layer in formulas], loss]
-            vars(self).setdefault("_watch", Watch()).follow(roots)
+            vars(self)["_watch"] = Watch(roots, self._watch)
         known: set[Variable] = {*self.named_parameters().values()}
         hosts = [node.op.host for node in graph.nodes if isinstance(node.op, InPython)]
         learning = frozenset(self.learning(is_native=is_native))
@@ -221,8 +221,8 @@ class Layer(Container):
 
     def _refresh(self) -> None:
         """Drop what is compiled if something has changed that a formula has read."""
-        if self._watch and self._watch.has_changed():
-            del self._watch
+        if (watch := self._watch) and watch.has_changed():
+            vars(self)["_watch"] = None
             self._note_change()
 
     def _traced(self, inputs: Sequence[Any], keywords: Mapping[str, Any], *, is_native: bool = False) -> Any:

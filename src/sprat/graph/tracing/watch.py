@@ -36,10 +36,12 @@ def _is_library(module: Any) -> bool:
 class Watch:
     """Follows closures, globals, and the attributes that the code names, down to numbers and small arrays."""
 
-    def __init__(self) -> None:
-        self._readers: dict[Any, Callable[[], Any]] = {}
-        self._alive: dict[int, Any] = {}  # so that no id is used again
-        self._seen: list[Any] = []
+    def __init__(self, roots: Iterable[Any], earlier: "Watch | None") -> None:
+        """Make it after a trace, which may itself have changed what is watched."""
+        self._readers: dict[Any, Callable[[], Any]] = dict(earlier._readers) if earlier else {}
+        self._alive: dict[int, Any] = dict(earlier._alive) if earlier else {}  # so that no id is used again
+        self._follow(roots)
+        self._seen = self._look()
 
     def has_changed(self) -> bool:
         return self._look() != self._seen
@@ -47,8 +49,7 @@ class Watch:
     def _look(self) -> list[Any]:
         return [read() for read in self._readers.values()]
 
-    def follow(self, roots: Iterable[Any]) -> None:
-        """Call it after a trace, which may itself have changed what is watched."""
+    def _follow(self, roots: Iterable[Any]) -> None:
         names, level, met = {"call", "__call__"}, list(roots), dict[int, Any]()
         for _ in range(_MOST_DEPTH):
             met |= {id(value): value for value in level if not isinstance(value, (*_PLAIN, Variable))}
@@ -57,7 +58,6 @@ class Watch:
             if all(id(value) in met or isinstance(value, (*_PLAIN, Variable)) for value in level):
                 break
         self._alive |= met
-        self._seen = self._look()
 
     def _add(self, key: Any, read: Callable[[], Any]) -> None:
         if len(self._readers) < _MOST_PLACES:
