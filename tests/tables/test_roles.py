@@ -304,3 +304,18 @@ def test_shops_that_share_their_dates_are_series_only_if_each_drifts(rng, drifts
     days = pd.date_range("2020-01-01", periods=60).astype(str).repeat(5)
     data = frame(x[:, 1:], x[:, 0], shop=list("pqrst") * 60, Tag=days)
     assert read_table(data, "y").split()[1].split_kind == ("time" if drifts else "random")
+
+
+@pytest.mark.parametrize("form", ["{}00{}", "{}.{}", "{}0{}X"])
+def test_the_first_digits_of_an_id_may_be_its_unit(rng, write, form):
+    units = np.arange(180) // 6
+    ids = [form.format(100 + unit, k % 6 + 1) for k, unit in enumerate(units)]
+    data = frame(rng.normal(size=(30, 4))[units] + rng.normal(0, 0.5, (180, 4)), units % 2, Probe=ids)
+    order = rng.permutation(180)
+    table = read_table(write(data.iloc[order].to_csv(index=False)), "y")
+    assert (sum(map(len, sides(table, units[order]))), table.split()[1].split_kind) == (30, "group")
+
+
+def test_a_clock_may_end_as_an_axis_does(rng):
+    data = frame(rng.normal(size=(80, 2)), np.repeat(["a", "b"], 40), delay=20 * np.arange(80))
+    assert read_recordings(data, label="y", window=20).columns == ["m0", "m1"]

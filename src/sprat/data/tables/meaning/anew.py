@@ -41,7 +41,8 @@ def understand(
         )
         choice, times = choice._replace(is_series=is_series, order=order), None
         if not (groupings or is_series or wishes.split in ("time", "random")):
-            survey.units |= (hidden := hidden_units.find(survey))
+            ids = [name for role in (Role.ID, Role.FREE_TEXT, Role.TIME) for name in with_role(roles, role)]
+            survey.units |= (hidden := hidden_units.find(survey, ids))
             choice = choice._replace(groupings=list(hidden))
     texts = {name: data.texts[name] for name in [*categorical, *survey.people]} | survey.units
     data = data._replace(numbers=_only(data.numbers, [survey.places[name] for name in choice.numeric]))

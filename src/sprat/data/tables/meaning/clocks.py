@@ -82,7 +82,7 @@ def _even_steppers(survey: Survey, names: list[str]) -> dict[str, float]:
     """Where all numbers step evenly, or their names say so, they are measurements."""
 
     def step_of(name: str) -> float:
-        if survey.is_text(name) or is_axis_name(name):
+        if survey.is_text(name) or is_axis_name(name, survey.found.names):
             return 0.0
         if survey.has_clock and hints.MEASURES.intersection(cells.words(name)):
             return 0.0

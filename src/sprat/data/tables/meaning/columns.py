@@ -65,10 +65,12 @@ class Columns:
         return self._numbers[name]
 
 
-def is_axis_name(name: str) -> bool:
-    """As in x, ax, accX and gyro_z, but not in index."""
-    return bool(
-        _AXIS_FORMS[0].fullmatch(" ".join(cells.words(name))) or re.fullmatch(r"\w{1,4}[xyz]", name, re.I)
+def is_axis_name(name: str, names: Sequence[str]) -> bool:
+    """As in x, accX and gyro_z, or in ax beside ay, but not in day."""
+    if _AXIS_FORMS[0].fullmatch(" ".join(cells.words(name))):
+        return True
+    return (
+        sum(other[:-1] == name[:-1] and other[-1] in "xyzXYZ" for other in names) > 1 and name[-1] in "xyzXYZ"
     )
 
 

@@ -1,4 +1,6 @@
-"""Units that no column names. They only decide the split, and every input stays."""
+"""Units that no column plainly names. They only decide the split, and every input stays."""
+
+import itertools
 
 import numpy as np
 
@@ -18,11 +20,35 @@ _SIGNS = (2, 0.9), (3, 0.7), (10, 0.25)
 """A leap in the distances to a row's neighbours, and a share of such rows that even a line lacks."""
 
 
-def find(survey: Survey) -> dict[str, Text]:
-    """At most one grouping, under a name that no column has."""
+def find(survey: Survey, ids: list[str]) -> dict[str, Text]:
+    """At most one grouping, under a name that no column has. `ids` are the columns that seldom repeat."""
     if survey.labels is None or len(survey.rows) < 5 * FEWEST_UNITS:
         return {}
-    return _by_a_fraction(survey) or _by_near_copies(survey)
+    return _by_a_start(survey, ids) or _by_a_fraction(survey) or _by_near_copies(survey)
+
+
+def _by_a_start(survey: Survey, ids: list[str]) -> dict[str, Text]:
+    """As 107 is of 107003 or 107.3, where no mark shows the end of it."""
+    readable = [name for name in ids if survey.is_text(name) or survey.has_numbers(name)]
+    if not readable or survey.count > MOST_ROWS:
+        return {}
+    judge, found = Judge(survey), []
+    for name, cut in itertools.product(readable[:2], range(5)):
+        if survey.is_text(name):
+            starts = np.array([value[:200][: -cut - 1] for value in survey.data.texts[name].values])
+            starts = starts[survey.column(name)]
+        else:
+            starts = np.floor(survey.column(name) / 10.0**cut)
+        values, codes = np.unique(starts, return_inverse=True)
+        if FEWEST_UNITS <= len(values) <= survey.count / 2:
+            found.append(
+                (judge.likenesses(evidence.numbered(codes[survey.rows]))[0].mean, name, values, codes)
+            )
+    least = max([0.4, *(0.9 * each[0] for each in found)])
+    for _, name, values, codes in sorted((f for f in found if f[0] > least), key=lambda f: len(f[2]))[:1]:
+        names = [str(value).removesuffix(".0") for value in values.tolist()]
+        return {f"the start of {name}": Text(codes.astype(np.int32), names)}
+    return {}
 
 
 def _by_a_fraction(survey: Survey) -> dict[str, Text]:
