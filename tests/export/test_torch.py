@@ -97,7 +97,7 @@ class Towers(nn.Module):
             + self.conv.weight[0, 1]
         )
         return y @ self.words.weight.T, ops.one_hot(words, 9).sum(1) * y[:, :1] + self.head.weight[
-            words[:, 0] > 3
+            (words[:, 0] > 3).astype(int)
         ][:, :1]
 
 
