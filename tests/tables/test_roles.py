@@ -319,3 +319,18 @@ def test_the_first_digits_of_an_id_may_be_its_unit(rng, write, form):
 def test_a_clock_may_end_as_an_axis_does(rng):
     data = frame(rng.normal(size=(80, 2)), np.repeat(["a", "b"], 40), delay=20 * np.arange(80))
     assert read_recordings(data, label="y", window=20).columns == ["m0", "m1"]
+
+
+@pytest.mark.parametrize(
+    "axes", [(range(10), range(12), [0, 0.5, 1]), [range(1, 21)] * 2, [np.linspace(-1, 1, 15)] * 2]
+)
+def test_a_sweep_of_settings_keeps_them_and_its_random_split(rng, axes):
+    x = np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, len(axes))
+    table = read_table(frame(x, np.sin(x[:, 0]) + x[:, 1] + rng.normal(0, 0.1, len(x))), "y")
+    assert (len(table.columns), table.split()[1].split_kind) == (len(axes), "random")
+
+
+def test_settings_that_the_target_follows_stay_beside_a_measurement(rng):
+    x = np.stack(np.meshgrid(range(12), range(10), range(4), indexing="ij"), -1).reshape(-1, 3)
+    table = read_table(frame(x, x @ [2, 1, 0] + rng.normal(size=480), air=rng.normal(size=480)), "y")
+    assert table.columns == ["m0", "m1", "m2", "air"]

@@ -22,7 +22,7 @@ _SIGNS = (2, 0.9), (3, 0.7), (10, 0.25)
 
 def find(survey: Survey, ids: list[str]) -> dict[str, Text]:
     """At most one grouping, under a name that no column has. `ids` are the columns that seldom repeat."""
-    if survey.labels is None or len(survey.rows) < 5 * FEWEST_UNITS:
+    if survey.labels is None or len(survey.rows) < 5 * FEWEST_UNITS or survey.swept:
         return {}
     return _by_a_start(survey, ids) or _by_a_fraction(survey) or _by_near_copies(survey)
 

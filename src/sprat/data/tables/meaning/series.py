@@ -22,6 +22,8 @@ def find(
     if len(calendar := _calendar(survey)) > 1:
         keys = [survey.column(calendar[place]) for place in sorted(calendar, reverse=True)]
         orders.append((np.lexsort(keys), True))
+    if survey.swept and not orders:
+        return False, None
     orders.append((None, False))
     orders += [(_order_of(survey.column(name)), False) for name in filter(survey.has_numbers, ids[:2])]
     orders += [(_order_of(survey.column(name)), False) for name in _odometers(survey)]

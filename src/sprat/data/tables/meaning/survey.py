@@ -63,6 +63,21 @@ class Survey:
             rows = rows[np.sort(np.unique(keys, return_index=True)[1])]
         return rows
 
+    @functools.cached_property
+    def swept(self) -> list[str]:
+        """The numeric inputs, if they are settings that a table tries in each combination about once."""
+        combinations = 1
+        for name in self.inputs:
+            combinations *= len(np.unique(self.values(name)))
+            if combinations > 1.1 * self.count:
+                return []
+        if self.window is not None or len(self.inputs) < 2 or self.count > 5 * combinations:
+            return []
+        sizes = [np.unique(self.column(name), return_counts=True)[1] for name in self.inputs]
+        is_dealt = all(evidence.unevenness(own) < 0.2 for own in sizes)
+        is_crossed = len(self.rows) >= 0.9 * min(combinations, evidence.MOST_ROWS)
+        return list(self.inputs) if is_dealt and is_crossed else []
+
     def values(self, name: str) -> Array:
         """In `rows`."""
         if name not in self._values:

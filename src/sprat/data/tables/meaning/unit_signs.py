@@ -48,10 +48,12 @@ class Judge:
         is_even = evidence.unevenness(sizes) < 3 or (is_dense and sizes.std() < 0.6 * sizes.mean())
         if is_number and not (is_even or shared > 0.6):
             return 0.0
+        if is_number and label.is_ordered and not alike and not (is_shared and _is_dealt(codes)):
+            return 0.0  # a quantity that the label follows
         is_numbering = not is_number or (is_dense and (np.nanmin(values) <= 1 or len(sizes) >= 20))
         if leap is not None and leap > 3 and len(sizes) >= fewest and is_numbering:
             return alike + shared + 0.5  # each is a series of its own
-        if is_number and (inputs.is_ordered or (label.is_ordered and not alike and not _is_dealt(codes))):
+        if is_number and inputs.is_ordered:
             return 0.0  # a quantity
         if alike and not is_shared and leap is not None and leap < 1.3:
             return 0.0  # the days of one series

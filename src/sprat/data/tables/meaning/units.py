@@ -70,6 +70,7 @@ def found(survey: Survey, names: list[str]) -> list[str]:
         return list(lasting)
     judge, candidates = Judge(survey), []
     names = [name for name in names if hints.calendar_place(name) is None]
+    names = [name for name in names if name not in survey.swept or hints.is_id_name(name)]
     for name in [
         name for name in names if survey.is_text(name) or survey.is_whole(name) or hints.is_id_name(name)
     ]:
