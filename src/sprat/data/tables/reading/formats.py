@@ -24,6 +24,7 @@ FORMATS = {
         "Opening it could run code. Save its data as npz or CSV",
     ),
     "a PyTorch file": (".pt .pth", None, "Save its data as npz"),
+    "a model": (".safetensors", None, "Give the data that it is for"),
     "a file of R, SPSS, SAS or Stata": (".rds .rda .rdata .sav .sas7bdat .xpt .dta", None, None),
     "a CBOR file": (".cbor", None, "Export it from Edge Impulse as JSON or CSV"),
     "a TFRecord file": (".tfrecord .tfrecords", None, None),
@@ -34,7 +35,7 @@ FORMATS = {
     "a NumPy array": ("", rb"\x93NUMPY", "Give it the ending .npy"),
     "a gzip file": ("", rb"\x1f\x8b\x08", "Give it the ending .gz"),
 }
-_BESIDE = "a document", "an archive", "a Python pickle", "a PyTorch file", "an SQLite database"
+_BESIDE = "a document", "an archive", "a Python pickle", "a PyTorch file", "a model", "an SQLite database"
 ENDINGS = {ending: name for name, (endings, _, _) in FORMATS.items() for ending in endings.split()}
 ASIDES = {ending for name in _BESIDE for ending in FORMATS[name][0].split()}
 """What may lie beside tables without being the data."""
