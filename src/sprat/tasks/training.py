@@ -9,6 +9,7 @@ from sprat.data.tables import Schema
 from sprat.nn import Sequential, Standardize
 from sprat.nn.summary import count_parameters
 from sprat.tasks.evaluating import Verdict, judge
+from sprat.tasks.recipes.calibration import calibrate, twin_epochs
 from sprat.tasks.recipes.fitting import fit, score
 from sprat.tasks.recipes.kinds import candidates
 from sprat.tasks.recipes.recipe import Recipe
@@ -65,22 +66,34 @@ def train(
     """The test part is used once, on the finished model. With `say`, progress is shown."""
     recipes = candidates(parts.schema, len(parts.train), model, epochs)
     scalings = fit_scalings(parts.train, parts.schema)
-    halves = parts.for_choosing(seed) if len(recipes) > 1 or len(scalings) > 1 else None
-    halves = halves if halves and len(halves[1]) >= _LEAST_TO_COMPARE_ON else None
+    has_choices = len(recipes) > 1 or len(scalings) > 1 or parts.schema["classes"]
+    apart = parts.for_choosing(seed) if has_choices else None
+    halves = apart if apart and len(apart[1]) >= _LEAST_TO_COMPARE_ON else None
     scaling = _choose_scaling(scalings, recipes[0], halves, parts.schema, seed)
     recipes = list(dict.fromkeys(suited(recipe, scaling) for recipe in recipes))
-    recipe, trial = recipes[0], None
+    recipe, trial, twin = recipes[0], None, None
     if halves and len(recipes) > 1:
         if say:
             say(f"Comparing recipes on {len(halves[1]):,} validation samples")
-        recipe, trial = _choose(recipes, scaling, halves, parts.schema, seed)
+        recipe, trial, twin = _choose(recipes, scaling, halves, parts.schema, seed)
     if say:
         say(f"Training {recipe}")
     trained, history = fit(
         recipe, parts.train, parts.schema, val=parts.val, scaling=scaling, seed=seed, progress=bool(say)
     )
+    if apart and parts.schema["classes"]:
+        if parts.val is not None:
+            twin = trained
+        elif twin is None:
+            epochs = twin_epochs(trained, len(apart[0]), recipe.epochs)
+            twin = fit(replace(recipe, epochs=epochs), apart[0], parts.schema, scaling=scaling, seed=seed)[0]
+        calibrate(trained, apart[1], twin)
     trained.metadata["seen"] = parts.record()
     return Result(trained, recipe, parts, history, judge(trained, parts.test, parts.blocks()), trial)
+
+
+def _short(recipe: Recipe) -> Recipe:
+    return replace(recipe, epochs=-(-recipe.epochs // _TRIAL_SHARE))
 
 
 def _choose_scaling(
@@ -89,7 +102,7 @@ def _choose_scaling(
     """A long tail may be noise that drowns the other values, or it may be the signal."""
     if halves is None or len(scalings) == 1:
         return scalings[0]
-    short = replace(recipe, epochs=-(-recipe.epochs // _TRIAL_SHARE))
+    short = _short(recipe)
     wide, tight = (
         score(fit(short, halves[0], schema, scaling=s, seed=seed)[0], halves[1]).loss for s in scalings
     )
@@ -98,15 +111,15 @@ def _choose_scaling(
 
 def _choose(
     recipes: list[Recipe], scaling: Standardize, halves: Halves, schema: Schema, seed: int
-) -> tuple[Recipe, History]:
+) -> tuple[Recipe, History, Sequential]:
     train, val = halves
     is_augmented = recipes[0].flip or recipes[0].rotation > 0
-    trials: list[tuple[float, Recipe, History]] = []
+    trials: list[tuple[float, Recipe, History, Sequential]] = []
     for recipe in recipes:
-        short = replace(recipe, epochs=-(-recipe.epochs // _TRIAL_SHARE)) if is_augmented else recipe
+        short = _short(recipe) if is_augmented else recipe
         model, history = fit(short, train, schema, val=val, scaling=scaling, seed=seed)
         margin = _AUGMENTATION_MARGIN if is_augmented and not trials else 1
-        trials.append((margin * score(model, val).loss, recipe, history))
+        trials.append((margin * score(model, val).loss, recipe, history, model))
         if trials[-1][0] < trials[0][0]:
             break
     return min(trials, key=lambda trial: trial[0])[1:]
