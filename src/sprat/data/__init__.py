@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from sprat.data.dataset import Dataset, Subset, TensorDataset
 from sprat.data.loading.loader import DataLoader
 from sprat.data.transforms.images import Cutout, RandomCrop, RandomFlip
+from sprat.data.transforms.signals import TimeWarp
 from sprat.data.transforms.values import Jitter, Normalize, RandomRotation, RandomScale
 
 if TYPE_CHECKING:
@@ -68,6 +69,7 @@ __all__ = [
     "RandomScale",
     "Subset",
     "TensorDataset",
+    "TimeWarp",
     "download_cifar10",
     "download_cifar100",
     "download_fashion_mnist",
