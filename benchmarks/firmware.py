@@ -17,7 +17,7 @@ import sprat
 from benchmarks.workloads import WORKLOADS
 from sprat import nn
 
-board = SimpleNamespace(**runpy.run_path(Path(__file__).parents[1] / "examples/cortex-m4/board.py"))
+board = SimpleNamespace(**runpy.run_path(Path(__file__).parents[1] / "examples/boards/board.py"))
 
 EMLEARN_SHIM = """\
 #include "net.h"
@@ -59,9 +59,10 @@ def sizes(folder):
     for name, (model, x) in ({name: workload(name) for name in names} | recurrent_nets()).items():
         for int8 in None, x:
             export = sprat.export_c(model, folder, name="net", int8=int8)
-            outputs, _, instructions = board.classify(folder, x[:1])
+            firmware = board.Firmware(folder)
+            outputs, _, instructions, *_ = firmware.run(x[:1])
             assert abs(outputs - export.outputs(x[:1])).max() <= (0 if export.form == "int8" else 1e-4)
-            flash, work = board.flash_bytes(folder, "-DNET_NO_SELFTEST"), export.multiply_adds
+            flash, work = firmware.flash_bytes, export.multiply_adds
             row(
                 name,
                 export.form,
@@ -82,7 +83,7 @@ def emlearn(folder):
     for name in "iris", "sensor", "mlp-b100", "mnist":
         model, x = workload(name)
         sprat.export_c(model, folder, name="net")
-        _, labels, own = board.classify(folder, x)
+        _, labels, own, *_ = board.Firmware(folder).run(x)
         dense = model[::2]
         network = (
             ["relu"] * (len(dense) - 1) + ["softmax"],
@@ -91,9 +92,12 @@ def emlearn(folder):
         )
         (folder / "net.c").write_text(EMLEARN_SHIM.format(inputs=x.shape[1]))
         (folder / "peer.h").write_text(c_generate_net_loadable(*network, "peer"))
-        runs = [board.classify(folder, x, f"-I{emlearn.includedir}", level) for level in ("-O2", "-O3")]
-        assert all((found == labels).all() for _, found, _ in runs)
-        counts = [instructions for _, _, instructions in runs]
+        runs = [
+            board.Firmware(folder, "cortex-m4", f"-I{emlearn.includedir}", level).run(x)
+            for level in ("-O2", "-O3")
+        ]
+        assert all((run.labels == labels).all() for run in runs)
+        counts = [run.instructions for run in runs]
         (folder / "net.c").unlink()
         widths = "-".join(str(n) for n in (x.shape[1], *[d.out_features for d in dense]))
         row(widths, own, min(counts), f"{own / min(counts):.2f}")
@@ -115,8 +119,9 @@ def hapt(folder):
     row("Type", "Windows", "Labels as in Python", "Accuracy", "Instructions", "Flash", "Arena")
     for kind, int8 in ("float", None), ("int8", read_for(model, train, labels=True)):
         export = sprat.export_c(model, folder, name="net", int8=int8)
-        outputs, labels, instructions = board.classify(folder, x)
-        wanted, flash = export.outputs(x), board.flash_bytes(folder, "-DNET_NO_SELFTEST")
+        firmware = board.Firmware(folder)
+        outputs, labels, instructions, *_ = firmware.run(x)
+        wanted, flash = export.outputs(x), firmware.flash_bytes
         assert abs(outputs - wanted).max() <= (1e-4 if int8 is None else 0)
         same = int((labels == wanted.argmax(1)).sum())
         row(kind, len(x), same, f"{(labels == y).mean():.2%}", instructions, flash, export.arena_bytes)

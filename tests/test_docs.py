@@ -88,7 +88,7 @@ def run_command(words):
         case ["sprat", name, *rest]:
             assert not app([name, *rest, *SHORTER.get(name, "").split()], standalone_mode=False)
         case ["python", script, *rest]:
-            need(*board.TOOLS * ("cortex-m4" in script))
+            need(*board.CORES["cortex-m4"].tools * ("boards" in script))
             board.execute([sys.executable, ROOT / script, *rest], ".")
         case _:
             raise AssertionError(f"Teach this test to run {words}, or give the reason in NOT_RUN.")

@@ -88,7 +88,7 @@ def test_a_table_header_names_its_features(tmp_path):
 
 def test_the_adaptation_example(tmp_path):
     """The new wearer's sensor is tilted, so that sitting reads as the others' standing does."""
-    need(*board.TOOLS)
+    need(*board.CORES["cortex-m4"].tools)
     rng = np.random.default_rng(0)
     for name, tilts in ("known", [0, 0.1, -0.1]), ("new", [1]):
         rows = [

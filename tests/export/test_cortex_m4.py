@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from export.models import build
-from export.tools import board, classify_emulated
+from export.tools import classify_emulated, firmware
 
 import sprat
 
@@ -25,6 +25,7 @@ def test_int8_har_net(tmp_path):
     outputs, _, instructions = classify_emulated(tmp_path, x)
     assert outputs.tobytes() == export.outputs(x).tobytes()
     assert 1 < instructions / export.multiply_adds <= 3
-    assert board.flash_bytes(tmp_path) < TFLITE_FILE
+    flash = firmware(tmp_path).flash_bytes
+    assert flash < TFLITE_FILE
     assert export.arena_bytes <= TFLITE_ARENA / 4
-    assert export.flash_bytes == pytest.approx(board.flash_bytes(tmp_path, "-DNET_NO_SELFTEST"), rel=0.03)
+    assert export.flash_bytes == pytest.approx(flash, rel=0.03)

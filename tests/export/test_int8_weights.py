@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from export.models import build, with_task
-from export.tools import board, classify_emulated, classify_here
+from export.tools import classify_emulated, classify_here, firmware
 from reference import randomise
 
 import sprat
@@ -89,5 +89,5 @@ def test_an_lstm_on_the_cortex_m4(tmp_path):
         export = sprat.export_c(model, tmp_path, name="net", int8=int8)
         outputs, _, instructions = classify_emulated(tmp_path, x)
         np.testing.assert_allclose(outputs, export.outputs(x), atol=1e-5)
-        costs.append([instructions, board.flash_bytes(tmp_path, "-DNET_NO_SELFTEST"), export.arena_bytes])
+        costs.append([instructions, firmware(tmp_path).flash_bytes, export.arena_bytes])
     assert (np.divide(costs[1], costs[0]) < [1.25, 1 / 3, 1.1]).all()

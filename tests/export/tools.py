@@ -10,7 +10,7 @@ from needs import SANITIZERS, need
 
 ROOT = Path(__file__).parents[2]
 STRICT = "-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Werror"
-board = SimpleNamespace(**runpy.run_path(ROOT / "examples/cortex-m4/board.py"))
+board = SimpleNamespace(**runpy.run_path(ROOT / "examples/boards/board.py"))
 
 
 def run_here(compiler, folder, *arguments):
@@ -20,16 +20,27 @@ def run_here(compiler, folder, *arguments):
 
 
 def run_emulated(folder, *arguments):
-    need(*board.TOOLS)
-    return board.run(folder, *STRICT, *arguments)
+    need(*board.CORES["cortex-m4"].tools)
+    return board.run_program(folder, *STRICT, *arguments)
 
 
 def classify_here(folder, x, compiler="gcc", flags=SANITIZERS):
-    return board.classify(folder, x, *flags, runner=functools.partial(run_here, compiler))[:2]
+    board.as_inputs(folder, x).tofile(folder / "inputs.bin")
+    counts = ["-DINPUT=int16_t"] * (board.as_inputs(folder, x).dtype == np.int16)
+    run_here(compiler, folder, Path(__file__).with_name("classify.c"), "net.c", *counts, *flags)
+    outputs = np.fromfile(folder / "outputs.bin", np.float32).reshape(len(x), -1)
+    return outputs, np.fromfile(folder / "labels.bin", np.int32)
+
+
+def firmware(folder, core="cortex-m4", *flags, compiler="gcc"):
+    need(*board.CORES[core].tools, *["clang"] * (compiler == "clang"))
+    return board.Firmware(folder, core, *STRICT, *flags, compiler=compiler)
 
 
 def classify_emulated(folder, x):
-    return board.classify(folder, x, runner=run_emulated)
+    run = firmware(folder).run(x)
+    assert not run.strays
+    return run[:3]
 
 
 RUNNERS = {

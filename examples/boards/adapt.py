@@ -1,6 +1,6 @@
 """Adapt a model's last layer to each new wearer, on an emulated Cortex-M4.
 
-    python examples/cortex-m4/adapt.py MODEL LOG [HOW_MANY_WEARERS]
+    python examples/boards/adapt.py MODEL LOG [HOW_MANY_WEARERS]
 
 MODEL comes from `sprat train`, and LOG has labelled recordings of people that it has not seen.
 The chip learns from the first half of each activity's windows and is scored on the second half.
@@ -35,7 +35,7 @@ def adapt(model, x, y, folder):
     rng = np.random.default_rng(0)
     records[np.concatenate([rng.permutation(learn) for _ in range(EPOCHS)])].tofile(folder / "learn.bin")
     records[check].tofile(folder / "check.bin")
-    before, after = map(int, board.run(folder, board.HERE / "adapt.c", "net.c").split())
+    before, after = map(int, board.run_program(folder, board.HERE / "adapt.c", "net.c").split())
 
     adapted = copy.deepcopy(model)
     sprat.load_c_weights(adapted, folder / "state.bin")
