@@ -3,7 +3,8 @@ import pickle
 import numpy as np
 import pytest
 
-from sprat import data
+import sprat
+from sprat import data, nn
 from sprat.arrays import Field
 from sprat.compiler import I64, Routine, integer, slot, wrap
 from sprat.kernels.augment import augment, output_shape
@@ -145,6 +146,48 @@ def test_a_rotation_turns_all_triads_alike(degrees):
     np.testing.assert_allclose(axes.mean(0), 0, atol=0.05)
 
 
+@pytest.mark.parametrize(("shape", "dtype"), [((200,), "f4"), ((200, 3), "i2"), ((200, 37), "f4")])
+def test_a_warp_takes_the_nearest_rows_along_a_line(shape, dtype):
+    signal = np.arange(np.prod(shape)).reshape(shape).astype(dtype)
+    loader = data.DataLoader(
+        data.TensorDataset(np.broadcast_to(signal, (1000, *shape))), 500, transform=data.TimeWarp(0.1, 0.2, 1)
+    )
+    warped = epoch(loader)
+    assert warped.dtype == signal.dtype
+    rows = (warped.reshape(1000, 200, -1)[..., 0] // signal[0].size).astype(int)
+    np.testing.assert_array_equal(warped, signal[rows])
+    time = np.arange(200) - 99.5
+    speeds, middles = np.polyfit(time[40:160], rows[:, 40:160].T, 1)
+    assert abs((middles[:, None] + speeds[:, None] * time).clip(0, 199) - rows).max() < 1.5
+    quartiles = [0, 0.25, 0.5, 0.75, 1]
+    np.testing.assert_allclose(np.quantile(speeds, quartiles), np.linspace(0.8, 1.2, 5), atol=0.02)
+    np.testing.assert_allclose(np.quantile(middles - 99.5, quartiles), np.linspace(-20, 20, 5), atol=2)
+    assert abs(np.corrcoef(speeds, middles)[0, 1]) < 0.1
+
+
+def test_a_warp_happens_with_its_probability():
+    x = np.broadcast_to(signals(300), (4000, 300))
+    moved = (through(x, data.TimeWarp(p=0.25), batch_size=500) != x).any(1)
+    assert moved.mean() == pytest.approx(0.25, abs=0.03)
+
+
+@pytest.mark.parametrize(("length", "amount"), [(1, 1), (7, 0), (8, 0)])
+def test_a_warp_with_no_room_changes_nothing(length, amount):
+    x = signals(20, length, 2)
+    np.testing.assert_array_equal(through(x, data.TimeWarp(amount, amount, 1)), x)
+
+
+def test_a_warp_inside_fit_gives_the_loaders_samples():
+    dataset = data.TensorDataset(signals(32, 20, 2), np.arange(32) % 2)
+    native, iterated = (data.DataLoader(dataset, 16, transform=data.TimeWarp(0.2)) for _ in range(2))
+    assert native.native
+    one, other = (sprat.Trainer(nn.Sequential(nn.Flatten(), nn.Dense(40, 2)), sprat.SGD(0.1)) for _ in "ab")
+    one.fit(native, 1, progress=False)
+    for x, y in iterated:
+        other.step(x, y)
+    np.testing.assert_allclose(one.model[1].weight, other.model[1].weight, atol=1e-6)
+
+
 AUGMENTS = (data.RandomCrop(8, 2), data.RandomFlip(), data.Jitter(0.1), data.Cutout(2))
 
 
@@ -212,6 +255,9 @@ def test_the_trainers_kernel_gives_the_loaders_bits(options):
         (lambda: data.Normalize([1, 2, 3], 1), (8, 8), "3 channels"),
         (lambda: data.RandomRotation(10), (8, 4), "triads"),
         (lambda: data.RandomRotation(10), (8, 8, 3), "not images"),
+        (data.TimeWarp, (8, 8, 3), "time, channels"),
+        (lambda: data.TimeWarp(shift=5), (8, 3), "share of the length"),
+        (lambda: data.TimeWarp(stretch=-0.1), (8, 3), "share of the speed"),
         (lambda: data.Normalize(0, 0), (4,), "std"),
         (lambda: data.Normalize(np.zeros((3, 1, 1)), 1), (4,), "mean"),
         (lambda: data.Jitter(float("nan")), (4,), "std"),

@@ -188,7 +188,7 @@ def loaders(rng, patch):
         ]
     else:
         shape = side, channels
-        choices = [data.RandomRotation(30)] * (channels % 3 == 0)
+        choices = [data.TimeWarp(1, 1), *[data.RandomRotation(30)] * (channels % 3 == 0)]
     choices += (
         data.Jitter(0.1),
         data.RandomScale(0.1),
