@@ -14,6 +14,7 @@ from sprat.export.c.files import CExport
 from sprat.graph.tracing.operators import Operators
 from sprat.nn.parameter import Weight
 from sprat.tasks.search import Search
+from sprat.tasks.training import Result
 
 PAGE = Path(__file__).parents[1] / "docs/api.md"
 TOPICS = {  # a name goes under the longest of these that its module starts with
@@ -28,10 +29,12 @@ TOPICS = {  # a name goes under the longest of these that its module starts with
     "sprat.data.transforms": ("Transforms", "loading-data.md#transforms"),
     ("sprat.data.tables", "sprat"): ("Tables and sensor logs", "reading-files.md"),
     "sprat.export": ("Export", "export.md"),
+    "sprat.tasks.training": ("The default recipes", "command-line.md#from-python"),
     "sprat.tasks.search": ("Search", "search.md"),
     "sprat.sklearn": ("scikit-learn", "ecosystem.md"),
 }
-RESULTS = sprat.History, sprat.Evaluation, data.Profile, CExport, Search  # which users receive and never make
+# Users receive these, and never make them.
+RESULTS = sprat.History, sprat.Evaluation, data.Profile, CExport, Search, Result
 INTERNAL = {  # members without an underscore that only Sprat's own parts call
     *(
         "adopt",

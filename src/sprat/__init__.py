@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from sprat.export.torch.entry import from_torch, to_torch
     from sprat.nn.model_file import load
     from sprat.tasks.search import search
+    from sprat.tasks.training import fit
     from sprat.train.evaluation import Evaluation
     from sprat.train.history import History
     from sprat.train.optimizers import SGD, Adam, AdamW
@@ -33,6 +34,7 @@ else:
         "load": "nn.model_file",
         "export_c": "export.c.files",
         "export_onnx": "export.onnx.writing",
+        "fit": "tasks.training",
         "from_torch": "export.torch.entry",
         "load_c_weights": "export.c.state",
         "search": "tasks.search",
@@ -63,6 +65,7 @@ __all__ = [
     "data",
     "export_c",
     "export_onnx",
+    "fit",
     "from_torch",
     "load",
     "load_c_weights",

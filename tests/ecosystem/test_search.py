@@ -191,7 +191,7 @@ def test_takes_a_regression_that_only_python_can_index():
 @pytest.mark.parametrize(
     ("pair", "message"),
     [
-        ((np.where(np.arange(400)[:, None] == 5, np.nan, X), Y), "Sample 5 has NaN"),
+        ((np.where(np.arange(400)[:, None] == 5, np.nan, X), Y), "Sample 5 of the data has NaN"),
         ((X[:, 0], Y), "samples, features"),
         ((X[:0], Y[:0]), "needs samples"),
     ],

@@ -7,10 +7,10 @@ from sprat.cli.options import DATA_HELP, AsJson, Seed, Test
 from sprat.cli.printing import as_object, data_text, plain, say, say_notes, score_text
 from sprat.cli.signatures import Option
 from sprat.tasks import inspecting, training
-from sprat.tasks.report.outputs import check_outputs, write_outputs
+from sprat.tasks.report.outputs import check_outputs, free_name, write_outputs
 from sprat.tasks.sources.formats import SAMPLE
 from sprat.tasks.sources.options import DataOptions
-from sprat.tasks.sources.parts import read_and_split
+from sprat.tasks.sources.parts import Parts
 
 
 def train(
@@ -30,15 +30,27 @@ def train(
     options: DataOptions,
 ) -> None:
     """Train a model, and score it on data that it has not seen."""
-    check_outputs(out, report, [data, test])
+    check_outputs(out or free_name(), report, [data, test])
     if data is None:
         say("Using the bundled sample: BasicMotions, from a smart watch. Give DATA to train on your own.")
-    parts = read_and_split(data or SAMPLE, options, test, seed)
-    say(data_text(inspecting.describe(parts.schema, parts.named(), parts.split, parts.notes)))
-    result = training.train(parts, model=model, epochs=epochs, seed=seed, say=say)
-    out = write_outputs(result, out, report, data.resolve().name if data else "BasicMotions")
+    result = training.fit(
+        data or SAMPLE,
+        test=test,
+        model=model,
+        epochs=epochs,
+        seed=seed,
+        say=say,
+        on_read=_show,
+        **options.given(),
+    )
+    result.title = result.title if data else "BasicMotions"
+    out = write_outputs(result, out, report)
     facts = result.facts()
     say_notes(result.verdict.notes)
     print(as_object(facts | {"model": str(out)}) if as_json else score_text(facts))
     saved = f"Saved {out} ({facts['parameters']:,} parameters, {facts['bytes'] / 1000:,.1f} kB as float32)"
     (say if as_json else print)(plain(saved + (f" and {report}" if report else "")))
+
+
+def _show(parts: Parts) -> None:
+    say(data_text(inspecting.describe(parts.schema, parts.named(), parts.split, parts.notes)))

@@ -1,22 +1,30 @@
-"""The job behind `sprat train`: parts of data in, a scored model out."""
+"""`sprat.fit`, which is also the job behind `sprat train`: data in, a scored model out."""
 
+import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from sprat.data import Dataset
 from sprat.data.tables import Schema
+from sprat.files import PathLike
 from sprat.nn import Sequential, Standardize
-from sprat.nn.summary import count_parameters
-from sprat.tasks.evaluating import Verdict, judge
+from sprat.randomness import check_seed
+from sprat.tasks.evaluating import judge
+from sprat.tasks.outcome import Outcome
+from sprat.tasks.recipes import fitting
 from sprat.tasks.recipes.calibration import calibrate, twin_epochs
-from sprat.tasks.recipes.fitting import fit, score
+from sprat.tasks.recipes.fitting import score
 from sprat.tasks.recipes.kinds import candidates
 from sprat.tasks.recipes.recipe import Recipe
 from sprat.tasks.recipes.scaling import fit_scalings
 from sprat.tasks.recipes.signals import suited
+from sprat.tasks.report.outputs import check_outputs, write_outputs, write_report
+from sprat.tasks.report.scores import figures
+from sprat.tasks.sources.given import parts_of
+from sprat.tasks.sources.options import DataOptions
 from sprat.tasks.sources.parts import Parts
-from sprat.train.evaluation import Evaluation
 from sprat.train.history import History
 
 Halves = tuple[Dataset, Dataset]
@@ -27,32 +35,55 @@ _TRIAL_SHARE = 6  # augmentations are compared in a sixth of the epochs
 _AUGMENTATION_MARGIN = 0.8  # short trials understate what an augmentation gains, so it has to do clear harm
 
 
-@dataclass
-class Result:
-    model: Sequential
-    recipe: Recipe
-    parts: Parts
-    history: History
-    verdict: Verdict
-    trial: History | None
-    """The curves of the chosen recipe on validation data, if there was a choice."""
+class Result(Outcome):
+    """A trained `model` and its `evaluation`, with its `recipe`, `history` and the data's `parts`."""
 
-    @property
-    def evaluation(self) -> Evaluation:
-        return self.verdict.evaluation
+    def report(self, path: PathLike) -> None:
+        """Write one HTML page."""
+        write_report(self, Path(path))
 
-    def facts(self) -> dict[str, Any]:
-        parameters, size = count_parameters(self.model)
-        return self.verdict.facts | {
-            "n_train": len(self.parts.train),
-            **self.parts.split.facts(),
-            "columns": self.parts.schema.get("columns", []),
-            "left_out": self.parts.schema.get("left_out", {}),
-            "recipe": self.model.metadata["recipe"],
-            "parameters": parameters,
-            "bytes": size,
-            "notes": self.parts.notes + self.verdict.notes,
-        }
+    def __repr__(self) -> str:
+        facts = self.facts()
+        scores = ", ".join(f"{title} {figure}" for title, figure in figures(facts).items())
+        lines = [
+            f"{scores}, on {facts['n_test']:,} test samples",
+            f"Split {facts['split']}",
+            str(self.recipe),
+        ]
+        return "\n".join(lines + [f"Note: {note}" for note in dict.fromkeys(facts["notes"])])
+
+
+def fit(
+    data: Any,
+    *,
+    test: Any = None,
+    model: str | None = None,
+    epochs: int | None = None,
+    seed: int = 0,
+    out: PathLike | None = None,
+    report: PathLike | None = None,
+    say: Callable[[str], None] | None = None,
+    on_read: Callable[[Parts], None] | None = None,
+    **options: Any,
+) -> Result:
+    """`sprat train` on a path, a frame, a data set or `(X, y)`: a model, scored on data that it has not seen.
+
+    The options are the command's, such as `label=`. Only `out` and `report` write files.
+    `say`, such as `print`, is told of the progress, and `on_read` gets the parts before any training.
+    """
+    out, report = (None if path is None else Path(path) for path in (out, report))
+    source, held_out = (Path(own) if isinstance(own, str | os.PathLike) else None for own in (data, test))
+    check_outputs(out, report, [source, held_out])
+    parts = parts_of(data, test, DataOptions(**options), check_seed(seed))
+    if on_read:
+        on_read(parts)
+    result = train(parts, model=model, epochs=epochs, seed=seed, say=say)
+    result.title = source.resolve().name if source else result.title
+    if out:
+        write_outputs(result, out, report)
+    elif report:
+        result.report(report)
+    return result
 
 
 def train(
@@ -78,7 +109,7 @@ def train(
         recipe, trial, twin = _choose(recipes, scaling, halves, parts.schema, seed)
     if say:
         say(f"Training {recipe}")
-    trained, history = fit(
+    trained, history = fitting.fit(
         recipe, parts.train, parts.schema, val=parts.val, scaling=scaling, seed=seed, progress=bool(say)
     )
     if apart and parts.schema["classes"]:
@@ -86,7 +117,8 @@ def train(
             twin = trained
         elif twin is None:
             epochs = twin_epochs(trained, len(apart[0]), recipe.epochs)
-            twin = fit(replace(recipe, epochs=epochs), apart[0], parts.schema, scaling=scaling, seed=seed)[0]
+            short = replace(recipe, epochs=epochs)
+            twin = fitting.fit(short, apart[0], parts.schema, scaling=scaling, seed=seed)[0]
         calibrate(trained, apart[1], twin)
     trained.metadata["seen"] = parts.record()
     return Result(trained, recipe, parts, history, judge(trained, parts.test, parts.blocks()), trial)
@@ -104,7 +136,8 @@ def _choose_scaling(
         return scalings[0]
     short = _short(recipe)
     wide, tight = (
-        score(fit(short, halves[0], schema, scaling=s, seed=seed)[0], halves[1]).loss for s in scalings
+        score(fitting.fit(short, halves[0], schema, scaling=s, seed=seed)[0], halves[1]).loss
+        for s in scalings
     )
     return scalings[tight < _CLIPPING_MARGIN * wide]
 
@@ -117,7 +150,7 @@ def _choose(
     trials: list[tuple[float, Recipe, History, Sequential]] = []
     for recipe in recipes:
         short = _short(recipe) if is_augmented else recipe
-        model, history = fit(short, train, schema, val=val, scaling=scaling, seed=seed)
+        model, history = fitting.fit(short, train, schema, val=val, scaling=scaling, seed=seed)
         margin = _AUGMENTATION_MARGIN if is_augmented and not trials else 1
         trials.append((margin * score(model, val).loss, recipe, history, model))
         if trials[-1][0] < trials[0][0]:

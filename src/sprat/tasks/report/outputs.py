@@ -6,8 +6,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from sprat.files import replacing
+from sprat.tasks.outcome import Outcome
 from sprat.tasks.sources.options import OTHER_FORMATS
-from sprat.tasks.training import Result
 
 
 def check_outputs(out: Path | None, report: Path | None, inputs: list[Path | None]) -> None:
@@ -18,7 +18,7 @@ def check_outputs(out: Path | None, report: Path | None, inputs: list[Path | Non
             "export makes C or ONNX."
         )
     taken = {path.resolve() for path in inputs if path}
-    for path in filter(None, [out or free_name(), report]):
+    for path in filter(None, [out, report]):
         target = path.resolve()
         if target in taken:
             raise ValueError(f"Writing {path} would overwrite the data or the model. Choose another name.")
@@ -36,15 +36,24 @@ def free_name() -> Path:
     return next(path for path in names if not path.exists())
 
 
-def write_outputs(result: Result, out: Path | None, report: Path | None, title: str) -> Path:
+def write_outputs(result: Outcome, out: Path | None, report: Path | None) -> Path:
     """The report is written before the model is saved, and put in place after. Returns the model's path."""
     with ExitStack() as stack:
         if report:
-            from sprat.tasks.report.page import render
-
             file = stack.enter_context(replacing(report))
-            file.write(render(result, title).encode(errors="replace"))
+            file.write(_page(result))
             file.flush()
         out = out or free_name()
         result.model.save(out)
     return out
+
+
+def write_report(result: Outcome, path: Path) -> None:
+    with replacing(path) as file:
+        file.write(_page(result))
+
+
+def _page(result: Outcome) -> bytes:
+    from sprat.tasks.report.page import render
+
+    return render(result).encode(errors="replace")

@@ -13,10 +13,10 @@ from sprat.arrays import Array
 from sprat.data import Subset
 from sprat.data.tables import Schema
 from sprat.nn.summary import summarise
+from sprat.tasks.outcome import Outcome
 from sprat.tasks.predicting import places
 from sprat.tasks.report import drawing
 from sprat.tasks.report.scores import class_rows, figures
-from sprat.tasks.training import Result
 from sprat.train.evaluation import Evaluation
 
 _MISTAKES_SHOWN, _MISTAKES_RANKED = 12, 2000
@@ -38,8 +38,8 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[object]], style: str =
     return f'<div class="scroll"><table class="{style}">{head}<tbody>{body}</tbody></table></div>'
 
 
-def render(result: Result, title: str) -> str:
-    evaluation, model = result.evaluation, result.model
+def render(result: Outcome) -> str:
+    evaluation, model, title = result.evaluation, result.model, result.title
     sections = {"Data": _data(result), "Training": _curves(result)}
     if evaluation.classes is None:
         sections["Predicted against true"] = drawing.scatter(evaluation.targets, evaluation.predictions)
@@ -63,7 +63,7 @@ def render(result: Result, title: str) -> str:
 """
 
 
-def _headline(result: Result) -> str:
+def _headline(result: Outcome) -> str:
     facts = result.facts()
     tiles = figures(facts)
     tiles |= {"test samples": f"{facts['n_test']:,}", "parameters": f"{facts['parameters']:,}"}
@@ -71,7 +71,7 @@ def _headline(result: Result) -> str:
     return f'<div class="tiles">{"".join(f"<div><b>{v}</b>{name}</div>" for name, v in tiles.items())}</div>'
 
 
-def _data(result: Result) -> str:
+def _data(result: Outcome) -> str:
     parts, schema = result.parts, result.parts.schema
     sizes = ", ".join(f"{len(part):,} {name}" for name, part in parts.named().items())
     rows = [
@@ -86,7 +86,7 @@ def _data(result: Result) -> str:
     return _table([], [row for row in rows if row[1]], "facts")
 
 
-def _curves(result: Result) -> str:
+def _curves(result: Outcome) -> str:
     history, trial = result.history, result.trial
     plots = [drawing.curves("Loss", {"training": history.loss, "validation": history.val_loss})]
     watched, suffix = (
@@ -135,7 +135,7 @@ def _per_group(facts: dict[str, Any]) -> str:
     return some + _table(["Group", title, "Test samples"], rows)
 
 
-def _worst(result: Result) -> tuple[Array, list[str]]:
+def _worst(result: Outcome) -> tuple[Array, list[str]]:
     """The test samples with the largest or the most confident errors, and a caption for each."""
     evaluation, classes = result.evaluation, result.evaluation.classes
     true, said = evaluation.targets, evaluation.predictions
@@ -162,7 +162,7 @@ def _worst(result: Result) -> tuple[Array, list[str]]:
     ]
 
 
-def _mistakes(result: Result) -> str:
+def _mistakes(result: Outcome) -> str:
     worst, captions = _worst(result)
     if not len(worst):
         return "<p>The model made no mistake on the test part.</p>"
@@ -182,7 +182,7 @@ def _mistakes(result: Result) -> str:
     return f'{key}<div class="cards">{"".join(cards)}</div>'
 
 
-def _sample(result: Result, x: Array) -> str:
+def _sample(result: Outcome, x: Array) -> str:
     schema, scaling = result.parts.schema, result.model[0]
     if schema["kind"] == "patches" and (image := _unpatched(x)) is not None:
         return drawing.picture(image)

@@ -19,11 +19,11 @@ from sprat.tasks.recipes.fitting import fit
 from sprat.tasks.recipes.kinds import default_recipe
 from sprat.tasks.recipes.recipe import Recipe
 from sprat.tasks.search.folds import make_folds
-from sprat.tasks.search.given import parts_of
 from sprat.tasks.search.jobs import Work, fit_budget, in_int8, score_fold
 from sprat.tasks.search.journal import Journal
 from sprat.tasks.search.space import default_point, propose
 from sprat.tasks.search.workers import Job, on_cores, on_ray
+from sprat.tasks.sources.given import parts_of
 from sprat.tasks.sources.options import DataOptions
 from sprat.tasks.sources.parts import Parts
 from sprat.train.evaluation import Evaluation

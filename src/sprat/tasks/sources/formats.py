@@ -170,6 +170,12 @@ def _read_tables(path: Path, options: DataOptions) -> Reading:
     tables = tables_in(path, options.given()) if path.is_dir() else None
     if tables is not None:
         options = DataOptions(**tables.options | tables.for_reading(options.given()))
-    samples = read_samples(tables.sources if tables else path, **options.only("rows", *_ROW_OPTIONS))
-    samples.notes += tables.notes if tables else []
+    reading = read_rows(tables.sources if tables else path, options)
+    reading.notes.extend(tables.notes if tables else [])
+    return reading
+
+
+def read_rows(source: Any, options: DataOptions) -> Reading:
+    """Of the files of a table or a log, or of a data frame."""
+    samples = read_samples(source, **options.only("rows", *_ROW_OPTIONS))
     return Reading({"train": samples}, {}, samples.notes)

@@ -62,14 +62,17 @@ class Parts(NamedTuple):
             return None
 
 
-def read_and_split(path: Path, options: DataOptions, test: Path | None = None, seed: int = 0) -> Parts:
+def read_and_split(path: Path, options: DataOptions, test: Any = None, seed: int = 0) -> Parts:
     return split_reading(read_data(path, options), path, options, test, seed)
 
 
-def split_reading(reading: Reading, path: Path, options: DataOptions, test: Path | None, seed: int) -> Parts:
+def split_reading(reading: Reading, path: Path, options: DataOptions, test: Any, seed: int) -> Parts:
+    """`test` is a path, a data frame or None."""
+    where = path if test is None else test if isinstance(test, Path) else "the test frame"
     if (
-        test is not None
+        isinstance(test, Path)
         and test.exists()
+        and path.exists()
         and test.samefile(path)
         and len(_own_parts(reading, path, seed)[0]) == 1
     ):
@@ -77,13 +80,13 @@ def split_reading(reading: Reading, path: Path, options: DataOptions, test: Path
     _check_labels(reading.parts["train"], path)
     given, schema, split = _own_parts(reading, path, seed)
     train, notes = given.pop("train"), list(reading.notes)
-    if options.split and (given or test):
-        raise ValueError(f"{test or path} has the test part already, so split= does not apply.")
+    if options.split and (given or test is not None):
+        raise ValueError(f"{where} has the test part already, so split= does not apply.")
     if test is not None:
         if "test" in given:
             given.setdefault("val", given["test"])
         given["test"] = read_as(schema, test, labels=True, part="test", **options.of_files())
-        split = Split(f"as given: {test} is held out", "given")
+        split = Split(f"as given: {where} is held out", "given")
         notes += getattr(given["test"], "notes", []) + _shared_groups(reading.parts["train"], given["test"])
     elif "test" not in given and "val" in given:
         given["test"] = given.pop("val")
@@ -91,10 +94,13 @@ def split_reading(reading: Reading, path: Path, options: DataOptions, test: Path
         if isinstance(train, Samples):
             train, part = train.split(seed=seed, keep_shape=False)
             given["test"], split, schema = part, split_of(part), part.schema
+        elif isinstance(train, Part):
+            train, part = train.split(seed=seed)
+            given["test"], split = part, split_of(part)
         else:
             train, given["test"], split = divide(train, schema, options.split, seed)
     for name in [name for name, part in given.items() if not len(part)]:
-        raise ValueError(f"The {name} part of {test or path} holds no samples.")
+        raise ValueError(f"The {name} part of {where} holds no samples.")
     parts = Parts(train, given.get("val"), given["test"], split, schema, notes)
     notes += _absent_classes(parts)
     if schema["kind"] == "recordings" or split.kind == "given":
@@ -123,6 +129,18 @@ def _seen(train: Dataset, test: Dataset) -> list[str]:
 def _own_parts(reading: Reading, path: Path, seed: int) -> tuple[dict[str, Dataset], Schema, Split]:
     """The parts that the data comes in."""
     whole = reading.parts["train"]
+    if isinstance(whole, Samples | Part) and (held_out := reading.parts.get("test")) is not None:
+        if not isinstance(held_out, Samples | Part) or held_out.schema != whole.schema:
+            raise ValueError(
+                "The test part is not encoded as the training part is. Give the two sides of one split, or "
+                "a path or a frame as test=."
+            )
+        how = (
+            split_of(held_out)
+            if isinstance(held_out, Part)
+            else Split("as given: test= is held out", "given")
+        )
+        return dict(reading.parts), whole.schema, how
     if not isinstance(whole, Samples):
         others = {
             name: conformed(reading.schema, part, True, f"the {name} part of {path}")
