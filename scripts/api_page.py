@@ -10,7 +10,7 @@ import sprat
 from sprat import data, nn, ops
 from sprat.cli.app import COMMANDS, load_command
 from sprat.data.tables import read_like
-from sprat.export.c.files import CExport
+from sprat.export.c.result import CExport
 from sprat.graph.tracing.operators import Operators
 from sprat.nn.parameter import Weight
 from sprat.tasks.search import Search

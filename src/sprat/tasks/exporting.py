@@ -10,7 +10,7 @@ from sprat.tasks.recipes.input_notes import describe_input
 from sprat.tasks.sources.options import OTHER_FORMATS, FileOptions
 
 if TYPE_CHECKING:
-    from sprat.export.c.files import CExport
+    from sprat.export.c.result import CExport
 
 
 def write_onnx(model: Path, out: Path, name: str | None) -> Path:

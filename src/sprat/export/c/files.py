@@ -2,17 +2,14 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from sprat import nn
-from sprat.arrays import Array, Field, Storage, real_number
-from sprat.compiler import HALT
+from sprat.arrays import real_number
 from sprat.compiler.c_syntax import INCLUDES
 from sprat.export.c.header import BANNER, header
+from sprat.export.c.parts import Job, Part
+from sprat.export.c.result import CExport
 from sprat.export.c.selftest import selftest
 from sprat.export.c.source import Source
 from sprat.export.c.text import c_array, c_string, comment
@@ -21,77 +18,23 @@ from sprat.export.checks import Subject
 from sprat.export.int8.calibration import calibrate
 from sprat.export.int8.comparison import Comparison
 from sprat.export.lowering import NONE_LIVE, float_prediction
-from sprat.export.steps import Form, Prediction
-from sprat.files import PathLike, replacing, settle
-from sprat.samples import refuse_bad_samples
+from sprat.export.steps import Prediction
+from sprat.files import PathLike
 from sprat.train.objective import Loss
 from sprat.train.optimizers import Optimizer
 
-_PUBLIC = ("classes", "predict", "selftest", "state", "init", "train", "predict_trained")
+_PARTS: list[Callable[[Job], Part | None]] = []
+"""What follows the prediction. Each gives None for a model that it does not concern."""
+_PUBLIC = (
+    *("classes", "predict", "selftest", "state", "init", "train", "predict_trained"),
+    *("stream", "stream_init", "stream_push", "normal", "learn", "learn_init", "predict_learned"),
+)
 _LIBRARY_HEADERS = ("math", "stdint", "string", "stdio", "stdlib", "stddef", "float", "limits", "features")
 _NO_FAST_MATH = """\
 #ifdef __FAST_MATH__
 #error "Compile this file without -ffast-math or -Ofast, which change its results."
 #endif
 """
-
-
-@dataclass(frozen=True)
-class CExport:
-    """An exported model and what it costs on a chip. Printing it gives a report."""
-
-    name: str
-    form: Form  # "float", "int8", or "int8 weights" under float activations
-    header: str = field(repr=False)
-    source: str = field(repr=False)
-    weight_bytes: int
-    flash_bytes: int  # with an estimate of the code, and without the self-test
-    arena_bytes: int
-    multiply_adds: int
-    comparison: Comparison | None  # of float and int8
-    training_bytes: int | None  # the RAM for the state and the arena of a training step
-    _remark: str = field(repr=False)
-    _subject: Subject = field(repr=False)
-    _python: Callable[[Array], Array] = field(repr=False)
-
-    def outputs(self, x: Any) -> Any:
-        """What the C function writes for each sample: in the form "int8", bit for bit."""
-        array = self._subject.inputs.join(x)
-        with np.errstate(over="ignore"):
-            samples = np.require(array, np.float32, ["C", "A"])
-        if not np.isfinite(samples).all():
-            refuse_bad_samples(Storage((Field(array),)), np.arange(len(array)), np.arange(len(array)))
-        return self._subject.outputs.split(self._python(samples))
-
-    def __str__(self) -> str:
-        lines = [
-            f"Flash: about {self.flash_bytes:,} bytes, of which {self.weight_bytes:,} are weights",
-            f"RAM: {self.arena_bytes:,} bytes of arena",
-            f"Work: {self.multiply_adds:,} multiply-adds a sample {self.form.phrase}",
-            *filter(None, [self._remark]),
-        ]
-        if self.training_bytes:
-            lines.append(f"Training: {self.training_bytes:,} bytes of RAM for the state and a step's arena")
-        if self.comparison:
-            lines.append(str(self.comparison)[0].upper() + str(self.comparison)[1:])
-        return "\n".join(lines)
-
-    def write(self, folder: PathLike) -> None:
-        """Write both files. Earlier exports are replaced, but never a file that someone else wrote."""
-        files = {Path(folder, f"{self.name}.h"): self.header, Path(folder, f"{self.name}.c"): self.source}
-        if Path(folder).is_file():
-            raise NotADirectoryError(
-                f"{folder} is a file. Give a folder for {self.name}.h and {self.name}.c."
-            )
-        for path in files:
-            if path.exists() and path.stat().st_size and BANNER.encode() not in path.read_bytes()[:100]:
-                raise FileExistsError(f"{path} is not an earlier export. Choose another name or folder.")
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        header_path, source_path = files
-        with replacing(header_path) as header_file, replacing(source_path) as source_file:
-            header_file.write(self.header.encode())
-            source_file.write(self.source.encode())
-            settle(header_file, source_file)
 
 
 def export_c(
@@ -149,6 +92,24 @@ def _check_name(name: str) -> None:
         raise ValueError(f"{name}.h would hide the C library's header. Choose another name.")
 
 
+def _predicting(job: Job, training: Training | None) -> tuple[Part, int | None]:
+    """NAME_predict, with the functions of training if there are any, and then the RAM that they take."""
+    signature = f"int {job.name}_predict({job.parameters})\n"
+    body, arena_bytes = job.predicting(job.prediction, {training.weights.base: "weights"} if training else {})
+    if not training:
+        return Part("", signature + body, arena_bytes), None
+    initial = job.source.constant("initial_weights", training.initial)
+    definitions, step_bytes = training.definitions(job.name, job.source, initial)
+    functions = [
+        f"static int predict(const float *weights, {job.parameters})\n{body}",
+        f"{signature}{{\n    return predict({initial}, input, output, arena);\n}}\n",
+        definitions,
+    ]
+    most = max(step_bytes, arena_bytes)
+    part = Part(training.declarations(job.name, most), "\n".join(functions), arena_bytes)
+    return part, training.state_bytes + most
+
+
 def _printed(
     name: str,
     subject: Subject,
@@ -157,30 +118,11 @@ def _printed(
     training: Training | None,
 ) -> CExport:
     work, source = subject.graph.multiply_adds, Source(f"{name}_{suffix}" for suffix in _PUBLIC)
-    slots = {
-        prediction.input.base: "input",
-        prediction.output.base: "output",
-        prediction.label.base: "&label",
-        HALT.base: "&halt",
-    }
-    body, arena_bytes = source.body(
-        prediction.steps, slots | ({training.weights.base: "weights"} if training else {}), "return -1;"
-    )
-    parameters = "const float *input, float *output, void *arena"
-    halt = "    int64_t halt = 0;\n" * any(HALT.base in step.bases() for step in prediction.steps)
-    body = f"{{\n    int32_t label = 0;\n{halt}{body}    return (int)label;\n}}\n"
-    functions, declarations, training_bytes = [f"int {name}_predict({parameters})\n{body}"], "", None
-    if training:
-        initial = source.constant("initial_weights", training.initial)
-        definitions, step_bytes = training.definitions(name, source, initial)
-        functions = [
-            f"static int predict(const float *weights, {parameters})\n{body}",
-            f"int {name}_predict({parameters})\n"
-            f"{{\n    return predict({initial}, input, output, arena);\n}}\n",
-            definitions,
-        ]
-        declarations = "\n" + training.declarations(name, max(step_bytes, arena_bytes))
-        training_bytes = training.state_bytes + max(step_bytes, arena_bytes)
+    job = Job(name, subject, prediction, source)
+    predicting, training_bytes = _predicting(job, training)
+    weight_bytes, code_bytes = source.constant_bytes, source.code_bytes  # linkers drop the parts not called
+    parts = [predicting, *filter(None, (part(job) for part in _PARTS))]
+    arena_bytes = max(part.arena_bytes for part in parts)
     classes = [str(label) for label in subject.class_names]
     facts = f"{work:,} multiply-adds a sample"
     facts += f" {prediction.form.phrase}; {comparison}." if comparison else ", in float."
@@ -188,8 +130,9 @@ def _printed(
         prediction.obstacle and f"Activations stay in float, as {prediction.obstacle} has no integer form"
     )
     facts += remark and f" {remark}."
+    declarations = "".join(f"\n{part.declarations}" for part in parts if part.declarations)
     interface, guard = header(name, subject, prediction, facts, arena_bytes, len(classes), declarations)
-    parts = [
+    sections = [
         comment(f"{BANNER}: the model {name}. See {name}.h.") + f'#include "{name}.h"\n',
         INCLUDES,
         guard,
@@ -198,7 +141,7 @@ def _printed(
         *source.functions,
         c_array(f"const char *const {name}_classes[]", map(c_string, classes or [""])),
         *source.constants,
-        *functions,
+        *[part.definitions for part in parts],
         selftest(name, subject, prediction),
     ]
     names_bytes = sum(len(label.encode(errors="replace")) + 5 for label in classes)  # with a pointer and a 0
@@ -207,14 +150,14 @@ def _printed(
         name,
         prediction.form,
         interface,
-        "\n".join(filter(None, parts)),
-        source.constant_bytes,
-        source.constant_bytes + source.code_bytes + names_bytes,
+        "\n".join(filter(None, sections)),
+        weight_bytes,
+        weight_bytes + code_bytes + names_bytes,
         arena_bytes,
         work,
         comparison,
         training_bytes,
-        remark,
+        tuple(filter(None, [remark, *[part.remark for part in parts]])),
         subject,
         python,
     )

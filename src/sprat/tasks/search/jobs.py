@@ -9,7 +9,8 @@ import numpy as np
 from sprat.arrays import Array
 from sprat.data import DataLoader, Dataset, Subset
 from sprat.data.tables import Schema
-from sprat.export.c.files import CExport, export_c
+from sprat.export.c.files import export_c
+from sprat.export.c.result import CExport
 from sprat.graph.running.faults import Diverged
 from sprat.nn import Sequential
 from sprat.nn.summary import count_parameters

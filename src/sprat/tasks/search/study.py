@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from sprat.arrays import whole_number
-from sprat.export.c.files import CExport
+from sprat.export.c.result import CExport
 from sprat.extras import require
 from sprat.files import PathLike
 from sprat.nn import Sequential

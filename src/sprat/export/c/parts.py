@@ -1,0 +1,50 @@
+"""An export is made of parts, each with a few public functions: predicting, training and the like."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sprat.compiler import HALT
+from sprat.compiler.c_syntax import c_type
+from sprat.export.c.source import Source
+from sprat.export.checks import Subject
+from sprat.export.steps import Prediction
+
+
+@dataclass(frozen=True)
+class Part:
+    declarations: str  # for the header
+    definitions: str
+    arena_bytes: int = 0  # that NAME_ARENA_BYTES must hold
+    remark: str = ""  # a line of the report, such as the part's RAM
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a part is made from. Its kernels and constants go into `source`."""
+
+    name: str
+    subject: Subject
+    prediction: Prediction
+    source: Source
+
+    @property
+    def input_type(self) -> str:
+        return c_type(self.prediction.input.dtype)
+
+    @property
+    def parameters(self) -> str:
+        """Those of NAME_predict."""
+        return f"const {self.input_type} *input, float *output, void *arena"
+
+    def predicting(self, prediction: Prediction, slots: Mapping[Any, str]) -> tuple[str, int]:
+        """The block of a function with those parameters, and its arena. `slots` names any further arrays."""
+        own = {
+            prediction.input.base: "input",
+            prediction.output.base: "output",
+            prediction.label.base: "&label",
+            HALT.base: "&halt",
+        }
+        body, arena_bytes = self.source.body(prediction.steps, {**own, **slots}, "return -1;")
+        halt = "    int64_t halt = 0;\n" * any(HALT.base in step.bases() for step in prediction.steps)
+        return f"{{\n    int32_t label = 0;\n{halt}{body}    return (int)label;\n}}\n", arena_bytes

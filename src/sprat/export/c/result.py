@@ -1,0 +1,74 @@
+"""What `export_c` returns: the files, and a report of what they cost."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sprat.arrays import Array, Field, Storage
+from sprat.export.c.header import BANNER
+from sprat.export.checks import Subject
+from sprat.export.int8.comparison import Comparison
+from sprat.export.steps import Form
+from sprat.files import PathLike, replacing, settle
+from sprat.samples import refuse_bad_samples
+
+
+@dataclass(frozen=True)
+class CExport:
+    """An exported model and what it costs on a chip. Printing it gives a report."""
+
+    name: str
+    form: Form  # "float", "int8", or "int8 weights" under float activations
+    header: str = field(repr=False)
+    source: str = field(repr=False)
+    weight_bytes: int
+    flash_bytes: int  # with an estimate of the code, and without the self-test
+    arena_bytes: int
+    multiply_adds: int
+    comparison: Comparison | None  # of float and int8
+    training_bytes: int | None  # the RAM for the state and the arena of a training step
+    _remarks: tuple[str, ...] = field(repr=False)
+    _subject: Subject = field(repr=False)
+    _python: Callable[[Array], Array] = field(repr=False)
+
+    def outputs(self, x: Any) -> Any:
+        """What the C function writes for each sample: in the form "int8", bit for bit."""
+        array = self._subject.inputs.join(x)
+        with np.errstate(over="ignore"):
+            samples = np.require(array, np.float32, ["C", "A"])
+        if not np.isfinite(samples).all():
+            refuse_bad_samples(Storage((Field(array),)), np.arange(len(array)), np.arange(len(array)))
+        return self._subject.outputs.split(self._python(samples))
+
+    def __str__(self) -> str:
+        lines = [
+            f"Flash: about {self.flash_bytes:,} bytes, of which {self.weight_bytes:,} are weights",
+            f"RAM: {self.arena_bytes:,} bytes of arena",
+            f"Work: {self.multiply_adds:,} multiply-adds a sample {self.form.phrase}",
+            *self._remarks,
+        ]
+        if self.training_bytes:
+            lines.append(f"Training: {self.training_bytes:,} bytes of RAM for the state and a step's arena")
+        if self.comparison:
+            lines.append(str(self.comparison)[0].upper() + str(self.comparison)[1:])
+        return "\n".join(lines)
+
+    def write(self, folder: PathLike) -> None:
+        """Write both files. Earlier exports are replaced, but never a file that someone else wrote."""
+        files = {Path(folder, f"{self.name}.h"): self.header, Path(folder, f"{self.name}.c"): self.source}
+        if Path(folder).is_file():
+            raise NotADirectoryError(
+                f"{folder} is a file. Give a folder for {self.name}.h and {self.name}.c."
+            )
+        for path in files:
+            if path.exists() and path.stat().st_size and BANNER.encode() not in path.read_bytes()[:100]:
+                raise FileExistsError(f"{path} is not an earlier export. Choose another name or folder.")
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        header_path, source_path = files
+        with replacing(header_path) as header_file, replacing(source_path) as source_file:
+            header_file.write(self.header.encode())
+            source_file.write(self.source.encode())
+            settle(header_file, source_file)
