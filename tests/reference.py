@@ -1,6 +1,7 @@
 """Sprat's models written again with PyTorch's operations, in float64: the independent answer."""
 
 import numpy as np
+import scipy.fft
 import torch
 import torch.nn.functional as F
 
@@ -94,6 +95,8 @@ class Twin:
                 return F.gelu(x, approximate="tanh")
             case nn.Softmax():
                 return x.softmax(-1)
+            case nn.Spectrogram() | nn.LogMel() | nn.BandPower():
+                return spectra(layer, x)
         return getattr(F, type(layer).__name__.lower())(x)
 
     def recur(self, layer, x):
@@ -151,6 +154,27 @@ def convolve_transposed(layer, x, w, b):
         wanted = x.shape[axis] * np.broadcast_to(layer.stride, axes)[axis - 1]
         y = y.narrow(axis, (y.shape[axis] - wanted) // 2, wanted)
     return y
+
+
+def spectra(layer, x):
+    def power(x, frame, hop):
+        window = torch.hann_window(frame, dtype=torch.float64)
+        return torch.fft.rfft(x.unfold(1, frame, hop) * window).abs() ** 2
+
+    if isinstance(layer, nn.BandPower):
+        bins = power(x - x.mean(1, keepdim=True), x.shape[1], 1)[:, 0, :, 1:]
+        runs = bins.tensor_split([k * bins.shape[-1] // layer.bands for k in range(1, layer.bands)], -1)
+        return (torch.stack([run.mean(-1) for run in runs], 1) + 1e-12).log().flatten(1)
+    y = power(x, layer.frame, layer.hop)
+    if isinstance(layer, nn.LogMel):
+        ends = [2595 * np.log10(1 + hertz / 700) for hertz in (layer.low, layer.high or layer.rate / 2)]
+        edges = 700 * (10 ** (np.linspace(*ends, layer.bands + 2) / 2595) - 1)
+        past = np.arange(y.shape[-1])[:, None] * layer.rate / layer.frame - edges
+        triangles = np.minimum(past[:, :-2] / np.diff(edges)[:-1], -past[:, 2:] / np.diff(edges)[1:]).clip(0)
+        y = (y @ torch.tensor(triangles) + 1e-6).log()
+    if isinstance(layer, nn.MFCC):
+        y = y @ torch.tensor(scipy.fft.dct(np.eye(layer.bands), norm="ortho")[:, : layer.coefficients])
+    return y.transpose(2, 3).flatten(2)
 
 
 def assert_close(found, wanted, tolerance=2e-5):

@@ -68,6 +68,21 @@ def every_sequence_layer():
     )
 
 
+def every_spectral_layer():
+    def branch(layer, features):
+        return [layer, nn.Flatten(), nn.Standardize(0, 10), nn.Dense(features, 3)]
+
+    return nn.Sequential(
+        nn.Residual(
+            nn.Residual(*branch(nn.Spectrogram(8, 20), 20), shortcut=branch(nn.BandPower(2), 4)),
+            shortcut=nn.Residual(
+                *branch(nn.LogMel(1000, 3, 15, 8), 18), shortcut=branch(nn.MFCC(1000, 2, 3, 16, 9), 12)
+            ),
+        ),
+        input_shape=(36, 2),
+    )
+
+
 def with_task(task, *layers, shape):
     model = nn.Sequential(*layers, input_shape=shape)
     model.task = task
@@ -90,6 +105,7 @@ BUILDERS = {
     "image-layers": every_image_layer,
     "token-layers": every_token_layer,
     "sequence-layers": every_sequence_layer,
+    "spectral-layers": every_spectral_layer,
     "decoder": lambda: nn.Sequential(
         *map(copy.deepcopy, every_sequence_layer()[:7]), nn.GlobalMaxPool(), input_shape=(2, 1, 2)
     ),
@@ -104,7 +120,7 @@ BUILDERS = {
         nn.Conv1D(2, 3, 3, padding="same"), nn.MaxPool1D(2, 1), input_shape=(5, 2)
     ),
 }
-FLOAT_ONLY = "vit", "token-layers", "sequence-layers"
+FLOAT_ONLY = "vit", "token-layers", "sequence-layers", "spectral-layers"
 
 
 def frozen(*layers):

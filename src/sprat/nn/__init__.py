@@ -14,6 +14,7 @@ from sprat.nn.layers.pooling import AvgPool1D, AvgPool2D, GlobalAvgPool, GlobalM
 from sprat.nn.layers.recurrent import GRU, LSTM
 from sprat.nn.layers.reshape import Flatten, Reshape, Upsample
 from sprat.nn.layers.residual import Residual
+from sprat.nn.layers.spectra import MFCC, BandPower, LogMel, Spectrogram
 from sprat.nn.layers.standardize import Standardize
 from sprat.nn.layers.tokens import ClassToken, FirstToken, Patches, Positions
 from sprat.nn.module import Module
@@ -27,10 +28,12 @@ __all__ = [
     "GELU",
     "GRU",
     "LSTM",
+    "MFCC",
     "MLP",
     "Attention",
     "AvgPool1D",
     "AvgPool2D",
+    "BandPower",
     "BatchNorm",
     "ClassToken",
     "Conv1D",
@@ -49,6 +52,7 @@ __all__ = [
     "Layer",
     "LayerNorm",
     "LeakyReLU",
+    "LogMel",
     "MaxPool1D",
     "MaxPool2D",
     "Module",
@@ -64,6 +68,7 @@ __all__ = [
     "SiLU",
     "Sigmoid",
     "Softmax",
+    "Spectrogram",
     "Standardize",
     "Tanh",
     "Upsample",

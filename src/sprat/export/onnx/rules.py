@@ -21,6 +21,7 @@ from sprat.graph.operations.norms import BatchNorm, LayerNorm
 from sprat.graph.operations.pool import Pool
 from sprat.graph.operations.recurrent import Recurrent
 from sprat.graph.operations.reduce import Reduce, Softmax
+from sprat.graph.operations.spectrum import Spectrum
 from sprat.graph.operations.views import Concatenate, Reshape, Slice, Transpose
 from sprat.kernels import activation
 
@@ -199,6 +200,20 @@ def _recurrent(g: Builder, node: Any, x: Edge, *weights: Array) -> str:
     )
 
 
+def _spectrum(g: Builder, node: Any, x: Edge) -> str:
+    op, count = node.op, node.shape[0]
+    places = g.node("Add", np.arange(count)[:, None] * op.hop, np.arange(op.frame))
+    frames = g.node("Mul", g.node("Gather", g.first(x), places, axis=2), op.window())
+    # In float32, ONNX Runtime's transform of a length that is no power of two keeps only three digits.
+    bins = g.node("DFT", g.cast(g.reshape(frames, op.frame, 1), "DOUBLE"), axis=1, onesided=1)
+    y = g.node("ReduceSumSquare", g.cast(bins, "FLOAT"), axes=[2], keepdims=0)
+    for number, matrix in enumerate(op.matrices()):
+        y = g.node("MatMul", y, matrix.T)
+        y = y if number else g.node("Log", g.node("Add", y, op.floor))
+    by_channel = g.reshape(y, x.shape[1], count, op.features)
+    return g.reshape(g.node("Transpose", by_channel, perm=[0, 2, 3, 1]), *node.shape)
+
+
 def _check_index(g: Builder, node: Any, x: Edge) -> str:
     """Gather refuses an index past the end, so a negative one is sent there too."""
     count, indices = float(node.op.count), g.last(x)
@@ -225,6 +240,7 @@ RULES: dict[type, Rule] = {
     Reshape: lambda g, node, x: g.reshape(x, *node.shape),
     Slice: _slice,
     Softmax: lambda g, node, x: g.node("Softmax", x, axis=-1),
+    Spectrum: _spectrum,
     Transpose: lambda g, node, x: g.node("Transpose", x, perm=[0, *[axis + 1 for axis in node.op.order]]),
 }
 

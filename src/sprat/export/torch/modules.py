@@ -32,6 +32,20 @@ def _slice(x: Tensor, axis: int, start: int, count: int, step: int) -> Tensor:
     return picked if step > 0 else picked.flip(axis)
 
 
+def _spectrum(
+    x: Tensor,
+    window: Tensor,
+    bands: Tensor | None = None,
+    cosines: Tensor | None = None,
+    *,
+    hop: int,
+    floor: float,
+) -> Tensor:
+    y: Tensor = torch.view_as_real(torch.fft.rfft(x.unfold(1, len(window), hop) * window)).square().sum(-1)
+    y = y if bands is None else torch.log(f.linear(y, bands) + floor)
+    return (y if cosines is None else f.linear(y, cosines)).transpose(2, 3).flatten(2)
+
+
 def _as_numbers(compare: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
     return lambda a, b: compare(a, b).to(a.dtype)
 
@@ -51,6 +65,7 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "power": torch.pow,
     "reshape": lambda x, shape, batched: x.reshape((*x.shape[:batched], *shape)),
     "slice": _slice,
+    "spectrum": _spectrum,
     "stop_gradient": torch.detach,
     "where": lambda condition, a, b: torch.where(condition != 0, a, b),
     **{

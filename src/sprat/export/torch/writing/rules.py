@@ -24,6 +24,7 @@ from sprat.graph.operations.random import Dropout, Noise
 from sprat.graph.operations.recurrent import Recurrent
 from sprat.graph.operations.reduce import Reduce, Softmax
 from sprat.graph.operations.sources import Weight
+from sprat.graph.operations.spectrum import Spectrum
 from sprat.graph.operations.views import Concatenate, Reshape, Slice, Transpose
 from sprat.graph.variable import Variable
 from sprat.kernels import activation
@@ -175,6 +176,13 @@ def _reduce(w: Writer, node: Any) -> Step:
     return w.call("amax" if op.kind == "max" else op.kind, *node.inputs, dim=tuple(axes), keepdim=True)
 
 
+def _spectrum(w: Writer, node: Any) -> Step:
+    op, x = node.op, w.last(node.inputs[0])
+    tables = [torch.tensor(table, dtype=torch.float32) for table in (op.window(), *op.matrices())]
+    constants = [w.add(table, name="constant") for table in tables]
+    return w.add(own.Call("spectrum", hop=op.hop, floor=op.floor), x, *constants)
+
+
 def _reshape(w: Writer, node: Any) -> Step:
     if node.batched and len(node.shape) == 1 and node.inputs[0].shape:
         return w.add(t.Flatten(), w.last(node.inputs[0]))
@@ -205,6 +213,7 @@ RULES: dict[type, Callable[[Writer, Any], Step]] = {
         "slice", *node.inputs, **dataclasses.asdict(node.op) | {"axis": node.op.axis + node.batched}
     ),
     Softmax: lambda w, node: w.add(t.Softmax(-1), w.last(node.inputs[0])),
+    Spectrum: _spectrum,
     Transpose: lambda w, node: w.call(
         "permute", *node.inputs, dims=(*[0] * node.batched, *[axis + node.batched for axis in node.op.order])
     ),
