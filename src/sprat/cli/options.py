@@ -33,6 +33,11 @@ _FLAGS: dict[str, tuple[Any, str]] = {
     "step": (int, "The rows from one window to the next. Half a window by default."),
     "max_gap": (float, "The longest step in time that a window may cross."),
     "size": (int, "The side that images are stretched to. Their own by default, up to 64."),
+    "units": (
+        str,
+        "The unit of each channel, as g,g,g, where the files do not say. The C header repeats it.",
+    ),
+    "rate": (float, "Readings a second, where the files do not say. The C header repeats it."),
     "separator": (str, "One character, tab or space."),
     "decimal": (str, "The decimal mark, . or ,"),
     "header": (bool, "Whether a row of names comes first."),
@@ -49,7 +54,7 @@ _FLAGS: dict[str, tuple[Any, str]] = {
 }
 _OF_FILES = {field.name for field in fields(FileOptions)} | {"names"}
 _SWITCHES = {"header": "--header/--no-header", "channels_first": "--channels-first/--channels-last"}
-_LISTS = "columns", "categories", "names", "missing"
+_LISTS = "columns", "categories", "names", "missing", "units"
 _PHRASES = {
     "channels_first=True": "--channels-first",
     "channels_first=False": "--channels-last",

@@ -25,7 +25,7 @@ from sprat.tasks.sources.series import read_series_parts, series_files
 
 SAMPLE = Path(__file__).parent.parent / "sample"
 
-_ROW_OPTIONS = {field.name for field in fields(DataOptions)} - {"size", "channels_first"}
+_ROW_OPTIONS = {field.name for field in fields(DataOptions)} - {"size", "channels_first", *DataOptions.STATED}
 _FORMS = {  # each one's name in messages, and the options that apply to it
     "idx": ("IDX files",),
     "cifar": ("CIFAR",),

@@ -1,7 +1,7 @@
 """What a user can say about their data."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 OTHER_FORMATS = {
     ".tflite",
@@ -57,10 +57,15 @@ class DataOptions(FileOptions):
     step: int | None = None
     max_gap: float | None = None
     size: int | None = None
+    units: list[str] | None = None
+    rate: float | None = None
+
+    STATED: ClassVar = "units", "rate"
+    """These are noted beside any data, whatever reads it."""
 
     def only(self, what: str, *names: str) -> dict[str, Any]:
         """Those given, which must be among `names`: an option is never ignored in silence."""
         for name in self.given():
-            if name not in names:
+            if name not in (*names, *self.STATED):
                 raise ValueError(f"The data is read as {what}, to which {name}= does not apply.")
-        return self.given()
+        return {name: value for name, value in self.given().items() if name in names}

@@ -18,6 +18,7 @@ from sprat.tasks.sources.options import DataOptions
 from sprat.tasks.sources.portions import class_counts
 from sprat.tasks.sources.reread import conformed, read_as
 from sprat.tasks.sources.seen import record_of
+from sprat.tasks.sources.stated import with_stated
 
 _MOST_VALUES = 1 << 27
 
@@ -101,7 +102,7 @@ def split_reading(reading: Reading, path: Path, options: DataOptions, test: Any,
             train, given["test"], split = divide(train, schema, options.split, seed)
     for name in [name for name, part in given.items() if not len(part)]:
         raise ValueError(f"The {name} part of {where} holds no samples.")
-    parts = Parts(train, given.get("val"), given["test"], split, schema, notes)
+    parts = Parts(train, given.get("val"), given["test"], split, with_stated(schema, options), notes)
     notes += _absent_classes(parts)
     if schema["kind"] == "recordings" or split.kind == "given":
         notes += _seen(train, parts.test)

@@ -83,4 +83,5 @@ class Understood(NamedTuple):
             "has_header": bool(layout.header) or isinstance(scanner.options.header, list),
             "options": scanner.options.given(),
             "cell_units": self.data.units or None,
+            "header_units": dict(zip(layout.names, layout.units, strict=False)) or None,
         }

@@ -25,6 +25,9 @@ class Record(msgspec.Struct, kw_only=True, omit_defaults=True):
     task: Literal["classes", "values"]
     classes: list[Any] | None
     pattern: str | None = None
+    units: list[str] | None = None
+    """Of each channel, as the user has stated them."""
+    sample_rate: Size | None = None
 
     def __post_init__(self) -> None:
         if self.pattern is not None:
@@ -51,6 +54,7 @@ class RowSchema(Record, kw_only=True):
     has_header: bool
     options: dict[str, Any]
     cell_units: dict[str, str] | None = None
+    header_units: dict[str, str] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -84,7 +84,9 @@ def common_step(
     middle = steps[len(steps) // 2]
     others = [(s.step, s.doubt, in_seconds, f"from {origins.place(s.first)}") for s in (steps[0], steps[-1])]
     if like and like.time_step:
-        others.append((like.time_step, 0, like.sample_rate is not None, "in the model's training data"))
+        # A rate that the user has stated says nothing of the clock's unit.
+        was_in_seconds = math.isclose(like.time_step * (like.sample_rate or 0), 1, rel_tol=0.5)
+        others.append((like.time_step, 0, was_in_seconds, "in the model's training data"))
     for step, doubt, known, where in others:
         ratio = abs(math.log(step / middle.step))
         if known != in_seconds:  # a clock of unknown unit may count in days, seconds, ms, µs or ns

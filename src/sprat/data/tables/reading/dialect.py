@@ -59,6 +59,8 @@ class Dialect(NamedTuple):
     is_quoted: bool = False
     """Whether a spreadsheet has put the pieces of that capture in quotes."""
     is_json: bool = False
+    units: tuple[str, ...] = ()
+    """The row of units below the names, or nothing."""
 
 
 def check_width(width: int, where: str) -> None:
@@ -91,6 +93,8 @@ def find_dialect(lines: Sequence[str], options: ReadOptions, expected: Sequence[
         if head is None and options.header is True:
             head = first_full(rows, used)
     start = 0 if head is None else head + 1
+    has_units = head is not None and start < len(rows) and is_units(rows[start], numeric)
+    units = tuple(tidy(cell).strip("-=") for cell in rows[start].cells) if has_units else ()
     if head is None and options.skip is None:
         start = first_full(rows, used)
     while (
@@ -134,6 +138,7 @@ def find_dialect(lines: Sequence[str], options: ReadOptions, expected: Sequence[
         has_ending,
         any_has_thousands(columns, decimal),
         any(map(is_missing, {cell for column in columns[: len(names)] for cell in column})),
+        units=units,
     )
 
 

@@ -2,12 +2,14 @@
 
 import csv
 import io
+import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any
 
 from sprat.data.tables.reading.dialect import LINES_SEARCHED, Dialect, check_width, distinct_names
+from sprat.data.tables.reading.headers import UNIT
 from sprat.data.tables.reading.options import ReadOptions
 
 _DATE_ATTRIBUTE = re.compile(r"""^(\s*@attribute\s+(?:'[^']*'|"[^"]*"|\S+)\s+)date\b.*""", re.I)
@@ -53,7 +55,9 @@ def json_text(stream: IO[str], where: str) -> str:
             }:
                 names = [sensor.get("name") if isinstance(sensor, dict) else sensor for sensor in sensors]
                 timed = ([k * step, *(row if isinstance(row, list) else [row])] for k, row in enumerate(rows))
-                return _as_csv(["timestamp (ms)", *names], timed)
+                units = ["ms", *(str(each.get("units")) for each in sensors if isinstance(each, dict))]
+                has_units = len(units) > len(names) and all(map(UNIT.fullmatch, units))
+                return _as_csv(["timestamp (ms)", *names], itertools.chain([units] * has_units, timed))
         records = _records(document) if isinstance(document, dict) else document
         if isinstance(records, list) and all(isinstance(record, dict | list) for record in records):
             flat = [dict(_cells(record, "")) for record in records]
