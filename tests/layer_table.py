@@ -50,6 +50,16 @@ LAYERS = {
         for kind in (nn.ReLU, nn.LeakyReLU, nn.Sigmoid, nn.Tanh, nn.GELU, nn.SiLU, nn.Softmax, nn.HardSwish)
     },
     "relu6": (lambda: [nn.Standardize(0, 0.2), nn.ReLU6()], (17,)),
+    "clip, uneven padding": (
+        lambda: [
+            nn.Conv2D(3, 5, 3, stride=(2, 1), padding=((0, 3), (2, 1))),
+            nn.Clip(-0.7, 1.3),
+            nn.MaxPool2D(2),
+            nn.Reshape(-1, 5),
+            nn.Conv1D(5, 4, 3, padding=[(1, 4)]),
+        ],
+        (9, 7, 3),
+    ),
     "conv1d, causal": (lambda: [nn.Conv1D(3, 9, 3, stride=2, dilation=2, padding="causal")], (17, 3)),
     "attention, causal": (lambda: [nn.Attention(6, 2, causal=True)], (35, 6)),
     "transposed": (

@@ -91,6 +91,8 @@ class Twin:
                 return x[:, 0]
             case nn.LeakyReLU():
                 return F.leaky_relu(x, layer.slope)
+            case nn.Clip():
+                return F.hardtanh(x, layer.low, layer.high)
             case nn.GELU():
                 return F.gelu(x, approximate="tanh")
             case nn.Softmax():
@@ -139,6 +141,8 @@ def convolve(layer, x, w, b):
         reach = (np.array(w.shape[:axes]) - 1) * layer.dilation + 1
         zeros = np.maximum((-(-sizes // strides) - 1) * strides + reach - sizes, 0)
         x = F.pad(x, [int(n) for z in zeros[::-1] for n in (z // 2, z - z // 2)])
+    if np.ndim(padding) == 2:
+        x, padding = F.pad(x, sum(padding[::-1], ())), 0
     if layer.padding == "causal":
         x = F.pad(x, [(len(w) - 1) * layer.dilation, 0])
     function = F.conv1d if axes == 1 else F.conv2d

@@ -56,6 +56,7 @@ def every_sequence_layer():
     return nn.Sequential(
         nn.ConvTranspose2D(2, 3, 3, stride=2, padding="same"),
         nn.ReLU6(),
+        nn.Clip(-0.5, 2.5),
         nn.Reshape(-1, 6),
         nn.Upsample(2),
         nn.ConvTranspose1D(6, 4, 2, padding=1),

@@ -128,20 +128,22 @@ class Softplus(Activation):
 
 
 @dataclass(frozen=True)
-class RectifierToSix(Activation):
-    rises, needs_input = True, False
+class Clamp(Activation):
+    low: float
+    high: float
+    rises = fuses = True
 
     def apply(self, x: Value) -> Value:
-        return minimum(maximum(x, 0), 6)
+        return minimum(maximum(x, self.low), self.high)
 
     def chain(self, dy: Value, x: Value, y: Value) -> Value:
-        return where((y > 0.0) & (y < 6.0), dy, 0.0)
+        return where((y > self.low) & (y < self.high), dy, 0.0)
 
 
 @dataclass(frozen=True)
 class HardGated(Activation):
     def apply(self, x: Value) -> Value:
-        return x * RectifierToSix().apply(x + 3.0) * (1 / 6)
+        return x * Clamp(0.0, 6.0).apply(x + 3.0) * (1 / 6)
 
     def chain(self, dy: Value, x: Value, y: Value) -> Value:
         return where(x <= -3.0, 0.0, where(x < 3.0, dy * fma(x, 1 / 3, 0.5), dy))

@@ -2,7 +2,18 @@
 
 from sprat.nn import replaying  # noqa: F401 (model files name its class)
 from sprat.nn.layer import Layer
-from sprat.nn.layers.activations import GELU, HardSwish, LeakyReLU, ReLU, ReLU6, Sigmoid, SiLU, Softmax, Tanh
+from sprat.nn.layers.activations import (
+    GELU,
+    Clip,
+    HardSwish,
+    LeakyReLU,
+    ReLU,
+    ReLU6,
+    Sigmoid,
+    SiLU,
+    Softmax,
+    Tanh,
+)
 from sprat.nn.layers.attention import Attention
 from sprat.nn.layers.conv import Conv1D, Conv2D, ConvTranspose1D, ConvTranspose2D
 from sprat.nn.layers.dense import Dense
@@ -36,6 +47,7 @@ __all__ = [
     "BandPower",
     "BatchNorm",
     "ClassToken",
+    "Clip",
     "Conv1D",
     "Conv2D",
     "ConvTranspose1D",

@@ -82,6 +82,7 @@ def _logit(g: Builder, own: Any, x: str) -> str:
 
 
 ACTIVATIONS: dict[type, Callable[[Builder, Any, str], str]] = {
+    activation.Clamp: lambda g, own, x: g.node("Clip", x, own.low, own.high),
     activation.Gaussian: _gated,
     activation.HardGated: lambda g, own, x: g.node("HardSwish", x),
     activation.HyperbolicTangent: lambda g, own, x: g.node("Tanh", x),
@@ -90,7 +91,6 @@ ACTIVATIONS: dict[type, Callable[[Builder, Any, str], str]] = {
     activation.Rectifier: lambda g, own, x: (
         g.node("LeakyRelu", x, alpha=own.slope) if own.slope else g.node("Relu", x)
     ),
-    activation.RectifierToSix: lambda g, own, x: g.node("Clip", x, 0.0, 6.0),
     activation.Softplus: lambda g, own, x: g.node("Softplus", x),
     activation.Swish: _gated,
 }

@@ -34,7 +34,21 @@ class ReLU(Elementwise):
 class ReLU6(Elementwise):
     """y = min(max(x, 0), 6)."""
 
-    _function = functions.RectifierToSix()
+    _function = functions.Clamp(0.0, 6.0)
+
+
+class Clip(Elementwise):
+    """y = min(max(x, low), high)."""
+
+    def __init__(self, low: float, high: float) -> None:
+        self.low = real_number(low, "low")
+        self.high = real_number(high, "high")
+        if self.low >= self.high:
+            raise ValueError(f"low must be below high, but they are {low} and {high}.")
+
+    @property
+    def function(self) -> functions.Activation:
+        return functions.Clamp(self.low, self.high)
 
 
 class LeakyReLU(Elementwise):

@@ -1,6 +1,7 @@
 """Convolution layers."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, ClassVar, Literal
 
@@ -19,6 +20,16 @@ def _checked_padding(padding: Any, axes: int, *names: str) -> Any:
     return padding if isinstance(padding, str) else checked_size(padding, axes, "padding", 0)
 
 
+def _checked_margins(padding: Any, axes: int) -> tuple[Pair, ...]:
+    if len(padding) != axes:
+        raise ValueError(f"padding needs a pair for each of {axes} axes, not {padding!r}.")
+    return tuple(pair(checked_size(zeros, 2, "padding", 0), 2) for zeros in padding)
+
+
+def _is_pairs(padding: Any) -> bool:
+    return isinstance(padding, tuple | list) and any(isinstance(zeros, tuple | list) for zeros in padding)
+
+
 def _with_channels(x: Any, axes: int, channels: int) -> Any:
     """Input with one channel may lack its axis."""
     return x[..., None] if channels == 1 and x.ndim == axes + 1 else x
@@ -29,6 +40,7 @@ class Conv(Layer, named=False):
 
     `padding="same"` gives ceil(size / stride) outputs, with an odd zero at the end, as Keras does.
     `"causal"` gives as many for a signal, with all zeros in front, so that no output sees a later input.
+    Pairs, as in `((0, 1), (2, 1))`, are the zeros before and after each axis.
     """
 
     axes: ClassVar[int]
@@ -42,7 +54,7 @@ class Conv(Layer, named=False):
         kernel_size: Size,
         *,
         stride: Size = 1,
-        padding: Size | Literal["same", "valid", "causal"] = 0,
+        padding: Size | Sequence[Pair] | Literal["same", "valid", "causal"] = 0,
         dilation: Size = 1,
         groups: int = 1,
         bias: bool = True,
@@ -53,7 +65,11 @@ class Conv(Layer, named=False):
         self.stride = checked_size(stride, self.axes, "stride")
         self.dilation = checked_size(dilation, self.axes, "dilation")
         self.groups = whole_number(groups, "groups")
-        self.padding = _checked_padding(padding, self.axes, "same", "valid", *["causal"] * (self.axes == 1))
+        self.padding = (
+            _checked_margins(padding, self.axes)
+            if _is_pairs(padding)
+            else _checked_padding(padding, self.axes, "same", "valid", *["causal"] * (self.axes == 1))
+        )
         if in_channels % groups or out_channels % groups:
             raise ValueError(f"groups ({groups}) must divide both {in_channels} and {out_channels} channels.")
         shape = *self.window.size[: self.axes], self.in_channels // self.groups, self.out_channels
@@ -67,6 +83,8 @@ class Conv(Layer, named=False):
 
     def margins(self, extent: int, axis: int) -> Pair:
         """The zeros before and after the input along rows (0) or columns (1)."""
+        if _is_pairs(self.padding):
+            return tuple[Pair, ...]((*self.padding, (0, 0)))[axis]
         if not isinstance(self.padding, str):
             return (pair(self.padding, self.axes, 0)[axis],) * 2
         if self.padding == "causal":

@@ -61,7 +61,7 @@ def _gelu(approximate: str = "none") -> Any:
 
 
 def _hardtanh(min_val: float = -1.0, max_val: float = 1.0) -> Any:
-    return nn.ReLU6() if (min_val, max_val) == (0, 6) else lambda x: np.clip(x, min_val, max_val)
+    return nn.ReLU6() if (min_val, max_val) == (0, 6) else nn.Clip(min_val, max_val)
 
 
 def _leaky_relu(negative_slope: float = 0.01) -> nn.Layer:

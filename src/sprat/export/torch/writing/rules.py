@@ -38,12 +38,14 @@ _ORDERS: dict[type, Callable[[int], Order]] = {
     Dense: outputs_first,
 }
 ACTIVATIONS: dict[type, Callable[[Any], t.Module]] = {
+    activation.Clamp: lambda own: (
+        t.ReLU6() if (own.low, own.high) == (0, 6) else t.Hardtanh(own.low, own.high)
+    ),
     activation.Gaussian: lambda _: t.GELU("tanh"),
     activation.HardGated: lambda _: t.Hardswish(),
     activation.HyperbolicTangent: lambda _: t.Tanh(),
     activation.Logistic: lambda _: t.Sigmoid(),
     activation.Rectifier: lambda own: t.LeakyReLU(own.slope) if own.slope else t.ReLU(),
-    activation.RectifierToSix: lambda _: t.ReLU6(),
     activation.Softplus: lambda _: t.Softplus(),
     activation.Swish: lambda _: t.SiLU(),
 }
