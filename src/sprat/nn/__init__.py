@@ -1,6 +1,7 @@
 """Layers and models."""
 
 from sprat.nn import replaying  # noqa: F401 (model files name its class)
+from sprat.nn.ensemble import Ensemble
 from sprat.nn.layer import Layer
 from sprat.nn.layers.activations import (
     GELU,
@@ -55,6 +56,7 @@ __all__ = [
     "Dense",
     "Dropout",
     "Embedding",
+    "Ensemble",
     "FirstToken",
     "Flatten",
     "GlobalAvgPool",

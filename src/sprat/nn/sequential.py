@@ -3,22 +3,39 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, overload
 
-from sprat.graph.node import Op, ShapeError
+from sprat.compiler.kernel import is_own
+from sprat.graph.node import Node, Op, ShapeError
+from sprat.graph.tracing.symbol import Symbol
 from sprat.graph.tracing.trace import trace
 from sprat.nn.layer import Layer
+from sprat.nn.layers.dropout import Dropout
 from sprat.nn.layers.reshape import Flatten, Reshape
 from sprat.nn.module import Module
 from sprat.nn.shapes import each_shape
 
+Known = dict[tuple[Node, type, str], Any]
+"""The output of each kind of layer with such settings on a node."""
 
-def chain(layers: Sequence[Layer], x: Any) -> Any:
+
+def chain(layers: Sequence[Layer], x: Any, known: Known | None = None) -> Any:
+    """Chains that share `known` compute once what they would compute alike."""
     for index, layer in enumerate(layers):
         try:
-            x = layer(x)
+            if known is None or not (isinstance(x, Symbol) and _is_fixed(layer)):
+                x = layer(x)
+            elif (key := (x.node, type(layer), repr(layer.settings()))) in known:
+                x = known[key]
+            else:
+                x = known[key] = layer(x)
         except ShapeError as error:
             error.name(f"Layer {index} ({type(layer).__name__})", again=True)
             raise
     return x
+
+
+def _is_fixed(layer: Layer) -> bool:
+    """Whether its settings decide its output."""
+    return is_own(type(layer)) and not (layer.is_formula or layer.members() or isinstance(layer, Dropout))
 
 
 class Sequential(Module):
@@ -95,6 +112,9 @@ class Sequential(Module):
         return arithmetic[-1]._ending if arithmetic else None
 
     def call(self, *inputs: Any) -> Any:
+        return self._chained(None, *inputs)
+
+    def _chained(self, shared: Known | None, *inputs: Any) -> Any:
         shape = tuple(inputs[0].shape[1:])
         own = each_shape(self.input_shape or shape)[0]
         given, known = ([n for n in lengths if n > 1] for lengths in (shape, own))
@@ -103,7 +123,7 @@ class Sequential(Module):
             raise ShapeError(f"takes samples of shape {own}, with channels last, not {shape}.").name(
                 "The model"
             )
-        return chain(self._layers, inputs if len(inputs) > 1 else inputs[0])
+        return chain(self._layers, inputs if len(inputs) > 1 else inputs[0], shared)
 
     def __repr__(self) -> str:
         return f"Sequential({', '.join(map(repr, self._layers))})"

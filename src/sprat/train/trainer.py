@@ -10,7 +10,7 @@ from sprat.arrays import real_number, whole_number
 from sprat.by_name import as_known, has_same_columns, remember_columns
 from sprat.data import DataLoader
 from sprat.files import PathLike
-from sprat.graph.running.programs import Turns, rounded_batch, whole_form
+from sprat.graph.running.programs import Edits, Turns, rounded_batch, whole_form
 from sprat.graph.running.runner import Shapes
 from sprat.nn import Module
 from sprat.nn.shapes import as_input_shape, each_shape
@@ -258,6 +258,7 @@ class Trainer:
         model, classes, task = self.model, feed.classes if feed else None, self._stepper.objective.task
         output = model._predictor.graph(shapes).outputs[0].shape
         names = class_names(task, model.classes if is_numbered(classes) else classes, output)
+        Edits.count += task != model.task  # an ensemble of this model averages by its task
         vars(model).update(task=task, input_shape=as_input_shape(shapes), classes=names)
         schema = getattr(feed.dataset, "schema", None) if feed else None
         if isinstance(schema, dict) and "sample_shape" in schema:

@@ -7,14 +7,13 @@ from sprat.graph.node import Graph, Node
 from sprat.graph.operations.elementwise import Activate, Broadcast
 from sprat.graph.operations.foreign import Foreign
 from sprat.graph.operations.random import Dropout, Noise
-from sprat.graph.operations.reduce import Softmax
 from sprat.graph.operations.views import Reshape
+from sprat.graph.operations.vote import CHANCES
 from sprat.graph.rewrites.rebuilding import computed, rebuilt
 from sprat.graph.tracing.symbol import Symbol, operate
-from sprat.kernels.activation import Logistic, Logit
+from sprat.kernels.activation import Logit
 
 TASKS = ("classes", "binary", "values")
-_ENDINGS = {"classes": Softmax(), "binary": Activate(Logistic())}
 
 
 def without_draws(graph: Graph, *, training: bool = False) -> Graph:
@@ -37,7 +36,7 @@ def _last_arithmetic(node: Node) -> Node:
 def ends_in_probabilities(output: Node, task: str) -> bool:
     """Whether the model itself applies the softmax or the sigmoid of a task."""
     op = _last_arithmetic(output).op
-    return task in _ENDINGS and (op.ending if isinstance(op, Foreign) else op) == _ENDINGS[task]
+    return task in CHANCES and (op.ending if isinstance(op, Foreign) else op) == CHANCES[task]
 
 
 def logits(y: Symbol, task: str) -> Any:

@@ -112,11 +112,11 @@ def _dataset(data: Any, *, is_test: bool) -> Dataset:
         )
     if not len(data) or not np.ndim(data[0][0]):
         raise ValueError("Training needs samples that are arrays, as in an X of (samples, features).")
-    if is_test or not (data.classes or storage_of(data)):  # targets are scaled in an array
-        data = _in_arrays(data)
-    if storage := storage_of(data):
+    needs_arrays = is_test or not (data.classes or storage_of(data))  # targets are scaled in an array
+    dataset = _in_arrays(data) if needs_arrays else data
+    if storage := storage_of(dataset):
         _check_finite(storage)
-    return data
+    return dataset
 
 
 def _check_finite(storage: Storage) -> None:
