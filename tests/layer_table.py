@@ -2,9 +2,8 @@
 
 from sprat import nn
 
-BUILT_IN = {kind for name, kind in nn.Layer.kinds.items() if name in nn.__all__} - {
-    nn.Embedding
-}  # which takes no floats
+# An embedding takes no floats, and an ensemble is made of models. Both have tests of their own.
+BUILT_IN = {kind for name, kind in nn.Layer.kinds.items() if name in nn.__all__} - {nn.Embedding, nn.Ensemble}
 LAYERS = {
     "dense": (lambda: [nn.Dense(7, 17)], (7,)),
     "dense on tokens": (lambda: [nn.Dense(17, 1, bias=False)], (7, 17)),

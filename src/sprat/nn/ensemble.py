@@ -50,7 +50,7 @@ class Ensemble(Module):
     """
 
     _holds_layers, _chains = True, ("layers",)
-    task, classes, input_shape = map(_OfMembers, ("task", "classes", "input_shape"))  # type: ignore[assignment]
+    task, classes, input_shape = map(_OfMembers, ("task", "classes", "input_shape"))
 
     def __init__(self, *models: Module, task: str | None = None) -> None:
         if not models or not all(isinstance(model, Module) for model in models):

@@ -1,13 +1,16 @@
 """The end of an ensemble."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from sprat.compiler import Shape
 from sprat.graph.node import Node, Op, ShapeError
 from sprat.graph.operations.elementwise import Activate
 from sprat.graph.operations.reduce import Softmax
-from sprat.kernels.activation import Logistic, Logit
+from sprat.kernels.activation import Logistic
 
 CHANCES: dict[str, Op] = {"classes": Softmax(), "binary": Activate(Logistic())}
 """What makes probabilities of a task's logits."""
@@ -25,7 +28,16 @@ class Vote(Op):
         return members[0].shape
 
     def formula(self, *members: Any) -> Any:
-        ending = CHANCES.get(self.task)
-        first, *others = (z.through(ending) if ending else z for z in members)
-        mean = sum(others, first) * (1 / len(members))
-        return mean.through(Activate(Logit(binary=self.task == "binary"))) if ending else mean
+        if self.task not in CHANCES:
+            return _mean(members)
+
+        def log_chance(logits: Sequence[Any]) -> Any:
+            return np.log(np.maximum(_mean([z.through(CHANCES[self.task]) for z in logits]), 1e-30))
+
+        if self.task == "binary":  # 1 - p would lose the digits of a sure answer
+            return log_chance(members) - log_chance([-z for z in members])
+        return log_chance(members)
+
+
+def _mean(values: Sequence[Any]) -> Any:
+    return sum(values[1:], values[0]) * (1 / len(values))
