@@ -30,6 +30,10 @@ TRIALS = {  # each runs in a folder that holds empty.c
         for compiler in ("gcc", "clang")
     },
     "arm-none-eabi-gcc": "arm-none-eabi-gcc --specs=rdimon.specs empty.c -lm",
+    "avr-gcc": "avr-gcc -mmcu=atmega2560 empty.c -lm",
+    "riscv64-unknown-elf-gcc": "riscv64-unknown-elf-gcc --specs=picolibc.specs empty.c -lm",
+    "simavr": "simavr --list-cores | grep -q atmega2560",
+    "arduino-builder": "arduino-builder -version",
     "own mounts": shlex.join([*OWN_MOUNTS, "mount", "-t", "tmpfs", "tmpfs", "."]),
     "own network": shlex.join([*OWN_NETWORK, "true"]),
 }

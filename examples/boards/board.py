@@ -4,8 +4,9 @@
     firmware.run(samples)  # outputs, labels, instructions, stack_bytes, strays
     firmware.profile(samples[0])  # instructions and estimated cycles, by function
 
-Debian's packages: gcc-arm-none-eabi, libnewlib-arm-none-eabi and qemu-system-arm for Cortex-M, and
-gcc-riscv64-unknown-elf, picolibc-riscv64-unknown-elf and qemu-system-misc for RISC-V.
+Debian's packages: gcc-arm-none-eabi, libnewlib-arm-none-eabi and qemu-system-arm for Cortex-M;
+gcc-riscv64-unknown-elf, picolibc-riscv64-unknown-elf and qemu-system-misc for RISC-V; and gcc-avr, avr-libc
+and simavr for AVR, which has no profile.
 """
 
 import collections
@@ -72,6 +73,7 @@ CORES = {
         shift=0,
         tick_ns=1,
     ),
+    "avr": Core("avr", "-mmcu=atmega2560", "simavr -m atmega2560 -f 16000000", shift=0, tick_ns=1),
 }
 _HEADLESS = "-display", "none", "-serial", "none", "-monitor", "none", "-nic", "none", "-semihosting"
 
@@ -79,7 +81,7 @@ _HEADLESS = "-display", "none", "-serial", "none", "-monitor", "none", "-nic", "
 class Run(NamedTuple):
     outputs: np.ndarray
     labels: np.ndarray
-    instructions: int  # of the first prediction, exactly
+    instructions: int  # of the first prediction, exactly; on AVR, its cycles
     stack_bytes: int  # the most that the first four predictions used
     strays: int  # bytes written just outside the input, the output and the arena
 
@@ -89,10 +91,9 @@ class Cost(NamedTuple):
     cycles: int
 
 
-def execute(command, folder):
-    done = subprocess.run(
-        command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=600
-    )
+def execute(command, folder, stderr=subprocess.PIPE):
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": stderr}
+    done = subprocess.run(command, cwd=folder, text=True, timeout=600, **pipes)
     if done.returncode:
         cause = _FAILURES.get(done.returncode, "") * str(command[0]).startswith("qemu")
         raise RuntimeError(
@@ -110,7 +111,8 @@ def macros(folder):
 def as_inputs(folder, samples):
     """A row for each sample, in the type that net_predict takes."""
     takes_counts = "net_predict(const int16_t" in Path(folder, "net.h").read_text("utf-8")
-    return np.asarray(samples, np.int16 if takes_counts else np.float32).reshape(len(samples), -1)
+    inputs = np.asarray(samples, np.int16 if takes_counts else np.float32)
+    return inputs.reshape(len(samples), macros(folder)["INPUT_SIZE"])
 
 
 @functools.cache
@@ -160,12 +162,10 @@ class Firmware:
         execute([*command, "-O2", *sections, "-I.", *flags, "-c", "net.c", "-o", f"{self._stem}.o"], folder)
 
     def _link(self, kind, *arguments):
-        path, layout = (
-            f"{self._stem}-{kind}.elf",
-            f"-Wl,--defsym=board_origin={self.core.origin},--gc-sections",
-        )
-        script = "-nostartfiles", layout, "-T", HERE / "link.ld"
-        execute([*self.core.gcc, *script, *arguments, f"{self._stem}.o", "-lm", "-o", path], self.folder)
+        path, origin = f"{self._stem}-{kind}.elf", f"-Wl,--defsym=board_origin={self.core.origin}"
+        layout = [] if self.name == "avr" else ["-nostartfiles", origin, "-T", HERE / "link.ld"]
+        objects = *arguments, f"{self._stem}.o", "-lm"
+        execute([*self.core.gcc, *layout, "-Wl,--gc-sections", *objects, "-o", path], self.folder)
         return path
 
     def _inspect(self, tool, *arguments):
@@ -175,44 +175,56 @@ class Firmware:
     def program(self):
         return self._link("program", _harness(self.core))
 
-    @functools.cached_property
-    def _alone(self):
-        return self._link("alone", "-Wl,--entry=net_predict")
+    def _alone(self, *functions):
+        return self._link("alone", "-nostartfiles", "-Wl,--entry=net_predict", *[f"-u{f}" for f in functions])
+
+    def _sizes(self, path):
+        """Of the code and constants, the data, and the data that starts as zero."""
+        return [int(size) for size in self._inspect("size", path).splitlines()[1].split()[:3]]
 
     @property
     def flash_bytes(self):
         """Of net_predict with all that it needs: constants, kernels, and routines of the libraries."""
-        return sum(map(int, self._inspect("size", self._alone).splitlines()[1].split()[:2]))
+        return sum(self._sizes(self._alone())[:2])
+
+    @property
+    def static_bytes(self):
+        """The RAM that net_predict and net_selftest hold for good. On AVR a plain constant takes some."""
+        return sum(self._sizes(self._alone("net_selftest"))[1:])
 
     @property
     def symbols(self):
-        """What a program links that calls net_predict and net_selftest."""
-        return {line.split()[-1] for line in self._inspect("nm", self.program).splitlines()}
+        """What net_predict and net_selftest link."""
+        return {line.split()[-1] for line in self._inspect("nm", self._alone("net_selftest")).splitlines()}
 
     def _emulation(self, samples, checks):
         inputs, sizes = as_inputs(self.folder, samples), macros(self.folder)
-        if inputs.shape[1] != sizes["INPUT_SIZE"]:
-            raise ValueError(f"The model takes {sizes['INPUT_SIZE']} values a sample, not {inputs.shape[1]}.")
-        job = (
-            len(inputs),
-            inputs.itemsize,
-            inputs[0].nbytes,
-            4 * sizes["OUTPUT_SIZE"],
-            sizes["ARENA_BYTES"],
-            checks,
-        )
-        (self.folder / "job.bin").write_bytes(np.array(job, "<u4").tobytes() + inputs.tobytes())
+        lengths = inputs[0].nbytes, 4 * sizes["OUTPUT_SIZE"], sizes["ARENA_BYTES"]
+        job = np.array([len(inputs), inputs.itemsize, *lengths, checks], "<u4")
+        (self.folder / "job.bin").write_bytes(job.tobytes() + inputs.tobytes())
         return [*self.core.emulator.split(), *_HEADLESS, "-kernel", self.program]
+
+    def _on_qemu(self, samples):
+        execute([*self._emulation(samples, True), "-icount", f"shift={self.core.shift}"], self.folder)
+        return (self.folder / "results.bin").read_bytes()
+
+    def _on_simavr(self, samples):
+        (inputs := as_inputs(self.folder, samples)).tofile(self.folder / "inputs.bin")
+        sizes = f"-DSAMPLES={len(inputs)}", f"-DINPUT_BYTES={inputs[0].nbytes}"
+        program = self._link("program", "-Os", "-I.", *sizes, HERE / "simavr.c")
+        printed = execute([*self.core.emulator.split(), program], self.folder, stderr=subprocess.STDOUT)
+        if "!" in printed:
+            raise RuntimeError(_FAILURES[4])
+        return bytes.fromhex("".join(re.findall(r"=([0-9a-f]{2})", printed)))
 
     def run(self, samples):
         """Pass the self-test, if it was compiled, and then predict each sample."""
-        execute([*self._emulation(samples, True), "-icount", f"shift={self.core.shift}"], self.folder)
-        rows = np.fromfile(self.folder / "results.bin", "<u4").reshape(len(samples), -1)
+        results = self._on_simavr(samples) if self.name == "avr" else self._on_qemu(samples)
+        rows = np.frombuffer(results, "<u4").reshape(len(samples), -1).copy()
         labels, ticks, stack, strays = rows[:, :4].T
         instructions = round(int(ticks[0]) * self.core.tick_ns / 2**self.core.shift) + _NOTHING
-        return Run(
-            rows[:, 4:].view("<f4"), labels.view("<i4"), instructions, int(stack.max()), int(strays.max())
-        )
+        outputs = rows[:, 4:].view("<f4")
+        return Run(outputs, labels.view("<i4"), instructions, int(stack.max()), int(strays.max()))
 
     def profile(self, sample):
         """The Cost of one prediction in each function, dearest first, from QEMU's log of blocks."""
