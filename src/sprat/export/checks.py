@@ -1,13 +1,14 @@
 """What every export asks of a model, and the graph that it starts from."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from sprat import nn
 from sprat.arrays import Array
+from sprat.export.options import PLAIN, ChipOptions
 from sprat.export.ports import Ports
 from sprat.graph.node import Graph, Node
 from sprat.graph.rewrites.modes import to_logits, without_draws
@@ -43,6 +44,7 @@ class Subject:
     model: nn.Module
     graph: Graph
     task: str
+    options: ChipOptions = PLAIN
 
     @staticmethod
     def of(model: nn.Module) -> "Subject":
@@ -67,7 +69,7 @@ class Subject:
 
     def copied(self) -> "Subject":
         """The caller's model may go on training."""
-        return Subject(copy.deepcopy(self.model), self.graph, self.task)
+        return replace(self, model=copy.deepcopy(self.model))
 
     @property
     def class_names(self) -> list[Any]:
