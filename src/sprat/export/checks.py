@@ -63,6 +63,8 @@ class Subject:
     def answers(self, samples: Array) -> Array:
         """What an export's output must be. Several inputs or outputs lie side by side."""
         x = self.inputs.split(samples)
+        if self.task == "anomaly":
+            return self.outputs.join(self.model.forward(x))
         return self.outputs.join(
             self.model.predict(x) if self.task == "values" else self.model.predict_proba(x)
         )
@@ -74,7 +76,7 @@ class Subject:
     @property
     def class_names(self) -> list[Any]:
         """A name for each class. Those without one keep their number."""
-        count = self.graph.outputs[0].shape[-1] if self.task == "classes" else 2 * (self.task == "binary")
+        count = self.graph.outputs[0].shape[-1] if self.task == "classes" else 2 * (self.task != "values")
         known = list(self.model.classes or [])[:count]
         return [
             *[name.item() if isinstance(name, np.generic) else name for name in known],

@@ -20,6 +20,7 @@ from sprat.graph.rewrites.preparing import lowered
 from sprat.graph.variable import Variable
 from sprat.kernels.activation import Logistic, activate
 from sprat.kernels.copy import copy
+from sprat.kernels.normal import alarm
 from sprat.kernels.softmax import argmax, softmax, threshold
 
 NONE_LIVE: Mapping[Variable, Tensor] = MappingProxyType({})
@@ -93,6 +94,8 @@ def lower_label(program: Recording, prediction: Prediction, z: Tensor, task: str
         program.call(argmax, prediction.label, first)
     elif task == "binary":
         program.call(threshold, prediction.label, first.at(slice(None), slice(1)))
+    elif task == "anomaly":
+        program.call(alarm, prediction.label, first)
 
 
 def float_prediction(subject: Subject, live: Mapping[Variable, Tensor] = NONE_LIVE) -> Prediction:

@@ -3,6 +3,7 @@
 from sprat.nn import replaying  # noqa: F401 (model files name its class)
 from sprat.nn.ensemble import Ensemble
 from sprat.nn.layer import Layer
+from sprat.nn.layers import anomaly  # noqa: F401 (likewise)
 from sprat.nn.layers.activations import (
     GELU,
     Clip,

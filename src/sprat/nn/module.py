@@ -13,7 +13,7 @@ from sprat.arrays import Array
 from sprat.by_name import as_known
 from sprat.files import PathLike
 from sprat.graph.node import Graph
-from sprat.graph.rewrites.modes import TASKS, likely_task
+from sprat.graph.rewrites.modes import MODEL_TASKS, likely_task
 from sprat.graph.running.endings import Question, ask
 from sprat.graph.running.runner import Runner, Shapes
 from sprat.graph.variable import made_once, owner_of
@@ -86,7 +86,7 @@ class Module(Layer, metaclass=_Seeded, named=False):
 
     def __setattr__(self, name: str, value: Any) -> None:
         is_misused = isinstance(value, Layer | Parameter) and name in (*DESCRIPTIVE, "seed", "trainable")
-        if name in _TAKEN or is_misused or (name == "task" and self.is_formula and value not in TASKS):
+        if name in _TAKEN or is_misused or (name == "task" and self.is_formula and value not in MODEL_TASKS):
             raise AttributeError(f"nn.Module has its own use for `{name}`. Give your attribute another name.")
         if isinstance(value, np.ndarray):
             if isinstance(held := vars(self).get(name), Parameter):
@@ -164,13 +164,15 @@ class Module(Layer, metaclass=_Seeded, named=False):
         return self._told_task or likely_task(graph)
 
     def predict(self, x: Any) -> Any:
-        """Class indices; for a binary task, 1 where p > 0.5; for regression, the values."""
+        """Class indices; for a binary task, 1 where p > 0.5; 1 for an anomaly; or a regression's values."""
         return self._infer(x, ask(self._told_task))
 
     def predict_proba(self, x: Any) -> Array:
         """Probabilities. Softmax or sigmoid is applied once, whether or not the model ends in it."""
         if self.task == "values":
             raise ValueError("This model does regression, so it has no probabilities. Use predict.")
+        if self.task == "anomaly":
+            raise ValueError("An anomaly model has no probabilities. Its forward gives a score.")
         chances: Array = self._infer(x, ask(self._told_task, wants_chances=True))
         return chances
 

@@ -5,7 +5,7 @@ from typing import Any
 from sprat.arrays import Array
 from sprat.files import PathLike
 from sprat.graph.node import Graph
-from sprat.graph.rewrites.modes import TASKS
+from sprat.graph.rewrites.modes import MODEL_TASKS
 from sprat.graph.tracing.trace import digest
 from sprat.nn.description import Description, build, describe, kind_of
 from sprat.nn.layer import Layer
@@ -89,8 +89,8 @@ def blank_model(description: Description, constants: dict[str, Array]) -> Any:
     if not hasattr(type(model), "predict"):
         raise ValueError("it is a single layer, and not a model")
     task, shape, classes, model.metadata = (description[name] for name in DESCRIPTIVE)
-    if task not in TASKS:
-        raise ValueError(f"its task is {task!r}, and not one of {TASKS}")
+    if task not in MODEL_TASKS:
+        raise ValueError(f"its task is {task!r}, and not one of {MODEL_TASKS}")
     if classes is not None and not hasattr(classes, "__len__"):
         raise ValueError(f"its classes are {classes!r}, and not a list")
     model.task, model.classes = task, classes

@@ -66,7 +66,7 @@ def true_labels(storage: Storage, output: Shape, task: str) -> Array:
     values = np.asarray(storage.targets[0].take(storage.locate(slice(None))))
     if task == "values":
         return values.reshape(len(values), *output)
-    if task == "binary":
+    if task in ("binary", "anomaly"):
         shape = output[:-1] if output[-1:] == (1,) else output
         return (values > 0.5).astype(np.int64).reshape(len(values), *shape)
     if has_class_labels(values.shape[1:], output):

@@ -150,6 +150,10 @@ def _describe_output(subject: Subject) -> list[str]:
 def _describe_result(task: str, shape: Shape) -> str:
     if task == "values":
         return "Writes the predicted values to `output`, and returns 0."
+    if task == "anomaly":
+        return (
+            "Writes a score to `output`, which passes 1 at the threshold. Returns 1 for an anomaly, else 0."
+        )
     if task == "binary":
         return (
             "Writes the probability of class 1 to `output`. Returns 1 if output[0] is above 0.5, and else 0."

@@ -25,8 +25,8 @@ Port = tuple[str, str, Shape]  # a name, a type, and a sample's shape
 def export_onnx(model: nn.Module, path: PathLike) -> None:
     """Write a graph that takes raw, channels-last float32 samples, in batches of any size.
 
-    Its first output is what `predict_proba` gives (`predict`, for regression), and a classifier's
-    second is the class index. The class names are JSON in its metadata, under "classes".
+    Its first output is what `predict_proba` gives (`predict` for regression, the score for anomalies), and
+    any second is the class index. The class names are JSON in its metadata, under "classes".
     An input that holds only indices is int64.
     """
     subject = Subject.of(model)
@@ -76,6 +76,10 @@ def _endings(builder: Builder, edges: list[Edge], task: str) -> list[Port]:
             for name, y in zip(names, edges, strict=True)
         ]
     z, shape = builder.last(edges[0]), edges[0].shape
+    if task == "anomaly":
+        builder.node("Identity", z, outputs=["score"])
+        builder.cast(builder.node("Greater", builder.reshape(z), 1.0), "INT64", outputs=["label"])
+        return [("score", "FLOAT", shape), ("label", "INT64", ())]
     builder.node("Softmax" if task == "classes" else "Sigmoid", z, outputs=["probabilities"])
     labels = shape[:-1] if task == "classes" or shape[-1] == 1 else shape
     if task == "classes":

@@ -14,6 +14,7 @@ from sprat.graph.tracing.symbol import Symbol, operate
 from sprat.kernels.activation import Logit
 
 TASKS = ("classes", "binary", "values")
+MODEL_TASKS = (*TASKS, "anomaly")  # whose output is one score, and which no loss trains
 
 
 def without_draws(graph: Graph, *, training: bool = False) -> Graph:
@@ -53,9 +54,11 @@ def logits(y: Symbol, task: str) -> Any:
 
 
 def to_logits(graph: Graph, task: str) -> Graph:
-    if task not in TASKS:
-        raise ValueError(f"task must be one of {TASKS}, not {task!r}.")
-    if task == "values":
+    if task not in MODEL_TASKS:
+        raise ValueError(f"task must be one of {MODEL_TASKS}, not {task!r}.")
+    if task == "anomaly" and [node.shape for node in graph.outputs] != [(1,)]:
+        raise ValueError('The task "anomaly" needs one score a sample, as an output of the shape (1,).')
+    if task in ("values", "anomaly"):
         return graph
     if len(graph.outputs) > 1 or not (graph.outputs[0].shape or task == "binary"):
         raise ValueError(

@@ -9,10 +9,16 @@ from sprat.graph.node import Graph
 from sprat.graph.rewrites.modes import likely_task, to_logits
 from sprat.kernels.activation import Logistic, activate
 from sprat.kernels.batch import halt_unless_finite
+from sprat.kernels.normal import alarm
 from sprat.kernels.softmax import argmax, softmax, threshold
 
-Ending = Literal["values", "softmax", "sigmoid", "argmax", "threshold"]
-LABEL_ENDINGS: dict[str, Ending] = {"classes": "argmax", "binary": "threshold", "values": "values"}
+Ending = Literal["values", "softmax", "sigmoid", "argmax", "threshold", "alarm"]
+LABEL_ENDINGS: dict[str, Ending] = {
+    "classes": "argmax",
+    "binary": "threshold",
+    "values": "values",
+    "anomaly": "alarm",
+}
 CHANCE_ENDINGS: dict[str, Ending] = {"classes": "softmax", "binary": "sigmoid"}
 
 
@@ -37,7 +43,7 @@ VALUES = ask("values")
 def lower_ending(builder: Builder, z: Tensor, ending: Ending) -> Tensor:
     if ending == "values":
         return z
-    if ending in ("argmax", "threshold"):
+    if ending in ("argmax", "threshold", "alarm"):
         halt_unless_finite(builder.program, z)  # a label would hide a NaN
     shape = (*z.shape[1:-2], 1) if ending == "argmax" else z.shape[1:-1]
     y = builder.empty(shape, F32 if ending in ("softmax", "sigmoid") else I32)
@@ -46,6 +52,6 @@ def lower_ending(builder: Builder, z: Tensor, ending: Ending) -> Tensor:
     elif ending == "softmax":
         builder.call(softmax, y, z)
     else:
-        builder.call(argmax if ending == "argmax" else threshold, y, z)
+        builder.call({"argmax": argmax, "threshold": threshold, "alarm": alarm}[ending], y, z)
     # One label a sample needs no axis of its own.
     return y.at(..., 0, slice(None)) if y.dtype == I32 and y.shape[-2] == 1 else y
