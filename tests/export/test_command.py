@@ -60,7 +60,7 @@ def test_a_file_in_a_new_folder_may_be_named(trained, tmp_path):
 def test_mistakes_lose_nothing(trained, tmp_path):
     with pytest.raises(ValueError, match="the model itself"):
         command("export", trained, "--format", "onnx", "--out", trained)
-    with pytest.raises(ValueError, match="are for --format c"):
+    with pytest.raises(ValueError, match="is for --format c"):
         command("export", trained, "--out", tmp_path / "m.onnx", "--trainable")
     assert sprat.load(trained).classes
 

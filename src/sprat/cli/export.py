@@ -4,15 +4,30 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
+from click import BadParameter
+
 from sprat.cli.options import ModelFile
 from sprat.cli.signatures import Option
 from sprat.tasks.exporting import write_c, write_onnx
-from sprat.tasks.sources.options import FileOptions
+from sprat.tasks.sources.options import DataOptions, FileOptions
 
 
 class Format(StrEnum):
     C = "c"
     ONNX = "onnx"
+
+
+def numbers(text: str) -> tuple[float, ...]:
+    """A data sheet gives counts a unit, so a fraction will do.
+
+    >>> numbers("0.5, 1/4")
+    (0.5, 0.25)
+    """
+    try:
+        fractions = (part.partition("/") for part in text.split(","))
+        return tuple(float(above) / float(below if slash else 1) for above, slash, below in fractions)
+    except (ValueError, ZeroDivisionError):
+        raise BadParameter(f"{text!r} is no list of numbers. Write it as 0.001,0.07 or 1/16384.") from None
 
 
 def export(
@@ -29,13 +44,35 @@ def export(
     max_drop: Annotated[float, Option(help="The accuracy that int8 may lose, as a fraction.")] = 0.02,
     trainable: Annotated[bool, Option(help="Add a training step that runs on the chip.")] = False,
     last: Annotated[int | None, Option(help="Train only the last N layers that have weights.", min=1)] = None,
+    target: Annotated[
+        str | None,
+        Option(
+            help="cortex-m0, cortex-m3, cortex-m4 (also M7, M33), cortex-m55, rv32 or avr. Else portable C."
+        ),
+    ] = None,
+    counts: Annotated[
+        tuple[float, ...] | None,
+        Option(
+            parser=numbers,
+            metavar="A,B,C",
+            help="The units in one count, for all channels or each. Makes inputs int16.",
+        ),
+    ] = None,
+    winograd: Annotated[bool, Option(help="Faster 3x3 convolutions in int8, for more flash.")] = False,
+    units: Annotated[
+        str | None, Option(help="The channels' units, as g,g,g, if the model lacks them.")
+    ] = None,
+    rate: Annotated[float | None, Option(help="Readings a second, if the model lacks that.")] = None,
     options: FileOptions,
 ) -> None:
     """Write a model as C99 for a microcontroller, or as ONNX."""
+    chip = {"target": target, "counts": counts, "winograd": winograd}
+    stated = DataOptions(units=None if units is None else units.split(","), rate=rate)
+    for_c = {"int8": int8, "trainable": trainable, "last": last, **chip, **stated.given()}
     if form is Format.C or (form is None and out.suffix.lower() != ".onnx"):
-        stem, result = write_c(model, out, name, int8, options, max_drop, trainable, last)
+        stem, result = write_c(model, out, name, int8, options, max_drop, trainable, last, stated, **chip)
         print(f"Wrote {stem}.h and {stem}.c\n{result}")
-    elif int8 or trainable or last:
-        raise ValueError("--int8 and --trainable are for --format c. ONNX is written in float.")
+    elif given := [f"--{flag}" for flag, value in for_c.items() if value]:
+        raise ValueError(f"{' and '.join(given)}: that is for --format c. ONNX is written in float.")
     else:
         print(f"Wrote {write_onnx(model, out, name)}")

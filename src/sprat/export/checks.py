@@ -61,7 +61,9 @@ class Subject:
         return Ports(tuple(node.shape for node in self.graph.outputs), self.graph.is_tuple)
 
     def answers(self, samples: Array) -> Array:
-        """What an export's output must be. Several inputs or outputs lie side by side."""
+        """What an export's output must be. Several inputs or outputs lie side by side. int16 is counts."""
+        if samples.dtype == np.int16:
+            samples = samples * np.array(self.options.counts, np.float32)
         x = self.inputs.split(samples)
         if self.task == "anomaly":
             return self.outputs.join(self.model.forward(x))

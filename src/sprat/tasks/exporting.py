@@ -2,12 +2,13 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sprat.nn import Module
 from sprat.nn.model_file import load
 from sprat.tasks.recipes.input_notes import describe_input
-from sprat.tasks.sources.options import OTHER_FORMATS, FileOptions
+from sprat.tasks.sources.options import OTHER_FORMATS, DataOptions, FileOptions
+from sprat.tasks.sources.stated import with_stated
 
 if TYPE_CHECKING:
     from sprat.export.c.result import CExport
@@ -35,8 +36,13 @@ def write_c(
     max_drop: float,
     trainable: bool,
     last: int | None,
+    stated: DataOptions,
+    **chip: Any,
 ) -> tuple[Path, "CExport"]:
-    """The files' path without its ending, and the report. With `last`, only so many layers learn."""
+    """The files' path without its ending, and the report. With `last`, only so many layers learn.
+
+    `stated` has any units and rate for the header, and `chip` the further options of `export_c`.
+    """
     from sprat.export.c.files import export_c
 
     if not out.is_dir() and out.suffix not in (".c", ".h") and is_format(out.suffix):
@@ -45,6 +51,7 @@ def write_c(
             f"If {out} is to be a folder of C, make it first."
         )
     loaded, data = _loaded(model), None
+    _note_stated(loaded, stated)
     for layer in [layer for layer in loaded.children() if layer.collect_params()][:-last] if last else ():
         layer.trainable = False
     if out.suffix in (".c", ".h") and not out.is_dir():
@@ -57,17 +64,25 @@ def write_c(
 
         data = read_for(loaded, int8, part="train", **options.given())
     return out / name, export_c(
-        loaded, out, name=name, int8=data, trainable=trainable or bool(last), max_drop=max_drop
+        loaded, out, name=name, int8=data, trainable=trainable or bool(last), max_drop=max_drop, **chip
     )
 
 
-def _loaded(path: Path) -> Module:
-    """Some stored models describe their data, but not their input."""
-    model = load(path)
-    if "data" in model.metadata and "input" not in model.metadata:
+def _note_stated(model: Module, stated: DataOptions) -> None:
+    if stated.given():
         from sprat.tasks.sources.reread import schema_of
 
-        model.metadata["input"] = describe_input(schema_of(model))
+        facts = describe_input(with_stated(schema_of(model), stated))
+        model.metadata["input"] = model.metadata.get("input", {}) | facts
+
+
+def _loaded(path: Path) -> Module:
+    """Some stored models describe their data, but not their input, or not its units."""
+    model = load(path)
+    if "data" in model.metadata and "units" not in (known := model.metadata.get("input", {})):
+        from sprat.tasks.sources.reread import schema_of
+
+        model.metadata["input"] = describe_input(schema_of(model)) | known
     return model
 
 

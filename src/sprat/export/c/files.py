@@ -2,23 +2,27 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from sprat import nn
 from sprat.arrays import real_number
 from sprat.compiler.c_syntax import INCLUDES
+from sprat.compiler.chips import PORTABLE, Chip
 from sprat.export.c.header import BANNER, header
 from sprat.export.c.parts import Job, Part
 from sprat.export.c.result import CExport
 from sprat.export.c.selftest import selftest
 from sprat.export.c.source import Source
+from sprat.export.c.stack import stack_bytes
 from sprat.export.c.text import c_array, c_string, comment
 from sprat.export.c.training import Options, Training
 from sprat.export.checks import Subject
 from sprat.export.int8.calibration import calibrate
 from sprat.export.int8.comparison import Comparison
 from sprat.export.lowering import NONE_LIVE, float_prediction
-from sprat.export.steps import Prediction
+from sprat.export.options import ChipOptions
+from sprat.export.steps import Form, Prediction
 from sprat.files import PathLike
 from sprat.train.objective import Loss
 from sprat.train.optimizers import Optimizer
@@ -52,6 +56,9 @@ def export_c(
     class_weights: object = None,
     clip_norm: float | None = None,
     target_shape: Any = None,
+    target: str | None = None,
+    counts: Any = None,
+    winograd: bool = False,
 ) -> CExport:
     """Write `NAME.h` and `NAME.c` into a folder or, given None, only measure them.
 
@@ -61,9 +68,15 @@ def export_c(
     for the layers that are not frozen, with `optimizer` (Adam), `loss` (the task's) and `batch_size`, and
     the trainer's options of the same names. `target_shape` is for a loss of your own whose target is
     neither a label nor like the output.
+
+    `target` names the core to tune for, such as "cortex-m4". `counts` is the units in one count of the
+    sensor, for all channels or for each, and makes the input int16. `winograd` trades flash for speed.
     """
     subject = Subject.of(model)
+    subject = replace(subject, options=ChipOptions.checked(target, counts, winograd, subject.inputs))
     _check_name(name)
+    if trainable and counts is not None:
+        raise ValueError("Training on the chip takes floats. Export with counts or with trainable, not both.")
     if trainable and int8 is not None:
         raise ValueError("Training needs float weights. Export with int8 or with trainable, not both.")
     options = Options(
@@ -77,6 +90,8 @@ def export_c(
         prediction, comparison = float_prediction(subject, live), None
     else:
         prediction, comparison = calibrate(subject, int8, real_number(max_drop, "max_drop", 0))
+    if winograd and prediction.form is Form.FLOAT:
+        raise ValueError("Winograd's form is for int8. Give data to calibrate on, or leave winograd out.")
     export = _printed(name, subject, prediction, comparison, training)
     if folder is not None:
         export.write(folder)
@@ -90,6 +105,19 @@ def _check_name(name: str) -> None:
         )
     if name.lower() in _LIBRARY_HEADERS:
         raise ValueError(f"{name}.h would hide the C library's header. Choose another name.")
+
+
+def _core_guard(name: str, chip: Chip) -> str:
+    remedy = "Check the compiler's -mcpu, or export again with this core as the target, or with none."
+    guard = f'#if !({chip.test})\n#error "{name}.c was exported for {chip.name}. {remedy}"\n#endif\n'
+    return guard * (chip is not PORTABLE)
+
+
+def _float_warning(chip: Chip, prediction: Prediction) -> str:
+    if chip.has_fpu or prediction.form is Form.INT8:
+        return ""
+    remedy = " Export in int8, with counts." * (prediction.form is Form.FLOAT)
+    return f"Warning: {chip.name} has no FPU, so float runs in software, many times slower.{remedy}"
 
 
 def _predicting(job: Job, training: Training | None) -> tuple[Part, int | None]:
@@ -118,11 +146,11 @@ def _printed(
     training: Training | None,
 ) -> CExport:
     work, source = subject.graph.multiply_adds, Source(f"{name}_{suffix}" for suffix in _PUBLIC)
-    job = Job(name, subject, prediction, source)
+    job, chip = Job(name, subject, prediction, source), subject.options.chip
     predicting, training_bytes = _predicting(job, training)
     weight_bytes, code_bytes = source.constant_bytes, source.code_bytes  # linkers drop the parts not called
     parts = [predicting, *filter(None, (part(job) for part in _PARTS))]
-    arena_bytes = max(part.arena_bytes for part in parts)
+    arena_bytes, stack = max(part.arena_bytes for part in parts), stack_bytes(prediction.steps)
     classes = [str(label) for label in subject.class_names]
     facts = f"{work:,} multiply-adds a sample"
     facts += f" {prediction.form.phrase}; {comparison}." if comparison else ", in float."
@@ -130,10 +158,12 @@ def _printed(
         prediction.obstacle and f"Activations stay in float, as {prediction.obstacle} has no integer form"
     )
     facts += remark and f" {remark}."
+    facts += f" Built for the target {chip.name}." * (chip is not PORTABLE)
     declarations = "".join(f"\n{part.declarations}" for part in parts if part.declarations)
-    interface, guard = header(name, subject, prediction, facts, arena_bytes, len(classes), declarations)
+    interface, guard = header(job, facts, arena_bytes, stack, declarations)
     sections = [
         comment(f"{BANNER}: the model {name}. See {name}.h.") + f'#include "{name}.h"\n',
+        _core_guard(name, chip),
         INCLUDES,
         guard,
         _NO_FAST_MATH,
@@ -142,22 +172,27 @@ def _printed(
         c_array(f"const char *const {name}_classes[]", map(c_string, classes or [""])),
         *source.constants,
         *[part.definitions for part in parts],
-        selftest(name, subject, prediction),
+        selftest(job),
     ]
     names_bytes = sum(len(label.encode(errors="replace")) + 5 for label in classes)  # with a pointer and a 0
     python = prediction.run if comparison else subject.copied().answers
+    remarks = remark, *[part.remark for part in parts], _float_warning(chip, prediction)
     return CExport(
-        name,
-        prediction.form,
-        interface,
-        "\n".join(filter(None, sections)),
-        weight_bytes,
-        weight_bytes + code_bytes + names_bytes,
-        arena_bytes,
-        work,
-        comparison,
-        training_bytes,
-        tuple(filter(None, [remark, *[part.remark for part in parts]])),
-        subject,
-        python,
+        name=name,
+        form=prediction.form,
+        target=None if chip is PORTABLE else chip.name,
+        header=interface,
+        source="\n".join(filter(None, sections)),
+        weight_bytes=weight_bytes,
+        flash_bytes=weight_bytes + code_bytes + names_bytes,
+        arena_bytes=arena_bytes,
+        input_bytes=prediction.input.size * prediction.input.dtype.itemsize,
+        output_bytes=4 * prediction.output.size,
+        stack_bytes=stack,
+        multiply_adds=work,
+        comparison=comparison,
+        training_bytes=training_bytes,
+        _remarks=tuple(filter(None, remarks)),
+        _subject=subject,
+        _python=python,
     )

@@ -2,32 +2,18 @@
 
 import zlib
 
-import numpy as np
-
 from sprat.arrays import Array
 from sprat.compiler import Shape
-from sprat.export.c.text import comment
+from sprat.compiler.c_syntax import c_type
+from sprat.export.c.inputs import InputFacts, usual_range
+from sprat.export.c.parts import Job
+from sprat.export.c.text import c_words, comment
 from sprat.export.checks import Subject
 from sprat.export.ports import Ports
 from sprat.export.steps import Prediction
 from sprat.graph.operations.lookup import CheckIndex
-from sprat.graph.operations.norms import Standardize
-from sprat.graph.operations.sources import fixed_values
-from sprat.graph.rewrites.precision import is_whole_input
 
 BANNER = "Exported by Sprat"
-
-
-def usual_range(subject: Subject, prediction: Prediction) -> tuple[Array, Array] | None:
-    """For each channel of a single input, where the model says that it lies."""
-    scalings = (
-        n for n in subject.graph.nodes if isinstance(n.op, Standardize) and is_whole_input(n.inputs[0])
-    )
-    if prediction.limits or subject.inputs.are_several or not (scaling := next(scalings, None)):
-        return prediction.limits
-    mean, std, *limits = (np.asarray(fixed_values(node), np.float64) for node in scaling.inputs[1:])
-    low, high = mean - 3 * std, mean + 3 * std
-    return (low.clip(*limits), high.clip(*limits)) if limits else (low, high)
 
 
 def _dimensions(shape: Shape) -> str:
@@ -53,45 +39,59 @@ def _describe_input(subject: Subject, prediction: Prediction) -> list[str]:
             "the units and the order of the training data, and integers as floats.",
             _describe_parts("input", subject.inputs),
         ]
-    shape = subject.inputs.shape or (1,)
-    facts = subject.model.metadata.get("input")
-    facts = facts if isinstance(facts, dict) else {}
+    facts, kind = InputFacts.of(subject), c_type(prediction.input.dtype)
+    values = "the sensor's counts, in" if facts.counts else "raw values, in the units and"
     paragraphs = [
-        f"Input: one sample, laid out as float input{_dimensions(shape)}, with any "
-        "channels last. Give raw values, in the units and the order of the training data. Any scaling "
-        "that the model has is inside.",
-        str(facts.get("note", "")),
+        f"Input: one sample, laid out as {kind} input{_dimensions(subject.inputs.shape)}, with any channels "
+        f"last. Give {values} the order of the training data. Any scaling that the model has is inside.",
+        facts.note,
     ]
-    names, span = list(map(str, facts.get("names", ()))), usual_range(subject, prediction)
-    ranges = [f"{low:.4g} to {high:.4g}" for low, high in zip(*span, strict=True)] if span else [""]
-    if span is None:
-        title = (
+    if facts.is_signal and not facts.rate:
+        paragraphs.append("The sample rate is not recorded. Read as often as the training data was read.")
+    if facts.is_signal and not (facts.units and all(facts.units)):
+        paragraphs.append("Units that are not stated here are not recorded. Other units give wrong answers.")
+    return [*paragraphs, _describe_channels(facts, usual_range(subject, prediction), bool(prediction.limits))]
+
+
+def _describe_channels(facts: InputFacts, span: tuple[Array, Array] | None, is_clipped: bool) -> str:
+    if span is None and (facts.names or facts.units or facts.counts):
+        title = "The channels, whose range the model does not record:"
+    elif span is None:
+        return (
             "The model does not record its range. Sprat's images run from 0 to 1, and patches from -1 to 1."
         )
-    elif prediction.limits:
+    elif is_clipped:
         title = "The range, to which inputs are clipped:"
     else:
         title = "The usual range, as the mean +/- 3 standard deviations:"
-    if len(names) != shape[-1] and len(ranges) == 1:
-        return [*paragraphs, f"{title} {ranges[0]}"]
-    names = names if len(names) == shape[-1] else ["channel"] * len(ranges)
-    rows = [f"  {k}: {name} {ranges[k % len(ranges)]}" for k, name in enumerate(names)]
-    return [*paragraphs, "\n".join([title, *rows])]
+    ranges = [f"{low:.4g} to {high:.4g}" for low, high in zip(*span, strict=True)] if span else []
+    columns = ranges, facts.units, [f"(a count is {count:.9g})" for count in facts.counts]
+    if not facts.names and all(len(set(column)) <= 1 for column in columns):
+        return " ".join([title, *[column[0] for column in columns if column]])
+    filled = [column for column in (facts.names or ["channel"], *columns) if column]
+    rows = (" ".join(column[k % len(column)] for column in filled) for k in range(max(map(len, filled))))
+    return "\n".join([title, *[f"  {k}: {' '.join(row.split())}" for k, row in enumerate(rows)]])
 
 
-def header(
-    name: str,
-    subject: Subject,
-    prediction: Prediction,
-    facts: str,
-    arena_bytes: int,
-    n_classes: int,
-    more: str,
-) -> tuple[str, str]:
+def _class_constants(upper: str, classes: list[str]) -> str:
+    return "".join(
+        f"#define {upper}_CLASS_{word} {k}\n" for k, word in enumerate(c_words(classes, {"COUNT"}))
+    )
+
+
+def header(job: Job, summary: str, arena_bytes: int, stack_bytes: int, more: str) -> tuple[str, str]:
     """The header, and lines for the source that refuse any header with other sizes, inputs or ranges."""
+    name, subject, prediction = job.name, job.subject, job.prediction
+    facts, classes = InputFacts.of(subject), list(map(str, subject.class_names))
+    rate = "readings a second" if facts.rate else "not known"
+    on_stack = "an input and an output" if subject.options.chip.name == "avr" else "an output"
+    testing = comment(
+        f"Returns 0 where this chip agrees with Python. It takes the stack of a prediction, and of "
+        f"{on_stack}. Define {name.upper()}_NO_SELFTEST to leave it out."
+    )
     upper = name.upper()
     text = f"""\
-{comment(f"{BANNER}: the model {name}.", facts, *_describe_input(subject, prediction))}\
+{comment(f"{BANNER}: the model {name}.", summary, *_describe_input(subject, prediction))}\
 #ifndef {upper}_MODEL_H
 #define {upper}_MODEL_H
 
@@ -101,20 +101,24 @@ def header(
 extern "C" {{
 #endif
 
-#define {upper}_INPUT_SIZE {prediction.input.size} /* floats in one raw sample */
+#define {upper}_INPUT_SIZE {prediction.input.size} /* values in one sample */
 #define {upper}_OUTPUT_SIZE {prediction.output.size} /* floats in one output */
+#define {upper}_WINDOW {facts.window} /* {"readings" if facts.is_signal else "rows"} in one sample */
+#define {upper}_CHANNELS {facts.channels} /* values in each */
+#define {upper}_SAMPLE_RATE_HZ {facts.rate_text} /* {rate} */
 {_offsets(f"{upper}_INPUT", subject.inputs)}{_offsets(f"{upper}_OUTPUT", subject.outputs)}\
-#define {upper}_CLASS_COUNT {n_classes} /* names in {name}_classes */
+#define {upper}_CLASS_COUNT {len(classes)} /* names in {name}_classes */
 #define {upper}_ARENA_BYTES {arena_bytes} /* exact; the caller supplies it, aligned to 16 bytes */
+#define {upper}_STACK_BYTES {stack_bytes} /* at most, in {name}_predict, with GCC or Clang at -O2 or -Os */
 #define {upper}_INTERFACE \0 /* {name}.c checks that this header is its own */
 
-/* {"The names of the classes, in UTF-8" if n_classes else "One empty name, as regression has no classes"}. */
+/* {"The names of the classes, in UTF-8" if classes else "One empty name, as regression has no classes"}. */
 extern const char *const {name}_classes[];
-
+{_class_constants(upper, classes)}
 {comment(*_describe_output(subject), _MEMORY)}\
-int {name}_predict(const float *input, float *output, void *arena);
+int {name}_predict({job.parameters});
 
-/* Returns 0 where this chip agrees with Python. Define {upper}_NO_SELFTEST to leave it out. */
+{testing}\
 int {name}_selftest(void *arena);
 {more}
 #ifdef __cplusplus

@@ -22,11 +22,15 @@ class CExport:
 
     name: str
     form: Form  # "float", "int8", or "int8 weights" under float activations
+    target: str | None
     header: str = field(repr=False)
     source: str = field(repr=False)
     weight_bytes: int
     flash_bytes: int  # with an estimate of the code, and without the self-test
     arena_bytes: int
+    input_bytes: int
+    output_bytes: int
+    stack_bytes: int  # at most
     multiply_adds: int
     comparison: Comparison | None  # of float and int8
     training_bytes: int | None  # the RAM for the state and the arena of a training step
@@ -34,19 +38,35 @@ class CExport:
     _subject: Subject = field(repr=False)
     _python: Callable[[Array], Array] = field(repr=False)
 
+    @property
+    def ram_bytes(self) -> int:
+        """All that a prediction takes: the arena, the input, the output and the stack."""
+        return self.arena_bytes + self.input_bytes + self.output_bytes + self.stack_bytes
+
     def outputs(self, x: Any) -> Any:
-        """What the C function writes for each sample: in the form "int8", bit for bit."""
+        """What the C function writes for each sample: in the form "int8", bit for bit.
+
+        An export with `counts` takes counts here too.
+        """
         array = self._subject.inputs.join(x)
         with np.errstate(over="ignore"):
             samples = np.require(array, np.float32, ["C", "A"])
         if not np.isfinite(samples).all():
             refuse_bad_samples(Storage((Field(array),)), np.arange(len(array)), np.arange(len(array)))
+        if self._subject.options.counts:
+            samples = np.require(samples.clip(-(1 << 15), (1 << 15) - 1), np.int16, ["C", "A"])
+            if (samples != array).any():
+                raise ValueError(
+                    "This export takes counts, which are whole numbers from -32768 to 32767. Divide the "
+                    "samples by `counts`, and round them."
+                )
         return self._subject.outputs.split(self._python(samples))
 
     def __str__(self) -> str:
         lines = [
             f"Flash: about {self.flash_bytes:,} bytes, of which {self.weight_bytes:,} are weights",
-            f"RAM: {self.arena_bytes:,} bytes of arena",
+            f"RAM: {self.ram_bytes:,} bytes ({self.arena_bytes:,} of arena, {self.input_bytes:,} of input, "
+            f"{self.output_bytes:,} of output, at most {self.stack_bytes:,} of stack)",
             f"Work: {self.multiply_adds:,} multiply-adds a sample {self.form.phrase}",
             *self._remarks,
         ]

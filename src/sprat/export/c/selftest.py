@@ -7,7 +7,8 @@ import numpy as np
 from sprat.arrays import Array
 from sprat.compiler import F32
 from sprat.compiler.c_syntax import c_literal
-from sprat.export.c.header import usual_range
+from sprat.export.c.inputs import usual_range
+from sprat.export.c.parts import Job
 from sprat.export.c.text import c_constant
 from sprat.export.checks import Subject
 from sprat.export.steps import Form, Prediction
@@ -17,29 +18,43 @@ _CANDIDATES, _MOST_VECTORS, _MOST_VALUES = 32, 4, 256
 _TOLERANCE = 1e-3  # of the largest output: far above a chip's rounding, far below any real fault
 
 
-def selftest(name: str, subject: Subject, prediction: Prediction) -> str:
+def selftest(job: Job) -> str:
     """Its inputs are made up, so that none of the user's data ends up in firmware."""
+    name, subject, prediction = job.name, job.subject, job.prediction
     inputs, outputs = _made_up(subject, prediction)
     # Probabilities of 0 and 1 would hide a fault, so the least certain answers are kept.
     certainty = abs(outputs - 0.5).mean(1) * (subject.task != "values")
     count = int(np.clip(_MOST_VALUES // (inputs[0].size + outputs[0].size), 1, _MOST_VECTORS))
     count = min(count, len(inputs))
     kept, upper = np.argsort(certainty, kind="stable")[:count], name.upper()
-    size = abs(outputs[kept]).max() if subject.task == "values" else 1
-    tolerance = 0.0 if prediction.form is Form.INT8 else _TOLERANCE * size
+    if prediction.form is Form.INT8:  # by their bits, so that no float routine is linked
+        kind, outputs, check = "uint32_t", outputs.view(np.uint32), "found != wanted"
+    else:
+        tolerance = c_literal(_TOLERANCE * (abs(outputs[kept]).max() if subject.task == "values" else 1), F32)
+        kind, check = "float", f"!(fabsf(found - wanted) <= {tolerance})"
+    vectors = c_constant("selftest_inputs", inputs[kept]) + c_constant("selftest_outputs", outputs[kept])
+    sample, copy = f"selftest_inputs + i * {upper}_INPUT_SIZE", "memcpy"
+    loading = f"const {job.input_type} *const input = {sample};"
+    if subject.options.chip.name == "avr":  # where a plain constant would lie in RAM
+        vectors, copy = "#include <avr/pgmspace.h>\n" + vectors.replace("] = {", "] PROGMEM = {"), "memcpy_P"
+        loading = (
+            f"{job.input_type} input[{upper}_INPUT_SIZE];\n        {copy}(input, {sample}, sizeof input);"
+        )
     return f"""\
 #ifndef {upper}_NO_SELFTEST
-{c_constant("selftest_inputs", inputs[kept])}
-{c_constant("selftest_outputs", outputs[kept])}
+{vectors}
 int {name}_selftest(void *arena)
 {{
     float output[{upper}_OUTPUT_SIZE];
     int failures = 0;
     for (int32_t i = 0; i < {count}; i++) {{
-        {name}_predict(selftest_inputs + i * {upper}_INPUT_SIZE, output, arena);
+        {loading}
+        {name}_predict(input, output, arena);
         for (int32_t j = 0; j < {upper}_OUTPUT_SIZE; j++) {{
-            const float error = fabsf(output[j] - selftest_outputs[i * {upper}_OUTPUT_SIZE + j]);
-            failures |= !(error <= {c_literal(tolerance, F32)});
+            {kind} found, wanted;
+            memcpy(&found, output + j, 4);
+            {copy}(&wanted, selftest_outputs + i * {upper}_OUTPUT_SIZE + j, 4);
+            failures |= {check};
         }}
     }}
     return failures;
@@ -58,7 +73,8 @@ def _made_up(subject: Subject, prediction: Prediction) -> tuple[Array, Array]:
     )
     usual = (low + (high - low) * (steps / 64 + 0.5)).astype(np.float32).reshape(_CANDIDATES, *shape)
     answers = subject.answers if prediction.form is Form.FLOAT else prediction.run
-    for inputs in usual, np.rint(usual), np.ones_like(usual), np.zeros_like(usual):
+    for values in usual, np.rint(usual), np.ones_like(usual), np.zeros_like(usual):
+        inputs = subject.options.as_given(values)
         with contextlib.suppress(IndexError, Diverged):
             outputs = answers(inputs).reshape(_CANDIDATES, -1)
             if (is_sound := np.isfinite(outputs).all(1)).any():

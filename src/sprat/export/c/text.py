@@ -1,7 +1,10 @@
 """Text and arrays as C. No text of a user's can become code."""
 
+import re
 import textwrap
-from collections.abc import Iterable
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -14,6 +17,26 @@ def c_string(text: str) -> str:
     escapes = {code: f"\\{code:03o}" for code in (*range(32), *range(127, 256))}
     escapes |= {ord(character): f"\\{character}" for character in '"\\?'}
     return f'"{text.encode(errors="replace").decode("latin-1").translate(escapes)}"'
+
+
+def c_words(texts: Sequence[str], reserved: Collection[str] = ()) -> list[str]:
+    """A distinct ending of a macro's name for each text. Those that would be alike get their index.
+
+    >>> c_words(["walk up", "Épée", "-1", "1", "a+", "a-", "走る", "count"], {"COUNT"})
+    ['WALK_UP', 'EPEE', 'MINUS_1', '1', 'A_4', 'A_5', '6', 'COUNT_7']
+    """
+    plain = (unicodedata.normalize("NFKD", text.upper()).encode("ascii", "ignore").decode() for text in texts)
+    words = [
+        "_".join(re.findall(r"[A-Z\d]+", re.sub(r"^-(?=\d)", "MINUS ", text.upper())[:60])) for text in plain
+    ]
+    uses = Counter([*words, *reserved, ""])
+    for index, word in enumerate(words):
+        if uses[word] > 1:
+            word = f"{word}_{index}".lstrip("_")
+            while uses[word]:
+                word += f"_{index}"
+            words[index], uses[word] = word, 1
+    return words
 
 
 def comment(*paragraphs: str, indent: str = "") -> str:

@@ -1,13 +1,13 @@
 """The units and the sample rate, where a user states what the files do not say."""
 
 import math
+from typing import Any
 
 from sprat.arrays import real_number
-from sprat.data.tables import Schema
 from sprat.tasks.sources.options import DataOptions
 
 
-def with_stated(schema: Schema, options: DataOptions) -> Schema:
+def with_stated(schema: dict[str, Any], options: DataOptions) -> dict[str, Any]:
     stated = {name: value for name, value in options.given().items() if name in options.STATED}
     if stated and schema["kind"] in ("images", "patches"):
         raise ValueError(f"The data is read as images, to which {next(iter(stated))}= does not apply.")
@@ -30,7 +30,7 @@ def _units(given: object, channels: int) -> list[str]:
     return [unit.strip() for unit in units] * (channels // len(units))
 
 
-def _rate(given: float, schema: Schema) -> float:
+def _rate(given: float, schema: dict[str, Any]) -> float:
     rate, measured = real_number(given, "rate", 1e-9), schema.get("sample_rate")
     if measured and abs(math.log(rate / measured)) > math.log1p(schema.get("rate_tolerance", 0)) + 1e-9:
         raise ValueError(
