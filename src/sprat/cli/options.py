@@ -12,7 +12,7 @@ import click
 from sprat.cli.signatures import Command, Option, Shared, parameters_of
 from sprat.tasks.sources.options import DataOptions, FileOptions
 
-DATA_HELP = "A table, sensor logs, folders of images, IDX, CIFAR, npz or patch records."
+DATA_HELP = "A table, sensor logs, folders of images or sound, IDX, CIFAR, npz or patch records."
 Data = Annotated[Path, Option(help=DATA_HELP)]
 ModelFile = Annotated[Path, Option(help="A file that sprat train wrote.")]
 Test = Annotated[Path | None, Option(help="Data to score on. By default a part of DATA is held out.")]
@@ -33,11 +33,12 @@ _FLAGS: dict[str, tuple[Any, str]] = {
     "step": (int, "The rows from one window to the next. Half a window by default."),
     "max_gap": (float, "The longest step in time that a window may cross."),
     "size": (int, "The side that images are stretched to. Their own by default, up to 64."),
+    "seconds": (float, "The length of a clip of sound. By default what nearly all files fit in."),
     "units": (
         str,
         "The unit of each channel, as g,g,g, where the files do not say. The C header repeats it.",
     ),
-    "rate": (float, "Readings a second, where the files do not say. The C header repeats it."),
+    "rate": (float, "Readings a second. Sound is resampled to it. For other data, the C header repeats it."),
     "separator": (str, "One character, tab or space."),
     "decimal": (str, "The decimal mark, . or ,"),
     "header": (bool, "Whether a row of names comes first."),

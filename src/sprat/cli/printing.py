@@ -12,7 +12,7 @@ _MOST_LISTED = 40
 _OTHER_SPLITS = {"random": "--split group or time"} | dict.fromkeys(
     ("group", "recording", "time"), "--split random"
 )
-_NOUNS = {"table": "rows", "recordings": "windows", "images": "images"}
+_NOUNS = {"table": "rows", "recordings": "windows", "images": "images", "sound": "clips"}
 
 
 def plain(text: object) -> str:

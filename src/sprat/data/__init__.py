@@ -10,6 +10,7 @@ from sprat.data.transforms.signals import TimeWarp
 from sprat.data.transforms.values import Jitter, Normalize, RandomRotation, RandomScale
 
 if TYPE_CHECKING:
+    from sprat.data.audio.folder import read_audio
     from sprat.data.downloads.cifar import read_cifar
     from sprat.data.downloads.download import (
         download_cifar10,
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from sprat.data.tables import read_recordings, read_table
 else:
     _ON_FIRST_USE = {
+        "audio.folder": ["read_audio"],
         "downloads.cifar": ["read_cifar"],
         "downloads.download": [
             "download_cifar10",
@@ -75,6 +77,7 @@ __all__ = [
     "download_fashion_mnist",
     "download_mnist",
     "profile",
+    "read_audio",
     "read_cifar",
     "read_idx",
     "read_image",

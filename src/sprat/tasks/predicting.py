@@ -10,6 +10,7 @@ import numpy as np
 
 from sprat.arrays import Array
 from sprat.data import Dataset
+from sprat.data.audio.clips import Clips
 from sprat.data.dataset import root_of
 from sprat.data.tables import Part, Samples
 from sprat.data.tables.reading.cells import number
@@ -53,6 +54,12 @@ def places(dataset: Dataset, samples: Array) -> dict[str, list[Any]]:
     samples = samples if rows is None else rows[samples]
     if isinstance(root, Samples | Part):
         return dict(zip(("file", "line"), root.locate(samples), strict=True))
+    if isinstance(root, Clips):
+        files, starts, _ = root.origins
+        seconds = (
+            {} if np.isnan(starts).all() else {"second": np.nan_to_num(starts[samples]).round(3).tolist()}
+        )
+        return {"file": files[samples].tolist()} | seconds
     if paths := getattr(root, "paths", None):
         return {"file": [paths[sample] for sample in samples.tolist()]}
     return {"sample": samples.tolist()}

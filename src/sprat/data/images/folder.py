@@ -1,6 +1,5 @@
 """Images in one folder a class."""
 
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from sprat.data.dataset import Dataset, Subset
 from sprat.data.images.cache import cached_images
 from sprat.data.images.files import decode_image
 from sprat.data.tables.meaning.hints import part_of
+from sprat.data.walking import entries, paths_under, walk
 from sprat.files import PathLike
 from sprat.samples import checked_index
 
@@ -23,7 +23,6 @@ _SUFFIXES = tuple(
     f".{suffix}"
     for suffix in "jpg jpeg jpe jfif png bmp gif ppm pgm pbm webp tif tiff avif heic heif jxl".split()  # noqa: SIM905
 )
-_LITTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
 
 
 class ImageFiles(Dataset):
@@ -131,13 +130,15 @@ class ImageFolder(ImageFiles):
 
 def image_paths(path: Path) -> Iterator[str]:
     """The images anywhere in a folder, in order, or the one that the path names."""
-    if path.is_dir():
-        return _images(str(path), set())
-    return iter([str(path)] if path.name.lower().endswith(_SUFFIXES) else [])
+    return paths_under(path, _SUFFIXES)
 
 
 def _class_folders(root: Path) -> dict[str, list[str]]:
-    found = {entry.name: list(_images(entry.path, {str(root)})) for entry in _entries(root) if entry.is_dir()}
+    found = {
+        entry.name: list(walk(entry.path, _SUFFIXES, {str(root)}))
+        for entry in entries(root)
+        if entry.is_dir()
+    }
     used = [name for name, paths in found.items() if paths]
     if not used:
         raise ValueError(f"{root} has no folder with images in it. It needs one folder a class.")
@@ -153,19 +154,3 @@ def _refuse_a_wrapper(root: Path, found: dict[str, list[str]]) -> None:
         raise ValueError(
             f"All images lie in folders inside {name}, so it would be the only class. Open {root / name}"
         )
-
-
-def _images(folder: str, ancestors: set[str]) -> Iterator[str]:
-    real = os.path.realpath(folder)
-    if real not in ancestors:  # a link may lead back up
-        for entry in _entries(folder):
-            if entry.is_dir():
-                yield from _images(entry.path, ancestors | {real})
-            elif entry.name.lower().endswith(_SUFFIXES):
-                yield entry.path
-
-
-def _entries(folder: PathLike) -> list[os.DirEntry[str]]:
-    with os.scandir(folder) as entries:
-        wanted = [entry for entry in entries if not entry.name.startswith(".") and entry.name not in _LITTER]
-    return sorted(wanted, key=lambda entry: entry.name)

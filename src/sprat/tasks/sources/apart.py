@@ -99,6 +99,8 @@ def _short(path: str) -> str:
 
 def _overlap(dataset: Dataset, schema: Schema) -> int:
     """If the samples are windows that slide along a signal, how many later ones overlap each."""
+    if schema.get("continuous"):  # neighbouring clips are nearly as alike as if they did
+        return 1
     if schema["kind"] != "signals" or len(dataset) < 8:
         return 0
     steps, length = [], schema["sample_shape"][0]

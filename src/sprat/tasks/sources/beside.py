@@ -10,12 +10,12 @@ from sprat.arrays import Array
 from sprat.data.tables.meaning.hints import is_label_name, part_of
 from sprat.data.tables.meaning.naming import PART_NAMES
 from sprat.data.tables.reading.cells import listing
+from sprat.data.tables.reading.frame import Frame, read_columns
 from sprat.data.tables.reading.options import ReadOptions
 from sprat.data.tables.reading.plan import Head
 from sprat.data.tables.reading.scan import Scanner
 from sprat.data.tables.reading.sources import Source, list_sources
 from sprat.tasks.sources.arrays import role_of
-from sprat.tasks.sources.columns import Frame, read_columns
 
 _MOST_FILES = 64  # with more, the files are recordings
 _OF_TEXT = ReadOptions.__annotations__.keys()

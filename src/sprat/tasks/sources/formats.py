@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sprat.data import Dataset
+from sprat.data.audio.files import audio_paths
 from sprat.data.downloads.cifar import read_cifar, unpacked_cifars
 from sprat.data.images.folder import image_paths
 from sprat.data.images.records import IMAGES, PatchRecords
@@ -22,10 +23,16 @@ from sprat.tasks.sources.beside import tables_in
 from sprat.tasks.sources.images import read_image_parts
 from sprat.tasks.sources.options import DataOptions
 from sprat.tasks.sources.series import read_series_parts, series_files
+from sprat.tasks.sources.sound import parts_of_clips, read_sound
 
 SAMPLE = Path(__file__).parent.parent / "sample"
 
-_ROW_OPTIONS = {field.name for field in fields(DataOptions)} - {"size", "channels_first", *DataOptions.STATED}
+_ROW_OPTIONS = {field.name for field in fields(DataOptions)} - {
+    "size",
+    "seconds",
+    "channels_first",
+    *DataOptions.STATED,
+}
 _FORMS = {  # each one's name in messages, and the options that apply to it
     "idx": ("IDX files",),
     "cifar": ("CIFAR",),
@@ -33,6 +40,7 @@ _FORMS = {  # each one's name in messages, and the options that apply to it
     "numpy": ("arrays", "task", "channels_first"),
     "series": ("series", "task"),
     "images": ("images", "size", "task", "pattern", "label", "group", *ReadOptions.__annotations__),
+    "sound": ("sound", "seconds", "task", "pattern", "label", "group", *ReadOptions.__annotations__),
 }
 
 
@@ -51,7 +59,7 @@ def part_folders(path: Path) -> dict[str, Path]:
 
 
 def format_of(path: Path) -> str:
-    """One of "idx", "cifar", "numpy", "series", "patches", "images" and "rows"."""
+    """One of "idx", "cifar", "numpy", "series", "patches", "images", "sound" and "rows"."""
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist. Give a file or a folder on this computer.")
     name = path.name.lower()
@@ -64,7 +72,9 @@ def format_of(path: Path) -> str:
             if "cifar" in name and not name.endswith(".zip"):
                 return "cifar"
             raise ValueError(f"{path} is an archive. Unpack it, and give the folder.")
-        return "numpy" if name.endswith((".npy", ".npz")) else "images" if any(image_paths(path)) else "rows"
+        if name.endswith((".npy", ".npz")):
+            return "numpy"
+        return "images" if any(image_paths(path)) else "sound" if any(audio_paths(path)) else "rows"
     if any((folder / IMAGES).exists() for folder in (path, *part_folders(path).values())):
         return "patches"
     if unpacked_cifars(path):
@@ -72,9 +82,11 @@ def format_of(path: Path) -> str:
     if any(role_of(file.stem) != "y" for file in numpy_files(path)):
         return "numpy"
     # Logs may have a plot beside them, and photos a list of credits.
-    images = sum(1 for _ in image_paths(path))
-    tables = images and sum(suffix(Path(file)) in TABLES for *_, files in os.walk(path) for file in files)
-    return "images" if images > tables else "rows"
+    images, sounds = (sum(1 for _ in find(path)) for find in (image_paths, audio_paths))
+    if not images + sounds:
+        return "rows"
+    tables = sum(suffix(Path(file)) in TABLES for *_, files in os.walk(path) for file in files)
+    return "rows" if tables >= max(images, sounds) else "images" if images > sounds else "sound"
 
 
 def read_data(path: Path, options: DataOptions) -> Reading:
@@ -83,6 +95,9 @@ def read_data(path: Path, options: DataOptions) -> Reading:
     if form == "rows":
         return _read_tables(path, options)
     check_options(form, options)
+    if form == "sound":
+        clips = read_sound(path, options)
+        return Reading(parts_of_clips(clips), clips.schema, clips.notes)
     found: Any = (
         read_image_parts(path, options) if form == "images" else (*read_parts(path, form, options.task), [])
     )

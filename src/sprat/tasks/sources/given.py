@@ -10,6 +10,8 @@ import numpy as np
 from sprat.arrays import Array, Storage, as_array, as_numbers
 from sprat.by_name import column_names
 from sprat.data import Dataset, TensorDataset
+from sprat.data.audio.clips import Clips
+from sprat.data.dataset import root_of
 from sprat.data.loading.collate import collate
 from sprat.data.tables import Part, Samples
 from sprat.data.tables.meaning.labels import check_task
@@ -18,6 +20,7 @@ from sprat.tasks.sources.arrays import labelled_parts
 from sprat.tasks.sources.formats import Reading, read_rows, reading_of
 from sprat.tasks.sources.options import DataOptions
 from sprat.tasks.sources.parts import Parts, read_and_split, split_reading
+from sprat.tasks.sources.sound import parts_of_clips
 
 _NAME = Path("the data")
 
@@ -44,6 +47,11 @@ def parts_of(data: Any, test: Any, options: DataOptions, seed: int) -> Parts:
     if isinstance(data, Samples | Part):
         options.only("a data set that has been read")
         reading = Reading(given, data.schema, [])
+    elif isinstance(clips := root_of(data)[0], Clips):
+        options.only("a data set that has been read", "split")
+        own = parts_of_clips(clips) if data is clips else {"train": data}
+        tested = {name: _dataset(part, is_test=True) for name, part in given.items() if name == "test"}
+        reading = Reading(own | tested, clips.schema, clips.notes)
     else:
         reading = _of_arrays(given, options)
     return split_reading(reading, _NAME, options, test if is_readable else None, seed)

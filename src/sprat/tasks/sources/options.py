@@ -57,6 +57,7 @@ class DataOptions(FileOptions):
     step: int | None = None
     max_gap: float | None = None
     size: int | None = None
+    seconds: float | None = None
     units: list[str] | None = None
     rate: float | None = None
 

@@ -8,6 +8,8 @@ import numpy as np
 
 from sprat.arrays import Array, Field
 from sprat.data import Dataset, TensorDataset
+from sprat.data.audio.clips import Clips
+from sprat.data.audio.folder import read_clips_like
 from sprat.data.images.folder import ImageFiles
 from sprat.data.tables import Schema, read_like
 from sprat.data.tables.meaning.naming import PART_NAMES
@@ -17,8 +19,9 @@ from sprat.samples import checked_index, storage_of
 from sprat.tasks.sources.axes import channels_last
 from sprat.tasks.sources.beside import tables_in
 from sprat.tasks.sources.formats import SCHEMA_VERSION, check_options, format_of, read_parts
-from sprat.tasks.sources.images import read_images_like
+from sprat.tasks.sources.images import labelling_of, read_images_like
 from sprat.tasks.sources.options import DataOptions
+from sprat.tasks.sources.sound import as_sound
 from sprat.tasks.sources.stored_schema import checked_schema
 
 if TYPE_CHECKING:
@@ -99,6 +102,9 @@ def read_as(
     if path is None or form == "rows":
         return _read_rows(schema, path or source, labels, part, options)
     check_options(form, given := DataOptions(**options))
+    if form == "sound":
+        clips = read_clips_like(as_sound(schema), path, labels, part, labelling_of(given))
+        return conformed(schema, clips, labels, path)
     if form == "images":
         return conformed(schema, read_images_like(schema, path, labels, part, given), labels, path)
     length = schema["sample_shape"][0] if schema.get("stretched") else None
@@ -158,6 +164,10 @@ def conformed(schema: Schema, dataset: Dataset, labels: bool | None, where: obje
     else:
         y = _renumbered(targets[0].array, dataset.classes or [], schema["classes"], where)
         result = Files(inputs, y, classes=schema["classes"], groups=dataset.groups)
+    if isinstance(dataset, Clips):
+        return Clips(
+            [field.array for field in result.fields], dataset.origins, dataset.groups, schema, dataset.notes
+        )
     result.paths = getattr(dataset, "paths", [])
     return result
 

@@ -124,7 +124,7 @@ def _find_group(
         pairs, files = column.pairs(labels), len(set(zip(column.values, labels, parts, strict=True)))
         if len(column) < 3 - (is_person or is_session) or pairs <= len(set(labels)) or "" in column.distinct:
             continue
-        if len(column) > 0.9 * len(labels) or column.is_letter:
+        if len(column) > 0.9 * len(labels) or column.is_letter or _numbers_pieces(column, columns, labels):
             continue
         is_named = column.is_word or column.is_date or column.prefix not in {"", *hints.FILE_PREFIXES}
         is_take = column.prefix in hints.TAKE_PREFIXES or (files > 0.9 * len(labels) and not is_named)
@@ -151,6 +151,16 @@ def _find_group(
     best = max(ranked, key=lambda item: item[0])[1]
     coarser = [c for _, c in ranked if c.pairs(best.values) == len(best) and not c.is_date and len(c) >= 5]
     return best if best.prefix in hints.PERSON_PREFIXES else min([best, *coarser], key=len)
+
+
+def _numbers_pieces(column: Column, columns: list[Column], labels: Sequence[str]) -> bool:
+    """Whether it counts the files that share a long id, as in 0a7c2a8d_nohash_1 and yes.1cmhq8ed.s2."""
+
+    def count(*own: Column) -> int:
+        return len(set(zip(labels, *[each.values for each in own], strict=True)))
+
+    ids = [c for c in columns if len(c) > len(column) and min(map(len, c.distinct)) >= 6 and not c.is_date]
+    return not column.is_word and any(count(c) < 0.9 * count(c, column) for c in ids if not c.is_word)
 
 
 def _by_pattern(paths: Sequence[str], pattern: str) -> Naming:

@@ -7,6 +7,7 @@ from sprat.data.tables.meaning.path_columns import Column, are_takes
 from sprat.data.tables.reading import cells
 
 MOST_NUMBERED_FILES = 20
+_MOST_LIKELY_CLASSES = 200  # past which nobody meant each name as a class
 
 
 class Found(NamedTuple):
@@ -65,7 +66,7 @@ def find_label(wholes: list[Column], columns: list[Column], roles: dict[Column, 
             f"one such folder a class, or label= for a column. If each is a class, give {reading(name)}.",
         )
     notes = []
-    if len(label) < len(name) and not any(c.level == core.level for c in roles):
+    if len(label) < len(name) <= _MOST_LIKELY_CLASSES and not any(c.level == core.level for c in roles):
         merged = sorted(
             {n for n, own in zip(name.values, label.values, strict=True) if own == label.values[0]}
         )

@@ -9,6 +9,7 @@ from sprat.data.tables.meaning.patterns import check_pattern
 from sprat.data.tables.reading.options import ReadOptions
 
 SCHEMA_VERSION = 2
+MOST_READINGS, HIGHEST_RATE = 1 << 24, 1_000_000  # of a clip of sound
 _LARGEST = float(np.finfo(np.float32).max)
 
 Schema: TypeAlias = dict[str, Any]
@@ -43,6 +44,21 @@ class ArraySchema(Record, kw_only=True):
     stretched: bool = False
     label: str | None = None
     group: str | None = None
+
+
+class SoundSchema(ArraySchema, kw_only=True):
+    longest: Count
+    """A file with more readings is cut into several clips."""
+    continuous: bool = False
+    """Whether each class is one recording, so that only time keeps clips apart."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        is_clip = self.sample_shape[1:] == [1] and self.sample_shape[0] <= MOST_READINGS
+        if not (
+            is_clip and self.longest <= 2 * MOST_READINGS and 1 <= (self.sample_rate or 0) <= HIGHEST_RATE
+        ):
+            raise ValueError("`sample_shape`, `longest` and `sample_rate` are not those of clips")
 
 
 class RowSchema(Record, kw_only=True):
@@ -96,7 +112,11 @@ def record_of(schema: Any) -> Record:
     fields = schema if isinstance(schema, dict) else {}
     if type(version := fields.get("version")) is int and version > SCHEMA_VERSION:
         raise ValueError(f"The data is described in format {version}, which needs a newer Sprat.")
-    kinds: dict[str, type[Record]] = {"table": TableSchema, "recordings": RecordingsSchema}
+    kinds: dict[str, type[Record]] = {
+        "table": TableSchema,
+        "recordings": RecordingsSchema,
+        "sound": SoundSchema,
+    }
     try:
         record = msgspec.convert(schema, kinds.get(str(fields.get("kind")), ArraySchema))
     except UnicodeError:

@@ -1,4 +1,4 @@
-"""Tables that list image files with their labels."""
+"""Tables that list files, such as files or sounds, with their labels."""
 
 import os
 import posixpath
@@ -12,18 +12,26 @@ from sprat.arrays import Array
 from sprat.data.tables.meaning.hints import is_label_name, part_of
 from sprat.data.tables.meaning.naming import Naming
 from sprat.data.tables.reading.cells import key, listing
-from sprat.data.tables.reading.options import ReadOptions
+from sprat.data.tables.reading.frame import Frame, read_columns
 from sprat.data.tables.reading.sources import COMPRESSED, TABLES, suffix
-from sprat.tasks.sources.columns import Frame, read_columns
-from sprat.tasks.sources.options import DataOptions
 
 _MOST_TABLES = 16
 _CELLS_TRIED = 200
 _FEWEST_GROUPS = 8
 
 
+class Labelling(NamedTuple):
+    """What a user has said about where the labels of files are."""
+
+    pattern: str | None
+    label: str | None
+    group: str | None
+    written: dict[str, Any]
+    """The options about how a table is written."""
+
+
 class Listing(NamedTuple):
-    """The first three have one entry an image."""
+    """The first three have one entry a file."""
 
     labels: list[str | None]
     groups: list[str] | None
@@ -37,19 +45,18 @@ class _Table(NamedTuple):
     name: str
     frame: Frame
     """Without the column of files."""
-    images: Array
-    """For each row the number of its image, or -1."""
+    files: Array
+    """For each row the number of its file, or -1."""
 
 
 def listed(
-    root: Path, paths: list[str], options: DataOptions, naming: Naming, *, lenient: bool = False
+    root: Path, paths: list[str], options: Labelling, naming: Naming, *, lenient: bool = False
 ) -> Listing | None:
-    """None if no table labels the images. Beside class folders, a column has to say that it is the label.
+    """None if no table labels the files. Beside class folders, a column has to say that it is the label.
 
     When `lenient`, the label and the group are those of a model's training data, and may be absent.
     """
-    files = _table_files(root)
-    written = {name: value for name, value in options.given().items() if name in ReadOptions.__annotations__}
+    files, written = _table_files(root), options.written
     index = _Index(paths) if 0 < len(files) <= _MOST_TABLES else None
     tables = [table for file in files if index and (table := _table(file, root, index, written))]
     found = Listing([None] * len(paths), [""] * len(paths), list(naming.parts), {}, [])
@@ -79,14 +86,14 @@ def _table_files(root: Path) -> list[Path]:
     """In the folder, or in one of its own."""
     found = []
     for folder in root, *sorted(root.glob("[!._]*/")):
-        names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208  paths of all images would be slow
+        names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208  paths of all files would be slow
         names = sorted(name for name in names if name.lower().endswith((*TABLES, ".txt", *COMPRESSED)))
         found += [folder / name for name in names if name[0] != "." and "submission" not in name.lower()]
     return [file for file in found if suffix(file) in (*TABLES, ".txt")]
 
 
 class _Index:
-    """Finds an image by its path from the table's folder, or by any end of it that is its alone."""
+    """Finds a file by its path from the table's folder, or by any end of it that is its alone."""
 
     def __init__(self, paths: list[str]) -> None:
         self.paths = paths
@@ -116,12 +123,12 @@ class _Index:
         )
         places = [self.under(folder) for folder in folders]
 
-        def image(cell: str) -> int:
+        def number(cell: str) -> int:
             steps = cell.replace("\\", "/").split("/")
             ends = [key("/".join(steps[k:])) for k in range(len(steps))]
             return next((own[end] for own in places for end in ends if own.get(end, -1) >= 0), -1)
 
-        return np.array([image(cell) for cell in cells.tolist()], np.int64)
+        return np.array([number(cell) for cell in cells.tolist()], np.int64)
 
 
 def _table(file: Path, root: Path, index: _Index, written: dict[str, Any]) -> _Table | None:
@@ -143,8 +150,8 @@ def _table(file: Path, root: Path, index: _Index, written: dict[str, Any]) -> _T
         return _table(file, root, index, written | {"header": False})
     if not frame.has_header and "header" not in written and index.find(frame[column][:1], name)[0] < 0:
         return _table(file, root, index, written | {"header": True})
-    images = index.find(frame.arrays.pop(column), name)
-    return _Table(name, frame, images) if frame.arrays else None
+    files = index.find(frame.arrays.pop(column), name)
+    return _Table(name, frame, files) if frame.arrays else None
 
 
 def _has(table: _Table, column: str | None) -> bool:
@@ -152,7 +159,7 @@ def _has(table: _Table, column: str | None) -> bool:
 
 
 def _parts(table: _Table) -> str | None:
-    """The column that says which images are for training and testing."""
+    """The column that says which files are for training and testing."""
     kinds = {name: set(map(part_of, set(table.frame[name].tolist()))) for name in table.frame.columns}
     return next((name for name, parts in kinds.items() if None not in parts and len(parts) > 1), None)
 
@@ -181,7 +188,7 @@ def _label(table: _Table, wanted: str | None, only_named: bool) -> tuple[str, Ar
 
 
 def _group(table: _Table, label: str, labels: Array) -> str | None:
-    """Of the columns whose many values each have several images of one label, the coarsest."""
+    """Of the columns whose many values each have several files of one label, the coarsest."""
     counts = {}
     for name in set(table.frame.columns) - {label}:
         pairs, sizes = (
@@ -196,17 +203,17 @@ def _group(table: _Table, label: str, labels: Array) -> str | None:
 
 def _enter(found: Listing, table: _Table, labels: Array, group: str | None, paths: list[str]) -> None:
     column, own = _parts(table), part_of(posixpath.splitext(posixpath.basename(table.name))[0])
-    for row in np.flatnonzero((table.images >= 0) & (labels != "")).tolist():
-        image = table.images[row]
-        if found.labels[image] not in (None, labels[row]):
+    for row in np.flatnonzero((table.files >= 0) & (labels != "")).tolist():
+        file = table.files[row]
+        if found.labels[file] not in (None, labels[row]):
             raise ValueError(
-                f"{table.name} labels {paths[image]} as {labels[row]!r}, but it is also "
-                f"{found.labels[image]!r}. "
-                "Give each image one label."
+                f"{table.name} labels {paths[file]} as {labels[row]!r}, but it is also "
+                f"{found.labels[file]!r}. "
+                "Give each file one label."
             )
-        found.labels[image] = labels[row]
-        found.parts[image] = (part_of(table.frame[column][row]) if column else own) or found.parts[image]
+        found.labels[file] = labels[row]
+        found.parts[file] = (part_of(table.frame[column][row]) if column else own) or found.parts[file]
         if found.groups is not None:
-            found.groups[image] = (group and table.frame[group][row]) or paths[image]
-    if absent := np.count_nonzero(table.images < 0):
-        found.notes.append(f"{absent:,} rows of {table.name} name no image, or several.")
+            found.groups[file] = (group and table.frame[group][row]) or paths[file]
+    if absent := np.count_nonzero(table.files < 0):
+        found.notes.append(f"{absent:,} rows of {table.name} name no file, or several.")
