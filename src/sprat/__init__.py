@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from sprat.tasks.training import fit
     from sprat.train.evaluation import Evaluation
     from sprat.train.history import History
+    from sprat.train.normal import Normal
     from sprat.train.optimizers import SGD, Adam, AdamW
     from sprat.train.schedules import Cosine
     from sprat.train.trainer import Trainer
@@ -30,6 +31,7 @@ else:
         "Cosine": "train.schedules",
         "Evaluation": "train.evaluation",
         "History": "train.history",
+        "Normal": "train.normal",
         "Trainer": "train.trainer",
         "load": "nn.model_file",
         "export_c": "export.c.files",
@@ -61,8 +63,10 @@ __all__ = [
     "Cosine",
     "Evaluation",
     "History",
+    "Normal",
     "Trainer",
     "data",
+    "explain",
     "export_c",
     "export_onnx",
     "fit",
@@ -75,6 +79,16 @@ __all__ = [
     "search",
     "to_torch",
 ]
+
+
+def explain(model: nn.Module, source: Any, **options: Any) -> list[Any]:
+    """For each sample of a file, folder, frame or array, what an anomaly model finds most unusual in it.
+
+    A finding has `score`, `channel`, `trait`, `band`, `low_hz`, `high_hz` and `deviation`.
+    """
+    from sprat.tasks import predicting  # which loads every reader
+
+    return predicting.explain(model, source, **options)
 
 
 def predict(model: nn.Module, source: Any, **options: Any) -> Any:

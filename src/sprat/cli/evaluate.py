@@ -7,7 +7,7 @@ from sprat.cli.printing import as_object, say_notes, score_text
 from sprat.cli.signatures import Option
 from sprat.nn.model_file import load
 from sprat.tasks import evaluating
-from sprat.tasks.sources.options import FileOptions
+from sprat.tasks.sources.options import LabelOptions
 
 
 def evaluate(
@@ -18,7 +18,7 @@ def evaluate(
         bool, Option("--all", help="Also score samples that the model was trained on.")
     ] = False,
     as_json: AsJson = False,
-    options: FileOptions,
+    options: LabelOptions,
 ) -> None:
     """Score a model on labelled data. Of its own training data, only what was held out counts."""
     facts = evaluating.evaluate(load(model), data, everything=everything, **options.given())

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import click
 
 from sprat.cli.signatures import Command, Option, Shared, parameters_of
-from sprat.tasks.sources.options import DataOptions, FileOptions
+from sprat.tasks.sources.options import FileOptions
 
 DATA_HELP = "A table, sensor logs, folders of images or sound, IDX, CIFAR, npz or patch records."
 Data = Annotated[Path, Option(help=DATA_HELP)]
@@ -28,7 +28,11 @@ _FLAGS: dict[str, tuple[Any, str]] = {
     ),
     "columns": (str, "The input columns, as A,B,C."),
     "categories": (str, "Columns of numbers that are codes and not quantities, as A,B."),
-    "task": (str, "classes or values, where the label could be either."),
+    "task": (
+        str,
+        "classes or values, where the label could be either. anomaly learns from normal data alone.",
+    ),
+    "normal": (str, "For anomalies, the classes that are normal, as A,B. By default all that training has."),
     "window": (int, "The rows of a sensor log in one sample."),
     "step": (int, "The rows from one window to the next. Half a window by default."),
     "max_gap": (float, "The longest step in time that a window may cross."),
@@ -63,17 +67,17 @@ _PHRASES = {
     "header=False": "--no-header",
     "header=[...]": "--names A,B,C",
 }
-_KEYWORD = re.compile(
-    rf"(?<![\w'\"-])({'|'.join([*_FLAGS, 'model', 'test'])})=(?:\[([^\]]*)\]|('[^' ]*'|'[^']*\{{[^']*'|\w+))?"
-)
+_NAMES = *_FLAGS, "false_alarms", "epochs", "model", "test"
+_KEYWORD = re.compile(rf"(?<![\w'\"-])({'|'.join(_NAMES)})=(?:\[([^\]]*)\]|('[^' ]*'|'[^']*\{{[^']*'|\w+))?")
 
 
 def as_command(name: str, function: Callable[..., None]) -> click.Command:
-    """A parameter `options`, which is a FileOptions or DataOptions, is spread into one flag a field."""
+    """A parameter `options`, which is some kind of FileOptions, is spread into one flag a field."""
     own, spread = parameters_of(function), inspect.signature(function).parameters.get("options")
     if spread is None:
         return Command(name, callback=function, params=own, help=function.__doc__)
-    shared = [_shared(flag) for flag in _FLAGS if spread.annotation is DataOptions or flag in _OF_FILES]
+    names = {field.name for field in fields(spread.annotation)} | _OF_FILES
+    shared = [_shared(flag) for flag in _FLAGS if flag in names]
 
     def run(**arguments: Any) -> None:
         given = {flag: value for flag in _FLAGS if (value := arguments.pop(flag, None)) is not None}

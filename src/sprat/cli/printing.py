@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from sprat.cli.options import as_flags
-from sprat.tasks.report.scores import class_rows, figures
+from sprat.tasks.report.scores import ALARM_TITLES, alarm_rows, class_rows, figures
 
 _MOST_LISTED = 40
 _OTHER_SPLITS = {"random": "--split group or time"} | dict.fromkeys(
@@ -63,7 +63,8 @@ def data_text(facts: dict[str, Any]) -> str:
     entries = {
         "Columns": _listed(facts["columns"]),
         "Left out": _listed(left_out),
-        "Label": label,
+        "Label": facts["label"] if "normal" in facts else label,
+        "Normal": _listed(facts.get("normal", ())),
         "Split": split,
     }
     lines += [f"{title:<10}{text}" for title, text in entries.items() if text]
@@ -73,7 +74,17 @@ def data_text(facts: dict[str, Any]) -> str:
     return plain("\n".join(lines + _note_lines(facts["notes"])))
 
 
+def _alarm_text(facts: dict[str, Any]) -> str:
+    shown = ", ".join(f"{title} {figure}" for title, figure in figures(facts).items())
+    anomalies = facts["n_anomalies"]
+    counts = f"{facts['n_test'] - anomalies:,} normal test samples and {anomalies:,} anomalies"
+    table = text_table(ALARM_TITLES, alarm_rows(facts["per_class"]))
+    return "\n".join([*map(str.rstrip, table), f"{shown[0].upper()}{shown[1:]}, on {counts}"])
+
+
 def score_text(facts: dict[str, Any]) -> str:
+    if "false_alarm_rate" in facts:
+        return _alarm_text(facts)
     main, *others = (f"{title} {figure}" for title, figure in figures(facts).items())
     verdict, table = f"{main} on {facts['n_test']:,} test samples", []
     if "per_class" in facts:

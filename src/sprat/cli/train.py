@@ -21,6 +21,10 @@ def train(
         str | None, Option(help="cnn, mlp, linear or vit. By default what suits the data.")
     ] = None,
     epochs: Annotated[int | None, Option(min=1, help="By default what suits the number of samples.")] = None,
+    false_alarms: Annotated[
+        float | None,
+        Option(help="For anomalies, the share of normal samples that may raise one. 0.01 by default."),
+    ] = None,
     seed: Seed = 0,
     out: Annotated[
         Path | None, Option(help="The model's file. By default model.safetensors, or the next free name.")
@@ -38,6 +42,7 @@ def train(
         test=test,
         model=model,
         epochs=epochs,
+        false_alarms=false_alarms,
         seed=seed,
         say=say,
         on_read=_show,

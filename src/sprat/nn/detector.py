@@ -50,7 +50,8 @@ class Finding(NamedTuple):
     def place(self) -> str:
         band = "" if self.band is None else f"band {self.band}"
         band = band if self.low_hz is None else f"{self.low_hz:.4g} to {self.high_hz:.4g} Hz"
-        return ", ".join(filter(None, [self.channel, self.trait * (self.trait != "band"), band]))
+        channel = "channel " * self.channel.isdigit() + self.channel
+        return ", ".join(filter(None, [channel, self.trait * (self.trait != "band"), band]))
 
     def __str__(self) -> str:
         return f"{self.place}: {self.deviation:+.1f} spreads, score {self.score:.2f}"

@@ -15,7 +15,12 @@ from sprat.tasks.sources.portions import class_counts
 def describe(
     schema: Schema, parts: dict[str, Dataset], split: Split | None, notes: list[str]
 ) -> dict[str, Any]:
-    counted = {name: part for name, part in parts.items() if schema["classes"] and part.classes}
+    counts = {
+        name: dict(zip(part.classes, class_counts(part).tolist(), strict=True))
+        for name, part in parts.items()
+        if schema["classes"] and part.classes
+    }
+    classes = schema["classes"] and list({c: 0 for own in (schema["classes"], *counts.values()) for c in own})
     return {
         "kind": schema["kind"],
         "n_samples": sum(map(len, parts.values())),
@@ -24,11 +29,12 @@ def describe(
         "left_out": schema.get("left_out", {}),
         "label": schema.get("label"),
         "task": schema["task"],
-        "classes": schema["classes"],
+        "classes": classes,
+        **({"normal": schema["normal"]} if schema.get("normal") else {}),
         "sample_rate": schema.get("sample_rate"),
         **(split.facts() if split else dict.fromkeys(("split", "split_kind", "group"))),
         "parts": {name: len(part) for name, part in parts.items()},
-        "class_counts": {name: class_counts(part).tolist() for name, part in counted.items()},
+        "class_counts": {name: [own.get(c, 0) for c in classes] for name, own in counts.items()},
         "notes": notes,
     }
 

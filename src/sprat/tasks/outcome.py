@@ -38,7 +38,7 @@ class Outcome:
             "columns": self.parts.schema.get("columns", []),
             "left_out": self.parts.schema.get("left_out", {}),
             "recipe": self.model.metadata["recipe"],
-            "parameters": parameters,
+            "parameters": parameters or size // 4,  # an anomaly model has none that gradients train
             "bytes": size,
             "notes": self.parts.notes + self.verdict.notes,
         }

@@ -3,18 +3,22 @@
 import csv
 import functools
 import io
+import os
 from collections.abc import Iterable, Iterator
 from typing import Any, TextIO
 
 import numpy as np
 
 from sprat.arrays import Array
+from sprat.by_name import column_names
 from sprat.data import Dataset
 from sprat.data.audio.clips import Clips
 from sprat.data.dataset import root_of
 from sprat.data.tables import Part, Samples
 from sprat.data.tables.reading.cells import number
 from sprat.nn import Module
+from sprat.nn.detector import Finding
+from sprat.tasks.anomalies.findings import columns_of, findings
 from sprat.tasks.sources.portions import runs
 from sprat.tasks.sources.reread import read_for
 
@@ -34,7 +38,7 @@ def predictions(model: Module, dataset: Dataset) -> Iterator[tuple[Array, Array 
     classes = model.classes or []
     names = np.array(classes, None if len(set(map(type, classes))) == 1 else object)
     for run in runs(dataset):
-        if model.task == "values":
+        if model.task in ("values", "anomaly"):
             yield _one_each(model.predict(run)), None
             continue
         chances = model.predict_proba(run)
@@ -68,6 +72,9 @@ def places(dataset: Dataset, samples: Array) -> dict[str, list[Any]]:
 def write_predictions(model: Module, dataset: Dataset, stream: TextIO) -> None:
     """As CSV. Names and probabilities repeat, so each is formatted once."""
     done, cell = 0, functools.cache(_cell)
+    if model.task == "anomaly":
+        _write_findings(model, dataset, stream)
+        return
     probability = functools.cache(lambda parts: str(parts / 10_000))
     for values, chances in predictions(model, dataset):
         for start in range(0, len(values), _ROWS_AT_ONCE):
@@ -86,6 +93,22 @@ def write_predictions(model: Module, dataset: Dataset, stream: TextIO) -> None:
             )
             stream.write("\n".join(lines) + "\n")
             done += len(block)
+
+
+def _write_findings(model: Module, dataset: Dataset, stream: TextIO) -> None:
+    done, cell = 0, functools.cache(lambda text: text and _cell(text))
+    for columns in columns_of(model, dataset):
+        count = len(columns["score"])
+        columns |= places(dataset, done + np.arange(count))
+        texts = (map(cell if title in ("channel", "file") else str, own) for title, own in columns.items())
+        stream.write(",".join(columns) + "\n" if not done else "")
+        stream.writelines(",".join(row) + "\n" for row in zip(*texts, strict=True))
+        done += count
+
+
+def explain(model: Module, source: Any, **options: Any) -> list[Finding]:
+    is_file = isinstance(source, str | os.PathLike) or bool(column_names(source))
+    return findings(model, read_inputs(model, source, **options) if is_file else source)
 
 
 def _cell(value: object) -> str:

@@ -11,6 +11,7 @@ from sprat.data.tables import Schema
 from sprat.files import PathLike
 from sprat.nn import Sequential, Standardize
 from sprat.randomness import check_seed
+from sprat.tasks.anomalies.learning import learn_normal
 from sprat.tasks.evaluating import judge
 from sprat.tasks.outcome import Outcome
 from sprat.tasks.recipes import fitting
@@ -59,6 +60,7 @@ def fit(
     test: Any = None,
     model: str | None = None,
     epochs: int | None = None,
+    false_alarms: float | None = None,
     seed: int = 0,
     out: PathLike | None = None,
     report: PathLike | None = None,
@@ -77,7 +79,7 @@ def fit(
     parts = parts_of(data, test, DataOptions(**options), check_seed(seed))
     if on_read:
         on_read(parts)
-    result = train(parts, model=model, epochs=epochs, seed=seed, say=say)
+    result = train(parts, model=model, epochs=epochs, false_alarms=false_alarms, seed=seed, say=say)
     result.title = source.resolve().name if source else result.title
     if out:
         write_outputs(result, out, report)
@@ -91,10 +93,15 @@ def train(
     *,
     model: str | None = None,
     epochs: int | None = None,
+    false_alarms: float | None = None,
     seed: int = 0,
     say: Callable[[str], None] | None = None,
 ) -> Result:
     """The test part is used once, on the finished model. With `say`, progress is shown."""
+    if parts.schema["task"] == "anomaly":
+        return _of_normal(parts, false_alarms, seed, model=model, epochs=epochs)
+    if false_alarms is not None:
+        raise ValueError("false_alarms= is for learning from normal data alone. Add task='anomaly'.")
     recipes = candidates(parts.schema, len(parts.train), model, epochs)
     scalings = fit_scalings(parts.train, parts.schema)
     has_choices = len(recipes) > 1 or len(scalings) > 1 or parts.schema["classes"]
@@ -122,6 +129,15 @@ def train(
         calibrate(trained, apart[1], twin)
     trained.metadata["seen"] = parts.record()
     return Result(trained, recipe, parts, history, judge(trained, parts.test, parts.blocks()), trial)
+
+
+def _of_normal(parts: Parts, false_alarms: float | None, seed: int, **for_nets: Any) -> Result:
+    for name in filter(for_nets.get, for_nets):
+        raise ValueError(f"task='anomaly' trains no net, so {name}= does not apply.")
+    model, recipe, notes = learn_normal(parts.train, parts.schema, false_alarms, seed)
+    model.metadata["seen"] = parts.record()
+    verdict = judge(model, parts.test, parts.blocks())
+    return Result(model, recipe, parts, History(), verdict._replace(notes=notes + verdict.notes), None)
 
 
 def _short(recipe: Recipe) -> Recipe:

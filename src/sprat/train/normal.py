@@ -61,14 +61,13 @@ class Learner:
         self.arrays = {name: part.reshape(shape) for (name, shape), part in parts}
 
     def learn(self, traits: Array) -> Self:
-        modes = self._modes
+        modes, learn = self._modes, _learn(self._modes.modes, self._modes.traits)
         traits = np.ascontiguousarray(traits, np.float32).reshape(len(traits), modes.traits)
         if not np.isfinite(traits).all():
             raise ValueError("The samples are too large for the model, which leaves it without numbers.")
         for start in range(0, len(traits), _ROWS_AT_ONCE):
             rows = traits[start : start + _ROWS_AT_ONCE]
-            arrays = *self.arrays.values(), rows, len(rows), modes.usual, modes.least, self.pooled
-            _learn(modes.modes, modes.traits)(*arrays)
+            learn(*self.arrays.values(), rows, len(rows), modes.usual, modes.least, self.pooled)
         self.arrays["threshold"][0] = _limits(self.arrays["histogram"], modes.false_alarms)[0]
         return self
 

@@ -78,6 +78,21 @@ def curves(title: str, series: Mapping[str, Sequence[float]]) -> str:
     return f"<figure><h3>{title}</h3>{axes.svg(lines, 'epoch', title)}{legend(list(shown))}</figure>"
 
 
+def shares_above(title: str, x_title: str, series: Mapping[str, Array]) -> str:
+    shown, percent = (
+        {name: values for name, values in series.items() if len(values)},
+        np.linspace(100, 0, 401),
+    )
+    every = np.concatenate([[0], *shown.values()])
+    axes = _Axes(_ticks(every.min(), every.max()), _ticks(0, 100))
+    lines = [
+        _line(axes.x(np.percentile(own, 100 - percent)), axes.y(percent), k)
+        for k, own in enumerate(shown.values())
+    ]
+    lines.append(_line(axes.x(np.zeros(2)), axes.y(np.array([0, 100])), -1))
+    return f"<figure><h3>{title}</h3>{axes.svg(''.join(lines), x_title, title)}{legend(list(shown))}</figure>"
+
+
 def scatter(true: Array, predicted: Array) -> str:
     true, predicted = (values.ravel()[:: values.size // _MOST_POINTS + 1] for values in (true, predicted))
     ticks = _ticks(float(min(true.min(), predicted.min())), float(max(true.max(), predicted.max())))

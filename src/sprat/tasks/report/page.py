@@ -15,8 +15,8 @@ from sprat.data.tables import Schema
 from sprat.nn.summary import summarise
 from sprat.tasks.outcome import Outcome
 from sprat.tasks.predicting import places
-from sprat.tasks.report import drawing
-from sprat.tasks.report.scores import class_rows, figures
+from sprat.tasks.report import anomalies, drawing
+from sprat.tasks.report.scores import ALARM_TITLES, alarm_rows, class_rows, figures
 from sprat.train.evaluation import Evaluation
 
 _MISTAKES_SHOWN, _MISTAKES_RANKED = 12, 2000
@@ -38,16 +38,29 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[object]], style: str =
     return f'<div class="scroll"><table class="{style}">{head}<tbody>{body}</tbody></table></div>'
 
 
-def render(result: Outcome) -> str:
-    evaluation, model, title = result.evaluation, result.model, result.title
-    sections = {"Data": _data(result), "Training": _curves(result)}
+def _of_anomalies(result: Outcome) -> dict[str, str]:
+    return {
+        "Scores": anomalies.score_figure(result),
+        "Classes": _table(ALARM_TITLES, alarm_rows(result.verdict.facts["per_class"])),
+        "False alarms, misses and finds": _cards(result, *anomalies.telling_samples(result)),
+    }
+
+
+def _of_net(result: Outcome) -> dict[str, str]:
+    evaluation = result.evaluation
+    sections = {"Training": _curves(result)}
     if evaluation.classes is None:
         sections["Predicted against true"] = drawing.scatter(evaluation.targets, evaluation.predictions)
     else:
         sections |= {"Confusion matrix": _confusion(evaluation), "Classes": _per_class(evaluation)}
     if result.verdict.facts["per_group"]:
         sections["Held-out groups"] = _per_group(result.verdict.facts)
-    sections["Worst mistakes"] = _mistakes(result)
+    return sections | {"Worst mistakes": _cards(result, *_worst(result))}
+
+
+def render(result: Outcome) -> str:
+    model, title = result.model, result.title
+    sections = {"Data": _data(result), **(_of_anomalies if model.task == "anomaly" else _of_net)(result)}
     sections["Model"] = f"<pre>{_text(summarise(model, model.shapes))}</pre>"
     body = "\n".join(f"<h2>{heading}</h2>\n{content}" for heading, content in sections.items())
     return f"""<!doctype html>
@@ -162,8 +175,7 @@ def _worst(result: Outcome) -> tuple[Array, list[str]]:
     ]
 
 
-def _mistakes(result: Outcome) -> str:
-    worst, captions = _worst(result)
+def _cards(result: Outcome, worst: Array, captions: list[str]) -> str:
     if not len(worst):
         return "<p>The model made no mistake on the test part.</p>"
     test, schema, cards = result.verdict.samples, result.parts.schema, []

@@ -55,6 +55,15 @@ def scores(evaluation: Evaluation, blocks: Blocks | None, chances: Array | None)
 
 def figures(facts: dict[str, Any]) -> dict[str, str]:
     """By their titles: the main score, its interval, and the scores beside it."""
+    if "false_alarm_rate" in facts:
+        forms = {
+            "AUC": ("auc", ".3f"),
+            "found": ("detection_rate", ".1%"),
+            "false alarms": ("false_alarm_rate", ".1%"),
+        }
+        return {
+            title: f"{facts[name]:{form}}" for title, (name, form) in forms.items() if facts[name] is not None
+        }
     title, main, form = ("R2", "r2", ".3f") if "r2" in facts else ("Accuracy", "accuracy", ".2%")
     shown = {title: f"{facts[main]:{form}}"}
     if facts["interval"]:
@@ -65,6 +74,22 @@ def figures(facts: dict[str, Any]) -> dict[str, str]:
         for title, name in others.items()
         if facts.get(name) is not None
     }
+
+
+ALARM_TITLES = "Class", "Counts as", "Alarms", "Samples", "Most often unusual"
+
+
+def alarm_rows(per_class: dict[Any, dict[str, Any]]) -> list[tuple[Any, ...]]:
+    return [
+        (
+            name,
+            "normal" if own["normal"] else "anomaly",
+            f"{own['alarm_rate']:.1%}",
+            f"{own['support']:,}",
+            own["unusual"] or "",
+        )
+        for name, own in per_class.items()
+    ]
 
 
 def class_rows(per_class: dict[Any, dict[str, float]]) -> list[tuple[Any, ...]]:

@@ -41,7 +41,7 @@ def divide(dataset: Dataset, schema: Schema, wanted: str | None, seed: int) -> t
         raise ValueError(f"split must be 'group', 'time' or 'random', not {wanted!r}.")
     labels, everyone = dataset.class_labels(), np.arange(len(dataset))
     at_random = "at random" + ", stratified by class" * (labels is not None)
-    reach = _overlap(dataset, schema) if wanted == "time" or (not wanted and dataset.groups is None) else 0
+    reach = overlap(dataset, schema) if wanted == "time" or (not wanted and dataset.groups is None) else 0
     groups, name = (None, None) if reach or wanted in ("time", "random") else _groups(dataset, schema)
     if reach or wanted == "time":
         groups, (train, test, rule, *_) = _by_time(labels, len(dataset), reach)
@@ -97,7 +97,7 @@ def _short(path: str) -> str:
     return "/".join(Path(path).parts[-2:])
 
 
-def _overlap(dataset: Dataset, schema: Schema) -> int:
+def overlap(dataset: Dataset, schema: Schema) -> int:
     """If the samples are windows that slide along a signal, how many later ones overlap each."""
     if schema.get("continuous"):  # neighbouring clips are nearly as alike as if they did
         return 1

@@ -28,6 +28,7 @@ from sprat.tasks.sources.sound import parts_of_clips, read_sound
 SAMPLE = Path(__file__).parent.parent / "sample"
 
 _ROW_OPTIONS = {field.name for field in fields(DataOptions)} - {
+    "normal",
     "size",
     "seconds",
     "channels_first",

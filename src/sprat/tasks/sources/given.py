@@ -15,6 +15,7 @@ from sprat.data.dataset import root_of
 from sprat.data.loading.collate import collate
 from sprat.data.tables import Part, Samples
 from sprat.data.tables.meaning.labels import check_task
+from sprat.data.tables.meaning.open_labels import UNLABELLED
 from sprat.samples import is_pair, refuse_bad_samples, storage_of
 from sprat.tasks.sources.arrays import labelled_parts
 from sprat.tasks.sources.formats import Reading, read_rows, reading_of
@@ -32,6 +33,8 @@ def parts_of(data: Any, test: Any, options: DataOptions, seed: int) -> Parts:
     data, test = (
         Path(own).expanduser() if isinstance(own, str | os.PathLike) else own for own in (data, test)
     )
+    if options.task == "anomaly":
+        data, test = ((x, [UNLABELLED] * len(x)) if isinstance(x, np.ndarray) else x for x in (data, test))
     if is_pair(data) and column_names(data[0]) and np.ndim(data[1]) == 1:
         options = replace(options, label=_label_name(data, options))
         data = _with_label(data, options.label)

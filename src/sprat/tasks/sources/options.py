@@ -44,11 +44,18 @@ class FileOptions:
 
 
 @dataclass(frozen=True)
-class DataOptions(FileOptions):
+class LabelOptions(FileOptions):
+    """Also which samples are normal, which an anomaly model may not know of new data."""
+
+    label: str | None = None
+    normal: Any = None
+
+
+@dataclass(frozen=True)
+class DataOptions(LabelOptions):
     """Also what the data means. A trained model remembers these."""
 
     split: str | None = None
-    label: str | None = None
     group: str | None = None
     columns: list[str] | None = None
     categories: list[str] | None = None
@@ -66,7 +73,9 @@ class DataOptions(FileOptions):
 
     def only(self, what: str, *names: str) -> dict[str, Any]:
         """Those given, which must be among `names`: an option is never ignored in silence."""
+        if self.normal is not None and self.task != "anomaly":
+            raise ValueError("normal= is for learning from normal data alone. Add task='anomaly'.")
         for name in self.given():
-            if name not in (*names, *self.STATED):
+            if name not in (*names, *self.STATED, "normal") and (name, self.task) != ("task", "anomaly"):
                 raise ValueError(f"The data is read as {what}, to which {name}= does not apply.")
         return {name: value for name, value in self.given().items() if name in names}

@@ -1,5 +1,6 @@
 """Dividing the data into what is trained on and what is only scored."""
 
+import functools
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from sprat.samples import storage_of
 from sprat.tasks.report.scores import Blocks
 from sprat.tasks.sources.apart import Split, blocks_of, divide, split_of
 from sprat.tasks.sources.formats import Reading, read_data
+from sprat.tasks.sources.normal import normal_sides
 from sprat.tasks.sources.options import DataOptions
 from sprat.tasks.sources.portions import class_counts
 from sprat.tasks.sources.reread import conformed, read_as
@@ -78,6 +80,13 @@ def split_reading(reading: Reading, path: Path, options: DataOptions, test: Any,
         and len(_own_parts(reading, path, seed)[0]) == 1
     ):
         raise ValueError(f"{test} is also the training data. Leave test= out, and a part of it is held out.")
+    if options.task == "anomaly":
+        read = functools.partial(read_as, source=test, labels=True, part="test", **options.of_files())
+        train, held, split, schema, notes = normal_sides(
+            reading, options, None if test is None else read, seed
+        )
+        notes = [*reading.notes, *getattr(held, "notes", []), *notes, *_seen(train, held)]
+        return Parts(train, None, held, split, with_stated(schema, options), notes)
     _check_labels(reading.parts["train"], path)
     given, schema, split = _own_parts(reading, path, seed)
     train, notes = given.pop("train"), list(reading.notes)

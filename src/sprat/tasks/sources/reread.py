@@ -12,7 +12,9 @@ from sprat.data.audio.clips import Clips
 from sprat.data.audio.folder import read_clips_like
 from sprat.data.images.folder import ImageFiles
 from sprat.data.tables import Schema, read_like
+from sprat.data.tables.meaning.labels import with_new_classes
 from sprat.data.tables.meaning.naming import PART_NAMES
+from sprat.data.tables.meaning.open_labels import UNLABELLED
 from sprat.data.tables.meaning.paths import find_sources
 from sprat.data.tables.reading.cells import key, listing
 from sprat.samples import checked_index, storage_of
@@ -70,7 +72,7 @@ def schema_of(model: "Module") -> Schema:
         "kind": "arrays",
         "sample_shape": list(model.input_shape),
         "classes": model.classes,
-        "task": "values" if model.task == "values" else "classes",
+        "task": model.task if model.task in ("values", "anomaly") else "classes",
         "byte_divisor": None,
     }
 
@@ -155,6 +157,11 @@ def conformed(schema: Schema, dataset: Dataset, labels: bool | None, where: obje
         assert isinstance(dataset, ImageFiles)
         return _Uncached(schema, dataset)
     inputs, targets = _inputs(schema, storage.fields[0], where), storage.fields[1:]
+    own, known = dataset.classes or [], schema["classes"]
+    if schema["task"] == "anomaly" and labels is not False:  # it needs no labels, and faults may be new
+        if not targets:
+            targets, own = (Field(np.zeros(len(inputs.array), np.int64)),), [UNLABELLED]
+        known = with_new_classes(known, own)
     if not targets and labels:
         raise ValueError(f"{where} has no labels.")
     if not targets or labels is False:
@@ -162,12 +169,11 @@ def conformed(schema: Schema, dataset: Dataset, labels: bool | None, where: obje
     elif schema["classes"] is None:
         result = Files(inputs, targets[0].array.astype(np.float32), groups=dataset.groups)
     else:
-        y = _renumbered(targets[0].array, dataset.classes or [], schema["classes"], where)
-        result = Files(inputs, y, classes=schema["classes"], groups=dataset.groups)
+        y = _renumbered(targets[0].array, own, known, where)
+        result = Files(inputs, y, classes=known, groups=dataset.groups)
     if isinstance(dataset, Clips):
-        return Clips(
-            [field.array for field in result.fields], dataset.origins, dataset.groups, schema, dataset.notes
-        )
+        arrays = [field.array for field in result.fields]
+        return Clips(arrays, dataset.origins, dataset.groups, schema | {"classes": known}, dataset.notes)
     result.paths = getattr(dataset, "paths", [])
     return result
 

@@ -5,6 +5,7 @@ from sprat.data.tables.meaning.choice import Choice, Understood
 from sprat.data.tables.meaning.columns import Columns
 from sprat.data.tables.meaning.label_column import without_markers
 from sprat.data.tables.meaning.labels import Labels, known_labels
+from sprat.data.tables.meaning.open_labels import is_anomaly_label, open_labels, path_names
 from sprat.data.tables.meaning.paths import PATH, by_row, name_files
 from sprat.data.tables.meaning.roles import Role, clock_of, first_roles
 from sprat.data.tables.meaning.schema import RecordingsSchema, RowSchema, TableSchema
@@ -39,11 +40,17 @@ def understand_like(scanner: Scanner, schema: RowSchema, labelled: bool | None) 
     groupings = [name for name in groupings if name in data.texts]
 
     labels = None if data.target is None else Labels(data.target, None)
-    if label is not None and labels is None:
+    by_path = schema.label is None and isinstance(schema, RecordingsSchema) and labelled is not False
+    if schema.task == "anomaly" and labelled is not False:
+        classes = schema.classes or []
+        text = without_markers(data.texts[label], classes) if label else None
+        if by_path and not label:
+            text = by_row(path_names(data, schema.pattern, classes), data)
+        labels, by_path = open_labels(text, classes, data), False
+    elif label is not None and labels is None:
         labels = known_labels(
             without_markers(data.texts[label], schema.classes or []), schema.classes or [], data.origins
         )
-    by_path = schema.label is None and isinstance(schema, RecordingsSchema) and labelled is not False
     if by_path or schema.pattern is not None:
         naming = name_files(data, schema.pattern, schema.classes or [])
         if by_path and naming.labels is not None and schema.classes:
@@ -75,6 +82,8 @@ def _matched(
             )
         scanner.rename(names)
     found = Columns(scanner.head)
+    if schema.task == "anomaly" and label is None:  # test data may have labels where training had none
+        label = next((name for name in found.names if is_anomaly_label(name) and name not in inputs), None)
     own = {name: cells.find_name(name, found.names) for name in [*inputs, label] if name is not None}
     needed = [*inputs, label] if labelled and label is not None else inputs
     if absent := [name for name in needed if own[name] is None]:

@@ -8,6 +8,7 @@ from sprat.data.tables.meaning.choice import Choice, Understood, Wishes
 from sprat.data.tables.meaning.columns import Columns
 from sprat.data.tables.meaning.label_column import new_labels
 from sprat.data.tables.meaning.labels import Labels, known_labels
+from sprat.data.tables.meaning.open_labels import folder_names, open_labels
 from sprat.data.tables.meaning.paths import PATH, by_row, name_files
 from sprat.data.tables.meaning.planning import Draft, check_some, draft
 from sprat.data.tables.meaning.roles import Role, clock_of, later_roles, with_role
@@ -49,6 +50,8 @@ def understand(
     if label in data.texts and wishes.task is None and (roles or groupings):  # ids and twins could mislead it
         unit = texts[groupings[0]].codes if groupings and window is None else None
         labels = new_labels(data, data.texts[label], None, window, unit)
+    if labels is None and wishes.task == "anomaly":
+        labels = open_labels(None, [], data)
     data.notes.extend([*(labels.notes if labels else ()), *_notes(roles)])
     return Understood(data._replace(texts=texts, times=times, exact={}), labels, choice)
 
@@ -66,9 +69,9 @@ def _labels(
     own = labels.y if labels and labels.classes is not None else np.broadcast_to(0, len(data.numbers))
     naming = name_files(data, wishes.pattern, labels=None if by_path else own)
     if by_path:
-        if naming.labels is None:
+        if naming.labels is None and wishes.task != "anomaly":
             raise ValueError(naming.fault)
-        text = by_row(naming.labels, data)
+        text = by_row(naming.labels or folder_names(data), data)
         if wishes.task == "values":
             labels = new_labels(data, text, "values", window)
         else:

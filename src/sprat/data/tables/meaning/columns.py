@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sprat.arrays import Array
@@ -52,11 +52,11 @@ class Columns:
                 raise ValueError(f"{name!r} is in {role} and is also the label, the group or listed twice.")
         return names
 
-    def label(self, columns: Any, group: Any) -> str | None:
+    def label(self, columns: Any, group: Any, is_named: Callable[[str], bool] = is_label_name) -> str | None:
         """The first column that is named like a label, and was not given another use."""
         taken = self.find_all([] if columns is None else columns, "columns=")
         taken += [] if group is None else [self.find(group, "the group")]
-        return next((name for name in self.names if is_label_name(name) and name not in taken), None)
+        return next((name for name in self.names if is_named(name) and name not in taken), None)
 
     def numbers(self, name: str) -> Array | None:
         """The first values of a column of numbers, or None for a column of text."""

@@ -34,6 +34,9 @@ _CALENDAR = [
 ]
 MEASURES = _set("value signal channel ch feature f a v")
 LABELS = _set("label labels class activity gesture target")
+NORMAL = _set("normal ok good healthy nominal benign")
+NO = _set("0 false no")
+ANOMALIES = _set("anomaly anomalies anomalous abnormal outlier fault faults faulty failure broken bad defect")
 SENSORS = _set("sensor tag device node type") | IDS
 
 # Before a number in a path.

@@ -26,8 +26,8 @@ class Labels(NamedTuple):
 
 
 def check_task(task: str | None) -> None:
-    if task not in (None, "classes", "values"):
-        raise ValueError(f"task must be 'classes' or 'values', not {task!r}.")
+    if task not in (None, "classes", "values", "anomaly"):
+        raise ValueError(f"task must be 'classes', 'values' or 'anomaly', not {task!r}.")
 
 
 def task_of(y: Array, task: str | None = None, *, inputs: Array | None = None) -> str:
@@ -38,7 +38,7 @@ def task_of(y: Array, task: str | None = None, *, inputs: Array | None = None) -
     """
     check_task(task)
     if task is not None or y.dtype.kind not in "iuf":
-        return task or "classes"
+        return "values" if task == "values" else "classes"
     if y.ndim > 1:
         return "values"
     known = np.flatnonzero(np.isfinite(y))
@@ -76,6 +76,11 @@ def known_labels(text: Text, classes: list[Any], origins: Origins) -> Labels:
     return Labels(
         recode(text.codes, np.array([places[cells.key(v)] for v in text.values], np.int64)), classes
     )
+
+
+def with_new_classes(classes: list[Any], names: list[Any]) -> list[Any]:
+    known = set(map(cells.key, classes))
+    return [*classes, *{cells.key(name): name for name in names if cells.key(name) not in known}.values()]
 
 
 def first_place(text: Text, value: str, origins: Origins) -> str:

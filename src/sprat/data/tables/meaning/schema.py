@@ -23,8 +23,10 @@ class Record(msgspec.Struct, kw_only=True, omit_defaults=True):
     version: Count
     kind: str
     sample_shape: list[Count]
-    task: Literal["classes", "values"]
+    task: Literal["classes", "values", "anomaly"]
     classes: list[Any] | None
+    normal: list[Any] | None = None
+    normal_named: bool = False
     pattern: str | None = None
     units: list[str] | None = None
     """Of each channel, as the user has stated them."""

@@ -58,6 +58,7 @@ def read_like(
         stored = plain
     scanner = Scanner(sources, ReadOptions.of(stored | options), [*inputs, record.label])
     understood = understand_like(scanner, record, labels)
+    record.classes = understood.labels.classes if understood.labels else record.classes  # faults may be new
     if isinstance(record, RecordingsSchema) and not record.channels:
         return recordings_like(understood, record)
     return table_like(understood, record)

@@ -9,7 +9,9 @@ from sprat.data.tables.meaning.anew import understand
 from sprat.data.tables.meaning.choice import Understood, Wishes
 from sprat.data.tables.meaning.columns import Columns, find_triads
 from sprat.data.tables.meaning.doubts import doubts, rounded, sentinel
+from sprat.data.tables.meaning.hints import is_label_name
 from sprat.data.tables.meaning.naming import read_paths
+from sprat.data.tables.meaning.open_labels import is_anomaly_label
 from sprat.data.tables.meaning.paths import PATH, by_row, find_sources
 from sprat.data.tables.meaning.row_windows import FEWEST_READINGS, channels_in, may_be_windows, runs_down
 from sprat.data.tables.reading.options import Overrides, ReadOptions
@@ -109,7 +111,7 @@ def read_samples(path: Any, **given: Any) -> Samples:
     table = new_table(understood, opened.scanner)
     if wishes.categories is None and table.is_captures():
         return opened.recordings(whole, None)
-    if find_triads(table.columns):
+    if find_triads(table.columns) or (wishes.task == "anomaly" and len(table.columns) == 1):
         table.notes.append(
             "Each row is one sample. If this is a sensor log, give window= to learn from stretches."
         )
@@ -124,7 +126,8 @@ class _Opened:
         self.scanner = Scanner(sources, ReadOptions.of(options), [wishes.label, wishes.group])
         self.found, self.notes = Columns(self.scanner.full_head()), []
         is_open = wishes.label is None and "{label}" not in (wishes.pattern or "")
-        if is_open and (label := self.found.label(wishes.columns, wishes.group)):
+        is_named = is_anomaly_label if wishes.task == "anomaly" else is_label_name
+        if is_open and (label := self.found.label(wishes.columns, wishes.group, is_named)):
             wishes = wishes._replace(label=label)
             self.notes.append(f"The labels are those in the column {label!r}.")
         self.wishes = wishes

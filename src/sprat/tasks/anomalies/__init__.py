@@ -1,0 +1,1 @@
+"""Learning from normal data alone, and scoring and explaining what is not."""

@@ -1,0 +1,80 @@
+"""The layers that turn samples into traits, with what they need to know of the data."""
+
+import numpy as np
+
+from sprat import nn
+from sprat.arrays import Array
+from sprat.data import Dataset, Subset
+from sprat.data.tables import Schema
+from sprat.nn.layers.anomaly import Relations, Traits
+from sprat.tasks.recipes.scaling import fit_scalings
+from sprat.tasks.sources.portions import runs
+
+MOST_RELATED = 64  # channels, which take a weight for each pair
+_REACH = 1e6  # spreads. Inputs are clipped there, so that no square overflows
+_GLITCH = 50.0  # spreads, past which a sample says nothing of relations
+_LEAST_NOISE = 1e-8  # as a variance of standardised values
+_MEL_BANDS, _MEL_NOISE = 32, 1e-2
+_LEAST_LOG = 0.1  # the spread of a logarithm, so that a tenth more power is never much
+_LEAST_LEVEL = 0.1  # of the usual swing
+_VALUES_FOR_STEPS = 1 << 21
+
+
+def front_layers(train: Dataset, schema: Schema) -> tuple[list[nn.Layer], Array]:
+    """And each channel's noise, as a variance after the first layer."""
+    shape = schema["sample_shape"]
+    if schema["kind"] == "sound":
+        noise = np.full(_MEL_BANDS * shape[-1], _MEL_NOISE)
+        return [nn.LogMel(schema["sample_rate"], _MEL_BANDS), _traits(noise, 0)], noise
+    found = fit_scalings(train, schema)[0]
+    mean, std = found.mean.astype(np.float64), found.std.astype(np.float64)
+    scaling = nn.Standardize(mean, std, low=mean - _REACH * std, high=mean + _REACH * std)
+    noise = np.maximum((_steps(train) / std) ** 2 / 12, _LEAST_NOISE)
+    if len(shape) == 1:
+        return [scaling], noise
+    return [scaling, _traits(noise, 32 if shape[0] >= 512 else min(shape[0] // 8, 16))], noise
+
+
+def _traits(noise: Array, bands: int) -> Traits:
+    traits = Traits(len(noise), bands)
+    traits.noise = noise
+    return traits
+
+
+def _steps(train: Dataset) -> Array:
+    """For each channel, the usual gap between neighbouring values: 1 for counts and flags."""
+    count = int(np.clip(_VALUES_FOR_STEPS // np.size(train[0][0]), 16, min(len(train), 2048)))
+    x = np.stack([train[k][0] for k in np.linspace(0, len(train) - 1, count, dtype=int).tolist()])
+    steps = []
+    for values in x.reshape(-1, x.shape[-1]).T.astype(np.float64):
+        distinct, counts = np.unique(values, return_counts=True)
+        gaps = np.sort(np.diff(distinct))
+        is_gap = len(gaps) > 1 or (len(gaps) and (counts.min() > 1 or gaps[0] == 1))  # and no lone glitch
+        steps.append(gaps[(len(gaps) - 1) // 2] if is_gap else 0)
+    return np.array(steps)
+
+
+def traits_of(layers: list[nn.Layer], train: Dataset, rows: Array) -> Array:
+    model = nn.Sequential(*layers)
+    model.task = "values"
+    return np.concatenate([model.predict(run) for run in runs(Subset(train, rows))])
+
+
+def least_variances(traits: Array, noise: Array) -> Array:
+    """For each trait. A level cannot be told more finely than its channel's noise, or a bit of its swing."""
+    least, width = np.full(traits.shape[1], _LEAST_LOG**2), len(noise)
+    least[:width] = noise
+    if traits.shape[1] > width:
+        least[:width] += _LEAST_LEVEL**2 * np.exp(np.median(traits[:, width : 2 * width], 0))
+    return least
+
+
+def relations_of(levels: Array, least: Array) -> Relations:
+    """Each channel's ridge regression on the others, which is a column of the inverse covariance."""
+    levels = levels.astype(np.float64) - np.median(levels, 0)
+    is_sound = (abs(levels) < _GLITCH).all(1)
+    covariance = np.cov(levels[is_sound].T) if is_sound.sum() > 1 else np.eye(levels.shape[1])
+    ridge = least + np.diag(covariance) * (1e-4 + 0.1 * len(covariance) / len(levels))
+    precision, relations = np.linalg.inv(covariance + np.diag(ridge)), Relations(len(covariance))
+    relations.weight = precision / np.diag(precision)
+    return relations
