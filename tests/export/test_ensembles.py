@@ -37,5 +37,5 @@ def test_c_int8_and_onnx_give_the_mean(task, tmp_path):
 def test_pytorch_gives_the_mean():
     torch, model = pytest.importorskip("torch"), ensemble("classes")
     with torch.no_grad():
-        found = sprat.to_torch(model)(torch.from_numpy(X).transpose(1, 2))
+        found = sprat.to_torch(model)(torch.from_numpy(X))
     np.testing.assert_allclose(found, model.predict_proba(X), atol=1e-5)
