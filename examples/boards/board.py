@@ -277,9 +277,13 @@ class Firmware:
         return edges
 
 
-def run_program(folder, *arguments):
-    """Run these sources on the Cortex-M4, with a C library whose files are the folder's."""
+def run_program(folder, *arguments, counted=False):
+    """Run these sources on the Cortex-M4, with a C library whose files are the folder's.
+
+    If `counted`, the board's timer goes by instructions.
+    """
     core = CORES["cortex-m4"]
     link = "--specs=rdimon.specs", "-Wl,--section-start=.vectors=0", HERE / "newlib_start.c", "-lm"
     execute([*core.gcc, "-O2", "-I.", *arguments, *link, "-o", "firmware.elf"], folder)
-    return execute([*core.emulator.split(), *_HEADLESS, "-kernel", "firmware.elf"], folder)
+    clock = ["-icount", f"shift={core.shift}"] * counted
+    return execute([*core.emulator.split(), *_HEADLESS, *clock, "-kernel", "firmware.elf"], folder)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from sprat.export.c.files import export_c
     from sprat.export.c.state import load_c_weights
     from sprat.export.onnx.writing import export_onnx
+    from sprat.export.stream.running import Stream
     from sprat.export.torch.entry import from_torch, to_torch
     from sprat.nn.model_file import load
     from sprat.tasks.search import search
@@ -32,6 +33,7 @@ else:
         "Evaluation": "train.evaluation",
         "History": "train.history",
         "Normal": "train.normal",
+        "Stream": "export.stream.running",
         "Trainer": "train.trainer",
         "load": "nn.model_file",
         "export_c": "export.c.files",
@@ -64,6 +66,7 @@ __all__ = [
     "Evaluation",
     "History",
     "Normal",
+    "Stream",
     "Trainer",
     "data",
     "explain",

@@ -16,6 +16,12 @@ def column_names(data: Any) -> list[str] | None:
     return names if any(isinstance(name, str) for name in names) else None
 
 
+def known_columns(model: Any) -> list[str]:
+    """The names of a model's inputs or channels, if it knows them."""
+    metadata = model.metadata if isinstance(model.metadata, dict) else {}
+    return list(_inputs_of(metadata.get("data")) or metadata.get("columns") or ())
+
+
 def as_known(model: Any, data: Any, *, labelled: bool = False) -> Any:
     """A frame, a table or `(X, y)` by the model's names of columns and classes. Other data is left alone."""
     metadata = getattr(model, "metadata", None)

@@ -1,7 +1,7 @@
 """`export_c`: a model as one header and one source file of C99."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from sprat.export.c.result import CExport
 from sprat.export.c.selftest import selftest
 from sprat.export.c.source import Source
 from sprat.export.c.stack import stack_bytes
+from sprat.export.c.stream import stream_part
 from sprat.export.c.text import c_array, c_string, comment
 from sprat.export.c.training import Options, Training
 from sprat.export.checks import Subject
@@ -27,11 +28,14 @@ from sprat.files import PathLike
 from sprat.train.objective import Loss
 from sprat.train.optimizers import Optimizer
 
-_PARTS: list[Callable[[Job], Part | None]] = []
+_PARTS: list[Callable[[Job], Part | None]] = [
+    stream_part,
+]
 """What follows the prediction. Each gives None for a model that it does not concern."""
 _PUBLIC = (
     *("classes", "predict", "selftest", "state", "init", "train", "predict_trained"),
-    *("stream", "stream_init", "stream_push", "normal", "learn", "learn_init", "predict_learned"),
+    *("stream", "stream_init", "stream_push", "stream_selftest"),
+    *("normal", "learn", "learn_init", "predict_learned"),
 )
 _LIBRARY_HEADERS = ("math", "stdint", "string", "stdio", "stdlib", "stddef", "float", "limits", "features")
 _NO_FAST_MATH = """\
@@ -59,6 +63,7 @@ def export_c(
     target: str | None = None,
     counts: Any = None,
     winograd: bool = False,
+    stream: Mapping[str, Any] | None = None,
 ) -> CExport:
     """Write `NAME.h` and `NAME.c` into a folder or, given None, only measure them.
 
@@ -71,6 +76,7 @@ def export_c(
 
     `target` names the core to tune for, such as "cortex-m4". `counts` is the units in one count of the
     sensor, for all channels or for each, and makes the input int16. `winograd` trades flash for speed.
+    `stream` has keywords of `sprat.Stream`, which replace the settings of the model's stream.
     """
     subject = Subject.of(model)
     subject = replace(subject, options=ChipOptions.checked(target, counts, winograd, subject.inputs))
@@ -92,7 +98,7 @@ def export_c(
         prediction, comparison = calibrate(subject, int8, real_number(max_drop, "max_drop", 0))
     if winograd and prediction.form is Form.FLOAT:
         raise ValueError("Winograd's form is for int8. Give data to calibrate on, or leave winograd out.")
-    export = _printed(name, subject, prediction, comparison, training)
+    export = _printed(name, subject, prediction, comparison, training, stream or {})
     if folder is not None:
         export.write(folder)
     return export
@@ -144,9 +150,10 @@ def _printed(
     prediction: Prediction,
     comparison: Comparison | None,
     training: Training | None,
+    stream: Mapping[str, Any],
 ) -> CExport:
     work, source = subject.graph.multiply_adds, Source(f"{name}_{suffix}" for suffix in _PUBLIC)
-    job, chip = Job(name, subject, prediction, source), subject.options.chip
+    job, chip = Job(name, subject, prediction, source, stream), subject.options.chip
     predicting, training_bytes = _predicting(job, training)
     weight_bytes, code_bytes = source.constant_bytes, source.code_bytes  # linkers drop the parts not called
     parts = [predicting, *filter(None, (part(job) for part in _PARTS))]
@@ -195,4 +202,5 @@ def _printed(
         _remarks=tuple(filter(None, remarks)),
         _subject=subject,
         _python=python,
+        _streaming=next((part.streaming for part in parts if part.streaming), None),
     )

@@ -9,6 +9,7 @@ from sprat.compiler.c_syntax import c_type
 from sprat.export.c.source import Source
 from sprat.export.checks import Subject
 from sprat.export.steps import Prediction
+from sprat.export.stream.lowering import Streaming
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Part:
     definitions: str
     arena_bytes: int = 0  # that NAME_ARENA_BYTES must hold
     remark: str = ""  # a line of the report, such as the part's RAM
+    streaming: Streaming | None = None
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Job:
     subject: Subject
     prediction: Prediction
     source: Source
+    stream: Mapping[str, Any]  # the settings that the caller has given
 
     @property
     def input_type(self) -> str:

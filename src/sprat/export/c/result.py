@@ -12,6 +12,8 @@ from sprat.export.c.header import BANNER
 from sprat.export.checks import Subject
 from sprat.export.int8.comparison import Comparison
 from sprat.export.steps import Form
+from sprat.export.stream.lowering import Streaming
+from sprat.export.stream.running import Stream
 from sprat.files import PathLike, replacing, settle
 from sprat.samples import refuse_bad_samples
 
@@ -37,6 +39,7 @@ class CExport:
     _remarks: tuple[str, ...] = field(repr=False)
     _subject: Subject = field(repr=False)
     _python: Callable[[Array], Array] = field(repr=False)
+    _streaming: Streaming | None = field(repr=False)
 
     @property
     def ram_bytes(self) -> int:
@@ -61,6 +64,12 @@ class CExport:
                     "samples by `counts`, and round them."
                 )
         return self._subject.outputs.split(self._python(samples))
+
+    def stream(self) -> Stream:
+        """A new stream that runs the very steps of `NAME_stream_push`, in int8 too."""
+        if self._streaming is None:
+            raise ValueError("The model is not on signals or sound, so its export has no stream.")
+        return Stream.of_steps(self._subject, self._streaming)
 
     def __str__(self) -> str:
         lines = [

@@ -15,13 +15,13 @@ from sprat.export.steps import Form, Prediction
 from sprat.graph.running.faults import Diverged
 
 _CANDIDATES, _MOST_VECTORS, _MOST_VALUES = 32, 4, 256
-_TOLERANCE = 1e-3  # of the largest output: far above a chip's rounding, far below any real fault
+TOLERANCE = 1e-3  # of the largest output: far above a chip's rounding, far below any real fault
 
 
 def selftest(job: Job) -> str:
     """Its inputs are made up, so that none of the user's data ends up in firmware."""
     name, subject, prediction = job.name, job.subject, job.prediction
-    inputs, outputs = _made_up(subject, prediction)
+    inputs, outputs = made_up(subject, prediction)
     # Probabilities of 0 and 1 would hide a fault, so the least certain answers are kept.
     certainty = abs(outputs - 0.5).mean(1) * (subject.task != "values")
     count = int(np.clip(_MOST_VALUES // (inputs[0].size + outputs[0].size), 1, _MOST_VECTORS))
@@ -30,7 +30,7 @@ def selftest(job: Job) -> str:
     if prediction.form is Form.INT8:  # by their bits, so that no float routine is linked
         kind, outputs, check = "uint32_t", outputs.view(np.uint32), "found != wanted"
     else:
-        tolerance = c_literal(_TOLERANCE * (abs(outputs[kept]).max() if subject.task == "values" else 1), F32)
+        tolerance = c_literal(TOLERANCE * (abs(outputs[kept]).max() if subject.task == "values" else 1), F32)
         kind, check = "float", f"!(fabsf(found - wanted) <= {tolerance})"
     vectors = c_constant("selftest_inputs", inputs[kept]) + c_constant("selftest_outputs", outputs[kept])
     sample, copy = f"selftest_inputs + i * {upper}_INPUT_SIZE", "memcpy"
@@ -63,7 +63,7 @@ int {name}_selftest(void *arena)
 """
 
 
-def _made_up(subject: Subject, prediction: Prediction) -> tuple[Array, Array]:
+def made_up(subject: Subject, prediction: Prediction) -> tuple[Array, Array]:
     """Inputs, with their outputs. Where some are indices, all are 0 or 1."""
     shape, (low, high) = subject.inputs.shape, usual_range(subject, prediction) or (0.0, 1.0)
     rng = np.random.default_rng(0)

@@ -70,8 +70,13 @@ def scan(
     weights: Weights,
     kind: str,
     scales: tuple[Tensor, ...],
+    *,
+    resumes: bool = False,
 ) -> None:
-    """On a chip, `scales` has one for each column of `u`, and then of `w`, if those are int8."""
+    """On a chip, `scales` has one for each column of `u`, and then of `w`, if those are int8.
+
+    The states start from zero, unless it `resumes`.
+    """
     cell, (_, groups, hidden, width) = CELLS[kind], states[0].shape
     panel = _panel(hidden, width)
     w, u, w_bias, u_bias = (_packed(_by_gate(each, hidden), panel) for each in weights)
@@ -79,7 +84,7 @@ def scan(
     scaled = {
         weight: _packed(_by_gate(scale, hidden), panel) for weight, scale in zip((u, w), scales, strict=False)
     }
-    for state in states:
+    for state in () if resumes else states:
         fill(state.at(0))
     for t in loop(x.shape[0]):
         for sums, source, weight, bias in (from_input, x, w, w_bias), (from_state, states[0], u, u_bias):

@@ -1,0 +1,56 @@
+"""A function that checks a stream, on the chip, against the same steps in Python."""
+
+import numpy as np
+
+from sprat.arrays import Array
+from sprat.compiler import F32
+from sprat.compiler.c_syntax import c_literal
+from sprat.export.c.parts import Job
+from sprat.export.c.selftest import TOLERANCE, made_up
+from sprat.export.c.text import c_constant
+from sprat.export.stream.lowering import Streaming
+from sprat.export.stream.running import Stream
+
+_CANDIDATES, _MOST_VALUES = 4, 128
+_WINDOWS = 3
+
+
+def stream_selftest(job: Job, streaming: Streaming) -> str:
+    """A few made-up readings are pushed over and over."""
+    name, upper, hop = job.name, job.name.upper(), streaming.settings.hop
+    stream, count = Stream.of_steps(job.subject, streaming), streaming.window + (_WINDOWS - 1) * hop
+    windows = made_up(job.subject, job.prediction)[0][:_CANDIDATES]
+    windows = windows.reshape(len(windows), streaming.window, -1)
+    period = min(streaming.window, max(_MOST_VALUES // windows.shape[2], 3) | 1)
+
+    def outcome(readings: Array) -> tuple[Array, int, Array]:
+        stream.reset()
+        events = stream.push(
+            readings[np.arange(count) % period].reshape(count, *job.subject.inputs.shape[1:])
+        )
+        return readings, len(events), np.zeros(0, np.float32) if stream.smoothed is None else stream.smoothed
+
+    # Probabilities of 0 and 1 would hide a fault, so the least certain answer is kept.
+    readings, events, wanted = min(
+        map(outcome, windows[:, :period]), key=lambda each: each[2].max() if len(each[2]) else np.inf
+    )
+    tolerance = TOLERANCE * (abs(wanted).max(initial=0) if job.subject.task == "values" else 1)
+    wanted = wanted[:_MOST_VALUES]
+    return f"""\
+#ifndef {upper}_NO_SELFTEST
+{c_constant("selftest_readings", readings)}
+{c_constant("selftest_smoothed", np.resize(wanted, max(len(wanted), 1)))}
+int {name}_stream_selftest({name}_stream *stream, void *arena)
+{{
+    int32_t events = 0;
+    {name}_stream_init(stream);
+    for (int32_t i = 0; i < {count}; i++)
+        events += {name}_stream_push(stream, selftest_readings + i % {period} * {readings.shape[1]}, arena) >= 0;
+    int failures = events != {events};
+    for (int32_t j = 0; j < {len(wanted)}; j++)
+        failures |= !(fabsf(stream->smoothed[j] - selftest_smoothed[j]) <= {c_literal(tolerance, F32)});
+    {name}_stream_init(stream);
+    return failures;
+}}
+#endif
+"""

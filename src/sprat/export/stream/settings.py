@@ -1,0 +1,89 @@
+"""What decides a stream's events, and where it comes from: the caller, else the model, else a default."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+from sprat.arrays import real_number, whole_number
+from sprat.export.checks import Subject
+from sprat.graph.streaming.cut import hop_unit
+
+MOST_READINGS = 1 << 30  # in a time of the rule, which is an int32
+_MOST_VALUES = 1 << 24  # in a hop
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Times are in readings. A model keeps these in `metadata["stream"]`."""
+
+    hop: int
+    smoothing: int
+    """The mean age of the probabilities in their running average."""
+    threshold: float
+    dead_time: int
+    background: tuple[Any, ...]
+    exact: bool
+    """Whether recurrent layers run over each whole window, and keep no state."""
+
+    def json(self) -> dict[str, Any]:
+        return asdict(self) | {"background": list(self.background)}
+
+
+def window_of(subject: Subject) -> int:
+    if subject.inputs.are_several or not subject.inputs.shape:
+        raise ValueError(
+            f"A stream needs a model with one input of (time, channels), not {list(subject.inputs.shapes)}."
+        )
+    return subject.inputs.shape[0]
+
+
+def suited_hop(subject: Subject, hops_a_window: int) -> int:
+    """The nearest hop at which the model can keep its columns."""
+    window = window_of(subject)
+    unit = hop_unit(subject.graph, window // 4)
+    return unit * max(1, round(window / hops_a_window / unit))
+
+
+def settings_for(subject: Subject, given: Mapping[str, Any]) -> Settings:
+    """What is None in `given` is not given."""
+    window, metadata = window_of(subject), subject.model.metadata
+    stored = metadata.get("stream", {}) if isinstance(metadata, dict) else {}
+    names = [field.name for field in fields(Settings)]
+    for source, what in (stored, 'The model\'s metadata["stream"]'), (given, "stream="):
+        if not isinstance(source, Mapping) or not set(source) <= set(names):
+            raise ValueError(f"{what} must be a dict with some of the keys {names}, not {source!r:.200}.")
+    own = {name: value for source in (stored, given) for name, value in source.items() if value is not None}
+    is_anomaly, has_classes = subject.task == "anomaly", subject.task != "values"
+    background = class_list(own.get("background", subject.class_names[:is_anomaly]), subject.class_names)
+    if not isinstance(exact := own.get("exact", False), bool):
+        raise TypeError(f"exact must be True or False, not {exact!r}.")
+    channels = subject.graph.inputs[0].size // window
+    return Settings(
+        _count(own["hop"] if "hop" in own else suited_hop(subject, 8), "hop", 1, _MOST_VALUES // channels),
+        _count(own.get("smoothing", window // 4 * has_classes), "smoothing"),
+        real_number(
+            own.get("threshold", 0.5 if is_anomaly else 0.7 if background else 0.6), "threshold", 0, 1
+        ),
+        _count(own.get("dead_time", window * bool(background)), "dead_time"),
+        background,
+        exact,
+    )
+
+
+def _count(value: Any, name: str, least: int = 0, most: int = MOST_READINGS) -> int:
+    if (count := whole_number(value, name, least)) > most:
+        raise ValueError(f"{name} may be at most {most:,} readings, not {count:,}.")
+    return count
+
+
+def class_list(background: Any, classes: list[Any]) -> tuple[Any, ...]:
+    """The classes that are named, as the model spells them."""
+    is_several = isinstance(background, Iterable) and not isinstance(background, str)
+    named = {str(name) for name in (background if is_several else [background])}
+    if named and not classes:
+        raise ValueError("The model predicts values, so it has no classes for background=.")
+    if unknown := sorted(named - set(map(str, classes))):
+        raise ValueError(f"background= names {unknown}, but the classes are {classes!r:.500}.")
+    if named and len(named) == len(classes):
+        raise ValueError("background= names every class, which leaves no event to report.")
+    return tuple(name for name in classes if str(name) in named)

@@ -1,0 +1,1 @@
+"""A graph on a window that slides along an endless signal."""
