@@ -1,4 +1,4 @@
-"""Nets of every kind that a stream cuts differently, with the hops to try and the most work that a hop takes."""
+"""Nets of every kind that a stream cuts differently, each with a hop."""
 
 import numpy as np
 

@@ -71,8 +71,8 @@ def test_the_self_test_notices_a_fault_that_only_the_stream_has(tmp_path):
 
 def test_the_report_states_the_size_of_the_struct(tmp_path):
     export = sprat.export_c(recurrent(), tmp_path, name="net")
-    main = '#include <stdio.h>\n#include "net.h"\nint main(void) { return !printf("%zu", sizeof(net_stream)); }\n'
-    (tmp_path / "main.c").write_text(main)
+    main = 'int main(void) { return !printf("%zu", sizeof(net_stream)); }'
+    (tmp_path / "main.c").write_text(f'#include <stdio.h>\n#include "net.h"\n{main}\n')
     size = int(RUNNERS["clang"](tmp_path, "main.c"))
     assert re.search(f"Stream: {size:,} bytes", str(export))
 

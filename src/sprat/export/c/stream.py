@@ -84,9 +84,9 @@ def _declarations(job: Job, streaming: Streaming, members: str, arena_bytes: int
         result = "Returns the new class when the state changes, the first one included, and else -1."
     pushing = comment(
         f"Takes one reading of each channel, raw as for {name}_predict. {result}",
-        f"The model sees reading {streaming.window}, and every {settings.hop}th after it, with the window that "
-        "it ends. A window with a value that is not finite is passed over. The arena, aligned to 16 bytes, "
-        "is free between calls.",
+        f"The model sees the newest window after {streaming.window} readings, and then every {settings.hop}. "
+        "A window with a value that is not finite is passed over. The arena, aligned to 16 bytes, is free "
+        "between calls.",
     )
     return f"""\
 #define {upper}_READING_SIZE {streaming.channels} /* values in one reading */
@@ -104,7 +104,7 @@ void {name}_stream_init({name}_stream *stream);
 {pushing}\
 int {name}_stream_push({name}_stream *stream, const {job.input_type} *reading, void *arena);
 
-/* Returns 0 where this chip's stream agrees with Python's. It leaves the stream as {name}_stream_init does. */
+/* Returns 0 where this chip's stream agrees with Python's. It ends with {name}_stream_init. */
 int {name}_stream_selftest({name}_stream *stream, void *arena);
 """
 

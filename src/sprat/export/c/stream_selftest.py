@@ -44,8 +44,10 @@ int {name}_stream_selftest({name}_stream *stream, void *arena)
 {{
     int32_t events = 0;
     {name}_stream_init(stream);
-    for (int32_t i = 0; i < {count}; i++)
-        events += {name}_stream_push(stream, selftest_readings + i % {period} * {readings.shape[1]}, arena) >= 0;
+    for (int32_t i = 0; i < {count}; i++) {{
+        const {job.input_type} *const reading = selftest_readings + i % {period} * {upper}_READING_SIZE;
+        events += {name}_stream_push(stream, reading, arena) >= 0;
+    }}
     int failures = events != {events};
     for (int32_t j = 0; j < {len(wanted)}; j++)
         failures |= !(fabsf(stream->smoothed[j] - selftest_smoothed[j]) <= {c_literal(tolerance, F32)});

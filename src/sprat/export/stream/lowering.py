@@ -42,7 +42,7 @@ class Fields:
 
 @dataclass
 class Streaming:
-    """When `readings` is full, `each_tick` runs, and after a hop's last tick `each_hop`, which sets `event`."""
+    """`each_tick` runs when `readings` is full. After a hop's last tick, `each_hop` sets `event`."""
 
     settings: Settings
     window: int
@@ -69,7 +69,7 @@ class Streaming:
 
 def decision(fields: Fields, settings: Settings, classes: list[Any], size: int) -> tuple[Rule, Memory]:
     """Adds what `decide` reads and keeps."""
-    background = [name in settings.background for name in classes] or [0]
+    background = [name in settings.background for name in classes] or [False]
     rule = Rule(
         fields.add("threshold", dtype=F32, first=settings.threshold),
         fields.add("smoothing", first=settings.smoothing),

@@ -115,7 +115,7 @@ class Stream:
 
     @property
     def latest(self) -> Array | None:
-        """The probabilities or values of the last hop's window, before smoothing. None if it was not whole."""
+        """The probabilities or values of the last hop's window, unsmoothed. None if it was not whole."""
         return self._arrays["latest"].copy() if self._arrays["is_sound"][0] else None
 
     @property
@@ -164,7 +164,7 @@ class Stream:
             where = self._position + (self._program.reached + 1) * hop - 1
             self.reset()
             raise IndexError(
-                f"The window up to reading {where} has an index out of the model's range. The stream is reset."
+                f"An index before reading {where + 1} is out of the model's range. The stream is reset."
             )
         events = [
             Event(self._position + (k + 1) * hop - 1, *self._meaning(self._events[k], self._results[k]))

@@ -20,7 +20,7 @@ _LEAST_FRAME_STEP = 64  # readings
 _LEAST_HOPS_TO_CARRY = 4  # in a window. With fewer, two carried states save little
 
 Carry = Callable[[Recurrent, int, int], Op]
-"""A recurrent operation that goes on from hop to hop, given its units and the first reading that a hop needs."""
+"""The operation that goes on from hop to hop, given its units and the first reading that a hop needs."""
 
 
 class Read(NamedTuple):
@@ -75,7 +75,7 @@ class _Locality:
         while True:  # a node that is computed whole needs more of its inputs, and perhaps their padding
             self.local = {self.root: _Local(POINTWISE, 1, 0)}
             for node in graph.nodes:
-                if node.batched and node.inputs and (own := self._judged(node)):
+                if _signals(node) and (own := self._judged(node)):
                     self.local[node] = own
             if not (padded := self._find_demands()):
                 break
