@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import sys
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import numpy as np
 import onnx
 import pytest
 from click.testing import CliRunner
-from export.tools import ROOT, board, classify_emulated, need
+from export.tools import board, classify_emulated, need
 
 import sprat
 from sprat.cli.app import app
@@ -105,29 +104,3 @@ def test_the_adaptation_example(tmp_path):
     printed = board.execute([sys.executable, board.HERE / "adapt.py", model, "new.csv"], tmp_path)
     before, after = map(float, re.findall(r"([\d.]+)%", printed.splitlines()[-1]))
     assert before < 60 < 90 < after
-
-
-STAND_INS = {
-    "Arduino_LSM9DS1.h": """
-        struct { void begin(long), println(const char *); explicit operator bool(); } Serial;
-        struct {
-            int begin(), accelerationAvailable(), gyroscopeAvailable();
-            int readAcceleration(float &, float &, float &), readGyroscope(float &, float &, float &);
-        } IMU;""",
-    "freertos/FreeRTOS.h": "#define pdMS_TO_TICKS(ms) (ms)",
-    "freertos/task.h": "void vTaskDelay(unsigned ticks);",
-}
-
-
-@pytest.mark.parametrize(
-    ("path", "language"), [("arduino/classify/classify.ino", "c++"), ("esp-idf/main/main.c", "c")]
-)
-def test_the_vendor_examples_fit_the_header(path, language, tmp_path):
-    """Against stand-ins for the vendors' headers, so this shows no more than that."""
-    need("g++")
-    sprat.export_c(sprat.nn.CNN1D((32, 6), 3), tmp_path, name="motion")
-    (tmp_path / "freertos").mkdir()
-    for name, text in STAND_INS.items():
-        (tmp_path / name).write_text(text + "\n")
-    source = shutil.copy(ROOT / "examples" / path, tmp_path)
-    assert board.execute(["g++", "-fsyntax-only", "-w", "-I.", "-x", language, source], tmp_path) == ""

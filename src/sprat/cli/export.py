@@ -1,5 +1,6 @@
 """`sprat export`."""
 
+import warnings
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -7,6 +8,7 @@ from typing import Annotated
 from click import BadParameter
 
 from sprat.cli.options import ModelFile
+from sprat.cli.printing import say_notes
 from sprat.cli.signatures import Option
 from sprat.tasks.exporting import write_c, write_onnx
 from sprat.tasks.sources.options import DataOptions, FileOptions
@@ -59,6 +61,9 @@ def export(
         ),
     ] = None,
     winograd: Annotated[bool, Option(help="Faster 3x3 convolutions in int8, for more flash.")] = False,
+    package: Annotated[
+        str | None, Option(help="Make OUT a library with an example: arduino, esp-idf, zephyr or cmake.")
+    ] = None,
     units: Annotated[
         str | None, Option(help="The channels' units, as g,g,g, if the model lacks them.")
     ] = None,
@@ -66,12 +71,16 @@ def export(
     options: FileOptions,
 ) -> None:
     """Write a model as C99 for a microcontroller, or as ONNX."""
-    chip = {"target": target, "counts": counts, "winograd": winograd}
+    chip = {"target": target, "counts": counts, "winograd": winograd, "package": package}
     stated = DataOptions(units=None if units is None else units.split(","), rate=rate)
     for_c = {"int8": int8, "trainable": trainable, "last": last, **chip, **stated.given()}
     if form is Format.C or (form is None and out.suffix.lower() != ".onnx"):
-        stem, result = write_c(model, out, name, int8, options, max_drop, trainable, last, stated, **chip)
-        print(f"Wrote {stem}.h and {stem}.c\n{result}")
+        with warnings.catch_warnings(record=True) as caught:
+            stem, result = write_c(model, out, name, int8, options, max_drop, trainable, last, stated, **chip)
+        print(
+            f"Wrote {stem}.h and {stem}.c" + f", in a package for {package}" * bool(package) + f"\n{result}"
+        )
+        say_notes([str(warning.message) for warning in caught])
     elif given := [f"--{flag}" for flag, value in for_c.items() if value]:
         raise ValueError(f"{' and '.join(given)}: that is for --format c. ONNX is written in float.")
     else:

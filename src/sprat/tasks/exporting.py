@@ -63,7 +63,7 @@ def write_c(
         from sprat.tasks.sources.reread import read_for  # which loads every reader
 
         data = read_for(loaded, int8, part="train", **options.given())
-    return out / name, export_c(
+    return out / ("src" if chip.get("package") else "") / name, export_c(
         loaded, out, name=name, int8=data, trainable=trainable or bool(last), max_drop=max_drop, **chip
     )
 

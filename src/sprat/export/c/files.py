@@ -10,6 +10,7 @@ from sprat.arrays import real_number
 from sprat.compiler.c_syntax import INCLUDES
 from sprat.compiler.chips import PORTABLE, Chip
 from sprat.export.c.header import BANNER, header
+from sprat.export.c.packages.example import check_package, packaged
 from sprat.export.c.parts import Job, Part
 from sprat.export.c.result import CExport
 from sprat.export.c.selftest import selftest
@@ -64,6 +65,7 @@ def export_c(
     counts: Any = None,
     winograd: bool = False,
     stream: Mapping[str, Any] | None = None,
+    package: str | None = None,
 ) -> CExport:
     """Write `NAME.h` and `NAME.c` into a folder or, given None, only measure them.
 
@@ -77,10 +79,12 @@ def export_c(
     `target` names the core to tune for, such as "cortex-m4". `counts` is the units in one count of the
     sensor, for all channels or for each, and makes the input int16. `winograd` trades flash for speed.
     `stream` has keywords of `sprat.Stream`, which replace the settings of the model's stream.
+    `package` makes the folder a library with an example: "arduino", "esp-idf", "zephyr" or "cmake".
     """
     subject = Subject.of(model)
     subject = replace(subject, options=ChipOptions.checked(target, counts, winograd, subject.inputs))
     _check_name(name)
+    check_package(package, name)
     if trainable and counts is not None:
         raise ValueError("Training on the chip takes floats. Export with counts or with trainable, not both.")
     if trainable and int8 is not None:
@@ -99,6 +103,7 @@ def export_c(
     if winograd and prediction.form is Form.FLOAT:
         raise ValueError("Winograd's form is for int8. Give data to calibrate on, or leave winograd out.")
     export = _printed(name, subject, prediction, comparison, training, stream or {})
+    export = packaged(export, subject, package) if package else export
     if folder is not None:
         export.write(folder)
     return export

@@ -1,5 +1,6 @@
 """What `export_c` returns: the files, and a report of what they cost."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 
 from sprat.arrays import Array, Field, Storage
 from sprat.export.c.header import BANNER
+from sprat.export.c.packages.writing import write_unless_edited
 from sprat.export.checks import Subject
 from sprat.export.int8.comparison import Comparison
 from sprat.export.steps import Form
@@ -40,6 +42,7 @@ class CExport:
     _subject: Subject = field(repr=False)
     _python: Callable[[Array], Array] = field(repr=False)
     _streaming: Streaming | None = field(repr=False)
+    package_files: dict[str, str] = field(default_factory=dict, repr=False)  # by path, beside src/
 
     @property
     def ram_bytes(self) -> int:
@@ -86,8 +89,9 @@ class CExport:
         return "\n".join(lines)
 
     def write(self, folder: PathLike) -> None:
-        """Write both files. Earlier exports are replaced, but never a file that someone else wrote."""
-        files = {Path(folder, f"{self.name}.h"): self.header, Path(folder, f"{self.name}.c"): self.source}
+        """Write the files. Earlier exports are replaced, but never a file that someone else wrote."""
+        inner = Path(folder, "src" if self.package_files else "")
+        files = {inner / f"{self.name}.h": self.header, inner / f"{self.name}.c": self.source}
         if Path(folder).is_file():
             raise NotADirectoryError(
                 f"{folder} is a file. Give a folder for {self.name}.h and {self.name}.c."
@@ -95,9 +99,16 @@ class CExport:
         for path in files:
             if path.exists() and path.stat().st_size and BANNER.encode() not in path.read_bytes()[:100]:
                 raise FileExistsError(f"{path} is not an earlier export. Choose another name or folder.")
-        Path(folder).mkdir(parents=True, exist_ok=True)
+        inner.mkdir(parents=True, exist_ok=True)
         header_path, source_path = files
         with replacing(header_path) as header_file, replacing(source_path) as source_file:
             header_file.write(self.header.encode())
             source_file.write(self.source.encode())
             settle(header_file, source_file)
+        for relative, text in self.package_files.items():
+            if beside := write_unless_edited(path := Path(folder, relative), text):
+                warnings.warn(
+                    f"{path} has changes of yours, so it is kept, and may not fit this export. "
+                    f"Compare it with {beside.name}.",
+                    stacklevel=2,
+                )
