@@ -120,7 +120,7 @@ def build_sketch(folder, board_name):
 @pytest.mark.slow
 def test_cmake_builds_a_program_that_classifies_a_log(tmp_path):
     need("cmake", "make", "cc")
-    labels = export(tmp_path, "cmake").outputs(X).argmax(1)
+    events = export(tmp_path, "cmake").stream().push(X.reshape(-1, 2))
     board.execute(["cmake", "-S.", "-Bbuild", "-DCMAKE_C_FLAGS=-Wall -Wextra -Werror"], tmp_path)
     board.execute(["cmake", "--build", "build"], tmp_path)
     log = "".join(f"{a}, {b}\r\n" for a, b in X.reshape(-1, 2))
@@ -128,7 +128,7 @@ def test_cmake_builds_a_program_that_classifies_a_log(tmp_path):
         subprocess.run(tmp_path / "build/net_example", input=text, capture_output=True, text=True)
         for text in (log, "x,y\n" + log)
     )
-    assert (good.returncode, good.stdout.splitlines()) == (0, [CLASSES[label] for label in labels])
+    assert (good.returncode, good.stdout.splitlines()) == (0, [event.label for event in events])
     assert (bad.returncode, bad.stdout) == (1, "")
 
 
