@@ -9,6 +9,7 @@ from sprat import nn
 from sprat.arrays import real_number
 from sprat.compiler.c_syntax import INCLUDES
 from sprat.compiler.chips import PORTABLE, Chip
+from sprat.export.c.anomalies import anomaly_part
 from sprat.export.c.header import BANNER, header
 from sprat.export.c.packages.example import check_package, packaged
 from sprat.export.c.parts import Job, Part
@@ -29,14 +30,12 @@ from sprat.files import PathLike
 from sprat.train.objective import Loss
 from sprat.train.optimizers import Optimizer
 
-_PARTS: list[Callable[[Job], Part | None]] = [
-    stream_part,
-]
+_PARTS: list[Callable[[Job], Part | None]] = [anomaly_part, stream_part]
 """What follows the prediction. Each gives None for a model that it does not concern."""
 _PUBLIC = (
     *("classes", "predict", "selftest", "state", "init", "train", "predict_trained"),
     *("stream", "stream_init", "stream_push", "stream_selftest"),
-    *("normal", "learn", "learn_init", "predict_learned"),
+    *("normal", "learn", "learn_init", "predict_learned", "finding", "explain"),
 )
 _LIBRARY_HEADERS = ("math", "stdint", "string", "stdio", "stdlib", "stddef", "float", "limits", "features")
 _NO_FAST_MATH = """\
@@ -94,8 +93,12 @@ def export_c(
     )
     if not trainable and (given := [name for name, value in options._asdict().items() if value is not None]):
         raise ValueError(f"{' and '.join(given)}: that is for training on the chip. Add trainable=True.")
+    if trainable and subject.task == "anomaly":
+        raise ValueError(f"An anomaly model learns on the chip by {name}_learn. Export it without trainable.")
     training = Training(subject, options) if trainable else None
-    if int8 is None:
+    if int8 is not None and subject.task == "anomaly":  # a band's small rise would fall between two steps
+        prediction, comparison = replace(float_prediction(subject), obstacle="an anomaly model"), None
+    elif int8 is None:
         live = training.live if training else NONE_LIVE
         prediction, comparison = float_prediction(subject, live), None
     else:
@@ -127,7 +130,7 @@ def _core_guard(name: str, chip: Chip) -> str:
 def _float_warning(chip: Chip, prediction: Prediction) -> str:
     if chip.has_fpu or prediction.form is Form.INT8:
         return ""
-    remedy = " Export in int8, with counts." * (prediction.form is Form.FLOAT)
+    remedy = " Export in int8, with counts." * (prediction.form is Form.FLOAT and not prediction.obstacle)
     return f"Warning: {chip.name} has no FPU, so float runs in software, many times slower.{remedy}"
 
 
@@ -184,7 +187,7 @@ def _printed(
         c_array(f"const char *const {name}_classes[]", map(c_string, classes or [""])),
         *source.constants,
         *[part.definitions for part in parts],
-        selftest(job),
+        selftest(job, "".join(part.selftest for part in parts)),
     ]
     names_bytes = sum(len(label.encode(errors="replace")) + 5 for label in classes)  # with a pointer and a 0
     python = prediction.run if comparison else subject.copied().answers

@@ -18,19 +18,20 @@ _CANDIDATES, _MOST_VECTORS, _MOST_VALUES = 32, 4, 256
 TOLERANCE = 1e-3  # of the largest output: far above a chip's rounding, far below any real fault
 
 
-def selftest(job: Job) -> str:
+def selftest(job: Job, more: str) -> str:
     """Its inputs are made up, so that none of the user's data ends up in firmware."""
     name, subject, prediction = job.name, job.subject, job.prediction
     inputs, outputs = made_up(subject, prediction)
     # Probabilities of 0 and 1 would hide a fault, so the least certain answers are kept.
-    certainty = abs(outputs - 0.5).mean(1) * (subject.task != "values")
+    are_chances = subject.task in ("classes", "binary")
+    certainty = abs(outputs - 0.5).mean(1) * are_chances
     count = int(np.clip(_MOST_VALUES // (inputs[0].size + outputs[0].size), 1, _MOST_VECTORS))
     count = min(count, len(inputs))
     kept, upper = np.argsort(certainty, kind="stable")[:count], name.upper()
     if prediction.form is Form.INT8:  # by their bits, so that no float routine is linked
         kind, outputs, check = "uint32_t", outputs.view(np.uint32), "found != wanted"
     else:
-        tolerance = c_literal(TOLERANCE * (abs(outputs[kept]).max() if subject.task == "values" else 1), F32)
+        tolerance = c_literal(TOLERANCE * (1 if are_chances else abs(outputs[kept]).max()), F32)
         kind, check = "float", f"!(fabsf(found - wanted) <= {tolerance})"
     vectors = c_constant("selftest_inputs", inputs[kept]) + c_constant("selftest_outputs", outputs[kept])
     sample, copy = f"selftest_inputs + i * {upper}_INPUT_SIZE", "memcpy"
@@ -57,7 +58,7 @@ int {name}_selftest(void *arena)
             failures |= {check};
         }}
     }}
-    return failures;
+{more}    return failures;
 }}
 #endif
 """
