@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import Module, Parameter, Sequential
 from torch.nn import functional as f
 
-from sprat.export.torch.steps import Order, Step, between, unique
+from sprat.export.reading.steps import Order, Step, between, unique
 
 
 def _attention(qkv: Tensor, mask: Tensor | None = None, *, heads: int, causal: bool) -> Tensor:

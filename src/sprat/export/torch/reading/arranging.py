@@ -8,9 +8,10 @@ import numpy as np
 import torch
 
 from sprat import nn
+from sprat.export.reading.arranging import joined, padded, picked, tiled
+from sprat.export.reading.states import last_state
+from sprat.export.reading.views import Unsupported, View, aligned, then
 from sprat.export.torch.reading.recorder import RULES, Recorder, rule
-from sprat.export.torch.reading.sequences import is_final, last_state
-from sprat.export.torch.reading.views import Unsupported, View, aligned, then
 
 RULES |= dict.fromkeys(("squeeze", "unsqueeze"), lambda r, y, x, *_, **__: r.view(x).reshaped(y.shape))
 
@@ -36,22 +37,6 @@ RULES |= {name: _permutation(getattr(torch.Tensor, name)) for name in _MOVES}
 RULES |= {name: _permutation(getattr(torch.Tensor, name).__get__) for name in ("T", "mT")}
 
 
-def _picked(view: View, axis: int, key: Any) -> View:
-    """A slice or a list of positions along one axis."""
-    axis, shape = axis % view.rank, list(view.shape)
-    places = np.arange(shape[axis])[key].tolist()
-    if places == list(range(shape[axis])):
-        return view
-    shape[axis], order = len(places), view.order
-    is_time = view.batch is not None and view.step.note.ndim == 3 and view.groups[axis] == (0,)
-    if is_time and view.shape[axis] == view.step.note.shape[1] and len(order) == 3 and order[1] == axis:
-        if places == [0]:
-            return view.after(then(nn.FirstToken(), view.step), shape, order)
-        if is_final(view.step, places):
-            return view.after(then(last_state, view.step), shape, order)
-    return view.along([axis], shape, lambda x, own: x[(*[slice(None)] * own, key)])
-
-
 @rule("getitem")
 def _index(r: Recorder, y: Any, x: Any, key: Any) -> Any:
     view, keys = r.view(x), list(key) if isinstance(key, tuple) else [key]
@@ -67,7 +52,7 @@ def _index(r: Recorder, y: Any, x: Any, key: Any) -> Any:
     for axis, k in enumerate(itertools.chain.from_iterable(spare if k is ... else [k] for k in keys)):
         if not isinstance(k, slice):
             k = np.atleast_1d(np.arange(view.shape[axis])[k.cpu().numpy() if torch.is_tensor(k) else k])
-        view = _picked(view, axis, k)
+        view = picked(view, axis, k)
     return view.reshaped(y.shape)
 
 
@@ -76,14 +61,14 @@ def _split(r: Recorder, y: Any, x: Any, *arguments: Any, dim: int = 0, **_: Any)
     view, is_unbound = r.view(x), y[0].dim() < x.dim()
     dim = arguments[1 - is_unbound] if len(arguments) > 1 - is_unbound else dim
     ends = [0, *itertools.accumulate(1 if is_unbound else part.shape[dim] for part in y)]
-    parts = [_picked(view, dim, slice(*pair)) for pair in itertools.pairwise(ends)]
+    parts = [picked(view, dim, slice(*pair)) for pair in itertools.pairwise(ends)]
     return [part.reshaped(tensor.shape) for part, tensor in zip(parts, y, strict=True)]
 
 
-RULES["narrow"] = lambda r, y, x, dim, start, length: _picked(
+RULES["narrow"] = lambda r, y, x, dim, start, length: picked(
     r.view(x), dim, slice(start, start + length or None)
 )
-RULES["select"] = lambda r, y, x, dim, index: _picked(r.view(x), dim, [index]).reshaped(y.shape)
+RULES["select"] = lambda r, y, x, dim, index: picked(r.view(x), dim, [index]).reshaped(y.shape)
 RULES["index_select"] = lambda r, y, x, dim, index: _index(r, y, x, (*[slice(None)] * (dim % x.dim()), index))
 
 
@@ -99,18 +84,6 @@ def _gather(r: Recorder, y: Any, x: Any, dim: int, index: Any) -> View:
     return lead.after(then(lambda x, at: np.take_along_axis(x, at, axis), *steps), y.shape, lead.order)
 
 
-def joined(views: Sequence[View], dim: int, shape: Sequence[int]) -> View:
-    lead, steps = aligned(views)
-    axis = lead.order.index(dim % lead.rank)
-
-    def concatenate(*parts: Any) -> Any:
-        batch = [len(part) for part in parts if part.batched][:1]
-        whole = [np.broadcast_to(part, (*batch, *part.shape[len(batch) :])) for part in parts]
-        return np.concatenate(whole, axis)
-
-    return lead.after(then(concatenate, *steps), shape, lead.order)
-
-
 @rule("cat concat concatenate")
 def _cat(r: Recorder, y: Any, tensors: Any, dim: int = 0, axis: int | None = None) -> View:
     return joined([r.view(x) for x in tensors if x.numel()], dim if axis is None else axis, y.shape)
@@ -123,9 +96,7 @@ def _stack(r: Recorder, y: Any, tensors: Any, dim: int = 0) -> View:
 
 @rule("expand expand_as broadcast_to repeat tile")
 def _tile(r: Recorder, y: Any, x: Any, *_: Any, **__: Any) -> View:
-    view = r.view(x).reshaped((*[1] * (y.dim() - x.dim()), *x.shape))
-    counts = [y.shape[axis] // view.shape[axis] for axis in view.order]
-    return view.along([], y.shape, lambda x: np.tile(x, counts))
+    return tiled(r.view(x).reshaped((*[1] * (y.dim() - x.dim()), *x.shape)), y.shape)
 
 
 @rule("repeat_interleave")
@@ -135,17 +106,6 @@ def _repeat(r: Recorder, y: Any, x: Any, repeats: int, dim: int) -> View:
 
 @rule("pad")
 def _pad(r: Recorder, y: Any, x: Any, pad: Sequence[int], mode: str = "constant", value: Any = None) -> View:
-    view, pairs = r.view(x), list(zip(pad[::2], pad[1::2], strict=True))
-    widths = [(0, 0)] * (view.rank - len(pairs)) + pairs[::-1]
-    for axis, (before, after) in enumerate(widths):  # a negative width cuts
-        view = _picked(view, axis, slice(max(-before, 0), min(after, 0) or None))
-    widths = [(max(before, 0), max(after, 0)) for before, after in widths]
-    if mode != "constant":
-        modes: dict[str, Any] = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
-        for axis, pair in enumerate(widths):
-            view = _picked(view, axis, np.pad(np.arange(view.shape[axis]), pair, modes[mode]))
-        return view
-    own = [widths[axis] for axis in view.order]
-    filling = r.view(value or 0.0).step.action
-    result = view.along([], y.shape, lambda x: np.pad(x, own, constant_values=filling))
-    return result if value else result.knowing(padded=(view, widths))
+    pairs = list(zip(pad[::2], pad[1::2], strict=True))
+    widths, own = [(0, 0)] * (x.dim() - len(pairs)) + pairs[::-1], {"replicate": "edge", "circular": "wrap"}
+    return padded(r.view(x), widths, own.get(mode, mode), r.view(value or 0.0).step.action)

@@ -9,10 +9,10 @@ from torch.overrides import TorchFunctionMode
 
 from sprat import nn
 from sprat.arrays import Array
+from sprat.export.reading.steps import Order
 from sprat.export.torch.reading.forms import Form
 from sprat.export.torch.reading.recorder import numbers
 from sprat.export.torch.reading.running import tensors_in
-from sprat.export.torch.steps import Order
 from sprat.graph.node import Graph, ancestry
 from sprat.graph.operations.lookup import CheckIndex
 

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch.nn import functional as f
 
+from sprat.export.reading.views import Unsupported
 from sprat.export.torch.reading.sequences import attention_arguments
-from sprat.export.torch.reading.views import Unsupported
 
 
 def _affine(x: Any, weight: Any, bias: Any) -> Any:

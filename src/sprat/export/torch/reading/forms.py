@@ -7,7 +7,7 @@ import torch
 
 from sprat.arrays import Array
 from sprat.compiler import Shape
-from sprat.export.torch.steps import Order
+from sprat.export.reading.steps import Order
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,13 @@ import numpy as np
 import torch
 
 from sprat import nn
-from sprat.export.torch.reading.assembling import assembled
+from sprat.export.reading.assembling import assembled
+from sprat.export.reading.steps import Order, Step
+from sprat.export.reading.views import BATCH, Unsupported, View
 from sprat.export.torch.reading.checking import check_agreement
 from sprat.export.torch.reading.forms import Form, OtherForm
 from sprat.export.torch.reading.recorder import Recorder
 from sprat.export.torch.reading.running import Recording, predicting, tensors_in
-from sprat.export.torch.reading.views import BATCH, Unsupported, View
-from sprat.export.torch.steps import Order, Step
 from sprat.graph.running.runner import Shapes
 from sprat.nn.shapes import check_samples
 

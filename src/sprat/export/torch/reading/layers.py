@@ -2,25 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
 from sprat import nn
-from sprat.export.torch.reading.arithmetic import reduced
+from sprat.export.reading.arithmetic import reduced
+from sprat.export.reading.layers import convolved, dense, normed, spatial
+from sprat.export.reading.steps import inputs_first, outputs_first
+from sprat.export.reading.views import Unsupported, View, then
 from sprat.export.torch.reading.recorder import RULES, Entangled, Recorder, rule
-from sprat.export.torch.reading.views import Unsupported, View, then
-from sprat.export.torch.steps import inputs_first, outputs_first
 
 
 @rule("linear")
 def _linear(r: Recorder, y: Any, input: Any, weight: Any, bias: Any = None) -> View:
-    """After a Flatten, the weight is reordered in place of the values."""
-    view, index = r.view(input).features(-1)
-    layer, order = nn.Dense(*weight.shape[::-1], bias=bias is not None), view.order_ending_in(-1)
-    layer = r.filled(layer, {"weight": (weight, (1, 0)), "bias": (bias, (0,))}, index)
-    return View.of(then(layer, view.arranged(order)), y.shape, order, origin=view.origin)
+    layer = nn.Dense(*weight.shape[::-1], bias=bias is not None)
+    return dense(r.view(input), partial(r.filled, layer, {"weight": (weight, (1, 0)), "bias": (bias, (0,))}))
 
 
 @rule("embedding")
@@ -40,13 +39,7 @@ def _embedding(r: Recorder, y: Any, x: Any, weight: Any, padding_idx: Any = None
 
 
 def _normed(r: Recorder, x: Any, axis: int, layer: nn.Layer, **tensors: Any) -> View:
-    view = r.view(x)
-    own, index = view.features(axis)
-    order = own.order_ending_in(axis)
-    step = then(r.filled(layer, {name: (t, (0,)) for name, t in tensors.items()}, index), own.arranged(order))
-    flat = [k for axis in order for k in own.groups[axis]]  # the axes of `lengths`, as the step has them
-    groups = tuple(tuple(map(flat.index, group)) for group in view.groups)
-    return replace(view, step=step, lengths=tuple(view.lengths[k] for k in flat), groups=groups)
+    return normed(r.view(x), axis, partial(r.filled, layer, {name: (t, (0,)) for name, t in tensors.items()}))
 
 
 @rule("batch_norm")
@@ -77,15 +70,6 @@ def _each(setting: Any, axes: int) -> tuple[int, ...]:
     return tuple(np.broadcast_to(setting, axes).tolist())
 
 
-def _spatial(view: View, layer: nn.Layer, y: Any, *, adds_channel: bool = False) -> View:
-    """`adds_channel` if the layer takes input with one channel without its axis."""
-    order = 0, *range(2, view.rank), 1
-    step = view.ordered(order)
-    if not (adds_channel and view.shape[1] == 1 and step.note.node.shape == view.shape[2:]):
-        step = view.arranged(order)
-    return View.of(then(layer, step), y.shape, order, channels_first=True)
-
-
 def _conv(
     r: Recorder, y: Any, input: Any, weight: Any, bias: Any = None, *settings: Any, **given: Any
 ) -> View:
@@ -96,16 +80,8 @@ def _conv(
         sizes = input.shape[1], len(weight), tuple(weight.shape[2:])
         return (nn.Conv1D, nn.Conv2D)[axes - 1](*sizes, padding=padding, bias=bias is not None, **given)
 
-    layer = conv(padding)
-    if view.padded and not np.any(view.padded[1][:2]):  # zeros that the layer can add by itself
-        source, widths = view.padded
-        wanted = np.add(widths[2:], [layer.margins(view.shape[2 + k], k) for k in range(axes)])
-        for other in map(conv, [*["causal"] * (axes == 1), "same", wanted[:, 0].tolist()]):
-            if np.array_equal([other.margins(source.shape[2 + k], k) for k in range(axes)], wanted):
-                view, layer = source, other
-                break
-    layer = r.filled(layer, {"weight": (weight, outputs_first(axes + 2)), "bias": (bias, (0,))})
-    return _spatial(view, layer, y, adds_channel=True)
+    weights = {"weight": (weight, outputs_first(axes + 2)), "bias": (bias, (0,))}
+    return convolved(view, conv, padding, partial(r.filled, weights=weights))
 
 
 def _conv_transpose(
@@ -120,7 +96,7 @@ def _conv_transpose(
     kind = (nn.ConvTranspose1D, nn.ConvTranspose2D)[weight.dim() - 3]
     layer = kind(weight.shape[0], weight.shape[1], tuple(weight.shape[2:]), bias=bias is not None, **given)
     layer = r.filled(layer, {"weight": (weight, inputs_first(weight.dim())), "bias": (bias, (0,))})
-    return _spatial(r.view(input), layer, y, adds_channel=True)
+    return spatial(r.view(input), layer)
 
 
 def _pool(kinds: Any, names: str, mode: str) -> Callable[..., View]:
@@ -144,7 +120,7 @@ def _pool(kinds: Any, names: str, mode: str) -> Callable[..., View]:
         if any(padding):
             wider = torch.nn.functional.pad(x, pad := np.repeat(padding[::-1], 2).tolist())
             view = RULES["pad"](r, wider, x, pad, mode)
-        return _spatial(view, kinds[x.dim() - 3](given["kernel_size"], given.get("stride") or None), y)
+        return spatial(view, kinds[x.dim() - 3](given["kernel_size"], given.get("stride") or None))
 
     return apply
 
@@ -158,7 +134,7 @@ def _adaptive_pool(function: Any, kinds: Any) -> Callable[..., View]:
             raise Unsupported(
                 f"pools {tuple(x.shape[2:])} to {tuple(y.shape[2:])}, which does not divide it."
             )
-        return _spatial(r.view(x), kinds[x.dim() - 3](sizes.tolist()), y)
+        return spatial(r.view(x), kinds[x.dim() - 3](sizes.tolist()))
 
     return apply
 
@@ -170,7 +146,7 @@ def _interpolate(r: Recorder, y: Any, x: Any, *, mode: str, **_: Any) -> View:
         raise Unsupported(
             'resizes in another way than Sprat\'s layer: by whole factors, with mode="nearest".'
         )
-    return _spatial(r.view(x), nn.Upsample(factors.tolist() if np.ptp(factors) else int(factors[0])), y)
+    return spatial(r.view(x), nn.Upsample(factors.tolist() if np.ptp(factors) else int(factors[0])))
 
 
 _MAX, _AVERAGE = (nn.MaxPool1D, nn.MaxPool2D), (nn.AvgPool1D, nn.AvgPool2D)

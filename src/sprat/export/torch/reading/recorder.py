@@ -8,9 +8,9 @@ import torch
 
 from sprat import nn
 from sprat.arrays import Array
+from sprat.export.reading.steps import Order, Step, between, unchanged, unique
+from sprat.export.reading.views import Unsupported, View, performed
 from sprat.export.torch.reading.forms import Form, OtherForm
-from sprat.export.torch.reading.views import Unsupported, View, performed
-from sprat.export.torch.steps import Order, Step, between, unchanged, unique
 from sprat.graph.operations.sources import Input
 from sprat.graph.tracing.symbol import Trace
 from sprat.graph.tracing.trace import BATCHES, within

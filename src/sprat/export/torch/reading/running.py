@@ -8,13 +8,13 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from sprat import ops
+from sprat.export.reading.views import MixesSamples, Unsupported, View, then
 from sprat.export.torch import modules as own
-from sprat.export.torch.reading import arranging  # noqa: F401 (its rules)
+from sprat.export.torch.reading import arithmetic, arranging  # noqa: F401 (their rules)
 from sprat.export.torch.reading.decompositions import DECOMPOSITIONS
 from sprat.export.torch.reading.layers import POSITIONS
 from sprat.export.torch.reading.recorder import RULES, Recorder
 from sprat.export.torch.reading.sequences import attention_arguments
-from sprat.export.torch.reading.views import MixesSamples, Unsupported, View, then
 from sprat.graph.tracing import symbol
 from sprat.nn.description import build
 
@@ -51,7 +51,7 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
 
 
 def _lacking(name: str) -> Unsupported:
-    return Unsupported(f"calls {name}, which Sprat lacks. docs/export.md lists what it takes.")
+    return Unsupported(f"calls {name}, which Sprat lacks. docs/importing.md lists what it takes.")
 
 
 @contextmanager

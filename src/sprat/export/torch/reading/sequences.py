@@ -9,22 +9,10 @@ import numpy as np
 import torch
 
 from sprat import nn
+from sprat.export.reading.states import last_state
+from sprat.export.reading.steps import Step, outputs_first
+from sprat.export.reading.views import BATCH, Unsupported, View, then
 from sprat.export.torch.reading.recorder import RULES, Recorder, rule
-from sprat.export.torch.reading.views import BATCH, Unsupported, View, then
-from sprat.export.torch.steps import Step, outputs_first
-
-
-def last_state(states: Any) -> Any:
-    """Of a recurrent layer that has given every step's. A reverse pass ends at the first step."""
-    if not (layer := states.node.uses[0].layer).bidirectional:
-        return states[:, -1]
-    return np.concatenate([states[:, -1, : layer.hidden], states[:, 0, layer.hidden :]], axis=-1)
-
-
-def is_final(step: Step, times: list[int]) -> bool:
-    """Whether the step's value at these times is a recurrent layer's last state."""
-    is_forward = isinstance(step.action, nn.GRU | nn.LSTM) and not step.action.bidirectional
-    return is_forward and times == [step.note.shape[1] - 1]
 
 
 def _sequence(r: Recorder, x: Any, batch_first: bool) -> tuple[View, tuple[int, int, int]]:

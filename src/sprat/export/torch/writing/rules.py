@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import nn as t
 
+from sprat.export.reading.steps import Order, Step, inputs_first, outputs_first, unchanged
 from sprat.export.torch import modules as own
-from sprat.export.torch.steps import Order, Step, inputs_first, outputs_first, unchanged
 from sprat.export.torch.writing.writer import Writer
 from sprat.graph.node import Graph, Node
 from sprat.graph.operations.attention import Attention

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 import torch
 
 from sprat import nn
+from sprat.export.reading.steps import Step, between, links
 from sprat.export.torch import modules as own
-from sprat.export.torch.steps import Step, between, links
 from sprat.export.torch.writing.rules import RULES, has_rule, is_bidirectional, weight_orders
 from sprat.export.torch.writing.writer import Writer
 from sprat.graph.node import Node, Use

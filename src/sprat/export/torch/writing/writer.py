@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from sprat.export.reading.steps import Order, Step, unchanged
 from sprat.export.torch import modules as own
-from sprat.export.torch.steps import Order, Step, unchanged
 from sprat.graph.node import Graph, Node
 from sprat.graph.operations.sources import Constant, Weight
 from sprat.graph.variable import Variable

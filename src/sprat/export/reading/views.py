@@ -1,4 +1,4 @@
-"""A PyTorch tensor as a view of a value in Sprat. Values move only when a layer needs another order."""
+"""Another framework's tensor as a view of a value. Values move only when a layer needs another order."""
 
 from __future__ import annotations
 
@@ -11,15 +11,15 @@ import numpy as np
 
 from sprat import nn
 from sprat.compiler import Shape
-from sprat.export.torch.steps import Order, Step
+from sprat.export.reading.steps import Order, Step
 from sprat.graph.tracing.symbol import symbol
 from sprat.graph.tracing.trace import within
 
-BATCH = 7  # the samples that a module is run on
+BATCH = 7  # the length that the axis of samples seems to have
 
 
 class Unsupported(Exception):
-    """The message follows a module's name: "calls sort, which..."."""
+    """The message follows the name of a module or an operator: "calls sort, which..."."""
 
 
 class MixesSamples(Unsupported):
@@ -53,6 +53,12 @@ def shaped(step: Step, shape: Shape) -> Step:
     return moved(step, lambda x: x.reshape((*x.shape[: step.note.batched], *shape)))
 
 
+def before_reshapes(step: Step) -> Step:
+    while isinstance(step.action, nn.Flatten | nn.Reshape):
+        step = step.inputs[0]
+    return step
+
+
 @dataclass(frozen=True)
 class View:
     step: Step
@@ -61,7 +67,6 @@ class View:
     batch: int | None  # the tensor's axis of samples
     origin: int | None = None  # the module's input whose axes are still in their places
     channels_first: bool = False  # whether the axes are as a convolution has them
-    padded: tuple[View, list[tuple[int, int]]] | None = field(default=None, init=False)  # of, and by, zeros
     parts: Sequence[View] = field(default=(), init=False)  # what it stacks on axis 0
 
     @staticmethod

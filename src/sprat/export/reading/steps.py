@@ -1,4 +1,4 @@
-"""What both directions share: a graph of steps, where it is a chain, and the order of a weight's axes."""
+"""A graph of steps, where it is a chain, and the order of a weight's axes."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from sprat.graph.node import Node
 
 Order = tuple[int, ...]
-"""For each axis of an array in Sprat, that of PyTorch's tensor."""
+"""For each axis of an array in Sprat, that of the other framework's tensor."""
 
 _numbers = itertools.count()
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from sprat import nn
-from sprat.export.torch.reading.sequences import last_state
-from sprat.export.torch.reading.views import performed
-from sprat.export.torch.steps import Step, between, links
+from sprat.export.reading.states import last_state
+from sprat.export.reading.steps import Step, between, links
+from sprat.export.reading.views import performed
 from sprat.nn.replaying import Formula
 from sprat.nn.saving import as_loaded
 from sprat.nn.shapes import as_input_shape

@@ -1,0 +1,155 @@
+"""The bytes of an ONNX file as operators and arrays. No path is known here, so no other file can be read."""
+
+import json
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import AttributeProto, TensorProto
+
+from sprat.export.onnx.reading.rules import RULES, dtype_of
+from sprat.export.reading.files.importing import Contents
+from sprat.export.reading.files.operators import MOST_OPERATORS, Body, Operator, Port
+from sprat.export.reading.views import Unsupported
+from sprat.graph.rewrites.modes import TASKS
+
+_DOMAINS = "", "ai.onnx", "ai.onnx.ml"
+_OLDEST_OPSET = 7  # from which operators broadcast as NumPy does
+_CASTS = "Cast", "Identity"
+
+
+def contents(data: bytes) -> Contents:
+    try:
+        model = onnx.ModelProto.FromString(data)
+    except DecodeError:
+        raise Unsupported("is no ONNX file, or is damaged or cut short.") from None
+    opset = next((each.version for each in model.opset_import if each.domain in _DOMAINS[:2]), None)
+    if opset is None:
+        raise Unsupported("names no opset, so it is no ONNX file, or is damaged or cut short.")
+    if opset < _OLDEST_OPSET:
+        raise Unsupported(f"has opset {opset}. Export it with opset 11 or later.")
+    body = _body(model.graph, opset)
+    facts = _classifier(body) | (_own_facts(model) if model.producer_name == "sprat" else {})
+    quantisers = [operator for operator in body.needed() if operator.name == "QuantizeLinear"]
+    zeros = [body.arrays.get(operator.inputs[2]) for operator in quantisers if len(operator.inputs) > 2]
+    is_int8 = bool(quantisers) and all(zero is None or zero.itemsize == 1 for zero in zeros)
+    return Contents(body, RULES, is_int8, facts)
+
+
+def _array(tensor: Any) -> Any:
+    if tensor.data_location == TensorProto.EXTERNAL or tensor.external_data:
+        raise Unsupported(
+            "keeps its weights in another file, which Sprat never reads. Give torch.onnx.export "
+            "external_data=False or, if you trust the files, join them: onnx.save(onnx.load(path), new_path)."
+        )
+    if tensor.data_type == TensorProto.STRING:
+        return np.array([text.decode() for text in tensor.string_data], object)
+    dtype = dtype_of(tensor.data_type)
+    return onnx.numpy_helper.to_array(tensor).astype(dtype, copy=False)
+
+
+def _setting(attribute: Any, opset: int) -> Any:
+    if attribute.type == AttributeProto.TENSOR:
+        return _array(attribute.t)
+    if attribute.type == AttributeProto.GRAPH:
+        return _body(attribute.g, opset)
+    value = onnx.helper.get_attribute_value(attribute)
+    if attribute.type == AttributeProto.STRINGS:
+        return [text.decode() for text in value]
+    return value.decode() if isinstance(value, bytes) else value
+
+
+def _port(value: Any) -> Port:
+    return Port(
+        value.name, [dim.dim_value if dim.dim_value > 0 else None for dim in value.type.tensor_type.shape.dim]
+    )
+
+
+def _body(graph: Any, opset: int) -> Body:
+    if len(graph.node) > MOST_OPERATORS:
+        raise Unsupported(f"has more than {MOST_OPERATORS:,} operators.")
+    arrays: dict[Hashable, Any] = {tensor.name: _array(tensor) for tensor in graph.initializer}
+    operators = []
+    for node in graph.node:
+        settings = {attribute.name: _setting(attribute, opset) for attribute in node.attribute}
+        if node.op_type == "Constant":
+            ((kind, value),) = settings.items()
+            arrays[node.output[0]] = np.asarray(value, np.float32 if "float" in kind else None)
+            continue
+        # What a loop reads from outside becomes its last inputs.
+        outer = sorted(
+            {key for inner in settings.values() if isinstance(inner, Body) for key in _free(inner)}
+        )
+        name = node.op_type if node.domain in _DOMAINS else f"{node.domain}.{node.op_type}"
+        inputs, outputs = ([key or None for key in keys] for keys in ([*node.input, *outer], node.output))
+        operators.append(
+            Operator(str(name), inputs, outputs, settings | {"opset": opset, "outer": outer}, node.name)
+        )
+    ports = [_port(value) for value in graph.input if value.name not in arrays]
+    return Body(ports, list(map(_port, graph.output)), operators, arrays)
+
+
+def _free(body: Body) -> set[Any]:
+    read = {key for operator in body.operators for key in operator.inputs} | {
+        port.key for port in body.outputs
+    }
+    made = {key for operator in body.operators for key in operator.outputs} | {
+        port.key for port in body.inputs
+    }
+    return read - made - body.arrays.keys() - {None}
+
+
+def _classifier(body: Body) -> dict[str, Any]:
+    """Takes the label off the outputs, since a model gives that by itself, and finds the task and classes."""
+    makers = {key: operator for operator in body.operators for key in operator.outputs if key}
+    facts: dict[str, Any] = {}
+
+    def scores(key: Hashable) -> Hashable | None:
+        """What an output is the label of."""
+        for _ in range(8):
+            if not (maker := makers.get(key)):
+                return None
+            if maker.name == "ArgMax":
+                return maker.inputs[0]
+            if maker.name == "ArrayFeatureExtractor" and maker.inputs[0] in body.arrays:
+                facts["classes"], key = body.arrays[maker.inputs[0]].ravel().tolist(), maker.inputs[1]
+            elif maker.name in (*_CASTS, "Reshape"):
+                key = maker.inputs[0]
+            else:
+                return None
+        return None
+
+    if len(body.outputs) == 1 and (key := scores(body.outputs[0].key)):
+        body.outputs, facts["task"] = [Port(key, [])], "classes"
+    elif len(body.outputs) == 2:
+        body.outputs = [p for p in body.outputs if p.key != "label" and not scores(p.key)] or body.outputs
+        scores("label")
+    _two_classes_as_softmax(body, makers)
+    return facts
+
+
+def _two_classes_as_softmax(body: Body, makers: dict[Hashable, Operator]) -> None:
+    """scikit-learn joins 1 - p and p = sigmoid(z), which is the softmax of 0 and z."""
+    for number, join in enumerate(body.operators):
+        if join.name != "Concat" or len(join.inputs) != 2 or join.settings["axis"] not in (1, -1):
+            continue
+        rest, chance = map(makers.get, join.inputs)
+        if (
+            rest
+            and chance
+            and (rest.name, chance.name, *rest.inputs[1:]) == ("Sub", "Sigmoid", join.inputs[1])
+        ):
+            if np.array_equal(np.ravel(body.arrays.get(rest.inputs[0], ())), [1]):
+                body.operators[number] = join._replace(name="sprat.TwoClasses", inputs=chance.inputs)
+
+
+def _own_facts(model: Any) -> dict[str, Any]:
+    texts = {entry.key: entry.value for entry in model.metadata_props}
+    if not texts.keys() >= {"task", "classes", "metadata"}:
+        return {}
+    task, classes, metadata = texts["task"], json.loads(texts["classes"]), json.loads(texts["metadata"])
+    if task not in TASKS or not isinstance(classes, list) or not isinstance(metadata, dict):
+        raise Unsupported("has a task, classes or metadata that are damaged.")
+    return {"task": task, "classes": classes or None, "metadata": metadata}
