@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from sprat import sklearn as sklearn
     from sprat.export.c.files import export_c
     from sprat.export.c.state import load_c_weights
+    from sprat.export.importing import from_onnx, from_tflite
     from sprat.export.onnx.writing import export_onnx
     from sprat.export.stream.running import Stream
     from sprat.export.torch.entry import from_torch, to_torch
@@ -39,6 +40,8 @@ else:
         "export_c": "export.c.files",
         "export_onnx": "export.onnx.writing",
         "fit": "tasks.training",
+        "from_onnx": "export.importing",
+        "from_tflite": "export.importing",
         "from_torch": "export.torch.entry",
         "load_c_weights": "export.c.state",
         "search": "tasks.search",
@@ -73,6 +76,8 @@ __all__ = [
     "export_c",
     "export_onnx",
     "fit",
+    "from_onnx",
+    "from_tflite",
     "from_torch",
     "load",
     "load_c_weights",

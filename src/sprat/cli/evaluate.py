@@ -5,7 +5,7 @@ from typing import Annotated
 from sprat.cli.options import AsJson, Data, ModelFile
 from sprat.cli.printing import as_object, say_notes, score_text
 from sprat.cli.signatures import Option
-from sprat.nn.model_file import load
+from sprat.export.importing import opened
 from sprat.tasks import evaluating
 from sprat.tasks.sources.options import LabelOptions
 
@@ -21,6 +21,6 @@ def evaluate(
     options: LabelOptions,
 ) -> None:
     """Score a model on labelled data. Of its own training data, only what was held out counts."""
-    facts = evaluating.evaluate(load(model), data, everything=everything, **options.given())
+    facts = evaluating.evaluate(opened(model), data, everything=everything, **options.given())
     say_notes(facts["notes"])
     print(as_object(facts) if as_json else score_text(facts))

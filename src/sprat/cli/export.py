@@ -3,7 +3,7 @@
 import warnings
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from click import BadParameter
 
@@ -43,6 +43,7 @@ def export(
     int8: Annotated[
         Path | None, Option(help="Quantise, calibrated on this data, such as the training data.")
     ] = None,
+    in_float: Annotated[bool, Option("--float", help="Float, even for a model from an int8 file.")] = False,
     max_drop: Annotated[float, Option(help="The accuracy that int8 may lose, as a fraction.")] = 0.02,
     trainable: Annotated[bool, Option(help="Add a training step that runs on the chip.")] = False,
     last: Annotated[int | None, Option(help="Train only the last N layers that have weights.", min=1)] = None,
@@ -74,9 +75,12 @@ def export(
     chip = {"target": target, "counts": counts, "winograd": winograd, "package": package}
     stated = DataOptions(units=None if units is None else units.split(","), rate=rate)
     for_c = {"int8": int8, "trainable": trainable, "last": last, **chip, **stated.given()}
+    if in_float and int8:
+        raise ValueError("Give --int8 or --float, not both.")
     if form is Format.C or (form is None and out.suffix.lower() != ".onnx"):
+        data: Any = False if in_float else int8
         with warnings.catch_warnings(record=True) as caught:
-            stem, result = write_c(model, out, name, int8, options, max_drop, trainable, last, stated, **chip)
+            stem, result = write_c(model, out, name, data, options, max_drop, trainable, last, stated, **chip)
         print(
             f"Wrote {stem}.h and {stem}.c" + f", in a package for {package}" * bool(package) + f"\n{result}"
         )

@@ -14,7 +14,7 @@ from sprat.tasks.sources.options import FileOptions
 
 DATA_HELP = "A table, sensor logs, folders of images or sound, IDX, CIFAR, npz or patch records."
 Data = Annotated[Path, Option(help=DATA_HELP)]
-ModelFile = Annotated[Path, Option(help="A file that sprat train wrote.")]
+ModelFile = Annotated[Path, Option(help="A file that sprat train wrote, or an .onnx or .tflite file.")]
 Test = Annotated[Path | None, Option(help="Data to score on. By default a part of DATA is held out.")]
 Seed = Annotated[int, Option(help="Decides the split, the first weights and the order of samples.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]

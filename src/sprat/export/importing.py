@@ -6,6 +6,7 @@ from typing import Any
 from sprat import nn
 from sprat.extras import require
 from sprat.files import PathLike
+from sprat.nn.model_file import load
 
 _TO_TFLITE = """python -c "import keras, tensorflow as tf; open('model.tflite', 'wb').write({}.convert())\""""
 _KERAS = _TO_TFLITE.format("tf.lite.TFLiteConverter.from_keras_model(keras.models.load_model('MODEL'))")
@@ -15,9 +16,10 @@ _SAVED = _TO_TFLITE.format("tf.lite.TFLiteConverter.from_saved_model('FOLDER')")
 def from_onnx(path: PathLike, *, input_shape: Any = None, channels_first: bool | None = None) -> Any:
     """The model in an ONNX file, with the channels last. No other file is read.
 
-    A last softmax or sigmoid makes it a classifier. Any other predicts the file's values until its `task` is set.
-    `input_shape` is a sample's, for a file that leaves lengths open. The convolutions show whether the file has
-    the channels first; `channels_first` overrules them. A file in QDQ form keeps its scales for `export_c`.
+    A last softmax or sigmoid makes it a classifier. Any other predicts the file's values until its `task`
+    is set. `input_shape` is a sample's, for a file that leaves lengths open. The convolutions show whether
+    the file has the channels first; `channels_first` overrules them. A file in QDQ form keeps its scales
+    for `export_c`.
     """
     refuse_unconverted(Path(path))
     require("onnx", "onnx")
@@ -30,7 +32,8 @@ def from_onnx(path: PathLike, *, input_shape: Any = None, channels_first: bool |
 def from_tflite(path: PathLike, *, input_shape: Any = None, channels_first: bool | None = None) -> Any:
     """The model in a TFLite file, as `from_onnx` describes it.
 
-    It takes and gives real values, also where the file has integers. An int8 file keeps its scales for `export_c`.
+    It takes and gives real values, also where the file has integers. An int8 file keeps its scales
+    for `export_c`.
     """
     refuse_unconverted(Path(path))
     require("tflite", "tflite")
@@ -55,8 +58,6 @@ def refuse_unconverted(path: Path) -> None:
 
 def opened(path: Path) -> nn.Module:
     """What a command's MODEL names: a file of Sprat's, or by its ending one to import."""
-    from sprat.nn.model_file import load
-
     refuse_unconverted(path)
     model: nn.Module = {".onnx": from_onnx, ".tflite": from_tflite}.get(path.suffix.lower(), load)(path)
     return model

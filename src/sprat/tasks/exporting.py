@@ -2,10 +2,10 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
+from sprat.export.importing import opened
 from sprat.nn import Module
-from sprat.nn.model_file import load
 from sprat.tasks.recipes.input_notes import describe_input
 from sprat.tasks.sources.options import OTHER_FORMATS, DataOptions, FileOptions
 from sprat.tasks.sources.stated import with_stated
@@ -31,7 +31,7 @@ def write_c(
     model: Path,
     out: Path,
     name: str | None,
-    int8: Path | None,
+    int8: Path | Literal[False] | None,
     options: FileOptions,
     max_drop: float,
     trainable: bool,
@@ -50,7 +50,7 @@ def write_c(
             f"Sprat writes no {out.suffix} files. Give --out a folder or NAME.c for C, or NAME.onnx. "
             f"If {out} is to be a folder of C, make it first."
         )
-    loaded, data = _loaded(model), None
+    loaded = _loaded(model)
     _note_stated(loaded, stated)
     for layer in [layer for layer in loaded.children() if layer.collect_params()][:-last] if last else ():
         layer.trainable = False
@@ -59,7 +59,8 @@ def write_c(
             raise ValueError(f"--name {name} writes {name}.h and {name}.c. Give --out a folder for them.")
         out, name = out.parent, out.stem
     name = _c_name(model.stem) if name is None else name
-    if int8 is not None:
+    data: Any = int8
+    if int8:
         from sprat.tasks.sources.reread import read_for  # which loads every reader
 
         data = read_for(loaded, int8, part="train", **options.given())
@@ -78,7 +79,7 @@ def _note_stated(model: Module, stated: DataOptions) -> None:
 
 def _loaded(path: Path) -> Module:
     """Some stored models describe their data, but not their input, or not its units."""
-    model = load(path)
+    model = opened(path)
     if "data" in model.metadata and "units" not in (known := model.metadata.get("input", {})):
         from sprat.tasks.sources.reread import schema_of
 

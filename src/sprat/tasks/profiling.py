@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from sprat import data
-from sprat.nn.model_file import load
+from sprat.export.importing import opened
 from sprat.tasks.recipes.fitting import LOSSES
 from sprat.tasks.sources.formats import read_data
 from sprat.tasks.sources.options import DataOptions
@@ -20,7 +20,7 @@ def profile_dataset(dataset: data.Dataset, batch_sizes: Sequence[int], model: Pa
 
 
 def _training_step(path: Path) -> Callable[..., float]:
-    model = load(path)
+    model = opened(path)
     return Trainer(model, Adam(), LOSSES[model.task]).step
 
 

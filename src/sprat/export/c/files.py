@@ -21,8 +21,9 @@ from sprat.export.c.stream import stream_part
 from sprat.export.c.text import c_array, c_string, comment
 from sprat.export.c.training import Options, Training
 from sprat.export.checks import Subject
-from sprat.export.int8.calibration import calibrate
+from sprat.export.int8.calibration import calibrate, with_own_scales
 from sprat.export.int8.comparison import Comparison
+from sprat.export.int8.scales import has_scales
 from sprat.export.lowering import NONE_LIVE, float_prediction
 from sprat.export.options import ChipOptions
 from sprat.export.steps import Form, Prediction
@@ -73,7 +74,8 @@ def export_c(
     not, only the weights become int8, and the result's `form` says so. `trainable` adds a training step
     for the layers that are not frozen, with `optimizer` (Adam), `loss` (the task's) and `batch_size`, and
     the trainer's options of the same names. `target_shape` is for a loss of your own whose target is
-    neither a label nor like the output.
+    neither a label nor like the output. A model from an int8 file is int8 without data, unless its weights
+    have changed or `int8` is False.
 
     `target` names the core to tune for, such as "cortex-m4". `counts` is the units in one count of the
     sensor, for all channels or for each, and makes the input int16. `winograd` trades flash for speed.
@@ -86,7 +88,7 @@ def export_c(
     check_package(package, name)
     if trainable and counts is not None:
         raise ValueError("Training on the chip takes floats. Export with counts or with trainable, not both.")
-    if trainable and int8 is not None:
+    if trainable and int8 is not None and int8 is not False:
         raise ValueError("Training needs float weights. Export with int8 or with trainable, not both.")
     options = Options(
         optimizer, loss, batch_size, label_smoothing or None, class_weights, clip_norm, target_shape
@@ -96,11 +98,13 @@ def export_c(
     if trainable and subject.task == "anomaly":
         raise ValueError(f"An anomaly model learns on the chip by {name}_learn. Export it without trainable.")
     training = Training(subject, options) if trainable else None
-    if int8 is not None and subject.task == "anomaly":  # a band's small rise would fall between two steps
-        prediction, comparison = replace(float_prediction(subject), obstacle="an anomaly model"), None
-    elif int8 is None:
+    if (int8 is None or int8 is True) and not trainable and has_scales(model):
+        prediction, comparison = with_own_scales(subject), None
+    elif int8 is None or int8 is False:
         live = training.live if training else NONE_LIVE
         prediction, comparison = float_prediction(subject, live), None
+    elif subject.task == "anomaly":  # a band's small rise would fall between two steps
+        prediction, comparison = replace(float_prediction(subject), obstacle="an anomaly model"), None
     else:
         prediction, comparison = calibrate(subject, int8, real_number(max_drop, "max_drop", 0))
     if winograd and prediction.form is Form.FLOAT:
@@ -168,7 +172,7 @@ def _printed(
     arena_bytes, stack = max(part.arena_bytes for part in parts), stack_bytes(prediction.steps)
     classes = [str(label) for label in subject.class_names]
     facts = f"{work:,} multiply-adds a sample"
-    facts += f" {prediction.form.phrase}; {comparison}." if comparison else ", in float."
+    facts += f" {prediction.form.phrase}; {comparison}." if comparison else f", {prediction.form.phrase}."
     remark = (
         prediction.obstacle and f"Activations stay in float, as {prediction.obstacle} has no integer form"
     )
@@ -190,7 +194,7 @@ def _printed(
         selftest(job, "".join(part.selftest for part in parts)),
     ]
     names_bytes = sum(len(label.encode(errors="replace")) + 5 for label in classes)  # with a pointer and a 0
-    python = prediction.run if comparison else subject.copied().answers
+    python = subject.copied().answers if prediction.form is Form.FLOAT else prediction.run
     remarks = remark, *[part.remark for part in parts], _float_warning(chip, prediction)
     return CExport(
         name=name,

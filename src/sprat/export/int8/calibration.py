@@ -13,11 +13,13 @@ from sprat.export.int8.comparison import Comparison, compare
 from sprat.export.int8.floats import extremes
 from sprat.export.int8.preparing import prepared
 from sprat.export.int8.quantize import Quantizer, unsupported
+from sprat.export.int8.scales import has_scales, with_own_ranges
 from sprat.export.int8.weights import with_int8_weights
 from sprat.export.lowering import float_prediction
 from sprat.export.ports import is_same_sample
 from sprat.export.steps import Form, Prediction
 from sprat.graph.node import Graph
+from sprat.graph.operations.views import Reshape
 from sprat.nn.targets import check_targets, true_labels
 from sprat.samples import fields_of, input_pieces, is_pair, pieces, refuse_bad_samples, several, storage_of
 
@@ -27,13 +29,18 @@ _KEPT = (1.0, 0.99, 0.9)  # shares of the samples that a range may cover, so tha
 
 
 def calibrate(subject: Subject, data: Any, max_drop: float) -> tuple[Prediction, Comparison]:
-    """All in integers if each operation has such a form, and otherwise with int8 weights alone."""
+    """All in integers if each operation has such a form, and otherwise with int8 weights alone.
+
+    A model that has its own scales keeps them, and the data only checks them.
+    """
     work = subject.graph.multiply_adds + 50 * math.prod(subject.inputs.shape)
     samples, labels = _spread_samples(
         subject, data, int(np.clip(MOST_WORK / work, FEWEST_SAMPLES, MOST_SAMPLES))
     )
     graph, wanted = prepared(subject.graph), subject.answers(samples)
-    if node := unsupported(graph):
+    if has_scales(subject.model):
+        found = (prediction := with_own_scales(subject)).run(samples)
+    elif node := unsupported(graph):
         prediction = _with_float_activations(subject, subject.place_of(node))
         found = prediction.run(samples)
     else:
@@ -46,6 +53,17 @@ def calibrate(subject: Subject, data: Any, max_drop: float) -> tuple[Prediction,
             "or allow a larger max_drop."
         )
     return prediction, comparison
+
+
+def with_own_scales(subject: Subject) -> Prediction:
+    """For a model from an int8 file. That may have left some of its layers in float."""
+    graph, ranges = with_own_ranges(subject.graph)
+    rounded = (
+        node for node in graph.nodes if node.batched and node.inputs and not isinstance(node.op, Reshape)
+    )
+    if node := unsupported(graph) or next((node for node in rounded if node not in ranges), None):
+        return _with_float_activations(subject, subject.place_of(node))
+    return Quantizer(subject, graph, ranges).predicted()
 
 
 def _with_float_activations(subject: Subject, obstacle: str) -> Prediction:

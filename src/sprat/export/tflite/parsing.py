@@ -54,7 +54,7 @@ class _Parser:
         self._count(len(array := _vector(array)))
         return [None if key < 0 else key for key in array.tolist()]
 
-    def _entry(self, table: Any, name: str, index: int) -> Any:
+    def _entry(self, table: Any, name: str, index: Any) -> Any:
         if not 0 <= index < getattr(table, f"{name}Length")():
             raise Unsupported(f"is damaged: it names entry {index} of its {name}, and has none such.")
         return getattr(table, name)(index)
@@ -79,9 +79,9 @@ class _Parser:
             name = f"CUSTOM {(code.CustomCode() or b'')[:60].decode(errors='replace')}"
         settings = {}
         if name in RULES and (table := operator.BuiltinOptions()):
-            options = getattr(tflite, name_in(tflite.BuiltinOptions, operator.BuiltinOptionsType()))()
-            options.Init(table.Bytes, table.Pos)
-            for field in _fields(type(options)):
+            kind = getattr(tflite, name_in(tflite.BuiltinOptions, operator.BuiltinOptionsType()))
+            (options := kind()).Init(table.Bytes, table.Pos)
+            for field in _fields(kind):
                 value = getattr(options, field)()
                 settings[field.removesuffix("AsNumpy")] = (
                     _vector(value) if field.endswith("AsNumpy") else value

@@ -176,7 +176,7 @@ def _reverse(o: Call, x: Any, axes: Any) -> Any:
 
 
 def _lstm(o: Call, x: Any, *arrays: Any) -> Any:
-    """The gates' weights, recurrent weights, peepholes and biases, a projection, the states, and any norms."""
+    """It takes the gates' two weights, peepholes and biases, a projection, the states, and any norms."""
     extras = *arrays[8:11], *arrays[15:17], *arrays[19:]
     is_plain = all(extra is None for extra in extras) and arrays[0] is not None
     if not is_plain or o("FusedActivationFunction") != tflite.ActivationFunctionType.TANH:

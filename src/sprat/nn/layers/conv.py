@@ -65,7 +65,7 @@ class Conv(Layer, named=False):
         self.stride = checked_size(stride, self.axes, "stride")
         self.dilation = checked_size(dilation, self.axes, "dilation")
         self.groups = whole_number(groups, "groups")
-        self.padding = (
+        self.padding: Any = (
             _checked_margins(padding, self.axes)
             if _is_pairs(padding)
             else _checked_padding(padding, self.axes, "same", "valid", *["causal"] * (self.axes == 1))
@@ -84,7 +84,7 @@ class Conv(Layer, named=False):
     def margins(self, extent: int, axis: int) -> Pair:
         """The zeros before and after the input along rows (0) or columns (1)."""
         if _is_pairs(self.padding):
-            return tuple[Pair, ...]((*self.padding, (0, 0)))[axis]
+            return pair((*self.padding, 0)[axis], 2)
         if not isinstance(self.padding, str):
             return (pair(self.padding, self.axes, 0)[axis],) * 2
         if self.padding == "causal":

@@ -136,13 +136,12 @@ def _two_classes_as_softmax(body: Body, makers: dict[Hashable, Operator]) -> Non
         if join.name != "Concat" or len(join.inputs) != 2 or join.settings["axis"] not in (1, -1):
             continue
         rest, chance = map(makers.get, join.inputs)
-        if (
-            rest
-            and chance
-            and (rest.name, chance.name, *rest.inputs[1:]) == ("Sub", "Sigmoid", join.inputs[1])
+        if not (rest and chance and (rest.name, chance.name) == ("Sub", "Sigmoid")):
+            continue
+        if rest.inputs[1] == join.inputs[1] and np.array_equal(
+            np.ravel(body.arrays.get(rest.inputs[0], ())), [1]
         ):
-            if np.array_equal(np.ravel(body.arrays.get(rest.inputs[0], ())), [1]):
-                body.operators[number] = join._replace(name="sprat.TwoClasses", inputs=chance.inputs)
+            body.operators[number] = join._replace(name="sprat.TwoClasses", inputs=chance.inputs)
 
 
 def _own_facts(model: Any) -> dict[str, Any]:

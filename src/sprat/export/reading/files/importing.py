@@ -65,7 +65,7 @@ def _model(contents: Contents, shapes: Sequence[Shape] | None, channels_first: b
         raise Unsupported("has no input or no output. The file is empty or damaged.")
     if shapes and len(shapes) != len(body.inputs):
         raise Unsupported(f"has {len(body.inputs)} inputs, but input_shape has {len(shapes)} shapes.")
-    batch, given = _fixed_batch(body), shapes or [None] * len(body.inputs)
+    batch, given = _fixed_batch(body), shapes or [()] * len(body.inputs)
     forms = [
         _Form(port, batch, shape, channels_first) for port, shape in zip(body.inputs, given, strict=True)
     ]
@@ -101,7 +101,7 @@ def _batch_axis(shape: Sequence[int | None], batch: int = 1) -> int | None:
 class _Form:
     """How one of the file's inputs differs from a sample."""
 
-    def __init__(self, port: Port, batch: int, given: Shape | None, is_first: bool | None) -> None:
+    def __init__(self, port: Port, batch: int, given: Shape, is_first: bool | None) -> None:
         self.axis, self.given = _batch_axis(port.shape, batch), given
         self.declared = [n for axis, n in enumerate(port.shape) if axis != self.axis]
         self.is_first = bool(given and not self._fits(given)) if is_first is None else is_first
@@ -120,8 +120,8 @@ class _Form:
                 )
         if None in lengths:
             raise Unsupported(
-                f"leaves a length of its samples open, in {tuple(lengths)}. In Python, give input_shape, with the "
-                "channels last, and save the model."
+                f"leaves a length of its samples open, in {tuple(lengths)}. In Python, give input_shape, "
+                "with the channels last, and save the model."
             )
         if 0 in (lengths := checked(lengths) or (1,)):
             raise Unsupported(f"takes samples of the empty shape {lengths}.")
@@ -158,7 +158,8 @@ def _with_channels_first(inputs: Sequence[Step], outputs: Sequence[Tensor]) -> s
         if not (source := next((x for x in node.inputs if x in sources), None)):
             continue
         number, is_moved = sources[source]
-        first, *_, last = (*(shape := inputs[number].note.node.shape), shape[-1])
+        shape = inputs[number].note.node.shape
+        first, last = shape[0], shape[-1]
         if isinstance(node.op, Conv | ConvTranspose | Pool | BatchNorm):
             is_single = source.shape[-1] == first == 1 != last and len(shape) == len(source.shape)
             if is_single or (is_moved and first > 1 < source.shape[-1]):
@@ -206,7 +207,7 @@ def _members(steps: Sequence[Step]) -> dict[str, nn.Layer]:
 
 
 def _task(inputs: Sequence[Step], outputs: Sequence[Step]) -> str:
-    """Bare outputs may be logits or values, and a sigmoid may end an autoencoder. Those are left as they are."""
+    """Bare outputs may be logits or values, and a sigmoid may end an autoencoder. Those stay values."""
     (y, *others), ending = outputs, before_reshapes(outputs[0])
     is_over_classes = ending.note.shape[-1] == y.note.shape[-1] > 1 and not others
     if is_over_classes and (isinstance(ending.action, nn.Softmax) or ending.action is ops.log_softmax):

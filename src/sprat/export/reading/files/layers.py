@@ -104,7 +104,7 @@ def _on_positions(x: Any, window: Window, apply: Callable[[View, Window], View])
     axes = axes or list(range(x.ndim - 2))[:2]
     if len(axes) not in (1, 2):
         raise Unsupported(f"works on {len(axes)} axes of positions, but Sprat's layers have one or two.")
-    own = Window(*[[part[k] for k in axes] for part in window])
+    own = Window._make([part[k] for k in axes] for part in window)
     y = apply(on_axes(x, [1, *[k + 2 for k in axes]], x), own)
     lengths = dict(zip(axes, y.shape[2:], strict=True))
     return tensor(y, (1, y.shape[1], *[lengths.get(k, 1) for k in range(x.ndim - 2)]))
@@ -137,10 +137,12 @@ def deconvolved(x: Any, weight: Array, bias: Any, window: Window) -> Tensor:
             (nn.ConvTranspose1D, nn.ConvTranspose2D)[view.rank - 3],
             np.transpose(own.margins),
         )
-        settings = {"padding": before.tolist(), "output_padding": (before - after).tolist()}
+        settings: Any = {"padding": before.tolist(), "output_padding": (before - after).tolist()}
         if (after > before).any():
             settings = {"padding": "same"}
-        layer = kind(*weight.shape[-2:], own.size, stride=own.stride, bias=bias is not None, **settings)
+        layer = kind(
+            view.shape[1], weight.shape[-1], own.size, stride=own.stride, bias=bias is not None, **settings
+        )
         if [layer.crops(k) for k in range(len(before))] != list(map(tuple, own.margins)):
             raise Unsupported(f"cuts {own.margins} off its result, which Sprat's layer cannot.")
         kernel = weight.reshape(*own.size, *weight.shape[-2:])

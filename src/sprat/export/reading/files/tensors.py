@@ -238,4 +238,4 @@ def filled(shape: Any, value: Any) -> Any:
 def counted(start: Any, stop: Any, step: Any) -> Any:
     first, last, stride = (known(number).item() for number in (start, stop, step))
     checked([max(math.ceil((last - first) / stride), 0)])
-    return np.arange(first, last, stride, known(start).dtype)
+    return np.arange(first, last, stride, dtype=known(start).dtype)

@@ -60,7 +60,7 @@ def _scaling(action: Any) -> _Scaling | None:
 
 
 def _merge_scalings(steps: Sequence[Step], outputs: Sequence[Step]) -> None:
-    """A scaling joins the product or the scaling before it. One number amid a formula stays a part of that."""
+    """A scaling joins the product or the scaling before it. One number amid a formula stays in that."""
     readers = Counter([*outputs, *[x for step in steps for x in step.inputs]])
     scalings: dict[Step, _Scaling] = {}
     for step in steps:
@@ -116,5 +116,5 @@ def _share_equal_layers(steps: Sequence[Step]) -> None:
     layers: dict[Any, Any] = {}
     for step in steps:
         if isinstance(step.action, _PRODUCTS) and np.ptp(step.action.weight):
-            digests = [hashlib.sha256(p.array).digest() for p in step.action._declared.values()]
+            digests = [hashlib.sha256(p.array.data).digest() for p in step.action._declared.values()]
             step.action = layers.setdefault((repr(step.action), *digests), step.action)
