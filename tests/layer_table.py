@@ -75,6 +75,7 @@ LAYERS = {
     "spectrogram": (lambda: [nn.Spectrogram(9, 4)], (25, 2)),
     "log-mel": (lambda: [nn.LogMel(1000, 3, 36, 7)], (60, 1)),
     "mfcc": (lambda: [nn.MFCC(1000, 2, 3, 16, 16)], (17, 2)),
+    "relative level": (lambda: [nn.RelativeLevel(3, 2)], (7, 3)),
     "band power": (lambda: [nn.BandPower(3)], (37, 3)),
     "batch norm": (lambda: [nn.BatchNorm(17), nn.ReLU()], (17,)),
     "batch norm after conv": (lambda: [nn.Conv1D(2, 7, 3), nn.BatchNorm(7), nn.ReLU()], (17, 2)),

@@ -97,6 +97,8 @@ class Twin:
                 return F.gelu(x, approximate="tanh")
             case nn.Softmax():
                 return x.softmax(-1)
+            case nn.RelativeLevel():
+                return F.relu(x - x.amax((1, 2), keepdim=True).clamp(layer.least_peak) + layer.span)
             case nn.Spectrogram() | nn.LogMel() | nn.BandPower():
                 return spectra(layer, x)
         return getattr(F, type(layer).__name__.lower())(x)

@@ -77,7 +77,9 @@ def every_spectral_layer():
         nn.Residual(
             nn.Residual(*branch(nn.Spectrogram(8, 20), 20), shortcut=branch(nn.BandPower(2), 4)),
             shortcut=nn.Residual(
-                *branch(nn.LogMel(1000, 3, 15, 8), 18), shortcut=branch(nn.MFCC(1000, 2, 3, 16, 9), 12)
+                nn.LogMel(1000, 3, 15, 8),
+                *branch(nn.RelativeLevel(3), 18),
+                shortcut=branch(nn.MFCC(1000, 2, 3, 16, 9), 12),
             ),
         ),
         input_shape=(36, 2),

@@ -27,7 +27,7 @@ from sprat.nn.layers.pooling import AvgPool1D, AvgPool2D, GlobalAvgPool, GlobalM
 from sprat.nn.layers.recurrent import GRU, LSTM
 from sprat.nn.layers.reshape import Flatten, Reshape, Upsample
 from sprat.nn.layers.residual import Residual
-from sprat.nn.layers.spectra import MFCC, BandPower, LogMel, Spectrogram
+from sprat.nn.layers.spectra import MFCC, BandPower, LogMel, RelativeLevel, Spectrogram
 from sprat.nn.layers.standardize import Standardize
 from sprat.nn.layers.tokens import ClassToken, FirstToken, Patches, Positions
 from sprat.nn.module import Module
@@ -77,6 +77,7 @@ __all__ = [
     "RMSNorm",
     "ReLU",
     "ReLU6",
+    "RelativeLevel",
     "Reshape",
     "Residual",
     "Sequential",

@@ -14,7 +14,7 @@ from sprat.randomness import check_seed
 from sprat.tasks.anomalies.learning import learn_normal
 from sprat.tasks.evaluating import judge
 from sprat.tasks.outcome import Outcome
-from sprat.tasks.recipes import fitting
+from sprat.tasks.recipes import fitting, vibration
 from sprat.tasks.recipes.calibration import calibrate, twin_epochs
 from sprat.tasks.recipes.fitting import score
 from sprat.tasks.recipes.kinds import candidates
@@ -104,7 +104,8 @@ def train(
         raise ValueError("false_alarms= is for learning from normal data alone. Add task='anomaly'.")
     recipes = candidates(parts.schema, len(parts.train), model, epochs)
     scalings = fit_scalings(parts.train, parts.schema)
-    has_choices = len(recipes) > 1 or len(scalings) > 1 or parts.schema["classes"]
+    may_vibrate = model is None and vibration.may_suit(parts.train, parts.schema)
+    has_choices = may_vibrate or len(recipes) > 1 or len(scalings) > 1 or parts.schema["classes"]
     apart = parts.for_choosing(seed) if has_choices else None
     halves = apart if apart and len(apart[1]) >= _LEAST_TO_COMPARE_ON else None
     scaling = _choose_scaling(scalings, recipes[0], halves, parts.schema, seed)
@@ -114,6 +115,11 @@ def train(
         if say:
             say(f"Comparing recipes on {len(halves[1]):,} validation samples")
         recipe, trial, twin = _choose(recipes, scaling, halves, parts.schema, seed)
+    if halves and may_vibrate:
+        if say:
+            say(f"Comparing spectra with the raw signal on {len(halves[1]):,} validation samples")
+        rivals = [recipe, vibration.recipe(len(parts.train), epochs)]
+        recipe, trial, twin = _choose(rivals, scaling, halves, parts.schema, seed)
     if say:
         say(f"Training {recipe}")
     trained, history = fitting.fit(
@@ -162,7 +168,7 @@ def _choose(
     recipes: list[Recipe], scaling: Standardize, halves: Halves, schema: Schema, seed: int
 ) -> tuple[Recipe, History, Sequential]:
     train, val = halves
-    is_augmented = recipes[0].flip or recipes[0].rotation > 0
+    is_augmented = recipes[0].flip or recipes[0].rotation > 0 or recipes[0].voices
     trials: list[tuple[float, Recipe, History, Sequential]] = []
     for recipe in recipes:
         short = _short(recipe) if is_augmented else recipe

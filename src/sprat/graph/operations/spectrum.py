@@ -1,6 +1,7 @@
 """Spectra of the frames of a signal."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -117,6 +118,19 @@ class Spectrum(Op):
             return [dx]
 
         return y, backward
+
+
+@dataclass(frozen=True)
+class RelativeLevel(Op):
+    """An operation of its own, so that int8 spends its steps on the span alone."""
+
+    span: float
+    least_peak: float
+    needs_batch = stays_in_float = True
+
+    def formula(self, x: Any) -> Any:
+        peak = np.maximum(x.max(tuple(range(1, x.ndim)), keepdims=True), self.least_peak)
+        return np.maximum(x - (peak - self.span), 0)
 
 
 def _sparse(matrix: Array) -> Sparse:

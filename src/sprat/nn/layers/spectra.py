@@ -3,8 +3,9 @@
 import math
 from typing import Any
 
-from sprat.arrays import whole_number
+from sprat.arrays import real_number, whole_number
 from sprat.graph.node import MOST_VALUES, ShapeError
+from sprat.graph.operations import spectrum
 from sprat.graph.operations.spectrum import EqualBands, MelBands, Spectrum
 from sprat.nn.layer import Layer
 
@@ -94,6 +95,21 @@ class MFCC(LogMel):
 
     def call(self, x: Any) -> Any:
         return _with_channels(x).through(Spectrum(self.frame, self.hop, self.mel_bands, self.coefficients))
+
+
+class RelativeLevel(Layer):
+    """Log spectra without their loudness: y = max(x - max(peak, least_peak) + span, 0).
+
+    The peak is a whole sample's. It becomes `span`, and all that is further below it becomes 0, as silence
+    does. A sample that is quieter than `least_peak` is not raised all the way.
+    """
+
+    def __init__(self, span: float = 11.0, least_peak: float = -5.0) -> None:
+        self.span = real_number(span, "span", 0, 1000)
+        self.least_peak = real_number(least_peak, "least_peak", -1000, 1000)
+
+    def call(self, x: Any) -> Any:
+        return x.through(spectrum.RelativeLevel(self.span, self.least_peak))
 
 
 class BandPower(Layer):

@@ -11,6 +11,7 @@ from sprat.data.tables import Schema
 from sprat.nn import Module, Sequential, Standardize
 from sprat.randomness import Stream, derive
 from sprat.samples import storage_of
+from sprat.tasks.recipes.fronts import front_of
 from sprat.tasks.recipes.input_notes import describe_input
 from sprat.tasks.recipes.kinds import build
 from sprat.tasks.recipes.recipe import Recipe
@@ -44,6 +45,9 @@ def fit(
         train = Subset(train, found[0])
     if not schema["classes"] and (kept := without_garbage(train)) is not None:
         train = Subset(train, kept)
+    if front := front_of(recipe, schema):
+        train, val = front.of(train, training=True), val and front.of(val)
+        schema, scaling = front.inner_schema, None
     shape, classes, count = tuple(schema["sample_shape"]), schema["classes"], portion_count(train)
     scale = None if classes else _target_scale(portion(train, 0, count))
     scaling = fit_scalings(train, schema)[0] if scaling is None else scaling
@@ -80,6 +84,8 @@ def fit(
         mean, std = scale.mean, scale.std
         last = model[-1]
         last.weight[...], last.bias[...] = last.weight * std, last.bias * std + mean
+    if front:
+        model, schema = front.before(model), front.schema
     model.classes = classes
     model.metadata |= {
         "data": schema,

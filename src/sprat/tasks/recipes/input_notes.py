@@ -33,6 +33,10 @@ def _names_and_note(schema: dict[str, Any]) -> dict[str, Any]:
         rate = f" at {schema['sample_rate']:.6g} Hz" if schema.get("sample_rate") else ""
         note = f"A sample is {schema['window']} consecutive readings{rate}, the oldest first."
         return {"names": [] if schema.get("channels") else schema["columns"], "note": note}
+    if schema["kind"] == "sound":
+        readings, rate = schema["sample_shape"][0], schema["sample_rate"]
+        scale = "They run from -1 to 1: divide 16-bit ones by 32768."
+        return {"note": f"A sample is {readings} readings of sound at {rate:g} Hz, the oldest first. {scale}"}
     if schema["kind"] == "table":
         notes = ["A name such as coat=long is 1 for that category and 0 for any other."] * bool(
             schema["categories"]

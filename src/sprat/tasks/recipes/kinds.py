@@ -7,7 +7,7 @@ from sprat import nn
 from sprat.arrays import whole_number
 from sprat.compiler import Shape
 from sprat.data.tables import Schema
-from sprat.tasks.recipes import images, patches, signals, tables
+from sprat.tasks.recipes import images, patches, signals, sound, tables
 from sprat.tasks.recipes.recipe import Recipe
 
 _ALIASES = {"cnn1d": "cnn", "cnn2d": "cnn"}
@@ -24,6 +24,9 @@ def default_recipe(schema: Schema, count: int, model: str | None = None) -> Reci
     name = _ALIASES.get(model.lower(), model.lower()) if model else fitting[0]
     if name not in fitting:
         raise ValueError(f"For this data, model= is one of {', '.join(fitting)}, not {model!r}.")
+    if kind == "sound":
+        recipe = sound.recipe(count, schema) if name == "cnn" else tables.recipe(count, name)
+        return replace(recipe, spectra="mel", voices=True)
     if name == "cnn":
         recipe = signals.recipe(count, shape) if kind in _SIGNALS else images.recipe(count, shape)
     else:
@@ -42,6 +45,8 @@ def candidates(schema: Schema, count: int, model: str | None, epochs: int | None
     # Between groups, such as people, a sensor never sits quite alike.
     if first.flip or (first.rotation and schema["group"] is None):
         return [first, replace(first, rotation=0.0, flip=False)]
+    if first.voices:  # which destroy the labels of notes, and of machines that differ in their hum alone
+        return [first, replace(first, voices=False)]
     # How long a table can be trained on depends on how noisy its labels are.
     if first.model == "mlp" and epochs is None and count <= _MOST_ROWS_TO_COMPARE:
         factors = (1, 0.25, 4) if count >= _LEAST_ROWS_TO_PROLONG else (1, 0.25)
@@ -50,9 +55,13 @@ def candidates(schema: Schema, count: int, model: str | None, epochs: int | None
 
 
 def build(recipe: Recipe, scaling: nn.Standardize, shape: Shape, outputs: int, seed: int) -> nn.Sequential:
-    """A model that takes raw samples, and ends in a dense layer."""
-    model = nn.Sequential(nn.Standardize(**scaling.settings()), seed=seed, input_shape=shape)
-    body = {"cnn1d": signals, "cnn2d": images, "vit": patches}.get(recipe.model, tables).layers
+    """A model that takes raw samples, or the spectra of a `Front`, and ends in a dense layer."""
+    is_sound = recipe.spectra == "mel"
+    first = [nn.RelativeLevel()] * is_sound
+    model = nn.Sequential(*first, nn.Standardize(**scaling.settings()), seed=seed, input_shape=shape)
+    body = {"cnn1d": sound if is_sound else signals, "cnn2d": images, "vit": patches}.get(
+        recipe.model, tables
+    ).layers
     for layer in body(recipe, shape):
         model.add(layer)
     if recipe.dropout and recipe.widths:

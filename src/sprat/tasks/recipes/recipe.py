@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from sprat.data import RandomCrop, RandomFlip, RandomRotation
+from sprat.data import RandomCrop, RandomFlip, RandomRotation, TimeWarp
+from sprat.data.transforms.spectra import Rerecorded
+from sprat.graph.operations.spectrum import MelBands
 from sprat.kernels.augment import Transform
 
 MODELS = "cnn", "mlp", "linear", "vit"
@@ -28,14 +30,23 @@ class Recipe:
     shift: int = 0
     """The most pixels by which an image is moved."""
     flip: bool = False
+    spectra: str = ""
+    """What the net reads in place of the raw signal: "mel" for sound, or "bands" for vibration."""
+    voices: bool = False
+    """Whether sound also changes its speed, pitch and tone colour, and not only its start, gain and noise."""
 
     def transforms(self, shape: tuple[int, ...]) -> list[Transform]:
+        if self.spectra == "mel":
+            kept = {} if self.voices else {"pitch": 0.0, "colour": 0.0}
+            return [TimeWarp(0.15, 0.15 * self.voices, 1), Rerecorded(MelBands.floor, **kept)]
         transforms: list[Transform] = [RandomRotation(self.rotation)] if self.rotation else []
         transforms += [RandomCrop((shape[0], shape[1]), self.shift)] if self.shift else []
         return [*transforms, RandomFlip()] if self.flip else transforms
 
     def __str__(self) -> str:
         words = [f"{self.model} {'-'.join(map(str, self.widths))}".strip(), f"{self.epochs} epochs"]
+        words[0] += {"mel": " on log-mel bands", "bands": " on the power in bands"}.get(self.spectra, "")
+        words += ["changes of speed, pitch and tone colour"] * self.voices
         words += [f"rotation up to {self.rotation:g} degrees"] * bool(self.rotation)
         return ", ".join(words + [f"shifts up to {self.shift} px"] * bool(self.shift) + ["flips"] * self.flip)
 

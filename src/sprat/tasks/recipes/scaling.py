@@ -10,6 +10,7 @@ from sprat.arrays import Array
 from sprat.data import Dataset
 from sprat.data.tables import Schema
 from sprat.data.tables.meaning import evidence
+from sprat.tasks.recipes import sound
 from sprat.tasks.sources.portions import portion, runs
 
 TAIL, _LONG_TAIL = 0.01, 0.25
@@ -130,6 +131,8 @@ def without_garbage(train: Dataset) -> Array | None:
 
 def fit_scalings(train: Dataset, schema: Schema) -> list[nn.Standardize]:
     """From an even selection of the samples. Only a trial can tell whether a second one does better."""
+    if schema["kind"] == "sound":
+        return [sound.scaling()]
     shape = schema["sample_shape"]
     some = portion(train, 0, len(train) // max(_VALUES_FOR_SCALING // math.prod(shape), 256) + 1)
     has_channels = schema["kind"] != "patches" and (schema["kind"] != "images" or len(shape) == 3)

@@ -114,11 +114,12 @@ def signal(window: Array) -> str:
     return f'<svg viewBox="0 0 240 100" class="signal" role="img" aria-label="The signal">{lines}</svg>'
 
 
-def picture(pixels: Array) -> str:
+def picture(pixels: Array, kind: str = "image") -> str:
     """`(height, width)` or with channels. Values outside [0, 1] stretch the scale."""
     pixels = np.atleast_3d(pixels).astype(np.float32)
     pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
     levels = 255 * _fractions(pixels, min(pixels.min(), 0), max(pixels.max(), 1))
     file = io.BytesIO()
     Image.fromarray(levels.round().astype(np.uint8)).save(file, "png")
-    return f'<img alt="The image" src="data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}">'
+    data = base64.b64encode(file.getvalue()).decode()
+    return f'<img alt="The {kind}" class="{kind}" src="data:image/png;base64,{data}">'

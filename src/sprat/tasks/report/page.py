@@ -9,19 +9,20 @@ from typing import Any
 
 import numpy as np
 
+from sprat import nn
 from sprat.arrays import Array
 from sprat.data import Subset
 from sprat.data.tables import Schema
 from sprat.nn.summary import summarise
 from sprat.tasks.outcome import Outcome
 from sprat.tasks.predicting import places
-from sprat.tasks.report import anomalies, drawing
+from sprat.tasks.report import anomalies, drawing, spectra
 from sprat.tasks.report.scores import ALARM_TITLES, alarm_rows, class_rows, figures
 from sprat.train.evaluation import Evaluation
 
 _MISTAKES_SHOWN, _MISTAKES_RANKED = 12, 2000
 _MOST_IN_MATRIX, _MOST_CELLS_SHOWN = 30, 16
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; media-src data:"
 
 
 def _text(value: object) -> str:
@@ -55,6 +56,8 @@ def _of_net(result: Outcome) -> dict[str, str]:
         sections |= {"Confusion matrix": _confusion(evaluation), "Classes": _per_class(evaluation)}
     if result.verdict.facts["per_group"]:
         sections["Held-out groups"] = _per_group(result.verdict.facts)
+    if result.recipe.spectra and evaluation.classes:
+        sections["Spectrograms"] = _cards(result, *_one_of_each(evaluation))
     return sections | {"Worst mistakes": _cards(result, *_worst(result))}
 
 
@@ -175,6 +178,13 @@ def _worst(result: Outcome) -> tuple[Array, list[str]]:
     ]
 
 
+def _one_of_each(evaluation: Evaluation) -> tuple[Array, list[str]]:
+    """The first test sample of each class, and a caption for each."""
+    assert evaluation.classes
+    labels, firsts = (found[:_MISTAKES_SHOWN] for found in np.unique(evaluation.targets, return_index=True))
+    return firsts, [f"<b>{_text(evaluation.classes[label])}</b>" for label in labels]
+
+
 def _cards(result: Outcome, worst: Array, captions: list[str]) -> str:
     if not len(worst):
         return "<p>The model made no mistake on the test part.</p>"
@@ -189,20 +199,24 @@ def _cards(result: Outcome, worst: Array, captions: list[str]) -> str:
         cards.append(
             f"<figure>{drawn}<figcaption>{caption}<br><small>{_text(where)}</small></figcaption></figure>"
         )
-    are_named = schema["kind"] == "recordings" and not schema.get("channels")
+    are_named = schema["kind"] == "recordings" and not (schema.get("channels") or result.recipe.spectra)
     key = drawing.legend(schema["columns"][: len(drawing.COLOURS)]) if are_named else ""
     return f'{key}<div class="cards">{"".join(cards)}</div>'
 
 
 def _sample(result: Outcome, x: Array) -> str:
-    schema, scaling = result.parts.schema, result.model[0]
+    schema, first = result.parts.schema, result.model[0]
     if schema["kind"] == "patches" and (image := _unpatched(x)) is not None:
         return drawing.picture(image)
     if schema["kind"] in ("images", "patches"):
         return drawing.picture(x)
+    if isinstance(first, nn.LogMel):
+        return spectra.of_sound(first, x) + spectra.player(x, first.rate)
+    if isinstance(first, nn.BandPower):
+        return spectra.of_vibration(x)
     if schema["kind"] == "table":
         return f"<p>{_text(_cells(schema, x))}</p>"
-    return drawing.signal(((x - scaling.mean) / scaling.std).reshape(len(x), -1))
+    return drawing.signal(((x - first.mean) / first.std).reshape(len(x), -1))
 
 
 def _unpatched(x: Array) -> Array | None:

@@ -15,6 +15,7 @@ from sprat.graph.running.faults import Diverged
 from sprat.nn import Sequential
 from sprat.nn.summary import count_parameters
 from sprat.tasks.recipes.fitting import fit, score
+from sprat.tasks.recipes.fronts import front_of
 from sprat.tasks.recipes.kinds import build
 from sprat.tasks.recipes.recipe import Recipe
 from sprat.tasks.recipes.scaling import fit_scalings, without_codes
@@ -46,9 +47,11 @@ def fit_budget(work: Work, recipe: Recipe, max_flash: float, max_ram: float) -> 
     """A recipe's sizes before any training, once it has been shrunk as far as the budget needs."""
     few, schema = _spread(work.folds[0][0], 2), work.schema
     outputs = len(schema["classes"]) if schema["classes"] else np.size(few[0][1])
-    scaling = fit_scalings(few, schema)[0]
+    scaling, front = fit_scalings(few, schema)[0], front_of(recipe, schema)
+    shape = tuple((front.inner_schema if front else schema)["sample_shape"])
     while True:
-        model = build(recipe, scaling, tuple(schema["sample_shape"]), outputs, work.seed)
+        model = build(recipe, scaling, shape, outputs, work.seed)
+        model = front.before(model) if front else model
         model.task, model.classes = schema["task"], schema["classes"]
         excess = count_parameters(model)[0] * (1 if work.int8 else 4) / max_flash
         if excess <= 1 or not shrunk(recipe, 1):  # else the weights alone are too many

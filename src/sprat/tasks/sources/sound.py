@@ -12,8 +12,9 @@ from sprat.tasks.sources.options import DataOptions
 
 
 def read_sound(path: Path, options: DataOptions) -> Clips:
-    clips, fault = read_clips(path, labelling_of(options), options.seconds, options.rate, options.task)
-    if fault:
+    task = "classes" if options.task == "anomaly" else options.task
+    clips, fault = read_clips(path, labelling_of(options), options.seconds, options.rate, task)
+    if fault and options.task != "anomaly":
         raise ValueError(fault)
     return clips
 

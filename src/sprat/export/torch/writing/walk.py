@@ -89,8 +89,8 @@ def _write_layer(w: Writer, use: Use, nodes: list[Node]) -> None:
     w.steps = dict(inputs)
     _write(w, nodes)
     is_one = bool(nodes) and all(isinstance(node.op, Reshape | CheckIndex) for node in nodes[:-1])
-    is_native, output = is_one and not isinstance(w.steps[y].action, own.Call), w.last(y)
-    w.steps = outer
+    is_native = is_one and has_rule(nodes[-1]) and not isinstance(w.steps[y].action, own.Call)
+    output, w.steps = w.last(y), outer
     if is_native:
         _write(w, nodes)
     else:

@@ -1,0 +1,116 @@
+import base64
+import io
+import re
+
+import numpy as np
+import pytest
+import soundfile
+from sounds import SWEEPS, tone, word, words, write
+
+import sprat
+from sprat import nn
+from sprat.data import DataLoader, TensorDataset, read_audio
+from sprat.data.transforms.spectra import Rerecorded
+from sprat.tasks.recipes.vibration import may_suit
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = words(tmp_path_factory.mktemp("words"), takes=8)
+    return folder, sprat.fit(folder, epochs=60)
+
+
+def clips(count=30):
+    """Of a new speaker."""
+    rng, names = np.random.default_rng(1), sorted(SWEEPS)
+    x = np.zeros((count, 2400, 1), np.float32)
+    for k in range(count):
+        sound = word(names[k % 3], rng, 1.02)
+        x[k, : len(sound), 0] = sound
+    return x, np.arange(count) % 3
+
+
+def test_words_of_new_speakers_are_told_at_any_loudness(trained):
+    (x, y), result = clips(), trained[1]
+    assert result.parts.split.kind == "group" and result.evaluation.accuracy == 1
+    assert result.model.predict(x).tolist() == result.model.predict(x / 100).tolist() == y.tolist()
+    np.testing.assert_allclose(result.model.forward(x / 10), result.model.forward(x), atol=0.02)
+
+
+def test_near_silence_is_no_word(trained):
+    noise = np.random.default_rng(0).standard_normal((4, 2400, 1)) * [[[0]], [[1e-5]], [[1e-4]], [[3e-4]]]
+    assert trained[1].model.predict_proba(noise).max() < 0.7
+
+
+def test_the_report_draws_and_plays_the_clips(trained, tmp_path):
+    trained[1].report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    played, rate = soundfile.read(
+        io.BytesIO(base64.b64decode(re.search(r"audio/wav;base64,([^\"]+)", page)[1]))
+    )
+    test = trained[1].parts.test
+    wanted = next(x for x, label in test if label == 0)[:, 0]
+    assert rate == 8000 and np.corrcoef(played, wanted)[0, 1] > 0.9999
+    assert page.count('class="spectrogram"') == 3 and "media-src data:" in page
+
+
+def test_commands_read_other_formats_as_the_model_needs_them(trained, cli, tmp_path):
+    folder, result = trained
+    result.model.save("words.safetensors")
+    assert cli("eval", "words.safetensors", folder, "--json").json["n_test"] == 24
+    rng = np.random.default_rng(2)
+    for name, ending in zip(SWEEPS, ("flac", "ogg", "mp3"), strict=True):
+        sound = np.pad(word(name, rng, rate=44100), (20000, 5000))
+        write(tmp_path / f"new/{name}.{ending}", np.column_stack([sound, sound / 2]), 44100)
+    assert [row["prediction"] for row in cli("predict", "words.safetensors", "new").rows] == sorted(SWEEPS)
+    assert cli("eval", "words.safetensors", "new", "--json").json["accuracy"] == 1
+    write(tmp_path / "long.wav", tone(12, 16000, 900), 16000)
+    rows = cli("predict", "words.safetensors", "long.wav").rows
+    assert len(rows) == 40 and (rows[3]["second"], rows[3]["prediction"]) == ("0.9", "flat")
+    facts = cli("inspect", folder, "--seconds", 0.5, "--rate", 4000, "--json").json
+    assert (facts["sample_shape"], facts["sample_rate"]) == ([2000, 1], 4000)
+    assert "seconds 0.032 or more" in cli("train", folder, "--seconds", 0.01, fails=True)
+
+
+def test_clips_that_have_been_read_get_the_same_model(trained):
+    again = sprat.fit(read_audio(trained[0]), epochs=60).model
+    assert np.array_equal(again.forward(clips()[0]), trained[1].model.forward(clips()[0]))
+
+
+def test_rerecording_adds_only_noise_where_nothing_else_is_asked():
+    x = np.random.default_rng(0).uniform(-3, 0, (200, 20, 19)).astype(np.float32)
+
+    def drawn(**wanted):
+        nothing = {"pitch": 0, "gain": 0, "colour": 0, "mask": 0}
+        loader = DataLoader(TensorDataset(x), 200, transform=Rerecorded(1e-6, **nothing | wanted))
+        return next(iter(loader))[0]
+
+    added = np.exp(drawn()) - np.exp(x)
+    assert added.min() > -1e-6 and np.exp(-6) < added.max() < 2.01 * np.exp(-5)
+    gains = drawn(gain=4) - drawn()
+    assert np.ptp(gains, (1, 2)).max() < 0.01 and 3.8 < np.abs(gains).max() < 4.01
+    assert 0.05 < np.mean(drawn(mask=0.1) < -4) < 0.15
+
+
+def vibrations(hertz, count=150, length=256):
+    """Faint tones of any phase in noise."""
+    rng = np.random.default_rng(0)
+    y = np.arange(count) % len(hertz)
+    phases = 2 * np.pi * (np.array(hertz)[y, None] * np.arange(length) + rng.random((count, 1)))
+    return (np.sin(phases) + rng.normal(0, 1.5, phases.shape))[..., None].astype(np.float32), y
+
+
+@pytest.mark.slow
+def test_validation_picks_spectra_for_tones_and_the_raw_signal_for_shapes(tmp_path):
+    result = sprat.fit(vibrations([0.21, 0.23, 0.25], 300), epochs=20, report=tmp_path / "report.html")
+    assert isinstance(result.model[0], nn.BandPower) and result.evaluation.accuracy > 0.95
+    x, y = vibrations([0.3, 0.3], 300)
+    x[:, ::16, 0] += 8 * (2 * y[:, None] - 1)  # knocks in either direction have one spectrum
+    result = sprat.fit((x, y), epochs=20)
+    assert not result.recipe.spectra and result.evaluation.accuracy > 0.95
+
+
+def test_slow_signals_get_no_trial_of_spectra():
+    x = np.random.default_rng(0).standard_normal((40, 128, 3)).cumsum(1)
+    assert not may_suit(TensorDataset(x), {"kind": "signals", "sample_shape": [128, 3]})
+    assert may_suit(TensorDataset(*vibrations([0.2])), {"kind": "signals", "sample_shape": [256, 1]})
