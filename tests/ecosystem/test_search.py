@@ -45,6 +45,18 @@ def test_the_winner_is_the_best_within_the_budget():
     assert found.evaluation.accuracy == np.mean(found.export.outputs(X[rows]).argmax(1) == Y[rows]) > 0.8
 
 
+def test_a_budget_in_time():
+    options = {"trials": 1, "folds": 2, "jobs": 1, "epochs": 2, "target": "cortex-m0plus"}
+    free = sprat.search((X, Y), **options)
+    hurried = sprat.search((X, Y), max_ms=free.export.cycles / 3 / 48_000, mhz=48, **options)
+    assert hurried.export.cycles <= free.export.cycles / 3
+    assert hurried.export.target == hurried.facts()["target"] == "cortex-m0"
+    with pytest.raises(ValueError, match="its clock as mhz="):
+        sprat.search((X, Y), max_ms=1, **options)
+    with pytest.raises(ValueError, match="No model fits"):
+        sprat.search((X, Y), max_ms=1e-4, mhz=48, **options)
+
+
 def test_the_test_part_influences_nothing(found):
     assert len({trial.score for trial in found.trials}) > 3
     x = X.copy()

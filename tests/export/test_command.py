@@ -56,6 +56,26 @@ def test_a_file_in_a_new_folder_may_be_named(trained, tmp_path):
         command("export", trained, "--out", tmp_path / "wave.c", "--name", "other")
 
 
+def test_eval_scores_what_the_int8_export_computes(trained):
+    model = sprat.load(trained)
+    export = sprat.export_c(model, None, name="net", int8=read_for(model, SAMPLE, part="train"))
+    x, y = map(np.array, zip(*read_for(model, SAMPLE, part="test"), strict=True))
+    in_float, in_int8 = (
+        json.loads(command("eval", trained, SAMPLE, "--json", *more)) for more in ([], ["--int8", SAMPLE])
+    )
+    chances = export.outputs(x)
+    assert in_int8["accuracy"] == np.mean(chances.argmax(1) == y)
+    assert in_int8["loss"] == pytest.approx(-np.log(chances[np.arange(len(y)), y]).mean()) != in_float["loss"]
+
+
+def test_a_package_with_stated_units(trained, tmp_path):
+    options = "export", trained, "--out", tmp_path, "--name", "net", "--package", "arduino"
+    assert "state the units" in command(*options)
+    assert "To do" not in command(*options, "--units", "g,g,g,rad/s,rad/s,rad/s")
+    assert "{5, 0.017453292f}" in (tmp_path / "examples/net_example/net_example.ino").read_text()
+    assert board.macros(tmp_path / "src")["SAMPLE_RATE_HZ"] == 10
+
+
 def test_mistakes_lose_nothing(trained, tmp_path):
     with pytest.raises(ValueError, match="the model itself"):
         command("export", trained, "--format", "onnx", "--out", trained)

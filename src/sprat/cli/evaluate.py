@@ -1,5 +1,6 @@
 """`sprat eval`."""
 
+from pathlib import Path
 from typing import Annotated
 
 from sprat.cli.options import AsJson, Data, ModelFile
@@ -17,10 +18,13 @@ def evaluate(
     everything: Annotated[
         bool, Option("--all", help="Also score samples that the model was trained on.")
     ] = False,
+    int8: Annotated[
+        Path | None, Option(help="Score the int8 form, calibrated on this data, such as the training data.")
+    ] = None,
     as_json: AsJson = False,
     options: LabelOptions,
 ) -> None:
     """Score a model on labelled data. Of its own training data, only what was held out counts."""
-    facts = evaluating.evaluate(opened(model), data, everything=everything, **options.given())
+    facts = evaluating.evaluate(opened(model), data, everything=everything, int8=int8, **options.given())
     say_notes(facts["notes"])
     print(as_object(facts) if as_json else score_text(facts))

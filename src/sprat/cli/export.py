@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from click import BadParameter
 
-from sprat.cli.options import ModelFile
+from sprat.cli.options import ModelFile, Target
 from sprat.cli.printing import say_notes
 from sprat.cli.signatures import Option
 from sprat.tasks.exporting import write_c, write_onnx
@@ -47,12 +47,7 @@ def export(
     max_drop: Annotated[float, Option(help="The accuracy that int8 may lose, as a fraction.")] = 0.02,
     trainable: Annotated[bool, Option(help="Add a training step that runs on the chip.")] = False,
     last: Annotated[int | None, Option(help="Train only the last N layers that have weights.", min=1)] = None,
-    target: Annotated[
-        str | None,
-        Option(
-            help="cortex-m0, cortex-m3, cortex-m4 (also M7, M33), cortex-m55, rv32 or avr. Else portable C."
-        ),
-    ] = None,
+    target: Target = None,
     counts: Annotated[
         tuple[float, ...] | None,
         Option(

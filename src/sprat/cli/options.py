@@ -17,6 +17,10 @@ Data = Annotated[Path, Option(help=DATA_HELP)]
 ModelFile = Annotated[Path, Option(help="A file that sprat train wrote, or an .onnx or .tflite file.")]
 Test = Annotated[Path | None, Option(help="Data to score on. By default a part of DATA is held out.")]
 Seed = Annotated[int, Option(help="Decides the split, the first weights and the order of samples.")]
+Target = Annotated[
+    str | None,
+    Option(help="cortex-m0, cortex-m3, cortex-m4 (also M7, M33), cortex-m55, rv32 or avr. Else portable C."),
+]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 _FLAGS: dict[str, tuple[Any, str]] = {
@@ -67,7 +71,7 @@ _PHRASES = {
     "header=False": "--no-header",
     "header=[...]": "--names A,B,C",
 }
-_NAMES = *_FLAGS, "false_alarms", "epochs", "model", "test"
+_NAMES = *_FLAGS, "false_alarms", "epochs", "model", "test", "max_ms", "mhz", "target", "counts"
 _KEYWORD = re.compile(rf"(?<![\w'\"-])({'|'.join(_NAMES)})=(?:\[([^\]]*)\]|('[^' ]*'|'[^']*\{{[^']*'|\w+))?")
 
 
@@ -77,16 +81,16 @@ def as_command(name: str, function: Callable[..., None]) -> click.Command:
     if spread is None:
         return Command(name, callback=function, params=own, help=function.__doc__)
     names = {field.name for field in fields(spread.annotation)} | _OF_FILES
-    shared = [_shared(flag) for flag in _FLAGS if flag in names]
+    flags = [flag for flag in _FLAGS if flag in names]
 
     def run(**arguments: Any) -> None:
-        given = {flag: value for flag in _FLAGS if (value := arguments.pop(flag, None)) is not None}
+        given = {flag: value for flag in flags if (value := arguments.pop(flag, None)) is not None}
         given |= {flag: [item.strip() for item in given[flag].split(",")] for flag in _LISTS if flag in given}
         if "names" in given:
             given["header"] = given.pop("names")
         function(**arguments, options=spread.annotation(**given))
 
-    return Command(name, callback=run, params=[*own, *shared], help=function.__doc__)
+    return Command(name, callback=run, params=[*own, *map(_shared, flags)], help=function.__doc__)
 
 
 def _shared(name: str) -> Shared:

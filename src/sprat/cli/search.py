@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from click import BadParameter
 
-from sprat.cli.options import AsJson, Data, Seed, Test
+from sprat.cli.options import AsJson, Data, Seed, Target, Test
 from sprat.cli.printing import data_text, plain, say, score_text, text_table
 from sprat.cli.signatures import Option
 from sprat.tasks import inspecting
@@ -43,6 +43,11 @@ def search(
     max_ram: Annotated[
         int | None, Option(parser=byte_count, metavar="SIZE", help="For the arena, as 8KiB.")
     ] = None,
+    max_ms: Annotated[
+        float | None, Option(help="For one prediction, as estimated. It needs --target and --mhz.")
+    ] = None,
+    mhz: Annotated[float | None, Option(help="The chip's clock.")] = None,
+    target: Target = None,
     int8: Annotated[bool, Option("--int8/--float", help="The form that is measured and scored.")] = True,
     trials: Annotated[int, Option(min=1, help="The recipes to try.")] = 24,
     folds: Annotated[int, Option(min=2, help="The parts of the cross-validation.")] = 3,
@@ -63,12 +68,12 @@ def search(
     as_json: AsJson = False,
     options: DataOptions,
 ) -> None:
-    """Find the best model within a flash and RAM budget."""
+    """Find the best model within a budget of flash, RAM and time."""
     from sprat.tasks import search as searching  # which loads the exporter
 
-    target = out or free_name()
-    journal = target.parent / f"{target.stem}.search.jsonl"
-    check_outputs(target, journal, [data, test])
+    path = out or free_name()
+    journal = path.parent / f"{path.stem}.search.jsonl"
+    check_outputs(path, journal, [data, test])
     parts = read_and_split(data, options, test, seed)
     say(data_text(inspecting.describe(parts.schema, parts.named(), parts.split, parts.notes)))
     with redirect_stdout(sys.stderr):  # Ray prints the loss of a node
@@ -78,6 +83,9 @@ def search(
             folds=folds,
             max_flash=max_flash,
             max_ram=max_ram,
+            max_ms=max_ms,
+            mhz=mhz,
+            target=target,
             int8=int8,
             model=model,
             epochs=epochs,
@@ -88,16 +96,17 @@ def search(
             journal=journal,
             say=say,
         )
-    target = out or free_name()  # the name may have been taken since
-    found.model.save(target)
+    path = out or free_name()  # the name may have been taken since
+    found.model.save(path)
     # A later export would calibrate on other samples, so the C that was scored is kept.
-    folder = target.parent / f"{target.stem}_c"
+    folder = path.parent / f"{path.stem}_c"
     found.export.write(folder)
-    facts: dict[str, Any] = {**found.facts(), "model": str(target), "c": str(folder / f"{name}.c")}
+    facts: dict[str, Any] = {**found.facts(), "model": str(path), "c": str(folder / f"{name}.c")}
     print(json.dumps(facts) if as_json else f"{_frontier_text(found)}\n{score_text(facts)}")
     sizes = f"{facts['flash_bytes']:,} bytes of flash and {facts['ram_bytes']:,} of RAM"
+    sizes += f", and about {facts['cycles'] / mhz / 1000:.3g} ms a prediction" if mhz else ""
     form = "int8" if facts["int8"] else "float"
-    (say if as_json else print)(plain(f"Saved {target}, and as {facts['c']} in {form}: {sizes}"))
+    (say if as_json else print)(plain(f"Saved {path}, and as {facts['c']} in {form}: {sizes}"))
 
 
 def _frontier_text(found: "Search") -> str:
@@ -108,10 +117,14 @@ def _frontier_text(found: "Search") -> str:
             f"{trial.recipe.lr:g}",
             f"{trial.flash_bytes:,}",
             f"{trial.ram_bytes:,}",
+            f"{trial.cycles:,}",
             f"{trial.score:{form}}",
         )
         for trial in found.frontier
     ]
     return "\n".join(
-        [*text_table(["  Best of their size", "lr", "flash", "RAM", f"validation {name}"], rows), ""]
+        [
+            *text_table(["  Best of their size", "lr", "flash", "RAM", "cycles", f"validation {name}"], rows),
+            "",
+        ]
     )

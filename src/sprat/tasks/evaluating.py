@@ -1,12 +1,10 @@
 """The job behind `sprat eval`, and the scoring that ends every training."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sprat.arrays import Array
 from sprat.data import Dataset, Subset
 from sprat.data.tables import Part, Samples
 from sprat.nn import Module
@@ -14,14 +12,13 @@ from sprat.tasks.anomalies.scoring import anomaly_scores
 from sprat.tasks.recipes.fitting import score
 from sprat.tasks.recipes.scaling import without_codes
 from sprat.tasks.report.scores import Blocks, scores
+from sprat.tasks.rescoring import Outputs, outputs_on, rescored
 from sprat.tasks.sources.apart import blocks_of
 from sprat.tasks.sources.normal import named_classes, normal_classes
 from sprat.tasks.sources.portions import runs
-from sprat.tasks.sources.reread import read_as, schema_of
+from sprat.tasks.sources.reread import read_as, read_for, schema_of
 from sprat.tasks.sources.seen import unseen
 from sprat.train.evaluation import Evaluation
-
-Rescoring = Callable[[Evaluation, Dataset], tuple[Evaluation, Array]]
 
 
 class Verdict(NamedTuple):
@@ -32,10 +29,10 @@ class Verdict(NamedTuple):
     notes: list[str]
 
 
-def judge(model: Module, dataset: Dataset, blocks: Blocks | None, export: Rescoring | None = None) -> Verdict:
-    """`export` gives the evaluation and the outputs of another form of the model, which then count."""
+def judge(model: Module, dataset: Dataset, blocks: Blocks | None, export: Outputs | None = None) -> Verdict:
+    """`export` gives the outputs of another form of the model, which then count."""
     if model.task == "anomaly":
-        return _judge_anomalies(model, dataset, blocks, None)
+        return _judge_anomalies(model, dataset, blocks, None, export)
     notes = []
     if model.task == "values" and (found := without_codes(dataset)):
         kept, code = found
@@ -44,25 +41,37 @@ def judge(model: Module, dataset: Dataset, blocks: Blocks | None, export: Rescor
         )
         dataset, blocks = Subset(dataset, kept), blocks and blocks.of(kept)
     evaluation = score(model, dataset)
-    evaluation, chances = export(evaluation, dataset) if export else (evaluation, None)
-    if len(evaluation.classes or ()) != 2 or evaluation.targets.ndim > 1:
-        chances = None
-    elif chances is None:
-        chances = np.concatenate([model.predict_proba(run) for run in runs(dataset)])
+    if export:
+        evaluation = rescored(evaluation, outputs_on(export, dataset), model.task)
+    chances = None
+    if len(evaluation.classes or ()) == 2 and evaluation.targets.ndim == 1:
+        chances = (
+            evaluation.probabilities
+            if export
+            else np.concatenate([model.predict_proba(run) for run in runs(dataset)])
+        )
+        assert chances is not None
         chances = np.column_stack([1 - chances, chances]) if model.task == "binary" else chances
     return Verdict(evaluation, dataset, scores(evaluation, blocks, chances), notes)
 
 
-def _judge_anomalies(model: Module, dataset: Dataset, blocks: Blocks | None, named: Any) -> Verdict:
+def _judge_anomalies(
+    model: Module, dataset: Dataset, blocks: Blocks | None, named: Any, export: Outputs | None
+) -> Verdict:
     normal, notes = (
         normal_classes(dataset, schema_of(model)) if named is None else (named_classes(dataset, named), [])
     )
-    evaluation, facts, remarks = anomaly_scores(model, dataset, blocks, normal)
+    evaluation, facts, remarks = anomaly_scores(model, dataset, blocks, normal, export)
     return Verdict(evaluation, dataset, facts, notes + remarks)
 
 
-def evaluate(model: Module, source: Path, *, everything: bool = False, **options: Any) -> dict[str, Any]:
-    """Of the data that the model came from, only what was held out is scored, unless `everything`."""
+def evaluate(
+    model: Module, source: Path, *, everything: bool = False, int8: Path | None = None, **options: Any
+) -> dict[str, Any]:
+    """Of the data that the model came from, only what was held out is scored, unless `everything`.
+
+    With `int8`, it is the int8 form that is scored, calibrated on that data.
+    """
     schema, label, normal = schema_of(model), options.pop("label", None), options.pop("normal", None)
     if (label, normal) != (None, None) and model.task != "anomaly":
         raise ValueError("label= and normal= are for anomaly models. Any other knows its labels.")
@@ -77,7 +86,19 @@ def evaluate(model: Module, source: Path, *, everything: bool = False, **options
         kind = "time" if record.get("by_time") else "given"  # which decides what the blocks are
         dataset = Part(dataset, held, "", kind) if isinstance(dataset, Samples) else Subset(dataset, held)
     blocks = blocks_of(dataset, schema)
+    export = None
+    if int8 is not None:
+        from sprat.export.c.files import export_c  # which loads the exporter
+
+        calibration = read_for(model, int8, part="train", **options)
+        made = export_c(
+            model, None, name="model", int8=calibration, max_drop=1e38
+        )  # the score shows any drop
+        export = made.outputs
+        notes.append(f"This is the model {made.form.phrase}, calibrated on {int8}.")
     verdict = (
-        judge(model, dataset, blocks) if normal is None else _judge_anomalies(model, dataset, blocks, normal)
+        judge(model, dataset, blocks, export)
+        if normal is None
+        else _judge_anomalies(model, dataset, blocks, normal, export)
     )
     return verdict.facts | {"notes": notes + verdict.notes}

@@ -10,6 +10,7 @@ from sprat.arrays import real_number
 from sprat.compiler.c_syntax import INCLUDES
 from sprat.compiler.chips import PORTABLE, Chip
 from sprat.export.c.anomalies import anomaly_part
+from sprat.export.c.cycles import estimated_cycles
 from sprat.export.c.header import BANNER, header
 from sprat.export.c.packages.example import check_package, packaged
 from sprat.export.c.parts import Job, Part
@@ -209,6 +210,7 @@ def _printed(
         output_bytes=4 * prediction.output.size,
         stack_bytes=stack,
         multiply_adds=work,
+        cycles=estimated_cycles(prediction.steps, chip),
         comparison=comparison,
         training_bytes=training_bytes,
         _remarks=tuple(filter(None, remarks)),

@@ -36,6 +36,7 @@ class CExport:
     output_bytes: int
     stack_bytes: int  # at most
     multiply_adds: int
+    cycles: int  # an estimate for one prediction on the target, or else on a Cortex-M4
     comparison: Comparison | None  # of float and int8
     training_bytes: int | None  # the RAM for the state and the arena of a training step
     _remarks: tuple[str, ...] = field(repr=False)
@@ -80,6 +81,7 @@ class CExport:
             f"RAM: {self.ram_bytes:,} bytes ({self.arena_bytes:,} of arena, {self.input_bytes:,} of input, "
             f"{self.output_bytes:,} of output, at most {self.stack_bytes:,} of stack)",
             f"Work: {self.multiply_adds:,} multiply-adds a sample {self.form.phrase}",
+            f"Time: about {float(f'{self.cycles:.2g}'):,.0f} cycles on {self.target or 'cortex-m4'}",
             *self._remarks,
         ]
         if self.training_bytes:

@@ -11,6 +11,7 @@ from sprat.nn.detector import Detector, is_detector
 from sprat.tasks.anomalies.findings import found_in, scores_of
 from sprat.tasks.report import intervals
 from sprat.tasks.report.scores import Blocks
+from sprat.tasks.rescoring import Outputs, outputs_on
 from sprat.tasks.sources.normal import is_among, present_classes
 from sprat.train.evaluation import Evaluation, auc
 
@@ -18,12 +19,14 @@ _SURPRISE = 5  # times the false alarms that were aimed at
 
 
 def anomaly_scores(
-    model: Module, dataset: Dataset, blocks: Blocks | None, normal: list[Any]
+    model: Module, dataset: Dataset, blocks: Blocks | None, normal: list[Any], export: Outputs | None
 ) -> tuple[Evaluation, dict[str, Any], list[str]]:
     """The evaluation's loss is the median score of the normal samples."""
     detector = Detector(model) if is_detector(model) else None
     found = detector and [np.concatenate(part) for part in zip(*found_in(detector, dataset), strict=True)]
     scores = found[0] if found else scores_of(model, dataset)
+    if export:
+        scores = outputs_on(export, dataset)[:, 0]
     is_anomaly, alarms, labels = ~is_among(dataset, normal), scores > 1, dataset.class_labels()
     per_class = {}
     for name in present_classes(dataset):

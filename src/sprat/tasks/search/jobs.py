@@ -1,13 +1,12 @@
 """The work of a trial, which any process on any machine can do. Its results are plain JSON."""
 
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
-from sprat.arrays import Array
-from sprat.data import DataLoader, Dataset, Subset
+from sprat.data import Dataset, Subset
 from sprat.data.tables import Schema
 from sprat.export.c.files import export_c
 from sprat.export.c.result import CExport
@@ -19,12 +18,11 @@ from sprat.tasks.recipes.fronts import front_of
 from sprat.tasks.recipes.kinds import build
 from sprat.tasks.recipes.recipe import Recipe
 from sprat.tasks.recipes.scaling import fit_scalings, without_codes
+from sprat.tasks.rescoring import outputs_on, rescored
 from sprat.tasks.search.folds import Fold
 from sprat.tasks.search.space import shrunk
-from sprat.train.evaluation import Evaluation
 
 _CALIBRATION_SAMPLES = 200  # of a trial. The winner gets as many as any export.
-_SAMPLES_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
@@ -36,14 +34,17 @@ class Work:
     seed: int
     int8: bool
     name: str
+    target: str | None = None
 
     def exported(self, model: Sequential, calibration: Dataset) -> CExport:
         """What int8 loses shows in the score, so it is no error here."""
         int8 = calibration if self.int8 else None
-        return export_c(model, None, name=self.name, int8=int8, max_drop=1e38)
+        return export_c(model, None, name=self.name, int8=int8, max_drop=1e38, target=self.target)
 
 
-def fit_budget(work: Work, recipe: Recipe, max_flash: float, max_ram: float) -> dict[str, Any]:
+def fit_budget(
+    work: Work, recipe: Recipe, max_flash: float, max_ram: float, max_cycles: float
+) -> dict[str, Any]:
     """A recipe's sizes before any training, once it has been shrunk as far as the budget needs."""
     few, schema = _spread(work.folds[0][0], 2), work.schema
     outputs = len(schema["classes"]) if schema["classes"] else np.size(few[0][1])
@@ -58,11 +59,17 @@ def fit_budget(work: Work, recipe: Recipe, max_flash: float, max_ram: float) -> 
             export = work.exported(model, few)
             room = max_flash - (export.flash_bytes - export.weight_bytes)  # the code hardly shrinks
             excess = max(
-                export.weight_bytes / max(room, export.weight_bytes / 64), export.arena_bytes / max_ram
+                export.weight_bytes / max(room, export.weight_bytes / 64),
+                export.arena_bytes / max_ram,
+                export.cycles / max_cycles,
             )
         smaller = shrunk(recipe, excess**-0.5) if excess > 1 else None
         if smaller is None:
-            sizes = {"flash_bytes": export.flash_bytes, "ram_bytes": export.arena_bytes}
+            sizes = {
+                "flash_bytes": export.flash_bytes,
+                "ram_bytes": export.arena_bytes,
+                "cycles": export.cycles,
+            }
             return sizes | {"widths": list(recipe.widths), "fits": excess <= 1}
         recipe = smaller
 
@@ -79,19 +86,9 @@ def score_fold(work: Work, recipe: Recipe, fold: int) -> float | None:
     except Diverged:
         return None
     if work.int8:
-        result, _ = in_int8(work.exported(model, _spread(train, _CALIBRATION_SAMPLES)), result, val)
+        export = work.exported(model, _spread(train, _CALIBRATION_SAMPLES))
+        result = rescored(result, outputs_on(export.outputs, val), model.task)
     return result.r2 if result.classes is None else result.accuracy
-
-
-def in_int8(export: CExport, result: Evaluation, dataset: Dataset) -> tuple[Evaluation, Array]:
-    """The evaluation of the float model, with the predictions of its export, and its outputs."""
-    outputs = np.concatenate([export.outputs(x) for x, _ in DataLoader(dataset, _SAMPLES_AT_ONCE, threads=1)])
-    if result.classes is None:
-        return replace(
-            result, predictions=outputs, loss=float(np.mean((outputs - result.targets) ** 2))
-        ), outputs
-    chances = np.take_along_axis(outputs, result.targets[:, None], 1).clip(min=1e-30)
-    return replace(result, predictions=outputs.argmax(1), loss=float(-np.log(chances).mean())), outputs
 
 
 def plain(argument: Any) -> Any:

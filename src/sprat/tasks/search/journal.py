@@ -26,7 +26,7 @@ class Journal:
     def __init__(self, path: PathLike | None, work: Work) -> None:
         self.path = None if path is None else Path(path)
         self.results: dict[str, Any] = {}
-        self._identity: list[Any] = [work.seed, work.int8, work.schema["classes"]]
+        self._identity: list[Any] = [work.seed, work.int8, work.target, work.schema["classes"]]
         if self.path:
             parts = [work.folds[0][0], *[val for _, val in work.folds]]
             self._identity += [data_digest(Feed(part, None, None, 0)) for part in parts]

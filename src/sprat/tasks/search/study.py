@@ -8,8 +8,9 @@ from functools import partial
 from statistics import fmean
 from typing import Any
 
-from sprat.arrays import whole_number
+from sprat.arrays import real_number, whole_number
 from sprat.export.c.result import CExport
+from sprat.export.options import chip_of
 from sprat.extras import require
 from sprat.files import PathLike
 from sprat.nn import Sequential
@@ -19,7 +20,7 @@ from sprat.tasks.recipes.fitting import fit
 from sprat.tasks.recipes.kinds import default_recipe
 from sprat.tasks.recipes.recipe import Recipe
 from sprat.tasks.search.folds import make_folds
-from sprat.tasks.search.jobs import Work, fit_budget, in_int8, score_fold
+from sprat.tasks.search.jobs import Work, fit_budget, score_fold
 from sprat.tasks.search.journal import Journal
 from sprat.tasks.search.space import default_point, propose
 from sprat.tasks.search.workers import Job, on_cores, on_ray
@@ -38,6 +39,7 @@ class Trial:
     recipe: Recipe
     flash_bytes: int
     ram_bytes: int
+    cycles: int
     fits: bool
     score: float | None
     """The mean accuracy or R² over the folds. None if the recipe does not fit, or has diverged."""
@@ -77,6 +79,8 @@ class Search:
             "int8": self.export.comparison is not None,
             "flash_bytes": self.export.flash_bytes,
             "ram_bytes": self.export.arena_bytes,
+            "cycles": self.export.cycles,
+            "target": self.export.target,
             "recipe": self.model.metadata["recipe"],
             "best": self.best.number,
             "frontier": [trial.number for trial in self.frontier],
@@ -93,6 +97,9 @@ def search(
     folds: int = 3,
     max_flash: int | None = None,
     max_ram: int | None = None,
+    max_ms: float | None = None,
+    mhz: float | None = None,
+    target: str | None = None,
     int8: bool = True,
     model: str | None = None,
     epochs: int | None = None,
@@ -104,8 +111,9 @@ def search(
     say: Callable[[str], None] | None = None,
     **options: Any,
 ) -> Search:
-    """The best model for a path, a data set or `(X, y)`, within a budget in bytes.
+    """The best model for a path, a data set or `(X, y)`, within a budget in bytes and in time.
 
+    `max_ms` limits the estimated time of one prediction on the core `target` at a clock of `mhz`.
     Trials run in `jobs` processes, or on the Ray cluster at the address `ray`, with the same results.
     With `journal`, a file, the same call carries on after a crash. `say` is told of the progress.
     `name` starts each symbol of the export. `options`, such as `label=`, say how a path is read.
@@ -119,12 +127,14 @@ def search(
         math.inf if limit is None else whole_number(limit, option)
         for option, limit in (("max_flash", max_flash), ("max_ram", max_ram))
     )
+    cycles, chip = _most_cycles(max_ms, mhz, target), chip_of(target)
     optuna, tell = require("optuna", "search"), say or (lambda text: None)
     parts = parts_of(data, test, DataOptions(**options), check_seed(seed))
     base = default_recipe(parts.schema, len(parts.train), model)
     base = base if epochs is None else replace(base, epochs=whole_number(epochs, "epochs"))
     pairs, validation = make_folds(parts, folds, seed)
-    work = Work(pairs, parts.schema, seed, int8 and base.model != "vit", name)  # no all-integer form
+    # A ViT has no all-integer form.
+    work = Work(pairs, parts.schema, seed, int8 and base.model != "vit", name, target and chip.name)
     tell(f"Searching in {'int8' if work.int8 else 'float'}, validated on {validation}")
     jobs = None if jobs is None else whole_number(jobs, "jobs")
     done: list[Trial] = []
@@ -133,7 +143,7 @@ def search(
         while len(done) < trials:
             asked = [study.ask() for _ in range(min(max(_LEAST_ROUND, len(done) // 2), trials - len(done)))]
             recipes = [propose(trial, base, epochs is None) for trial in asked]
-            done += _round(lambda jobs: record.run(workers, jobs), recipes, len(done), len(pairs), flash, ram)
+            done += _round(partial(record.run, workers), recipes, len(done), len(pairs), flash, ram, cycles)
             for trial in done[-len(asked) :]:
                 state = optuna.trial.TrialState.PRUNED if trial.score is None else None
                 study.tell(trial.number, trial.score, state)
@@ -146,13 +156,20 @@ def search(
         tell(f"Training {best.recipe}")
         trained, _ = fit(best.recipe, parts.train, parts.schema, seed=seed)
         export = work.exported(trained, parts.train)
-        if export.flash_bytes <= flash and export.arena_bytes <= ram:  # trained weights have the last word
+        # Trained weights have the last word.
+        if export.flash_bytes <= flash and export.arena_bytes <= ram and export.cycles <= cycles:
             trained.metadata["seen"] = parts.record()
-            verdict = judge(
-                trained, parts.test, parts.blocks(), partial(in_int8, export) if work.int8 else None
-            )
+            verdict = judge(trained, parts.test, parts.blocks(), export.outputs if work.int8 else None)
             return Search(trained, export, best, verdict.evaluation, done, validation, parts, verdict)
     raise ValueError("No trial gave a model: each has diverged or outgrown the budget. Allow more of both.")
+
+
+def _most_cycles(max_ms: float | None, mhz: float | None, target: str | None) -> float:
+    if max_ms is None and mhz is None:
+        return math.inf
+    if max_ms is None or mhz is None or target is None:
+        raise ValueError("A budget in time needs max_ms=, the core as target=, and its clock as mhz=.")
+    return 1000 * real_number(max_ms, "max_ms", 1e-9) * real_number(mhz, "mhz", 1e-9)
 
 
 def _new_study(optuna: Any, base: Recipe, seed: int) -> Any:
@@ -182,7 +199,9 @@ def _round(
     for number, (recipe, size) in enumerate(fitted, first):
         found = [next(results) for _ in range(folds * size["fits"])]
         mean = fmean(found) if found and None not in found else None
-        yield Trial(number, recipe, size["flash_bytes"], size["ram_bytes"], size["fits"], mean, found)
+        yield Trial(
+            number, recipe, size["flash_bytes"], size["ram_bytes"], size["cycles"], size["fits"], mean, found
+        )
 
 
 def _ranked(trials: list[Trial]) -> list[Trial]:
@@ -196,5 +215,6 @@ def _check_any_fits(trials: list[Trial]) -> None:
         least = min(trials, key=lambda trial: trial.flash_bytes)
         raise ValueError(
             f"No model fits the budget. The smallest takes {least.flash_bytes:,} bytes of flash and "
-            f"{least.ram_bytes:,} of RAM. Allow more, or make the samples smaller."
+            f"{least.ram_bytes:,} of RAM, and about {least.cycles:,} cycles. Allow more, or make the samples "
+            "smaller."
         )
