@@ -1,11 +1,13 @@
 """Random models at awkward sizes, and a way to force each path through the engine."""
 
+from collections import OrderedDict
 from dataclasses import replace
 
 from sprat import nn
 from sprat.compiler.target import runnable_targets
 from sprat.graph.lowering import estimate
 from sprat.graph.lowering.layout import Layout
+from sprat.graph.running.likeness import SHELF
 
 AWKWARD = 1, 7, 17
 ACTIVATIONS = nn.ReLU, nn.ReLU, nn.LeakyReLU, nn.Sigmoid, nn.Tanh, nn.GELU, nn.SiLU
@@ -18,6 +20,7 @@ def force(monkeypatch, target, sample_lanes, shards, helpers=0):
         width = target.lanes if sample_lanes else 1
         return Layout(shards, -(-batch // (width * shards)), width, helpers)
 
+    monkeypatch.setattr(SHELF, "_kept", OrderedDict())
     monkeypatch.setattr(estimate, "host_target", lambda: target)
     monkeypatch.setattr(estimate, "choose_layout", layout)
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from sprat.tasks.training import fit
     from sprat.train.evaluation import Evaluation
     from sprat.train.history import History
+    from sprat.train.many import fit_many
     from sprat.train.normal import Normal
     from sprat.train.optimizers import SGD, Adam, AdamW
     from sprat.train.schedules import Cosine
@@ -42,6 +43,7 @@ else:
         "fit": "tasks.training",
         "from_onnx": "export.importing",
         "from_tflite": "export.importing",
+        "fit_many": "train.many",
         "from_torch": "export.torch.entry",
         "load_c_weights": "export.c.state",
         "search": "tasks.search",
@@ -78,6 +80,7 @@ __all__ = [
     "fit",
     "from_onnx",
     "from_tflite",
+    "fit_many",
     "from_torch",
     "load",
     "load_c_weights",

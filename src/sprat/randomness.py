@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sprat.arrays import whole_number
 from sprat.compiler import ANY, I64, Routine, integer, slot
-from sprat.kernels.random import mix, permute
+from sprat.kernels.random import mix, permute, permute_rows
 
 
 class Stream(enum.IntEnum):
@@ -40,3 +40,15 @@ def permutation(count: int, key: int) -> NDArray[np.int64]:
     order = np.empty(count, np.int64)
     _permute()(order, len(order), key)
     return order
+
+
+@functools.cache
+def _permute_rows() -> Routine:
+    return Routine(permute_rows, slot((ANY,), I64), *[integer(0)] * 5)
+
+
+def shuffles(count: int, seed: int, epochs: range, pitch: int) -> NDArray[np.int64]:
+    """For each epoch a row of `pitch`: `permutation(count, derive(seed, SHUFFLE, epoch))`, then zeros."""
+    orders, key = np.zeros((len(epochs), pitch), np.int64), mix(mix(0, seed), int(Stream.SHUFFLE))
+    _permute_rows()(orders, len(epochs), pitch, count, key, epochs.start)
+    return orders

@@ -3,42 +3,37 @@
 import functools
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sprat.compiler import jit, runtime, team
-from sprat.compiler.ir import Value
-from sprat.compiler.memory import AllShards, Buffer, External, address_of, aligned_zeros, place
-from sprat.compiler.program import HALT, Phase, Program
-from sprat.compiler.tensor import Tensor, round_up
+from sprat.compiler import runtime, team
+from sprat.compiler.memory import External, address_of, aligned_zeros
+from sprat.compiler.plan import Plan, Table
+from sprat.compiler.program import Program
+from sprat.compiler.side_by_side import answer_interrupt
+from sprat.compiler.tensor import Tensor
 
 _Stage = Callable[[int, int], bool]  # runs steps, and says whether it halted
 _RUN_SECONDS = 0.04
-_PAGE = 4096  # prefetchers stop at a page's end, so shards a page apart never pull at each other's lines
+_NEVER_RUN = memoryview(np.zeros(runtime.ENTRIES, np.int64).data)
 
 
 class Executable:
-    """Running allocates nothing. One thread at a time may use an executable."""
+    """Running allocates nothing. One thread at a time may use an executable.
 
-    def __init__(self, program: Program) -> None:
-        self.program = program
-        self._clock = memoryview(np.zeros(runtime.ENTRIES, np.int64).data)  # the header of the last table run
-        self._pace = 1
+    Given another's `plan`, it is a copy with its own memory, on `arrays` like those that the other was given.
+    """
+
+    def __init__(self, program: Program | Plan, arrays: Sequence[NDArray[Any]] = ()) -> None:
+        self.plan = program if isinstance(program, Plan) else Plan(program, arrays)
+        self._arrays = [aligned_zeros((self.plan.arena_bytes,), np.uint8), *arrays]
+        self._regions = list(map(address_of, self._arrays))
+        self._clock = _NEVER_RUN  # the header of the last table run
         self._bound: dict[External, NDArray[Any]] = {}
-        private = [buffer for buffer in program.buffers if not buffer.shared and buffer.first_use >= 0]
-        offsets, span = place(private)
-        pitch = round_up(span, _PAGE)
-        self._places = {buffer: (offset, pitch * (not program.helpers)) for buffer, offset in offsets.items()}
-        size = pitch * program.shards
-        for buffer in program.buffers:
-            if buffer.shared:
-                self._places[buffer] = size, buffer.size * (not program.helpers)
-                size += buffer.size * program.shards
-        self.arena = aligned_zeros((size,), np.uint8)
-        self._address: int = self.arena.ctypes.data
+        self._addresses: dict[External, int] = {}
         self._uses: defaultdict[External, list[tuple[memoryview, int, int]]] = defaultdict(list)
         self._sections: dict[int, tuple[list[_Stage], memoryview]] = {}
 
@@ -47,8 +42,8 @@ class Executable:
         external = slot.base
         self._bound[external] = array
         # A word that is written must travel to the other cores again, even if it is the same.
-        if (address := address_of(array)) != external.address:
-            external.address = address
+        if (address := address_of(array)) != self._addresses.get(external):
+            self._addresses[external] = address
             for words, index, offset in self._uses[external]:
                 words[index] = address + offset
 
@@ -74,34 +69,33 @@ class Executable:
 
         No run crosses a multiple of `period`.
         """
-        if stop - start <= self._pace // 16 + 1 and start % period + stop - start <= period:
+        if stop - start <= self.plan.pace // 16 + 1 and start % period + stop - start <= period:
+            answer_interrupt()
             return [(start, stop)] * (start < stop)
         return self._timed_runs(start, stop, period)
 
     def _timed_runs(self, start: int, stop: int, period: int) -> Iterator[tuple[int, int]]:
+        plan = self.plan
         while start < stop:
-            steps, began = min(self._pace, period - start % period, stop - start), time.perf_counter()
+            answer_interrupt()
+            steps, began = min(plan.pace, period - start % period, stop - start), time.perf_counter()
             yield start, start + steps
             fitting = int(steps * _RUN_SECONDS / max(time.perf_counter() - began, 1e-6))
-            self._pace = max(1, min(fitting, 16 * self._pace))
+            plan.pace = max(1, min(fitting, 16 * plan.pace))
             start += steps
-
-    def locate(self, tensor: Tensor, shard: int) -> int:
-        base, offset = tensor.base, tensor.offset.fixed * tensor.dtype.itemsize
-        if isinstance(base, External):
-            return base.address + offset
-        buffer: Buffer = base.buffer if isinstance(base, AllShards) else base
-        start, pitch = self._places[buffer]
-        return self._address + start + offset + (pitch * shard if buffer is base else 0)
 
     def _link(self, section: int) -> tuple[list[_Stage], memoryview]:
         stages: list[_Stage] = []
-        for stage in self.program.sections[section]:
-            if not isinstance(stage, list):
+        for stage in self.plan.section(section):
+            if not isinstance(stage, Table):
                 stages.append(functools.partial(_run_host, stage))
-            elif any(stage):
-                native = _Native(self, stage)
-                stages.append(native.run)
+                continue
+            native = _Native(stage, self._regions)
+            stages.append(native.run)
+            for external, uses in stage.slots.items():
+                for index, offset in uses:
+                    native.words[index] = self._addresses.get(external, 0) + offset
+                    self._uses[external].append((native.words, index, offset))
         self._sections[section] = stages, native.words
         return self._sections[section]
 
@@ -112,43 +106,14 @@ def _run_host(function: Callable[[int], None], start: int, stop: int) -> bool:
 
 
 class _Native:
-    """Phases as a table for the runtime."""
+    """A table with its addresses filled in."""
 
-    def __init__(self, executable: Executable, phases: list[Phase]) -> None:
-        shards = executable.program.shards + executable.program.helpers
-        phases = [phase for phase in phases if phase]
-        calls = [call for phase in phases for call, _ in phase]
-        self.codes = dict(zip(calls, jit.load(calls, executable.program.target), strict=True))
-        pitch = round_up(max(code.workspace_bytes for code in self.codes.values()), _PAGE)
-        self.workspace = aligned_zeros((pitch * shards,), np.uint8)
-        workspace = self.workspace.ctypes.data
-
-        words = [0] * (runtime.ENTRIES + len(phases) * shards)
-        words[runtime.PHASES], words[runtime.SHARDS] = len(phases), shards
-        externals: list[tuple[int, Tensor]] = []
-        for number, phase in enumerate(phases):
-            for shard in range(shards):
-                words[runtime.ENTRIES + number * shards + shard] = len(words)
-                for call in (call for call, owner in phase if owner in (None, shard)):
-                    words += self.codes[call].address, len(call.operands) + 3, workspace + pitch * shard
-                    for operand in call.operands:
-                        if isinstance(operand, Value):
-                            first, per_shard = operand.detail or (0, 0)
-                            words.append(first + per_shard * shard)
-                            continue
-                        if isinstance(operand.base, External):
-                            externals.append((len(words), operand))
-                        words.append(executable.locate(operand, shard))
-                words.append(0)
-
-        self.table = np.array(words, np.int64)
-        self.words = self.table.data  # a memoryview is the quickest way to single words
-        for index, tensor in externals:
-            if tensor.base is HALT.base:
-                self.words[index] = self.table[runtime.HALTED :].ctypes.data
-            else:
-                executable._uses[tensor.base].append((self.words, index, words[index] - tensor.base.address))
-        self._run = team.runner(self.table)
+    def __init__(self, planned: Table, regions: list[int]) -> None:
+        self.table = table = planned.offsets.copy()
+        self.workspace = aligned_zeros((planned.workspace_bytes,), np.uint8)
+        table += np.array([0, address_of(table), address_of(self.workspace), *regions])[planned.regions]
+        self.words = table.data  # a memoryview is the quickest way to single words
+        self._run = team.runner(table)
 
     def run(self, start: int, stop: int) -> bool:
         words = self.words

@@ -40,7 +40,7 @@ class Call:
 
         A user's code can change in ways that no name shows, so it is known by what it traces to.
         """
-        if is_own(self.kernel) and not self.kernel.__closure__ and _is_plain(self.args):
+        if is_own(self.kernel) and not self.kernel.__closure__ and is_plain(self.args):
             return self.signature
         function = self.trace(target, "kernel")
         return hashlib.sha256(f"{function.workspace_bytes} {print_llvm(function)}".encode()).hexdigest()
@@ -60,14 +60,14 @@ def is_own(code: Any) -> bool:
     return str(code.__module__).startswith("sprat.")
 
 
-def _is_plain(setting: Any) -> bool:
+def is_plain(setting: Any) -> bool:
     """Whether a setting holds none of a user's code."""
     if setting is None or type(setting) in (int, float, bool, str, Tensor, Value):
         return True
     if dataclasses.is_dataclass(setting) and is_own(type(setting)):
-        return all(_is_plain(getattr(setting, field.name)) for field in dataclasses.fields(setting))
+        return all(is_plain(getattr(setting, field.name)) for field in dataclasses.fields(setting))
     is_tuple = type(setting) is tuple or (isinstance(setting, tuple) and is_own(type(setting)))
-    return is_tuple and all(map(_is_plain, setting))
+    return is_tuple and all(map(is_plain, setting))
 
 
 def _operands(argument: Any) -> Iterator[Tensor | Value]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from sprat.compiler.tensor import ALIGNMENT, round_up
+from sprat.compiler.tensor import ALIGNMENT
 
 
 @dataclass(eq=False)
@@ -40,9 +40,8 @@ class AllShards:
 def aligned_zeros(shape: Sequence[int], dtype: DTypeLike = np.float32) -> NDArray[Any]:
     """Zeros that start on a cache line and have their last one to themselves."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    block = np.zeros(round_up(size, ALIGNMENT) + ALIGNMENT, np.uint8)
-    start = -block.ctypes.data % ALIGNMENT
-    return block[start : start + size].view(dtype).reshape(shape)
+    block = np.zeros(size + 2 * ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, block, -address_of(block) % ALIGNMENT)  # type: ignore[arg-type]
 
 
 def aligned_copy(array: NDArray[Any]) -> NDArray[Any]:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from sprat.compiler import jit, runtime
 from sprat.compiler.ir import I64
 from sprat.compiler.kernel import STEP, Call
-from sprat.compiler.memory import aligned_zeros
+from sprat.compiler.memory import address_of, aligned_zeros
 from sprat.compiler.program import slot
 from sprat.compiler.target import runnable_targets
 from sprat.compiler.tensor import ANY
@@ -28,14 +28,15 @@ _WAKING_SECONDS = 1e-3  # for sleeping helpers to wake and fill their caches
 
 
 @functools.cache
-def _code(kernel: Callable[..., None], arrays: int) -> jit.Code:
-    return jit.load([Call(kernel, *[slot((ANY,), I64)] * arrays, STEP)], runnable_targets()["scalar"])[0]
+def _code(kernel: Callable[..., None], arrays: int) -> tuple[Callable[..., None], jit.Code]:
+    (code,) = jit.load([Call(kernel, *[slot((ANY,), I64)] * arrays, STEP)], runnable_targets()["scalar"])
+    return jit.ENTRY(code.address), code
 
 
 def _entry(kernel: Callable[..., None], *arrays: NDArray[Any]) -> Callable[[int], None]:
     """A function of the runtime, with its arrays filled in. The caller keeps them alive."""
-    arguments = (ctypes.c_int64 * (1 + len(arrays)))(0, *[array.ctypes.data for array in arrays])
-    return functools.partial(jit.ENTRY(_code(kernel, len(arrays)).address), arguments)
+    arguments = (ctypes.c_int64 * (1 + len(arrays)))(0, *map(address_of, arrays))
+    return functools.partial(_code(kernel, len(arrays))[0], arguments)
 
 
 class _Team:

@@ -60,6 +60,19 @@ class Batch(NamedTuple):
         return self.step * self.control[SIZE] + place
 
 
+LEFT, DONE, SAMPLES = range(3)  # the words of `next_epoch`'s counts
+
+
+def next_epoch(counts: Tensor, sums: Tensor, totals: Tensor, batch: Batch) -> None:
+    """After an epoch's last step, if more are left: note its totals, and take the next one's samples in."""
+    start = (batch.step + 1) * batch.control[SIZE]
+    with when((counts[LEFT] > 0) & (start >= batch.control[COUNT])):
+        for k in range(sums.shape[1]):
+            sums[counts[DONE], k], totals[k] = totals[k], 0.0
+        counts[LEFT], counts[DONE] = counts[LEFT] - 1, counts[DONE] + 1
+        batch.control[COUNT] = start + counts[SAMPLES]
+
+
 def to_float(divisor: float) -> Convert:
     return lambda value: value.astype(F32) / divisor if divisor != 1 else value.astype(F32)
 

@@ -23,11 +23,13 @@ def _counted(x: Tensor, first: Value | int) -> Iterator[tuple[tuple[Index, ...],
         yield (g, element, lane), sample * x.shape[1] + element.astype(U32)
 
 
-def dropout(y: Tensor, x: Tensor, batch: Batch, draw: Value, p: float) -> None:
+def dropout(y: Tensor, x: Tensor, batch: Batch, draw: Value, rate: Tensor) -> None:
     """Its own backward pass too."""
     y, x, key = _flat(y), _flat(x), _key(batch, draw)
+    p = rate.value
+    gain = where(p < 1.0, 1.0 / (1.0 - p), 0.0)
     for at, number in _counted(x, batch.first):
-        y[at] = where(uniform(key, number) >= p, x[at] * (1 / (1 - p) if p < 1 else 0.0), 0.0)
+        y[at] = where(uniform(key, number) >= p, x[at] * gain, 0.0)
 
 
 def noise(y: Tensor, batch: Batch, draw: Value, batched: bool) -> None:

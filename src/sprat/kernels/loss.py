@@ -31,12 +31,15 @@ from sprat.kernels.maths import exp, log
 from sprat.kernels.reduce import across_lanes, greatest, total
 
 Store = Callable[[Index, Value], None]  # takes a class and the unscaled gradient for it
+Smoothing = tuple[Value, Value] | None  # the factor on each class's share, and what is then added to it
 
 
 @dataclass(frozen=True)
 class Loss(ABC):
     @abstractmethod
-    def of_vector(self, z: Tensor, target: Tensor, weights: Tensor | None, store: Store) -> Value:
+    def of_vector(
+        self, z: Tensor, target: Tensor, weights: Tensor | None, smoothing: Smoothing, store: Store
+    ) -> Value:
         """The loss of one output vector."""
 
     def weight(self, target: Tensor, weights: Tensor | None) -> Value:
@@ -49,12 +52,13 @@ class CrossEntropy(Loss):
     """The target is a label or, with `soft`, a probability for each class."""
 
     soft: bool = False
-    smoothing: float = 0.0
 
-    def of_vector(self, z: Tensor, target: Tensor, weights: Tensor | None, store: Store) -> Value:
+    def of_vector(
+        self, z: Tensor, target: Tensor, weights: Tensor | None, smoothing: Smoothing, store: Store
+    ) -> Value:
         def wanted(c: Index) -> Value:
             share = target[c] if self.soft else _is_label(target, c)
-            share = share * (1 - self.smoothing) + self.smoothing / z.size if self.smoothing else share
+            share = share * smoothing[0] + smoothing[1] if smoothing else share
             return share * weights[c] if weights else share
 
         top = greatest(z.size, z.__getitem__)
@@ -93,7 +97,9 @@ def _is_label(target: Tensor, c: Index) -> Value:
 class Given(Loss):
     """z is the loss itself, as a formula has computed it."""
 
-    def of_vector(self, z: Tensor, target: Tensor, weights: Tensor | None, store: Store) -> Value:
+    def of_vector(
+        self, z: Tensor, target: Tensor, weights: Tensor | None, smoothing: Smoothing, store: Store
+    ) -> Value:
         store(Index(), constant(1.0))
         return z[0]
 
@@ -129,6 +135,7 @@ def apply_loss(
     batch: Batch,
     loss: Loss,
     factors: Tensor | None = None,
+    smoothing: Tensor | None = None,
 ) -> None:
     """With class weights, `masses` holds every shard's `shard_weight`.
 
@@ -140,6 +147,7 @@ def apply_loss(
     for shard in loop(masses.size) if masses else ():
         whole.value += masses[shard] if masses else 0.0
     scale = where(whole.value > 0.0, 1.0 / whole.value, 0.0)
+    shares = (1.0 - smoothing.value, smoothing.value / z.shape[2]) if smoothing else None
 
     def term(g: Index, p: Index, lane: Index, real: Value) -> Value:
         def weighed(value: Value) -> Value:
@@ -149,7 +157,8 @@ def apply_loss(
             if dz:
                 by_channel(dz)[g, p, c, lane] = where(real, slope * weighed(scale), 0.0)
 
-        return weighed(loss.of_vector(z.at(g, p, ..., lane), target.at(g, p, ..., lane), weights, store))
+        at = g, p, ..., lane
+        return weighed(loss.of_vector(z.at(*at), target.at(*at), weights, shares, store))
 
     summed = _shard_sum(z.shape, batch, term)
     totals[0] += summed.astype(F64)

@@ -3,7 +3,7 @@
 import math
 from typing import TypeVar
 
-from sprat.compiler import F32, F64, I32, I64, U32, U64, Tensor, Value, loop, sqrt
+from sprat.compiler import ANY, F32, F64, I32, I64, U32, U64, Span, Tensor, Value, loop, sqrt
 from sprat.kernels.maths import log, near_sin
 
 Word = TypeVar("Word", int, Value)
@@ -44,3 +44,10 @@ def permute(order: Tensor, count: Value, key: Value) -> None:
         place = below(mix(key.astype(U64), i.astype(U64)), i.astype() + 1)
         order[i] = order[place]
         order[place] = i.astype()
+
+
+def permute_rows(orders: Tensor, rows: Value, pitch: Value, count: Value, key: Value, first: Value) -> None:
+    """Row k has the key `mix(key, first + k) >> 1`. The rest of a row is left as it is."""
+    for k in loop(rows):
+        own = mix(key.astype(U64), (first + k.astype()).astype(U64)) >> 1
+        permute(orders.at(Span(k.astype() * pitch, ANY)), count, own)

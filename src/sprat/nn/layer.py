@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -23,6 +24,7 @@ from sprat.graph.tracing.watch import Watch
 from sprat.graph.variable import Variable, made_once
 from sprat.nn.arguments import fitted, in_order
 from sprat.nn.host import Host, used_twice
+from sprat.nn.likeness import likeness_of
 from sprat.nn.members import Container
 from sprat.nn.shapes import check_samples
 from sprat.randomness import Stream, derive
@@ -285,7 +287,8 @@ class Layer(Container):
 
     def _new_runner(self, *, is_native: bool) -> Runner:
         key = derive(getattr(self, "seed", 0), Stream.DROPOUT, 0)
-        return Runner(lambda shapes: self.graph(shapes, is_native=is_native), self._revisions, key)
+        trace = functools.partial(self.graph, is_native=is_native)
+        return Runner(trace, functools.partial(likeness_of, self), self._revisions, key)
 
     @made_once
     def _runner(self) -> Runner:

@@ -5,11 +5,13 @@ from typing import Any, overload
 
 from sprat.compiler.kernel import is_own
 from sprat.graph.node import Node, Op, ShapeError
+from sprat.graph.running.likeness import SHELF
 from sprat.graph.tracing.symbol import Symbol
 from sprat.graph.tracing.trace import trace
 from sprat.nn.layer import Layer
 from sprat.nn.layers.dropout import Dropout
 from sprat.nn.layers.reshape import Flatten, Reshape
+from sprat.nn.likeness import likeness_of
 from sprat.nn.module import Module
 from sprat.nn.shapes import each_shape
 
@@ -65,7 +67,8 @@ class Sequential(Module):
 
     def _extend(self, layers: Sequence[Layer]) -> None:
         if layers and self.input_shape and all(isinstance(layer, Layer) for layer in layers):
-            trace(lambda *x: chain([*self._layers, *layers], x), each_shape(self.input_shape))
+            whole, shapes = [*self._layers, *layers], each_shape(self.input_shape)
+            SHELF.get(likeness_of(*whole), shapes, lambda: bool(trace(lambda *x: chain(whole, x), shapes)))
         self.adopt(layers)
         self._draw(enumerate(layers, len(self._layers)))
         self._layers.extend(layers)
@@ -97,6 +100,9 @@ class Sequential(Module):
 
     def settings(self) -> dict[str, Any]:
         return {"seed": self.seed}
+
+    def _structure(self, dials: dict[Any, float]) -> Any:
+        return self.input_shape
 
     @property
     def _takes_numbers(self) -> bool:  # type: ignore[override]

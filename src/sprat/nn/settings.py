@@ -35,6 +35,10 @@ class Configured:
         """The arguments that make an equal layer, as plain JSON."""
         return self._arguments(type(self))
 
+    def _structure(self, dials: dict[Any, float]) -> Any:
+        """The settings that decide a program. Those that it reads at run time go into `dials`."""
+        return self.settings()
+
     def _arguments(self, kind: type) -> dict[str, Any]:
         return {
             name: name in self._declared if name == "bias" else getattr(self, name, None)

@@ -120,7 +120,8 @@ class Checkpoint:
             own.average = (
                 None if self.stepper.ema is None else aligned_copy(stored("average", name, parameter))
             )
-        history = History(**{key: list(map(float, curve)) for key, curve in facts["history"].items()})
+        curves: dict[str, Any] = {key: list(map(float, curve)) for key, curve in facts["history"].items()}
+        history = History(**curves)
         shape, stopped = checked_shape(facts["input_shape"]), bool(facts["stopped"])
         for name, loader in self.loaders.items():
             loader.load_state_dict(facts["loaders"][name])
@@ -150,7 +151,7 @@ class Checkpoint:
             **{name: getattr(fit, name) for name in ("first_epoch", "first_step", "stopped", "finished")},
             "identity": self.identity.current_facts(),
             "steps": state.steps,
-            "history": vars(fit.history),
+            "history": fit.history.curves,
             "input_shape": model.input_shape,
             "moments": counts,
             "loaders": {name: loader.state_dict() for name, loader in self.loaders.items()},

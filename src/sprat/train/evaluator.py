@@ -1,5 +1,6 @@
 """Running a trainer's model and loss over labelled data."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,10 @@ from sprat.nn.targets import true_labels
 from sprat.samples import classes_of, joined, pieces
 from sprat.train.evaluation import Evaluation
 from sprat.train.scoring import Scoring
+from sprat.train.step import mean_loss
 from sprat.train.stepper import Stepper
 
 _MOST_CHANCES = 1 << 24  # that an evaluation keeps without being asked to
-
-
-def mean_loss(summed: float, weight: float) -> float:
-    return summed / weight if weight else 0.0
 
 
 def class_names(task: str | None, known: list[Any] | None, output: Shape) -> list[Any] | None:
@@ -42,33 +40,43 @@ class Evaluator:
         targets, predictions, chances, summed, weight, seen = [], [], [], 0.0, 0.0, 0
         for piece in filter(lambda piece: piece.n_samples, pieces(data, model.classes)):
             stepper.check(piece.shapes, piece, seen)
-            task, graph = str(stepper.objective.task), stepper.problem(piece.shapes, piece).graph
+            task, outputs = str(stepper.objective.task), stepper.outputs(piece.shapes)
+            shape = outputs.shape or (1,) * (task == "binary")  # of the logits
             if wants_chances is None:
-                wants_chances = piece.n_samples * graph.outputs[0].size <= _MOST_CHANCES
+                wants_chances = piece.n_samples * math.prod(shape) <= _MOST_CHANCES
             wants_chances &= task != "values"
             results, loss, mass = self._scoring(piece, task, wants_chances).score(piece, seen)
             chances += [results.pop()] if wants_chances else []
-            predictions.append(tuple(results) if graph.is_tuple else results[0])
-            targets.append(_targets(piece, graph.outputs[0].shape, task))
+            predictions.append(tuple(results) if outputs.is_tuple else results[0])
+            targets.append(_targets(piece, shape, task))
             summed, weight, seen = summed + loss, weight + mass, seen + piece.n_samples
         if not seen:
             raise ValueError("The data is empty, so there is nothing to evaluate.")
-        classes = class_names(task, model.classes or classes_of(data), graph.outputs[0].shape)
+        classes = class_names(task, model.classes or classes_of(data), shape)
         found = joined(targets), joined(predictions), classes, joined(chances) if chances else None
         return Evaluation(mean_loss(summed, weight), *found)
 
+    def forget_programs(self) -> None:
+        self._scorings.clear()
+
     def _scoring(self, piece: Storage, task: str, wants_chances: bool) -> Scoring:
-        form, threads = (
-            (wants_chances, piece.rows is None, *map(form_of, piece.fields)),
-            self._stepper.threads,
-        )
+        stepper, threads = self._stepper, self._stepper.threads
+        form = wants_chances, piece.rows is None, piece.n_inputs, *map(form_of, piece.fields)
 
         def for_count() -> Scoring:
-            problem = self._stepper.problem(piece.shapes, piece)
-            chunk = chunk_size(problem.graph, piece.n_samples, threads)
-            return self._scorings.get(
-                (form, "chunk", chunk), lambda: Scoring(problem, task, wants_chances, piece, chunk, threads)
+            likeness, place = (
+                stepper.likeness(piece.shapes, piece),
+                (form, piece.n_samples, stepper.objective.form),
             )
+            if likeness and (found := Scoring.shelved(likeness, place, threads)):
+                return self._scorings.get((form, "chunk", found.chunk), lambda: found.copied_for(likeness))
+            chunk = chunk_size(stepper.problem(piece.shapes, piece).graph, piece.n_samples, threads)
+            if known := self._scorings.find((form, "chunk", chunk)):
+                return known
+            problem, likeness = stepper.to_compile(piece.shapes, piece)
+            scoring = Scoring(problem, task, wants_chances, piece, chunk, threads, likeness)
+            scoring.shelve(likeness, place, threads)
+            return self._scorings.keep((form, "chunk", chunk), scoring)
 
         while (scoring := self._scorings.get((form, "count", piece.n_samples), for_count)).is_stale:
             self._scorings.clear()

@@ -13,7 +13,7 @@ from sprat.data.dataset import Dataset
 from sprat.data.loading.epoch import Epoch
 from sprat.data.loading.loader import DataLoader
 from sprat.kernels.augment import Transform, output_shape
-from sprat.randomness import Stream, derive, permutation
+from sprat.randomness import Stream, derive, permutation, shuffles
 from sprat.samples import (
     UnknownClasses,
     class_lookup,
@@ -38,6 +38,7 @@ class Stretch(NamedTuple):
     key: int = 0
     names: Array | None = None  # the samples' numbers in the data set, if `storage` is only a batch of it
     weights: Array | None = None  # float32, one for each of `samples`
+    epochs: int = 1  # in `samples`, each of which but the last is filled up to whole batches
 
     @property
     def shapes(self) -> tuple[Shape, ...]:
@@ -116,7 +117,7 @@ class Feed:
     def glimpse(self) -> Stretch:
         """Data like that of an epoch. Taking it does not move a loader on."""
         if self.native and self.storage:
-            return Stretch(self.storage, np.arange(0), self.size, transforms=self.transforms)
+            return self._prepared(Stretch(self.storage, np.arange(0), self.size, transforms=self.transforms))
         if self.storage and self.loader is None:
             return next(self._stretches(0))
         code: dict[str, Any] = (
@@ -126,13 +127,29 @@ class Feed:
 
     def epoch(self, number: int) -> Iterator[Stretch]:
         """`number` counts the trainer's epochs. A loader counts its own."""
-        for stretch in self._stretches(number):
-            if self._lookup is not None:
-                stretch = stretch._replace(storage=renumbered(stretch.storage, self._lookup))
-            if self.weights is not None:
-                samples = stretch.samples if stretch.names is None else stretch.names
-                stretch = stretch._replace(weights=self.weights[samples])
-            yield stretch
+        return map(self._prepared, self._stretches(number))
+
+    def can_join(self, number: int) -> bool:
+        """Whether the epochs from this one on can be one stretch."""
+        is_plain = self.native and self.shuffle and self.loader is None
+        return is_plain and not (
+            isinstance(self.dataset, Dataset) and self.dataset.epoch_order(number, True) is not None
+        )
+
+    def joined(self, numbers: range) -> Stretch:
+        assert self.storage
+        pitch = self.n_batches * self.size
+        orders = shuffles(self.n_samples, self.seed, numbers, pitch).reshape(-1)
+        samples = orders[: len(orders) - pitch + self.n_samples]
+        return self._prepared(Stretch(self.storage, samples, self.size, epochs=len(numbers)))
+
+    def _prepared(self, stretch: Stretch) -> Stretch:
+        if self._lookup is not None:
+            stretch = stretch._replace(storage=renumbered(stretch.storage, self._lookup))
+        if self.weights is not None:
+            samples = stretch.samples if stretch.names is None else stretch.names
+            stretch = stretch._replace(weights=self.weights[samples])
+        return stretch
 
     def _stretches(self, number: int) -> Iterator[Stretch]:
         if self.loader is not None:

@@ -16,6 +16,12 @@ class History:
     val_accuracy: list[float] = field(default_factory=list)
     val_score: list[float] = field(default_factory=list)
     """What `monitor` names, unless that is the loss."""
+    error: str | None = None
+    """Why a model of `fit_many` has stopped, if it has diverged."""
+
+    @property
+    def curves(self) -> dict[str, list[float]]:
+        return {name: curve for name, curve in vars(self).items() if isinstance(curve, list)}
 
     @property
     def best_epoch(self) -> int | None:
@@ -30,8 +36,7 @@ class History:
 
     def plot(self, path: Any = None) -> Any:
         """Draw the curves. Returns the matplotlib figure, and saves it if given a path."""
-        return plot_curves(vars(self), path)
+        return plot_curves(self.curves, path)
 
-    def __getitem__(self, name: str) -> list[float]:
-        curves: dict[str, list[float]] = vars(self)
-        return curves[name]
+    def __getitem__(self, name: str) -> Any:
+        return vars(self)[name]

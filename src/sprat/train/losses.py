@@ -29,11 +29,12 @@ def poisson(output: Any, target: Any) -> Any:
 
 
 def binary_cross_entropy(logit: Any, target: Any, smoothing: float = 0.0, weights: Any = None) -> Any:
-    wanted = target * (1 - smoothing) + smoothing / 2 if smoothing else target
+    kept, added = np.array([1 - smoothing, smoothing / 2])[:, None]  # as arrays, they are not compiled in
+    wanted = target * kept + added if smoothing else target
     loss = ops.softplus(logit) - logit * wanted + _nan_unless((target >= 0) & (target <= 1))
     if weights is None:
         return loss
-    first, second = np.array(weights)[:, None]  # as arrays, they are not compiled in
+    first, second = np.array(weights)[:, None]
     return loss * (first + (second - first) * target)
 
 

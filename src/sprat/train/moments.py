@@ -1,6 +1,6 @@
 """An optimizer's state, and the running average of the weights."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,11 @@ class OptimizerState:
         self.steps = 0
         self.moments: dict[Variable, Moments] = {}
         self.put_aside: dict[str, Array] = {}  # the weights being trained, while the model has their average
+
+    def is_even(self, variables: Iterable[Variable]) -> bool:
+        """Whether each of these has taken part in every step so far."""
+        found = (self.moments.get(variable) for variable in variables)
+        return not self.steps or all(own and not own.missed and own.frozen_at is None for own in found)
 
     def activate(self, variables: Collection[Variable]) -> None:
         """Note which variables learn from now on, since Adam's corrections count each one's own steps."""

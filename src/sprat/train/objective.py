@@ -1,5 +1,6 @@
 """The loss that a trainer minimises, and how it joins a model's graph."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -27,6 +28,23 @@ TASK_OF_LOSS = {
     "huber": "values",
     "poisson": "values",
 }
+SMOOTHING = "label_smoothing"  # the owner of a dial
+
+
+class Outputs(NamedTuple):
+    """What a loss must know of a model's graph."""
+
+    shape: Shape  # of the first
+    number: int
+    is_tuple: bool
+    ends_in_softmax: bool
+
+    @staticmethod
+    def of(graph: Graph) -> "Outputs":
+        first = graph.outputs[0]
+        return Outputs(
+            first.shape, len(graph.outputs), graph.is_tuple, ends_in_probabilities(first, "classes")
+        )
 
 
 class Problem(NamedTuple):
@@ -37,7 +55,8 @@ class Problem(NamedTuple):
 
     graph: Graph
     kernel: kernels.Loss
-    class_weights: tuple[float, ...] | None
+    class_weights: tuple[float, ...] | None = None
+    smoothing: float = 0.0
 
     @property
     def loss_alone(self) -> Graph:
@@ -55,12 +74,11 @@ class Problem(NamedTuple):
             program.barrier()
             masses = program.all_shards(mass)
         dz = builder.like(z) if builder.training else None
+        smoothing = builder.dial(SMOOTHING, self.smoothing) if self.smoothing else None
+        others = dz, z, target, weights, masses, batch, self.kernel, factors, smoothing
         for shard in range(program.shards):
             with program.only(shard):
-                own = totals.at(shard)
-                program.call(
-                    kernels.apply_loss, own, HALT, dz, z, target, weights, masses, batch, self.kernel, factors
-                )
+                program.call(kernels.apply_loss, totals.at(shard), HALT, *others)
         return dz
 
 
@@ -106,40 +124,46 @@ class Objective:
     def name(self) -> str:
         return self.loss if isinstance(self.loss, str) else "a function"
 
-    def for_data(self, model: Graph, storage: Storage) -> "Objective":
+    @property
+    def form(self) -> tuple[Any, ...]:
+        """What decides a program, besides a function's own graph. The kernel's smoothing is a dial."""
+        smoothing = self.smoothing > 0 if self.loss == "cross_entropy" else self.smoothing
+        return self.name, smoothing, self.class_weights, self.task
+
+    def for_data(self, model: Outputs, storage: Storage) -> "Objective":
         """Integer labels make the task "classes", or "binary" for one output and labels of 0 and 1."""
         if self.task:
             return self
-        (labels, *others), output, task = storage.targets, model.outputs[0].shape, "values"
+        (labels, *others), output, task = storage.targets, model.shape, "values"
         is_whole = labels.array.dtype.kind in "iub" and labels.divisor == 1
         if is_whole and output and not others and not model.is_tuple:
             if output[-1] > 1 and labels.array.shape[1:] in (output[:-1], (*output[:-1], 1)):
                 task = "classes" if labels.array.max() < output[-1] else "values"  # such as counts
             elif (
-                labels.array[0].size == model.outputs[0].size
+                labels.array[0].size == math.prod(output)
                 and 0 <= labels.array.min() <= labels.array.max() <= 1
             ):
                 task = "binary"
         return replace(self, task=task)
 
-    def check(self, model: Graph, storage: Storage, numbers: Any) -> None:
+    def check(self, model: Outputs, storage: Storage, numbers: Any) -> None:
         """That the targets suit the model's output. A function may make of them what it likes."""
         assert self.task
         if model.is_tuple and not (callable(self.loss) and self.task == "values"):
             raise ValueError(
-                f"The model gives {len(model.outputs)} outputs. Give a loss of your own, a function of the "
+                f"The model gives {model.number} outputs. Give a loss of your own, a function of the "
                 'output and the target, with task="values".'
             )
-        if self.task == "classes" and not model.outputs[0].shape:
+        if self.task == "classes" and not model.shape:
             raise ValueError(
                 'The model gives one number a sample, and no classes. Use "binary_cross_entropy" or "mse".'
             )
-        if self.loss == "binary_cross_entropy" and ends_in_probabilities(model.outputs[0], "classes"):
+        if self.loss == "binary_cross_entropy" and model.ends_in_softmax:
             raise ValueError(
                 'A model that ends in Softmax needs loss="cross_entropy". A binary loss goes with Sigmoid.'
             )
         if not callable(self.loss):
-            check_targets(storage, model.outputs[0].shape, self.task, numbers)
+            check_targets(storage, model.shape, self.task, numbers)
 
     def problem(self, model: Module, inputs: Shapes, targets: Shapes) -> Problem:
         def with_loss(*values: Symbol) -> tuple[Any, ...]:
@@ -154,14 +178,11 @@ class Objective:
         graph = model.graph_of(with_loss, (*inputs, *targets), n_inputs=len(inputs), loss=self.loss)
         graph = replace(graph, is_tuple=next(use for use in graph.uses if use.layer is model).is_tuple)
         if self.loss != "cross_entropy":
-            return Problem(graph, kernels.Given(), None)
+            return Problem(graph, kernels.Given())
         output = graph.outputs[0].shape
         self._check_weights(output)
-        return Problem(
-            graph,
-            kernels.CrossEntropy(not has_class_labels(targets[0], output), self.smoothing),
-            self.class_weights,
-        )
+        kernel = kernels.CrossEntropy(not has_class_labels(targets[0], output))
+        return Problem(graph, kernel, self.class_weights, self.smoothing)
 
     def _check_weights(self, output: Shape) -> None:
         classes = 2 if self.task == "binary" else output[-1]

@@ -1,13 +1,15 @@
 """A program that gives predictions together with their loss."""
 
 from collections.abc import Sequence
+from typing import Self
 
 from sprat.arrays import Array, Storage
-from sprat.compiler import Tensor
+from sprat.compiler import Tensor, wrap
 from sprat.graph.lowering.builder import Builder
 from sprat.graph.running.endings import CHANCE_ENDINGS, LABEL_ENDINGS, Ending, lower_ending
 from sprat.graph.running.faults import Diverged
 from sprat.graph.running.inference import Inference
+from sprat.graph.running.likeness import Likeness
 from sprat.train.objective import Problem
 from sprat.train.step import Totals
 
@@ -23,14 +25,23 @@ class Scoring(Inference):
         storage: Storage,
         chunk: int,
         threads: int | None,
+        likeness: Likeness | None,
     ) -> None:
         self._problem, self._more = problem, [CHANCE_ENDINGS[task]] if wants_chances else []
-        super().__init__(problem.graph, storage, LABEL_ENDINGS[task], chunk, threads)
+        super().__init__(problem.graph, storage, LABEL_ENDINGS[task], chunk, threads, likeness)
+        del self._problem  # which would keep its model alive on the shelf
+
+    def _own(self) -> list[Array]:
+        return [self._totals.array]
+
+    def copied_for(self, likeness: Likeness) -> Self:
+        self._totals: Totals = Totals(len(self._totals.array))
+        return super().copied_for(likeness)
 
     def finish(self, builder: Builder, outputs: Sequence[Tensor], ending: Ending) -> list[Tensor]:
         *own, z, target = outputs
         self._totals = Totals(builder.layout.shards)
-        self._problem.lower(builder, z, target, self._totals.tensor)
+        self._problem.lower(builder, z, target, wrap(self._totals.array))
         return [lower_ending(builder, y, each) for y in own for each in (ending, *self._more)]
 
     def score(self, storage: Storage, first: int) -> tuple[list[Array], float, float]:

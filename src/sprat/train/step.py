@@ -1,17 +1,23 @@
 """A whole training step as one compiled program, from gather to update."""
 
+from typing import Self
+
 import numpy as np
 
 from sprat.arrays import Array, Field
-from sprat.compiler import ANY, I64, Executable, Program, Tensor, aligned_zeros, slot, wrap
+from sprat.compiler import ANY, I64, Program, Tensor, aligned_zeros, slot, wrap
 from sprat.compiler.cpus import usable_cpus
 from sprat.compiler.runtime import MOST_THREADS
 from sprat.graph.lowering.builder import Builder
 from sprat.graph.lowering.estimate import builder_for
 from sprat.graph.lowering.gradients import Gradients
 from sprat.graph.lowering.layout import Layout
+from sprat.graph.operations.foreign import runs_python
 from sprat.graph.rewrites.preparing import lowered
-from sprat.kernels.batch import COUNT, SIZE, halt_unless_finite
+from sprat.graph.running.compiled import Compiled
+from sprat.graph.running.likeness import Likeness
+from sprat.graph.variable import Variable
+from sprat.kernels.batch import COUNT, DONE, LEFT, SIZE, halt_unless_finite, next_epoch
 from sprat.kernels.update import MOST_FACTORS, RATES, Rule
 from sprat.nn import Module
 from sprat.train.feed import Stretch
@@ -19,6 +25,7 @@ from sprat.train.moments import OptimizerState
 from sprat.train.objective import Problem
 from sprat.train.updating import Update
 
+MOST_EPOCHS = 256  # in one stretch
 _WEIGHTS_A_THREAD = 1 << 15
 
 
@@ -26,21 +33,47 @@ class Totals:
     """The loss, summed over steps. Each shard's row keeps to its own cache lines."""
 
     def __init__(self, shards: int) -> None:
-        self._array: Array = aligned_zeros((shards, 16), np.float64)
-        self._losses, self._weights = self._array[:, 0].data, self._array[:, 1].data
-        self.tensor = wrap(self._array)
+        self.array: Array = aligned_zeros((shards, 16), np.float64)
+        self._losses, self._weights = self.array[:, 0].data, self.array[:, 1].data
 
     def take(self) -> tuple[float, float]:
         """The summed loss and its summed weight since the last call."""
         sums = sum(self._losses), self._weights[0]
-        self._array.fill(0)
+        self.array.fill(0)
         return sums
 
 
-class Step:
-    """A program that ends in an update. Its second section halts if a weight is not finite."""
+class Epochs:
+    """Lets a program of one shard run on into further epochs, which spares short ones Python's time."""
 
-    def __init__(
+    def __init__(self) -> None:
+        self.counts, self.sums = np.zeros(3, np.int64), np.empty((MOST_EPOCHS, 2))
+
+    def begin(self, stretch: Stretch) -> int:
+        """Returns the samples in one epoch."""
+        batches = -(-len(stretch.samples) // stretch.size) // stretch.epochs
+        count = len(stretch.samples) - (stretch.epochs - 1) * batches * stretch.size
+        self.counts[:] = stretch.epochs - 1, 0, count
+        return count
+
+    def end(self) -> list[float]:
+        """The mean loss of each epoch that was followed by another."""
+        self.counts[LEFT] = 0
+        return [mean_loss(*sums) for sums in self.sums[: self.counts[DONE]].tolist()]
+
+
+def mean_loss(summed: float, weight: float) -> float:
+    return summed / weight if weight else 0.0
+
+
+class Step(Compiled):
+    """A program that ends in an update."""
+
+    def _make_numbers(self) -> None:
+        self.written: list[float] = []
+        self.rates, self.settings = np.empty(RATES, np.float32), np.zeros(MOST_FACTORS, np.float32)
+
+    def _lower_update(
         self,
         builder: Builder,
         gradients: Gradients,
@@ -48,17 +81,20 @@ class Step:
         clip_norm: float | None,
         state: OptimizerState,
     ) -> None:
-        self.rule, self.written = rule, list[float]()
-        self.rates, self.settings = np.zeros(RATES, np.float32), np.zeros(MOST_FACTORS, np.float32)
+        self.rule = rule
+        self._make_numbers()
         state.activate(gradients)
         slots = {v: tuple(map(wrap, (v.array, *state.moments[v].for_rule(rule)))) for v in gradients}
         missed = {variable: state.moments[variable].missed for variable in gradients}
         Update(rule, wrap(self.rates), wrap(self.settings), clip_norm, slots, missed).lower(
             builder, gradients
         )
-        builder.program.pause()
-        _halt_unless_finite(builder.program, [wrap(variable.array) for variable in gradients])
-        self.control, self.executable = builder.control, Executable(builder.program)
+
+
+def _lower_check(program: Program, gradients: Gradients) -> None:
+    """A second section, which halts if a weight is not finite."""
+    program.pause()
+    _halt_unless_finite(program, [wrap(variable.array) for variable in gradients])
 
 
 def _halt_unless_finite(program: Program, tensors: list[Tensor]) -> None:
@@ -76,9 +112,11 @@ class TrainingStep(Step):
         clip_norm: float | None,
         state: OptimizerState,
         threads: int | None,
+        likeness: Likeness | None,
     ) -> None:
         graph = problem.loss_alone
         builder = builder_for(graph, stretch.size, 3, threads, training=True)
+        self._begin(builder, likeness)
         self.order = slot((ANY,), I64)
         self.in_turn = np.arange(stretch.size, dtype=np.int64)  # the order of a single batch
         first, *others = stretch.storage.fields
@@ -91,11 +129,37 @@ class TrainingStep(Step):
         self.sample_weights = factors = None
         if stretch.weights is not None:
             self.sample_weights, factors = builder.read(Field(stretch.weights), None, checked=False)
-        self.totals, self.checks = Totals(builder.layout.shards), builder.bad_indices
-        walk.backward([problem.lower(builder, walk.outputs[0], walk.outputs[1], self.totals.tensor, factors)])
+        self.totals, self.epochs = Totals(builder.layout.shards), Epochs()
+        totals, program = wrap(self.totals.array), builder.program
+        walk.backward([problem.lower(builder, walk.outputs[0], walk.outputs[1], totals, factors)])
         if not (gradients := builder.gradients()):
             raise ValueError("The loss depends on no weight that learns, so there is nothing to train.")
-        super().__init__(builder, gradients, rule, clip_norm, state)
+        self._lower_update(builder, gradients, rule, clip_norm, state)
+        self.joins_epochs = program.shards + program.helpers == 1 and not runs_python(graph)
+        if self.joins_epochs:
+            counts, sums = wrap(self.epochs.counts), wrap(self.epochs.sums)
+            program.call(next_epoch, counts, sums, totals.at(0), builder.batch)
+        _lower_check(program, gradients)
+        self._learning = [k for k, v in enumerate(likeness.variables) if v in gradients] if likeness else []
+        self._keeps_gradients = clip_norm is not None
+        self._link(builder, likeness, self._own(self._learners(likeness), state) if likeness else ())
+
+    def _learners(self, likeness: Likeness) -> list[Variable]:
+        return [likeness.variables[number] for number in self._learning]
+
+    def _own(self, learners: list[Variable], state: OptimizerState) -> list[Array]:
+        own = [self.rates, self.settings, self.totals.array, self.epochs.counts, self.epochs.sums]
+        for variable in learners:
+            own += state.moments[variable].for_rule(self.rule)
+        return own + [variable.grad for variable in learners if self._keeps_gradients]
+
+    def copied_for(self, likeness: Likeness, state: OptimizerState) -> Self:
+        """Of one from the shelf."""
+        state.activate(dict.fromkeys(learners := self._learners(likeness)))
+        self._make_numbers()
+        self.totals, self.epochs = Totals(len(self.totals.array)), Epochs()
+        self._relink(likeness, self._own(learners, state))
+        return self
 
 
 class UpdateStep(Step):
@@ -112,4 +176,6 @@ class UpdateStep(Step):
         builder = Builder(Program(shards), Layout(shards, 1, 1))
         builder.control[COUNT] = builder.control[SIZE] = 1
         _halt_unless_finite(builder.program, list(gradients.values()))
-        super().__init__(builder, gradients, rule, clip_norm, state)
+        self._lower_update(builder, gradients, rule, clip_norm, state)
+        _lower_check(builder.program, gradients)
+        self._link(builder, None)

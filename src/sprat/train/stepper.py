@@ -7,17 +7,20 @@ from typing import Any, NoReturn
 import numpy as np
 
 from sprat.arrays import Array, Storage
+from sprat.compiler.kernel import is_plain
 from sprat.graph.running.faults import Diverged, refuse_batch
+from sprat.graph.running.likeness import SHELF, Likeness, likeness_of_graph
 from sprat.graph.running.programs import Programs, form_of
 from sprat.graph.running.runner import Shapes
 from sprat.kernels.batch import COUNT, KEY, SEED, SIZE, STEPS_BEFORE
 from sprat.kernels.update import RATES, Averaging, Rule
 from sprat.nn import Module
+from sprat.nn.likeness import likeness_of
 from sprat.nn.saving import graph_digest, has_formulas
 from sprat.randomness import Stream, derive
 from sprat.train.feed import Stretch
 from sprat.train.moments import OptimizerState
-from sprat.train.objective import Objective, Problem
+from sprat.train.objective import SMOOTHING, Objective, Outputs, Problem
 from sprat.train.optimizers import Optimizer
 from sprat.train.schedules import rates
 from sprat.train.step import Step, TrainingStep, UpdateStep
@@ -39,22 +42,56 @@ class Stepper:
         self.programs: Programs[TrainingStep] = Programs(model._revisions)
         self._updates: Programs[UpdateStep] = Programs(model._revisions)
         self._problems: Programs[Problem] = Programs(model._revisions)
+        self._likenesses: Programs[tuple[Likeness | None]] = Programs(model._revisions)
         self._last: Step | None = None
         self._dropout_key = derive(seed, Stream.DROPOUT)
 
     def problem(self, shapes: Shapes, storage: Storage) -> Problem:
         """`shapes` are those of the inputs after any transforms."""
-        targets = tuple(field.array.shape[1:] for field in storage.targets)
+        targets = _target_shapes(storage)
         return self._problems.get(
             (shapes, targets), lambda: self.objective.problem(self.model, shapes, targets)
         )
 
+    def outputs(self, shapes: Shapes) -> Outputs:
+        if self.model.input_shape is None:
+            self.model._predictor.last_shapes = shapes
+        return SHELF.get(
+            self._of_layers(), (Outputs, shapes), lambda: Outputs.of(self.model._predictor.graph(shapes))
+        )
+
     def check(self, shapes: Shapes, storage: Storage, numbers: Any = 0) -> None:
         """That inputs and targets fit the model and the loss. The first ones decide a function's task."""
-        graph = self.model._predictor.graph(shapes)
-        self.objective = self.objective.for_data(graph, storage)
-        self.objective.check(graph, storage, numbers)
-        self.problem(shapes, storage)
+        outputs = self.outputs(shapes)
+        self.objective = objective = self.objective.for_data(outputs, storage)
+        objective.check(outputs, storage, numbers)
+        question = objective.form, shapes, _target_shapes(storage)
+        SHELF.get(self._of_layers(), question, lambda: bool(self.problem(shapes, storage)))
+
+    def _of_layers(self) -> Likeness | None:
+        """That of the model with its loss, unless a user has written a part of either."""
+        if (known := self._likenesses.find(None)) is None:
+            likeness = None if callable(self.objective.loss) else likeness_of(self.model)
+            known = self._likenesses.keep(None, (likeness,))
+        return known[0]
+
+    def likeness(self, shapes: Shapes, storage: Storage) -> Likeness | None:
+        """To find a program on the shelf by."""
+        return self._with_smoothing(
+            self._of_layers() or likeness_of_graph(self.problem(shapes, storage).graph)
+        )
+
+    def to_compile(self, shapes: Shapes, storage: Storage) -> tuple[Problem, Likeness | None]:
+        """Both of one moment: an array of a layer's settings may have been written to since either."""
+        if not self._of_layers():
+            return self.problem(shapes, storage), self.likeness(shapes, storage)
+        problem = self.objective.problem(self.model, shapes, _target_shapes(storage))
+        return problem, self._with_smoothing(likeness_of(self.model))
+
+    def _with_smoothing(self, likeness: Likeness | None) -> Likeness | None:
+        if likeness:
+            likeness.dials[SMOOTHING] = self.objective.smoothing
+        return likeness
 
     @property
     def has_formulas(self) -> bool:
@@ -71,13 +108,24 @@ class Stepper:
                 break
 
     def run(
-        self, stretch: Stretch, optimizer: Optimizer, fit: range, advance: Callable[[int], Any] | None
+        self,
+        stretch: Stretch,
+        optimizer: Optimizer,
+        fit: range,
+        advance: Callable[[int], Any] | None,
+        losses: list[float],
     ) -> tuple[float, float]:
-        """Train on data that has been checked. Returns the summed loss and its summed weight."""
+        """Train on data that has been checked. Returns the summed loss and its summed weight.
+
+        Of several epochs, these are the last one's. The mean losses of the others are added to `losses`.
+        """
         step, storage, count = self.compiled(stretch, optimizer), stretch.storage, len(stretch.samples)
         before = self._load(step, optimizer, stretch.first_step)
         executable, control = step.executable, step.control
-        control[COUNT], control[KEY] = count, stretch.key
+        control[COUNT], control[KEY] = (
+            step.epochs.begin(stretch) if stretch.epochs > 1 else count,
+            stretch.key,
+        )
         for source, field in zip(step.sources, storage.fields, strict=True):
             executable.bind(source, field.array)
         executable.bind(step.order, np.ascontiguousarray(storage.locate(stretch.samples)))
@@ -97,6 +145,7 @@ class Stepper:
         finally:
             executable.release()
             sums = step.totals.take()
+            losses += step.epochs.end() if stretch.epochs > 1 else ()
         return sums
 
     def run_one(
@@ -141,7 +190,8 @@ class Stepper:
     def _load(self, step: Step, optimizer: Optimizer, first_step: int) -> int:
         """Returns the number of updates before the program's step 0."""
         self._last = step
-        self.model._runner.forget_forward()
+        if runner := vars(self.model).get("_runner"):
+            runner.forget_forward()
         if self.state.put_aside:
             self.state.leave_average(self.model)
         if (numbers := optimizer.lowered[1]) is not step.written:
@@ -155,8 +205,12 @@ class Stepper:
 
     def forget_moments(self) -> None:
         self.state.moments.clear()
-        self.programs.clear()  # they hold the moments' addresses
-        self._updates.clear()
+        self.forget_programs()  # they hold the moments' addresses
+
+    def forget_programs(self) -> None:
+        self._last = None
+        for kept in self.programs, self._updates, self._problems, self._likenesses:
+            kept.clear()
 
     def check_weights(self) -> None:
         """The next step's loss shows a bad update, but a fit's last update has none after it."""
@@ -175,9 +229,20 @@ class Stepper:
         key = stretch.size, forms, stretch.transforms, rule
         if step := self.programs.find(key):
             return step
-        self._check_learning()
-        problem = self.problem(stretch.shapes, storage)
-        step = TrainingStep(problem, stretch, rule, self.clip_norm, self.state, self.threads)
+        form, threads = (key, self.objective.form, self.clip_norm), self.threads
+        # The steps that a frozen weight has missed are a part of its program.
+        is_even = not self.state.steps or self.state.is_even(self.model.learning())
+        # A user's rule or transform can change in ways that nothing shows.
+        is_shared = is_even and is_plain(rule) and is_plain(stretch.transforms)
+        likeness = self.likeness(stretch.shapes, storage) if is_shared else None
+        if likeness and (step := TrainingStep.shelved(likeness, form, threads)):
+            step = step.copied_for(likeness, self.state)
+        else:
+            self._check_learning()
+            problem, likeness = self.to_compile(stretch.shapes, storage)
+            likeness = likeness if is_shared else None
+            step = TrainingStep(problem, stretch, rule, self.clip_norm, self.state, threads, likeness)
+            step.shelve(likeness, form, threads)
         step.control[SIZE], step.control[SEED] = stretch.size, self._dropout_key
         return self.programs.keep(key, step)
 
@@ -189,6 +254,10 @@ class Stepper:
         self.check(stretch.shapes, storage._replace(rows=storage.locate(samples)), names)
         cause = " If it is not finite from the start, look for a logarithm of 0 or a division by 0."
         raise _diverged(f"The loss is not finite at step {before + number + 1}", cause * self.has_formulas)
+
+
+def _target_shapes(storage: Storage) -> Shapes:
+    return tuple([field.array.shape[1:] for field in storage.targets])
 
 
 def _diverged(finding: str, more: str = "") -> Diverged:

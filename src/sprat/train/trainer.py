@@ -1,8 +1,9 @@
 """The trainer: a model, an optimizer and a loss, with the state that carries on between calls."""
 
 import operator
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from sprat.arrays import real_number, whole_number
 from sprat.by_name import as_known, has_same_columns, remember_columns
 from sprat.data import DataLoader
 from sprat.files import PathLike
+from sprat.graph.running.faults import Diverged
 from sprat.graph.running.programs import Edits, Turns, rounded_batch, whole_form
 from sprat.graph.running.runner import Shapes
 from sprat.nn import Module
@@ -19,13 +21,14 @@ from sprat.randomness import check_seed
 from sprat.samples import is_numbered, pieces, several
 from sprat.train.checkpoint import Checkpoint, Fit
 from sprat.train.evaluation import Evaluation
-from sprat.train.evaluator import Evaluator, class_names, mean_loss
+from sprat.train.evaluator import Evaluator, class_names
 from sprat.train.feed import Feed, refuse_normalize, single_batch
 from sprat.train.history import History
 from sprat.train.monitors import Monitor, check_monitor, monitored
 from sprat.train.objective import Loss, Objective
 from sprat.train.optimizers import Optimizer
 from sprat.train.progress import Progress
+from sprat.train.step import MOST_EPOCHS, mean_loss
 from sprat.train.stepper import Stepper
 
 
@@ -33,7 +36,8 @@ class _Default(int):
     """A default that can be told from the same value given on purpose."""
 
 
-_BATCH_SIZE, _SHUFFLE = _Default(32), _Default(True)
+BATCH_SIZE, _SHUFFLE = _Default(32), _Default(True)
+_MOST_JOINED_SAMPLES = 1 << 16
 
 
 class Trainer:
@@ -101,7 +105,7 @@ class Trainer:
         self,
         data: Any,
         epochs: int,
-        batch_size: int = _BATCH_SIZE,
+        batch_size: int = BATCH_SIZE,
         *,
         val: Any = None,
         shuffle: bool | int = _SHUFFLE,
@@ -123,7 +127,7 @@ class Trainer:
         is_known = has_same_columns(self.model, data)
         if is_known and not isinstance(data, DataLoader):
             data = as_known(self.model, data, labelled=True)
-        order = None if batch_size is _BATCH_SIZE else batch_size, None if shuffle is _SHUFFLE else shuffle
+        order = None if batch_size is BATCH_SIZE else batch_size, None if shuffle is _SHUFFLE else shuffle
         feed = data if isinstance(data, Feed) else Feed(data, *order, self.seed)
         feed.match_classes(self.model.classes)
         if sample_weights is not None:
@@ -144,9 +148,10 @@ class Trainer:
             self.epochs = fit.first_epoch + len(fit.history.loss)
             self._describe_data(each_shape(self.model.input_shape), feed)
         bar = Progress(fit.history, fit.epochs, feed.n_batches) if progress else None
+        is_watched = val is not None or callback is not None or saver is not None
         try:
             while not fit.finished:
-                self._train_epoch(fit, feed, bar)
+                self._train_epochs(fit, feed, bar, 1 if is_watched else fit.epochs - len(fit.history.loss))
                 if val is not None:
                     self._validate(fit, val)
                 if callback and (verdict := callback(fit.history)) is not None:
@@ -154,11 +159,14 @@ class Trainer:
                 if saver:
                     saver.save_if_due()
                 if bar:
-                    bar.end_epoch()
+                    bar.log()
+            self._stepper.check_weights()
+        except Diverged as error:
+            error.history = fit.history
+            raise
         finally:
             if bar:
                 bar.close()
-        self._stepper.check_weights()
         self.use_average()
         for name, (weight, _) in named_weights(self.model).items() if fit.best else ():
             weight[...] = fit.best[name]
@@ -201,25 +209,53 @@ class Trainer:
             self.model._refresh()
             return self._evaluator.evaluate(data, None)
 
-    def _train_epoch(self, fit: Fit, feed: Feed, bar: Progress | None) -> None:
-        span = range(fit.first_step, fit.first_step + fit.epochs * feed.n_batches)
+    @contextmanager
+    def on_one_thread(self) -> Iterator[Self]:
+        """For one of many models. It keeps no program afterwards, since those outweigh small weights."""
+        stepper, threads = self._stepper, self._stepper.threads
+        self._forget_programs()
+        try:
+            stepper.threads = 1
+            yield self
+        finally:
+            stepper.threads = threads
+            self._forget_programs()
+
+    def _forget_programs(self) -> None:
+        self._stepper.forget_programs()
+        self._evaluator.forget_programs()
+
+    def _train_epochs(self, fit: Fit, feed: Feed, bar: Progress | None, most: int) -> None:
+        """One epoch or, if they are short, up to `most`."""
+        span, losses = range(fit.first_step, fit.first_step + fit.epochs * feed.n_batches), fit.history.loss
         summed = weight = 0.0
         self.model._refresh()
-        for stretch in feed.epoch(self.epochs):
+        count = self._epochs_at_once(feed, most)
+        numbers, done = range(self.epochs, self.epochs + count), len(losses)
+        for stretch in [feed.joined(numbers)] if count > 1 else feed.epoch(self.epochs):
             before = self.steps
             if not feed.native:
                 self._stepper.check(stretch.shapes, stretch.storage, stretch.names)
             try:
                 with self._turns.lock:
                     loss, mass = self._stepper.run(
-                        stretch, self._optimizer, span, bar.advance if bar else None
+                        stretch, self._optimizer, span, bar.advance if bar else None, losses
                     )
             finally:  # the model takes on its new task with its first update, even if Ctrl-C follows
+                self.epochs = numbers.start + len(losses) - done
                 if self.steps > before == fit.first_step:
                     self._describe_data(stretch.shapes, feed)
             summed, weight = summed + loss, weight + mass
         self.epochs += 1
-        fit.history.loss.append(mean_loss(summed, weight))
+        losses.append(mean_loss(summed, weight))
+
+    def _epochs_at_once(self, feed: Feed, most: int) -> int:
+        most = min(most, MOST_EPOCHS, _MOST_JOINED_SAMPLES // feed.n_samples)
+        if most < 2 or not feed.can_join(self.epochs):
+            return 1
+        with self._turns.lock:
+            step = self._stepper.compiled(feed.glimpse(), self._optimizer)
+        return min(most, step.executable.plan.pace // feed.n_batches) if step.joins_epochs else 1
 
     def _validate(self, fit: Fit, val: Any) -> None:
         self.use_average()
@@ -256,7 +292,7 @@ class Trainer:
 
     def _describe_data(self, shapes: Shapes, feed: Feed | None) -> None:
         model, classes, task = self.model, feed.classes if feed else None, self._stepper.objective.task
-        output = model._predictor.graph(shapes).outputs[0].shape
+        output = self._stepper.outputs(shapes).shape
         names = class_names(task, model.classes if is_numbered(classes) else classes, output)
         Edits.count += task != model.task  # an ensemble of this model averages by its task
         vars(model).update(task=task, input_shape=as_input_shape(shapes), classes=names)

@@ -45,6 +45,7 @@ class Builder:
         self.sums = Sums(program)
         self.after_update: list[Callable[[int], None]] = []
         self.bad_indices: list[BadIndex] = []
+        self.dials: dict[Any, Tensor] = {}
         self._shares: list[tuple[Variable, Tensor]] = []
         self._draws = 0
 
@@ -70,6 +71,10 @@ class Builder:
         """A number that keeps one operation's random draws apart from the others'."""
         self._draws += 1
         return integer(self._draws)
+
+    def dial(self, owner: Any, value: float) -> Tensor:
+        """A number that arrives at run time, so that all its values share their code."""
+        return self.dials.get(owner) or wrap(np.array(value, np.float32))
 
     def read(
         self,

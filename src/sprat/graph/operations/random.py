@@ -15,11 +15,12 @@ class Dropout(Op):
 
     def lower(self, builder: Builder, node: Node, inputs: Tensors, wanted: Wanted) -> Lowered:
         y, draw = builder.like(inputs[0]), builder.new_draw()
-        builder.call(dropout, y, inputs[0], builder.batch, draw, self.p)
+        p = builder.dial(node.uses[0].layer if node.uses else None, self.p)
+        builder.call(dropout, y, inputs[0], builder.batch, draw, p)
 
         def backward(dy: Tensor) -> list[Tensor]:
             dx = dy if builder.sums.is_free(dy) else builder.like(dy)
-            builder.call(dropout, dx, dy, builder.batch, draw, self.p)
+            builder.call(dropout, dx, dy, builder.batch, draw, p)
             return [dx]
 
         return y, backward

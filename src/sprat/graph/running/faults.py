@@ -1,6 +1,7 @@
 """Saying why a program has halted."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from sprat.arrays import Array, Storage
 from sprat.kernels.lookup import BadIndex
@@ -9,6 +10,9 @@ from sprat.samples import refuse_bad_samples
 
 class Diverged(ValueError):
     """Weights, a loss or an output are no longer finite."""
+
+    history: Any = None
+    """Of the fit that it has ended."""
 
 
 def refuse_batch(

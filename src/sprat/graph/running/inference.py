@@ -1,30 +1,40 @@
 """Running a graph over any number of samples, a chunk at a time, in bounded memory."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
 from sprat.arrays import Array, Field, Storage
-from sprat.compiler import ANY, F32, I32, I64, Executable, Tensor, slot
+from sprat.compiler import ANY, F32, I32, I64, Tensor, slot
 from sprat.graph.lowering.builder import Builder
 from sprat.graph.lowering.estimate import builder_for
 from sprat.graph.node import Graph
 from sprat.graph.operations.foreign import runs_python
 from sprat.graph.rewrites.precision import Assumption
 from sprat.graph.rewrites.preparing import lowered
+from sprat.graph.running.compiled import Compiled
 from sprat.graph.running.endings import Ending, lower_ending
 from sprat.graph.running.faults import bad_output, refuse_batch
+from sprat.graph.running.likeness import Likeness
 from sprat.kernels.batch import COUNT, SIZE
 
 
-class Inference:
+class Inference(Compiled):
     def __init__(
-        self, graph: Graph, storage: Storage, ending: Ending, chunk: int, threads: int | None = None
+        self,
+        graph: Graph,
+        storage: Storage,
+        ending: Ending,
+        chunk: int,
+        threads: int | None = None,
+        likeness: Likeness | None = None,
     ) -> None:
         """It serves any storage whose fields have the same form as this one's."""
         graph = replace(graph, learning=frozenset())
         builder = builder_for(graph, chunk, 1, threads)
+        self._begin(builder, likeness)
         self.order = None if storage.rows is None else slot((ANY,), I64)
         self.sources, inputs = zip(
             *[builder.read(field, self.order) for field in storage.fields], strict=True
@@ -35,9 +45,20 @@ class Inference:
         )
         self.results = [builder.write(y, I64 if y.dtype == I32 else F32) for y in outputs]
         self.is_tuple, self.runs_python = graph.is_tuple, runs_python(graph)
-        self.chunk, self.control, self.checks = chunk, builder.control, builder.bad_indices
-        self.control[SIZE] = chunk
-        self.executable = Executable(builder.program)
+        self.chunk = builder.control[SIZE] = chunk
+        self._link(builder, likeness, self._own())
+
+    def _own(self) -> list[Array]:
+        return []
+
+    def shelve(self, likeness: Likeness | None, form: Hashable, threads: int | None) -> None:
+        if not self.assumptions:  # which are about this model's weights
+            super().shelve(likeness, form, threads)
+
+    def copied_for(self, likeness: Likeness) -> Self:
+        """Of one from the shelf."""
+        self._relink(likeness, self._own())
+        return self
 
     @property
     def is_stale(self) -> bool:

@@ -68,7 +68,8 @@ class Programs(Generic[Compiled]):
         return self.find(key) or self.keep(key, make())
 
     def items(self) -> list[tuple[Any, Compiled]]:
-        self.find(None)  # which drops those of an earlier model
+        if self._kept:
+            self.find(None)  # which drops those of an earlier model
         return list(self._kept.items())
 
     def clear(self) -> None:

@@ -10,6 +10,7 @@ from sprat.graph.operations.foreign import runs_python
 from sprat.graph.running.chunks import chunk_size, is_quick_to_keep
 from sprat.graph.running.endings import VALUES, Question
 from sprat.graph.running.inference import Inference
+from sprat.graph.running.likeness import Likeness
 from sprat.graph.running.programs import Programs, Revisions, Turns, form_of, rounded_batch, whole_form
 from sprat.graph.running.tape import Tape
 from sprat.samples import fields_of, joined, native, readable
@@ -20,8 +21,14 @@ Shapes = tuple[Shape, ...]
 class Runner:
     """`trace` gives the graph for the shapes of a sample's inputs, and `key` decides the draws."""
 
-    def __init__(self, trace: Callable[[Shapes], Graph], revisions: Revisions, key: int) -> None:
-        self._trace, self._key = trace, key
+    def __init__(
+        self,
+        trace: Callable[[Shapes], Graph],
+        likeness: Callable[[], Likeness | None],
+        revisions: Revisions,
+        key: int,
+    ) -> None:
+        self._trace, self._likeness, self._key = trace, likeness, key
         self._turns = Turns()
         self._graphs: Programs[Graph] = Programs(revisions)
         self._inferences: Programs[Inference] = Programs(revisions)
@@ -70,9 +77,19 @@ class Runner:
         form = question, storage.rows is None, *map(form_of, storage.fields)
 
         def for_count() -> Inference:
+            likeness, place = self._likeness(), (form, storage.n_samples)
+            if likeness and (found := Inference.shelved(likeness, place, None)):
+                self.last_shapes = storage.shapes
+                return self._inferences.get((form, found.chunk), lambda: found.copied_for(likeness))
             graph, ending = question.put_to(self.graph(storage.shapes))
             chunk = chunk_size(graph, storage.n_samples)
-            return self._inferences.get((form, chunk), lambda: Inference(graph, storage, ending, chunk))
+            if known := self._inferences.find((form, chunk)):
+                return known
+            if likeness:  # an array of settings may have been written to since the graph was traced
+                graph, ending = question.put_to(self._trace(storage.shapes))
+            inference = Inference(graph, storage, ending, chunk, None, likeness)
+            inference.shelve(likeness, place, None)
+            return self._inferences.keep((form, chunk), inference)
 
         while (inference := self._quick_inferences.get((form, storage.n_samples), for_count)).is_stale:
             self._inferences.clear()

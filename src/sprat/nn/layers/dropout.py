@@ -13,5 +13,9 @@ class Dropout(Layer):
     def __init__(self, p: float) -> None:
         self.p = real_number(p, "p", 0, 1)
 
+    def _structure(self, dials: dict[Any, float]) -> Any:
+        dials[self] = self.p
+        return self.p > 0
+
     def call(self, x: Any) -> Any:
         return x.through(random.Dropout(self.p))

@@ -1,0 +1,64 @@
+"""A compiled program, of which another model of the same likeness takes a copy."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from sprat.arrays import Array
+from sprat.compiler import Executable, wrap
+from sprat.compiler.cpus import usable_cpus
+from sprat.compiler.memory import aligned_copy
+from sprat.compiler.target import host_target
+from sprat.graph.lowering.builder import Builder
+from sprat.graph.running.likeness import SHELF, Likeness
+from sprat.kernels.lookup import BadIndex
+
+_MOST_CONSTANT_BYTES = 1 << 20  # that a program on the shelf keeps alive
+
+
+def _place(likeness: Likeness, form: Hashable, threads: int | None) -> Hashable:
+    return likeness.key, form, threads or usable_cpus(), host_target()
+
+
+class Compiled:
+    """A copy costs a fiftieth of tracing, rewriting and lowering again.
+
+    Each array that the kernels write, and each that differs between models, must be among those of `_link`.
+    """
+
+    def _begin(self, builder: Builder, likeness: Likeness | None) -> None:
+        """Before anything is lowered."""
+        dials = likeness.dials if likeness else {}
+        self._dials = np.array([*dials.values(), 0], np.float32)
+        builder.dials = {owner: wrap(self._dials).at(number) for number, owner in enumerate(dials)}
+
+    def _link(self, builder: Builder, likeness: Likeness | None, own: Sequence[Array] = ()) -> None:
+        self.control, self.checks = builder.control, builder.bad_indices
+        self.executable = Executable(builder.program, self._arrays(likeness, own) if likeness else ())
+
+    def _arrays(self, likeness: Likeness, own: Sequence[Array]) -> list[Any]:
+        weights = [variable.array for variable in likeness.variables]
+        return [self.control.obj, self._dials, *[check.word for check in self.checks], *weights, *own]
+
+    def shelve(self, likeness: Likeness | None, form: Hashable, threads: int | None) -> None:
+        """`form` is all that decides the program, besides the model."""
+        if likeness and (plan := self.executable.plan).constant_bytes <= _MOST_CONSTANT_BYTES:
+            SHELF.keep(_place(likeness, form, threads), vars(self) | {"executable": None, "_plan": plan})
+
+    @classmethod
+    def shelved(cls, likeness: Likeness | None, form: Hashable, threads: int | None) -> Self | None:
+        """It is ready to run only after `_relink`."""
+        if not (likeness and (attributes := SHELF.find(_place(likeness, form, threads)))):
+            return None
+        twin = object.__new__(cls)
+        vars(twin).update(attributes)
+        return twin
+
+    def _relink(self, likeness: Likeness, own: Sequence[Array] = ()) -> None:
+        for variable in likeness.variables:
+            variable.is_settled = True
+        self._dials = np.array([*likeness.dials.values(), 0], np.float32)
+        self.control = aligned_copy(self.control.obj).data  # type: ignore[arg-type]
+        self.checks = [BadIndex(check.count, check.place) for check in self.checks]
+        self.executable = Executable(vars(self).pop("_plan"), self._arrays(likeness, own))

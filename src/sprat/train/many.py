@@ -1,0 +1,123 @@
+"""Training many models at once, one a core."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from sprat.arrays import whole_number
+from sprat.compiler.side_by_side import side_by_side
+from sprat.data import DataLoader
+from sprat.graph.running.faults import Diverged
+from sprat.samples import is_pair, several
+from sprat.train.history import History
+from sprat.train.monitors import Monitor
+from sprat.train.progress import Tally
+from sprat.train.trainer import BATCH_SIZE, Trainer
+
+
+def fit_many(
+    trainers: Iterable[Trainer],
+    data: Any,
+    epochs: int | Sequence[int],
+    batch_size: int | Sequence[int] = BATCH_SIZE,
+    *,
+    val: Any = None,
+    patience: int | None = None,
+    progress: bool = True,
+    monitor: Monitor = "loss",
+    jobs: int | None = None,
+) -> list[History]:
+    """Each model ends as its own `fit` on one thread would leave it. Returns the histories.
+
+    `data`, `val`, `epochs` and `batch_size` may be lists, with one for each trainer. A model that diverges
+    does not stop the rest: its history has `error`. `jobs` limits the models that train at the same time.
+    """
+    trainers = _checked(trainers)
+    count, jobs = len(trainers), None if jobs is None else whole_number(jobs, "jobs")
+    sources = _each("data", data, _is_list_of_data(data), count)
+    held_out = _each("val", val, _is_list_of_data(val), count)
+    lengths = _each("epochs", epochs, isinstance(epochs, Sequence), count)
+    sizes = _each("batch_size", batch_size, isinstance(batch_size, Sequence), count)
+    tally = Tally(count) if progress else None
+
+    def fit(number: int) -> History:
+        with trainers[number].on_one_thread() as trainer:
+            try:
+                history = trainer.fit(
+                    _own(sources[number]),
+                    lengths[number],
+                    sizes[number],
+                    val=_own(held_out[number]),
+                    patience=patience,
+                    progress=False,
+                    monitor=monitor,
+                )
+            except Diverged as error:
+                history = error.history
+                history.error = str(error)
+            except Exception as error:
+                error.add_note(f"It is that of trainer {number}.")
+                raise
+        if tally:
+            tally.add(history)
+        return history
+
+    try:
+        return side_by_side(fit, count, jobs)
+    finally:
+        if tally:
+            tally.close()
+
+
+def _checked(trainers: Iterable[Trainer]) -> list[Trainer]:
+    given = list(trainers) if isinstance(trainers, Iterable) else [None]
+    if not all(isinstance(trainer, Trainer) for trainer in given):
+        raise TypeError("fit_many takes a list of trainers, as in [sprat.Trainer(model, sprat.Adam()), ...].")
+    readers: dict[int, int] = {}
+    learners: dict[int, int] = {}
+    for number, trainer in enumerate(given):
+        learning = trainer.model.learning()
+        for weight in map(id, [trainer.model, *learning]):
+            if (other := readers.get(weight, number)) != number:
+                raise _shared(other, number)
+            learners[weight] = number
+        for weight in map(id, [trainer.model, *learning, *trainer.model.named_parameters().values()]):
+            if (other := learners.get(weight, number)) != number:
+                raise _shared(other, number)
+            readers[weight] = number
+    return given
+
+
+def _shared(one: int, other: int) -> ValueError:
+    return ValueError(
+        f"Trainers {one} and {other} share a model, or weights that learn. Give each a model of its own, "
+        "such as a copy.deepcopy."
+    )
+
+
+def _is_list_of_data(data: Any) -> bool:
+    """As opposed to a list of samples, or `[X, y]`."""
+    return isinstance(data, list) and bool(data) and not hasattr(data[0], "shape") and _is_data(data[0])
+
+
+def _is_data(item: Any) -> bool:
+    if not is_pair(item):
+        return item is None or (hasattr(item, "__len__") and not isinstance(item, tuple | dict))
+    x, y = (np.shape(several(side)[0]) for side in item)
+    return x[:1] == y[:1] != () and len(x) > 1  # a sample's input and target seldom start with one length
+
+
+def _each(name: str, given: Any, is_list: bool, count: int) -> Sequence[Any]:
+    if is_list and len(given) != count:
+        raise ValueError(f"{name} is a list of {len(given):,}, but there are {count:,} trainers.")
+    return given if is_list else [given] * count  # type: ignore[no-any-return]
+
+
+def _own(data: Any) -> Any:
+    """A loader counts its epochs, so each model needs one that stands where the given one does."""
+    if not isinstance(data, DataLoader):
+        return data
+    loader = data.variant()
+    loader.load_state_dict(data.state_dict())
+    return loader
