@@ -3,8 +3,8 @@
     python -m benchmarks.many_models [--only WORKLOAD...] [--rounds N]
 
 Each model has its own seed and learning rate. The rounds alternate, and each side's median counts. Neither
-pays for compiling. JAX gets what suits it best: one order of the samples for all models, and the faster of one
-device and a device a core, each in its own process.
+pays for compiling. JAX gets what suits it best: one order of the samples for all models, and the faster of
+one device and a device a core, each in its own process.
 """
 
 import argparse

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from needs import LARGE_PACKAGES, lack
 
+from sprat.graph.running.likeness import SHELF
+
 # Tests neither read nor fill the user's own cache.
 os.environ.setdefault("SPRAT_CACHE", str(Path(tempfile.gettempdir()) / f"sprat-tests-{getpass.getuser()}"))
 
@@ -40,3 +42,9 @@ def pytest_collectstart(collector):
 def pytest_runtest_call():
     with needing_packages():
         return (yield)
+
+
+@pytest.fixture(autouse=True)
+def empty_shelf():
+    """A test that changes how programs are made must not get another test's."""
+    SHELF.clear()

@@ -117,7 +117,7 @@ class Feed:
     def glimpse(self) -> Stretch:
         """Data like that of an epoch. Taking it does not move a loader on."""
         if self.native and self.storage:
-            return self._prepared(Stretch(self.storage, np.arange(0), self.size, transforms=self.transforms))
+            return self._prepared(Stretch(self.storage, np.arange(1), self.size, transforms=self.transforms))
         if self.storage and self.loader is None:
             return next(self._stretches(0))
         code: dict[str, Any] = (
