@@ -38,6 +38,8 @@ RESULTS = sprat.History, sprat.Evaluation, data.Profile, CExport, Search, Result
 INTERNAL = {  # members without an underscore that only Sprat's own parts call
     *(
         "adopt",
+        "on_one_thread",
+        "curves",
         "add_validation",
         "children",
         "members",

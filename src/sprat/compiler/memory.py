@@ -41,7 +41,7 @@ def aligned_zeros(shape: Sequence[int], dtype: DTypeLike = np.float32) -> NDArra
     """Zeros that start on a cache line and have their last one to themselves."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     block = np.zeros(size + 2 * ALIGNMENT, np.uint8)
-    return np.ndarray(shape, dtype, block, -address_of(block) % ALIGNMENT)  # type: ignore[arg-type]
+    return np.ndarray(shape, dtype, block, -address_of(block) % ALIGNMENT)
 
 
 def aligned_copy(array: NDArray[Any]) -> NDArray[Any]:

@@ -1,6 +1,5 @@
 """The likeness of a model of built-in layers, which needs no tracing."""
 
-import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -32,17 +31,8 @@ def _describe(members: Iterable[Any], facts: list[Any], found: Likeness, seen: d
             facts.append((member.shape, member.learned))
             found.variables.append(member)
         else:
-            if (
-                not _is_built_in(type(member))
-                or member.is_formula
-                or any(map(callable, vars(member).values()))
-            ):
+            if not is_own(type(member)) or member.is_formula or any(map(callable, vars(member).values())):
                 raise _UsersCode
             inside = member.members()
             facts.append((type(member).__name__, member._structure(found.dials), member.trainable, *inside))
             _describe(inside.values(), facts, found, seen)
-
-
-@functools.cache
-def _is_built_in(kind: type) -> bool:
-    return is_own(kind)

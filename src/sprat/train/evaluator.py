@@ -1,6 +1,7 @@
 """Running a trainer's model and loss over labelled data."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -69,7 +70,7 @@ class Evaluator:
                 (form, piece.n_samples, stepper.objective.form),
             )
             if likeness and (found := Scoring.shelved(likeness, place, threads)):
-                return self._scorings.get((form, "chunk", found.chunk), lambda: found.copied_for(likeness))
+                return self._scorings.get((form, "chunk", found.chunk), partial(found.copied_for, likeness))
             chunk = chunk_size(stepper.problem(piece.shapes, piece).graph, piece.n_samples, threads)
             if known := self._scorings.find((form, "chunk", chunk)):
                 return known

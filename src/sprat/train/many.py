@@ -111,7 +111,7 @@ def _is_data(item: Any) -> bool:
 def _each(name: str, given: Any, is_list: bool, count: int) -> Sequence[Any]:
     if is_list and len(given) != count:
         raise ValueError(f"{name} is a list of {len(given):,}, but there are {count:,} trainers.")
-    return given if is_list else [given] * count  # type: ignore[no-any-return]
+    return given if is_list else [given] * count
 
 
 def _own(data: Any) -> Any:
