@@ -12,7 +12,7 @@ int main(void)
     FILE *own = fopen("normal.bin", "rb"), *others = fopen("others.bin", "rb");
     FILE *saved = fopen("state.bin", "wb");
     net_finding finding;
-    if (net_selftest(arena)) return 1;
+    if (net_selftest(arena) || net_learn_selftest(&normal, arena)) return 1;
 
     net_learn_init(&normal);
     while (fread(sample, sizeof sample, 1, own)) net_learn(&normal, sample, arena);

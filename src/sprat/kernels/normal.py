@@ -31,9 +31,8 @@ from sprat.kernels.reduce import greatest, total
 FEWEST = 32  # samples, before a normal is of use
 BINS = 240
 _LOWEST, _BIN = 0.25, math.log(2) / 24  # the histogram's first distance, and its step in logarithms
-_BORROWED = 4.0  # samples' worth of the usual spread, so that a young mode has one
-_SAMPLES_A_MODE = 16.0
-_LEAST_SHARE = 0.25  # of an equal part of the samples. A smaller mode is taken for anomalies that slipped in
+_BORROWED = 12.0  # samples' worth of the usual spread, so that a young mode has one
+_LEAST_SHARE = 0.32  # of an equal part of the samples. A smaller mode is taken for anomalies that slipped in
 _ABSENT = 1e30
 
 
@@ -80,7 +79,7 @@ def _learn_one(state: State, x: Tensor, usual: Tensor, least: Tensor, pooled: Te
     weights = scratch(x.size)
     for t in lanes(x.size):
         weights[t] = 1.0 / pooled[t]
-    home = _home(state, x, weights, seen)
+    home = _home(state, x, weights)
     count = state.counts[home] = state.counts[home] + 1.0
     for t in lanes(x.size):
         step = x[t] - state.mean[home, t]
@@ -126,14 +125,13 @@ def _pool(pooled: Tensor, state: State, usual: Tensor, least: Tensor) -> None:
         pooled[t] = squares.value / freedom + least[t]
 
 
-def _home(state: State, x: Tensor, weights: Tensor, seen: Value) -> Value:
+def _home(state: State, x: Tensor, weights: Tensor) -> Value:
     """The mode that takes a sample. If that is to be a new one, two others have merged to make room."""
     counts, modes = state.counts, state.counts.size
     cheapest, home, other = Var(constant(math.inf)), Var(constant(0, I32)), Var(constant(-1, I32))
 
     def consider(cost: Value, mode: Index, partner: Value) -> None:
-        is_open = (mode.astype(F32) - 1.0) * _SAMPLES_A_MODE <= seen
-        with when(is_open), when(cost < cheapest.value):
+        with when(cost < cheapest.value):
             cheapest.value, home.value, other.value = cost, mode.astype(I32), partner
 
     for k in loop(modes):
@@ -191,10 +189,10 @@ def note(histogram: Tensor, distances: Tensor, count: Value) -> None:
         _note(histogram, distances[row], constant(1.0))
 
 
-def set_threshold(threshold: Tensor, histogram: Tensor, false_alarms: Tensor) -> None:
+def set_threshold(threshold: Tensor, histogram: Tensor, false_alarms: Tensor, trims: bool = True) -> None:
     """The distance that this share of normal samples passes. A second place gets where outliers begin.
 
-    Outliers are the few that lie beyond a valley of the histogram, and they do not count as normal.
+    Outliers are the few that lie beyond a valley of the histogram. If it `trims`, they do not count.
     Where there are too few distances to show so rare a one, the tail is taken to go on exponentially.
     """
     below, running = scratch(BINS), Var(constant(0.0))
@@ -202,13 +200,13 @@ def set_threshold(threshold: Tensor, histogram: Tensor, false_alarms: Tensor) ->
         below[b] = running.value = running.value + histogram[b]
     everything = below[BINS - 1]
     middle, high = (_place(below, everything * share) for share in (0.5, 0.9))
-    width = _within(maximum((high - middle) * 1.5, 8.0), BINS).astype(I32)
+    width = _within(maximum(high - middle, 6.0), BINS).astype(I32)
     end = Var(constant(BINS - 1, I32))
     for b in loop(BINS):
         far = minimum(b.astype(I32) + width, BINS - 1)
         with when(b.astype(F32) >= high), when(everything - below[far] > (below[far] - below[b]) * 3.0):
             end.value = minimum(end.value, far)
-    count = below[end.value]
+    count = below[end.value] if trims else everything
     shown = minimum(maximum(false_alarms[0], 2.0 / maximum(count, 1.0)), 0.5)
     slope = (_distance_at(high) - _distance_at(middle)) / math.log(5)
     quantile = _distance_at(_place(below, count * (1.0 - shown)))

@@ -72,12 +72,16 @@ class _Finder(Modes, named=False):
             for broad in (["swing", "peak"], ["peak"])
         ]
 
+        self._stuck = np.where(kinds == "swing", 2.0, 1.0)  # where all bands fall, the swing says it best
+
     def call(self, x: Any) -> Any:
         deviations, squared = self.deviations(x)
         is_nearest = np.argmin(squared, 1, keepdims=True) == np.arange(self.modes)
         own = (deviations * is_nearest[..., None]).sum(1)
         above, below = self._limits
-        ranks = np.maximum(np.minimum(own, above), np.minimum(-own, below)) + 0.01 * np.log1p(abs(own))
+        ranks = np.maximum(np.minimum(own, above), np.minimum(-own * self._stuck, below)) + 0.01 * np.log1p(
+            abs(own)
+        )
         trait = np.argmax(ranks, 1, keepdims=True)
         deviation = (own * (trait == np.arange(self.traits))).sum(1, keepdims=True)
         return np.concatenate([self.score(squared), trait, deviation], 1)
@@ -139,7 +143,10 @@ class Detector:
 
     @cached_property
     def names(self) -> list[str]:
-        """Of the channels."""
+        """Of the channels. All flags of a column of categories have its name."""
+        schema = self.model.metadata.get("data")
+        if isinstance(schema, dict) and (categories := schema.get("categories")):
+            return [name for name in schema["columns"] for _ in categories.get(name, [0])]
         count, names = max(trait.channel for trait in self.traits) + 1, self._facts.get("names", ())
         return list(map(str, names if len(names) == count else range(count)))
 

@@ -30,24 +30,26 @@ def _learn(modes: int, traits: int) -> Routine:
 
 
 @functools.cache
-def _thresholding() -> tuple[Routine, Routine]:
+def _thresholding(trims: bool) -> tuple[Routine, Routine]:
     histogram = slot((kernels.BINS,))
     return (
         Routine(kernels.note, histogram, slot((ANY,)), integer(0)),
-        Routine(kernels.set_threshold, slot((2,)), histogram, slot((1,))),
+        Routine(kernels.set_threshold, slot((2,)), histogram, slot((1,)), trims),
     )
 
 
-def _limits(histogram: Array, false_alarms: float) -> Array:
-    _thresholding()[1](limits := np.zeros(2, np.float32), histogram, np.array([false_alarms], np.float32))
+def _limits(histogram: Array, false_alarms: float, trims: bool = True) -> Array:
+    _thresholding(trims)[1](
+        limits := np.zeros(2, np.float32), histogram, np.array([false_alarms], np.float32)
+    )
     return limits
 
 
 def limits_of(distances: Array, false_alarms: float) -> Array:
-    """For held-out distances: the threshold, and the distance at which outliers begin."""
+    """For held-out distances: the threshold of them all, and the distance at which outliers begin."""
     histogram, distances = np.zeros(kernels.BINS, np.float32), np.ascontiguousarray(distances, np.float32)
-    _thresholding()[0](histogram, distances, distances.size)
-    return _limits(histogram, false_alarms)
+    _thresholding(False)[0](histogram, distances, distances.size)
+    return _limits(histogram, false_alarms, False)
 
 
 class Learner:

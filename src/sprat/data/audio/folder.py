@@ -44,7 +44,7 @@ def read_clips(
 ) -> tuple[Clips, str | None]:
     """Also why the clips have no classes to tell apart, if so."""
     paths = _paths(path)
-    listing, fault = listing_anew(path, paths, labelling, "sound files")
+    listing, fault = listing_anew(path, paths, labelling, "sound files", task)
     rows = [k for k, label in enumerate(listing.labels) if label is not None] or list(range(len(paths)))
     files, listing = _chosen(path, paths, listing, rows)
     headers = list(map(header, files))

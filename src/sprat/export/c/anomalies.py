@@ -34,13 +34,12 @@ def anomaly_part(job: Job) -> Part | None:
     extracting, extracting_bytes = _extracting(job, detector)
     finding, finding_bytes = _finding(job, detector)
     learning, learning_bytes = _learning(job, detector)
-    working, tested = max(finding_bytes, learning_bytes), round_up(normal_bytes, ARENA_ALIGNMENT)
+    public = _public(job, detector, traits_bytes), _selftest(job, detector, traits_bytes)
     return Part(
         _declarations(job, detector),
-        "\n".join([extracting, finding, learning, _public(job, detector, traits_bytes)]),
-        traits_bytes + max(extracting_bytes, working + tested),
+        "\n".join([extracting, finding, learning, *public]),
+        traits_bytes + max(extracting_bytes, finding_bytes, learning_bytes),
         f"Learning: {normal_bytes:,} bytes of RAM for a {job.name}_normal",
-        selftest=_selftest(job, detector, traits_bytes, tested),
     )
 
 
@@ -134,6 +133,9 @@ void {name}_learn_init({name}_normal *normal);
 /* As {name}_predict_learned, and says what is unusual. */
 int {name}_explain(const {name}_normal *normal, const {job.input_type} *input, {name}_finding *finding,
         void *arena);
+
+/* Returns 0 where this chip learns as Python does. It uses the normal, and ends with {name}_learn_init. */
+int {name}_learn_selftest({name}_normal *normal, void *arena);
 """
 
 
@@ -228,27 +230,30 @@ def _made_up(count: int) -> Array:
     return np.array(values, np.float32).reshape(-1, count)
 
 
-def _selftest(job: Job, detector: Detector, traits_bytes: int, normal_bytes: int) -> str:
+def _selftest(job: Job, detector: Detector, traits_bytes: int) -> str:
+    """It learns made-up traits, and scores one more. NAME_selftest covers the way from samples to traits."""
     name, count = job.name, detector.modes.traits
     traits, finder = _made_up(count), Detector(detector.model).finder
     Learner(detector.modes).learn(traits[:-1]).put_into(finder[0])
     score = float(finder.predict(traits[-1:])[0, 0])
     return f"""\
-    {{ /* Learn made-up traits, and score one more. */
-        {name}_normal *const normal = ({name}_normal *)arena;
-        float *const traits = (float *)arena + {normal_bytes // 4};
-        void *const rest = (char *)arena + {normal_bytes + traits_bytes};
-        float found[3];
-        uint32_t key = 1;
-        {name}_learn_init(normal);
-        for (int32_t i = 0; i <= {_TESTED}; i++) {{
-            for (int32_t t = 0; t < {count}; t++) {{
-                key = key * 1664525u + 1013904223u;
-                traits[t] = (float)(key >> 20) / 2048 + (float)(i % 3 * 4);
-            }}
-            if (i < {_TESTED}) learn_traits(normal, traits, rest);
+#ifndef {name.upper()}_NO_SELFTEST
+int {name}_learn_selftest({name}_normal *normal, void *arena)
+{{
+    float found[3], *const traits = (float *)arena;
+    void *const rest = (char *)arena + {traits_bytes};
+    uint32_t key = 1;
+    {name}_learn_init(normal);
+    for (int32_t i = 0; i <= {_TESTED}; i++) {{
+        for (int32_t t = 0; t < {count}; t++) {{
+            key = key * 1664525u + 1013904223u;
+            traits[t] = (float)(key >> 20) / 2048 + (float)(i % 3 * 4);
         }}
-        find_learned(normal, traits, found, rest);
-        failures |= !(fabsf(found[0] - {c_literal(score, F32)}) <= {c_literal(TOLERANCE * score, F32)});
+        if (i < {_TESTED}) learn_traits(normal, traits, rest);
     }}
+    find_learned(normal, traits, found, rest);
+    {name}_learn_init(normal);
+    return !(fabsf(found[0] - {c_literal(score, F32)}) <= {c_literal(TOLERANCE * score, F32)});
+}}
+#endif
 """

@@ -37,7 +37,7 @@ _PARTS: list[Callable[[Job], Part | None]] = [anomaly_part, stream_part]
 _PUBLIC = (
     *("classes", "predict", "selftest", "state", "init", "train", "predict_trained"),
     *("stream", "stream_init", "stream_push", "stream_selftest"),
-    *("normal", "learn", "learn_init", "predict_learned", "finding", "explain"),
+    *("normal", "learn", "learn_init", "learn_selftest", "predict_learned", "finding", "explain"),
 )
 _LIBRARY_HEADERS = ("math", "stdint", "string", "stdio", "stdlib", "stddef", "float", "limits", "features")
 _NO_FAST_MATH = """\
@@ -192,7 +192,7 @@ def _printed(
         c_array(f"const char *const {name}_classes[]", map(c_string, classes or [""])),
         *source.constants,
         *[part.definitions for part in parts],
-        selftest(job, "".join(part.selftest for part in parts)),
+        selftest(job),
     ]
     names_bytes = sum(len(label.encode(errors="replace")) + 5 for label in classes)  # with a pointer and a 0
     python = subject.copied().answers if prediction.form is Form.FLOAT else prediction.run

@@ -18,7 +18,6 @@ class Part:
     definitions: str
     arena_bytes: int = 0  # that NAME_ARENA_BYTES must hold
     remark: str = ""  # a line of the report, such as the part's RAM
-    selftest: str = ""  # statements for NAME_selftest, which may set `failures`
     streaming: Streaming | None = None
 
 

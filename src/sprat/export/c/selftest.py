@@ -18,7 +18,7 @@ _CANDIDATES, _MOST_VECTORS, _MOST_VALUES = 32, 4, 256
 TOLERANCE = 1e-3  # of the largest output: far above a chip's rounding, far below any real fault
 
 
-def selftest(job: Job, more: str) -> str:
+def selftest(job: Job) -> str:
     """Its inputs are made up, so that none of the user's data ends up in firmware."""
     name, subject, prediction = job.name, job.subject, job.prediction
     inputs, outputs = made_up(subject, prediction)
@@ -58,7 +58,7 @@ int {name}_selftest(void *arena)
             failures |= {check};
         }}
     }}
-{more}    return failures;
+    return failures;
 }}
 #endif
 """

@@ -1,5 +1,7 @@
 """The layers that turn samples into traits, with what they need to know of the data."""
 
+import itertools
+
 import numpy as np
 
 from sprat import nn
@@ -10,13 +12,14 @@ from sprat.nn.layers.anomaly import Relations, Traits
 from sprat.tasks.recipes.scaling import fit_scalings
 from sprat.tasks.sources.portions import runs
 
-MOST_RELATED = 64  # channels, which take a weight for each pair
+MOST_RELATED = 128  # channels, which take a weight for each pair
 _REACH = 1e6  # spreads. Inputs are clipped there, so that no square overflows
 _GLITCH = 50.0  # spreads, past which a sample says nothing of relations
 _LEAST_NOISE = 1e-8  # as a variance of standardised values
 _MEL_BANDS, _MEL_NOISE = 32, 1e-2
 _LEAST_LOG = 0.1  # the spread of a logarithm, so that a tenth more power is never much
 _LEAST_LEVEL = 0.1  # of the usual swing
+_NEW_CATEGORY = 8.0  # in spreads, as if every channel were so far off
 _VALUES_FOR_STEPS = 1 << 21
 
 
@@ -69,12 +72,28 @@ def least_variances(traits: Array, noise: Array) -> Array:
     return least
 
 
-def relations_of(levels: Array, least: Array) -> Relations:
-    """Each channel's ridge regression on the others, which is a column of the inverse covariance."""
+def flags_of(schema: Schema) -> list[slice]:
+    """The inputs of each column of categories."""
+    categories = schema.get("categories") or {}
+    widths = {name: len(categories.get(name, [0])) for name in schema.get("columns", ())}
+    ends = dict(zip(widths, itertools.accumulate(widths.values()), strict=True))
+    return [slice(ends[name] - widths[name], ends[name]) for name in categories]
+
+
+def relations_of(levels: Array, least: Array, flags: list[slice]) -> tuple[Relations, Array]:
+    """Each channel's ridge regression on the others, which is a column of the inverse covariance.
+
+    That of a category is the sum of its column's flags, which only a new category changes. Also the
+    relations' least variances.
+    """
     levels = levels.astype(np.float64) - np.median(levels, 0)
     is_sound = (abs(levels) < _GLITCH).all(1)
     covariance = np.cov(levels[is_sound].T) if is_sound.sum() > 1 else np.eye(levels.shape[1])
-    ridge = least + np.diag(covariance) * (1e-4 + 0.1 * len(covariance) / len(levels))
+    scarcity = len(covariance) / len(levels)
+    ridge = least + np.diag(covariance) * (1e-4 + 0.1 * scarcity + 4 * scarcity**2)
     precision, relations = np.linalg.inv(covariance + np.diag(ridge)), Relations(len(covariance))
-    relations.weight = precision / np.diag(precision)
-    return relations
+    relations.weight, least = precision / np.diag(precision), least.copy()
+    for own in flags:
+        relations.weight[:, own] = 0
+        relations.weight[own, own.start], least[own] = 1, 1 / (_NEW_CATEGORY**2 * len(least))
+    return relations, least

@@ -13,7 +13,14 @@ from sprat.data.tables import Schema
 from sprat.data.tables.samples import splits
 from sprat.nn.layers.anomaly import MOST_MODES, Modes
 from sprat.randomness import Stream, derive, permutation
-from sprat.tasks.anomalies.layers import MOST_RELATED, front_layers, least_variances, relations_of, traits_of
+from sprat.tasks.anomalies.layers import (
+    MOST_RELATED,
+    flags_of,
+    front_layers,
+    least_variances,
+    relations_of,
+    traits_of,
+)
 from sprat.tasks.recipes.input_notes import describe_input
 from sprat.tasks.recipes.recipe import Recipe
 from sprat.tasks.sources.apart import blocks_of, overlap
@@ -21,7 +28,9 @@ from sprat.train.normal import Learner, limits_of
 
 FALSE_ALARMS = 0.01
 CLASSES = "normal", "anomaly"
-_FOLDS, _MODES = 5, 8
+_FOLDS = 5
+_FEWEST_MODES, _MODES, _SAMPLES_A_MODE = 3, 8, 20
+_ROUNDS, _FOR_SPREADS = 3, 1000
 _SAMPLES, _ALARMS = 20_000, 50  # so many samples are enough, if they have so many false alarms among them
 _MOST_TRAITS = 1 << 23  # of all samples together
 _NAMED_SHARE = 0.6  # of an equal part, to which a small class is repeated so that it is a mode
@@ -43,6 +52,8 @@ class _Problem(NamedTuple):
     least: Array
     related: int
     """The channels that have relations."""
+    flags: list[slice]
+    """Those of each column of categories."""
     modes: int
     false_alarms: float
     repeats: Array
@@ -52,16 +63,15 @@ class _Problem(NamedTuple):
         """The layers after the traits, which give distances."""
         x, least, layers = self.traits[samples], self.least, list[nn.Layer]()
         if self.related:
-            layers.append(relations_of(x[:, : self.related], least[: self.related]))
-            x, least = _through(layers, x), np.append(least, least[: self.related])
+            relations, own = relations_of(x[:, : self.related], least[: self.related], self.flags)
+            layers, x, least = [relations], _through([relations], x), np.append(least, own)
         modes = Modes(x.shape[1], self.modes, self.false_alarms)
         order = np.repeat(np.arange(len(x)), self.repeats[samples])
         order = order[permutation(len(order), derive(self.seed, Stream.SHUFFLE))]
-        low, high = np.quantile(x[order[:2000]], [0.1, 0.9], 0)
+        low, high = np.quantile(x[order[:_FOR_SPREADS]], [0.1, 0.9], 0)
         modes.least, modes.usual = least, ((high - low) / 2.56) ** 2
-        modes.usual = (
-            Learner(modes).learn(x[order[:2000]]).pooled
-        )  # no longer widened by the modes' distances
+        for _ in range(_ROUNDS):  # each leaves less of the distances between the modes in it
+            modes.usual = Learner(modes).learn(x[order[:_FOR_SPREADS]]).pooled
         Learner(modes).learn(x[order]).put_into(modes)
         modes.threshold = [1]
         return [*layers, modes]
@@ -78,6 +88,18 @@ class _Problem(NamedTuple):
         if np.isnan(distances).all():
             raise ValueError("The normal windows all overlap, so none can be held out. Record more.")
         return distances
+
+    def solved(self, folds: Array, places: Array, reach: int) -> tuple[list[nn.Layer], float, int]:
+        """The layers, the threshold, and how many samples were left out as anomalies."""
+        kept = np.arange(len(self.traits))
+        distances, layers = self.held_out(kept, folds, places, reach), self.learned(kept)
+        end = limits_of(distances[~np.isnan(distances)], self.false_alarms)[1]
+        if (is_far := distances > end).any():
+            # A stretch that is unlike the rest, but large enough to be a mode, stays normal.
+            kept = kept[~is_far | (_through(layers, self.traits)[:, 0] < np.median(distances[is_far]) / 2)]
+            distances, layers = self.held_out(kept, folds, places, reach)[~is_far[kept]], self.learned(kept)
+        threshold = limits_of(distances[~np.isnan(distances)], self.false_alarms)[0]
+        return layers, float(threshold), len(self.traits) - len(kept)
 
 
 def _through(layers: list[nn.Layer], x: Array) -> Array:
@@ -99,33 +121,27 @@ def learn_normal(
     rows = np.sort(permutation(len(train), derive(seed, Stream.SPLIT, 1))[:count])
     traits, labels = traits_of(copy.deepcopy(front), train, rows), np.asarray(train.class_labels())[rows]
     sizes = np.bincount(labels)
-    modes = int(np.clip(2 * np.count_nonzero(sizes), _MODES, MOST_MODES))
+    afforded = np.clip(len(rows) // _SAMPLES_A_MODE, _FEWEST_MODES, _MODES)
+    modes = int(np.clip(2 * np.count_nonzero(sizes), afforded, MOST_MODES))
     repeats = np.ceil(_NAMED_SHARE * len(rows) / modes / sizes[labels]) if schema["normal_named"] else 1
     related = len(noise) * (1 < len(noise) <= MOST_RELATED)
     repeats = np.broadcast_to(repeats, len(rows)).astype(np.int64)
-    problem = _Problem(traits, least_variances(traits, noise), related, modes, aim, repeats, seed)
-
-    folds, reach, kept = (
-        _folds(train, schema, rows, labels, seed),
-        _reach(train, schema),
-        np.arange(len(rows)),
+    problem = _Problem(
+        traits, least_variances(traits, noise), related, flags_of(schema), modes, aim, repeats, seed
     )
-    distances, layers = problem.held_out(kept, folds, rows, reach), problem.learned(kept)
-    threshold, end = limits_of(distances[~np.isnan(distances)], aim)
-    # A stretch that is unlike the rest, but large enough to be a mode, stays normal.
-    is_outlier = (distances > end) & (_through(layers, traits)[:, 0] > threshold)
+
+    layers, threshold, outliers = problem.solved(
+        _folds(train, schema, rows, labels, seed), rows, _reach(train, schema)
+    )
     notes = []
-    if is_outlier.any():
-        kept = kept[~is_outlier]
-        distances, layers = problem.held_out(kept, folds, rows, reach), problem.learned(kept)
-        threshold = limits_of(distances[~np.isnan(distances)], aim)[0]
+    if outliers:
         notes.append(
-            f"{is_outlier.sum():,} of {len(rows):,} training samples lie far from all others, so they count "
+            f"{outliers:,} of {len(rows):,} training samples lie far from all others, so they count "
             "as anomalies. sprat predict shows which."
         )
-    if len(kept) * aim < 1:
+    if len(rows) * aim < 1:
         notes.append(
-            f"{len(kept):,} samples cannot show so few false alarms, so the threshold is a forecast."
+            f"{len(rows):,} samples cannot show so few false alarms, so the threshold is a forecast."
         )
 
     model = nn.Sequential(*front, *layers, seed=seed, input_shape=tuple(schema["sample_shape"]))

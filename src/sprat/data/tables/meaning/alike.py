@@ -5,7 +5,7 @@ from sprat.data.tables.meaning.choice import Choice, Understood
 from sprat.data.tables.meaning.columns import Columns
 from sprat.data.tables.meaning.label_column import without_markers
 from sprat.data.tables.meaning.labels import Labels, known_labels
-from sprat.data.tables.meaning.open_labels import is_anomaly_label, open_labels, path_names
+from sprat.data.tables.meaning.open_labels import is_anomaly_label, open_labels, source_names
 from sprat.data.tables.meaning.paths import PATH, by_row, name_files
 from sprat.data.tables.meaning.roles import Role, clock_of, first_roles
 from sprat.data.tables.meaning.schema import RecordingsSchema, RowSchema, TableSchema
@@ -45,7 +45,7 @@ def understand_like(scanner: Scanner, schema: RowSchema, labelled: bool | None) 
         classes = schema.classes or []
         text = without_markers(data.texts[label], classes) if label else None
         if by_path and not label:
-            text = by_row(path_names(data, schema.pattern, classes), data)
+            text = by_row(source_names(data, schema.pattern, classes), data)
         labels, by_path = open_labels(text, classes, data), False
     elif label is not None and labels is None:
         labels = known_labels(

@@ -8,7 +8,7 @@ from sprat.data.tables.meaning.choice import Choice, Understood, Wishes
 from sprat.data.tables.meaning.columns import Columns
 from sprat.data.tables.meaning.label_column import new_labels
 from sprat.data.tables.meaning.labels import Labels, known_labels
-from sprat.data.tables.meaning.open_labels import folder_names, open_labels
+from sprat.data.tables.meaning.open_labels import open_labels, source_names
 from sprat.data.tables.meaning.paths import PATH, by_row, name_files
 from sprat.data.tables.meaning.planning import Draft, check_some, draft
 from sprat.data.tables.meaning.roles import Role, clock_of, later_roles, with_role
@@ -69,9 +69,10 @@ def _labels(
     own = labels.y if labels and labels.classes is not None else np.broadcast_to(0, len(data.numbers))
     naming = name_files(data, wishes.pattern, labels=None if by_path else own)
     if by_path:
-        if naming.labels is None and wishes.task != "anomaly":
+        names = source_names(data, wishes.pattern, []) if wishes.task == "anomaly" else naming.labels
+        if names is None:
             raise ValueError(naming.fault)
-        text = by_row(naming.labels or folder_names(data), data)
+        text = by_row(names, data)
         if wishes.task == "values":
             labels = new_labels(data, text, "values", window)
         else:

@@ -1,5 +1,6 @@
 """The labels, groups and parts of files that are one sample each, from their paths or from a table."""
 
+import functools
 import posixpath
 import re
 from collections.abc import Callable, Iterator
@@ -11,6 +12,7 @@ import numpy as np
 from sprat.arrays import Array
 from sprat.data.tables.meaning.file_tables import Labelling, Listing, listed
 from sprat.data.tables.meaning.naming import PART_NAMES, Naming, find_parts, read_paths
+from sprat.data.tables.meaning.open_labels import open_names
 from sprat.data.tables.meaning.schema import Schema
 
 
@@ -26,7 +28,9 @@ def relative_paths(path: Path, find: Callable[[Path], Iterator[str]]) -> list[st
     return [Path(file[start:]).as_posix() if "\\" in file else file[start:] for file in find(root)]
 
 
-def listing_anew(path: Path, paths: list[str], labelling: Labelling, noun: str) -> tuple[Listing, str | None]:
+def listing_anew(
+    path: Path, paths: list[str], labelling: Labelling, noun: str, task: str | None = None
+) -> tuple[Listing, str | None]:
     """Also why there are no classes to tell apart, if so."""
     naming, named = _named(paths, labelling.pattern)
     table, telling = None, naming
@@ -39,6 +43,8 @@ def listing_anew(path: Path, paths: list[str], labelling: Labelling, noun: str) 
         raise ValueError(
             f"No table in {path} lists its {noun}, so label= and group= do not apply. Try pattern=."
         )
+    if table is None and task == "anomaly":
+        return _open(root_folder(path), paths, naming, labelling.pattern, []), None
     listing = table or _by_path(naming, named)
     if table is None and telling.labels is None:
         return (
@@ -60,6 +66,8 @@ def listing_like(
     root, pattern = root_folder(path), labelling.pattern or schema.get("pattern")
     naming, named = _named(paths, pattern, schema["classes"] or [], root.name)
     listing, has_table = _by_path(naming, named), schema.get("label") is not None
+    if schema["task"] == "anomaly":
+        listing = _open(root, paths, naming, pattern, schema["classes"])
     if labels is not False and path.is_dir() and (has_table or naming.labels is None):
         like = labelling._replace(label=schema.get("label") or None, group=schema.get("group"))
         listing = listed(root, paths, like, naming, lenient=True) or listing
@@ -73,6 +81,17 @@ def listing_like(
         order = PART_NAMES if part == "train" else PART_NAMES[::-1]
         chosen = chosen & (parts == next(name for name in order if name in parts[chosen]))
     return listing, np.flatnonzero(chosen).tolist()
+
+
+def _open(root: Path, paths: list[str], naming: Naming, pattern: str | None, classes: list[Any]) -> Listing:
+    """For anomalies, where each file has a class, known or not."""
+    read, folders = (
+        functools.partial(read_paths, paths, parent=root.name),
+        [(root / p).parent.name for p in paths],
+    )
+    return _by_path(
+        naming._replace(labels=open_names(read, pattern, classes, folders)), np.ones(len(paths), bool)
+    )
 
 
 def _named(

@@ -1,6 +1,8 @@
 """Labels for the task "anomaly", where data may have none, and a fault may be of a class that is new."""
 
 import contextlib
+import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +10,14 @@ import numpy as np
 
 from sprat.data.tables.meaning import hints
 from sprat.data.tables.meaning.labels import Labels, known_labels, with_new_classes
+from sprat.data.tables.meaning.naming import Naming
+from sprat.data.tables.meaning.path_labels import MOST_NUMBERED_FILES
 from sprat.data.tables.meaning.paths import name_files
 from sprat.data.tables.reading.cells import words
 from sprat.data.tables.reading.scan import Rows, Text
 
 UNLABELLED = "normal"
+Reader = Callable[[str | None, list[Any] | None], Naming]  # of a pattern and known classes
 
 
 def is_anomaly_label(name: str) -> bool:
@@ -25,17 +30,22 @@ def open_labels(text: Text | None, classes: list[Any], data: Rows) -> Labels:
     return known_labels(text, with_new_classes(classes, sorted(filter(None, text.values))), data.origins)
 
 
-def folder_names(data: Rows) -> list[str]:
-    """For files whose own names tell nothing."""
-    contents = [source.content for source in data.origins.sources]
-    return [(isinstance(own, Path) and own.absolute().parent.name) or UNLABELLED for own in contents]
+def open_names(read: Reader, pattern: str | None, classes: list[Any], folders: list[str]) -> list[str]:
+    """The class of each file, which is its folder's name if its own tells nothing.
 
-
-def path_names(data: Rows, pattern: str | None, classes: list[Any]) -> list[str]:
-    """For each source. A known name counts only if it tells as much, or fan_broken would be read as fan."""
+    A known name counts only if it tells as much as a new reading, or fan_broken would be read as fan.
+    """
     with contextlib.suppress(ValueError):  # the files may lie otherwise than in training
-        if pattern and (names := name_files(data, pattern).labels):
+        if pattern and (names := read(pattern, None).labels):
             return names
-    known, new = name_files(data, None, classes).labels, name_files(data, None).labels or folder_names(data)
+    known, new = read(None, classes).labels, read(None, None).labels
+    if new is None or len(set(new)) == len(new) > MOST_NUMBERED_FILES:
+        new = [folder or UNLABELLED for folder in folders]
     is_fault = any(hints.ANOMALIES.intersection(words(name)) for name in set(new))
     return known if known and len(set(known)) >= len(set(new)) and not is_fault else new
+
+
+def source_names(data: Rows, pattern: str | None, classes: list[Any]) -> list[str]:
+    contents = [source.content for source in data.origins.sources]
+    folders = [own.absolute().parent.name if isinstance(own, Path) else "" for own in contents]
+    return open_names(functools.partial(name_files, data), pattern, classes, folders)
