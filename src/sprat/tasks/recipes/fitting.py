@@ -16,7 +16,7 @@ from sprat.tasks.recipes.input_notes import describe_input
 from sprat.tasks.recipes.kinds import build
 from sprat.tasks.recipes.recipe import Recipe
 from sprat.tasks.recipes.scaling import TAIL, Spread, fit_scalings, spreads_of, without_codes, without_garbage
-from sprat.tasks.recipes.signals import suited, with_room_to_turn
+from sprat.tasks.recipes.signals import as_one_channel, suited, whiten, with_room_to_turn
 from sprat.tasks.sources.portions import portion, portion_count, runs
 from sprat.train.evaluation import Evaluation
 from sprat.train.feed import Feed, Stretch
@@ -51,20 +51,24 @@ def fit(
     shape, classes, count = tuple(schema["sample_shape"]), schema["classes"], portion_count(train)
     scale = None if classes else _target_scale(portion(train, 0, count))
     scaling = fit_scalings(train, schema)[0] if scaling is None else scaling
+    if recipe.model == "cnn1d" and len(shape) == 1:
+        scaling = as_one_channel(scaling)
     recipe = suited(recipe, scaling)
     if recipe.rotation and scaling.low is not None:
         scaling = with_room_to_turn(scaling, recipe.rotation)
     model = build(recipe, scaling, shape, len(scale.mean if scale else classes), seed)
+    if recipe.model == "cnn1d" and not front:
+        whiten(model, train)
     batch_size = min(recipe.batch_size, len(train) // count)
     trainer = Trainer(
         model,
-        AdamW(Cosine(recipe.lr, WARMUP), weight_decay=recipe.weight_decay),
+        AdamW(Cosine(recipe.lr, WARMUP), recipe.weight_decay, (0.9, recipe.beta2)),
         LOSSES[schema["task"]],
         threads=threads,
         seed=seed,
         label_smoothing=recipe.label_smoothing if classes else 0.0,
     )
-    transforms = recipe.transforms(shape)
+    transforms = recipe.transforms(shape, scaling.std)
 
     def loader(number: int, key: int) -> DataLoader:
         part = _scaled(portion(train, number, count), scale)

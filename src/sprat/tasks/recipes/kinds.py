@@ -28,7 +28,7 @@ def default_recipe(schema: Schema, count: int, model: str | None = None) -> Reci
         recipe = sound.recipe(count, schema) if name == "cnn" else tables.recipe(count, name)
         return replace(recipe, spectra="mel", voices=True)
     if name == "cnn":
-        recipe = signals.recipe(count, shape) if kind in _SIGNALS else images.recipe(count, shape)
+        recipe = images.recipe(count, shape) if kind == "images" else signals.recipe(count, schema)
     else:
         recipe = patches.recipe(count) if name == "vit" else tables.recipe(count, name)
     if kind == "images":
@@ -47,6 +47,8 @@ def candidates(schema: Schema, count: int, model: str | None, epochs: int | None
         return [first, replace(first, rotation=0.0, flip=False)]
     if first.voices:  # which destroy the labels of notes, and of machines that differ in their hum alone
         return [first, replace(first, voices=False)]
+    if first.model == "cnn1d" and not first.spectra and not schema["classes"] and epochs is None:
+        return [first, signals.cautious(first)]
     # How long a table can be trained on depends on how noisy its labels are.
     if first.model == "mlp" and epochs is None and count <= _MOST_ROWS_TO_COMPARE:
         factors = (1, 0.25, 4) if count >= _LEAST_ROWS_TO_PROLONG else (1, 0.25)

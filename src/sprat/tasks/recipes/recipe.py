@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from sprat.data import RandomCrop, RandomFlip, RandomRotation, TimeWarp
+from sprat.arrays import Array
+from sprat.data import Jitter, RandomCrop, RandomFlip, RandomRotation, TimeWarp
 from sprat.data.transforms.spectra import Rerecorded
 from sprat.graph.operations.spectrum import MelBands
 from sprat.kernels.augment import Transform
@@ -34,12 +35,20 @@ class Recipe:
     """What the net reads in place of the raw signal: "mel" for sound, or "bands" for vibration."""
     voices: bool = False
     """Whether sound also changes its speed, pitch and tone colour, and not only its start, gain and noise."""
+    warp: bool = False
+    """Whether half of the signals are shifted and stretched in time."""
+    noise: float = 0.0
+    """That is added to a signal, in spreads of each channel."""
+    beta2: float = 0.999
+    """How much of its mean of squared gradients Adam keeps at each step."""
 
-    def transforms(self, shape: tuple[int, ...]) -> list[Transform]:
+    def transforms(self, shape: tuple[int, ...], spreads: Array) -> list[Transform]:
         if self.spectra == "mel":
             kept = {} if self.voices else {"pitch": 0.0, "colour": 0.0}
             return [TimeWarp(0.15, 0.15 * self.voices, 1), Rerecorded(MelBands.floor, **kept)]
         transforms: list[Transform] = [RandomRotation(self.rotation)] if self.rotation else []
+        transforms += [TimeWarp()] * self.warp
+        transforms += [Jitter((self.noise * spreads).tolist())] if self.noise else []
         transforms += [RandomCrop((shape[0], shape[1]), self.shift)] if self.shift else []
         return [*transforms, RandomFlip()] if self.flip else transforms
 
@@ -48,6 +57,7 @@ class Recipe:
         words[0] += {"mel": " on log-mel bands", "bands": " on the power in bands"}.get(self.spectra, "")
         words += ["changes of speed, pitch and tone colour"] * self.voices
         words += [f"rotation up to {self.rotation:g} degrees"] * bool(self.rotation)
+        words += ["time warps"] * self.warp + ["noise"] * bool(self.noise)
         return ", ".join(words + [f"shifts up to {self.shift} px"] * bool(self.shift) + ["flips"] * self.flip)
 
 

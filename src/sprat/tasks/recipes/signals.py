@@ -4,30 +4,90 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from sprat import nn
+from sprat.arrays import Array
 from sprat.compiler import Shape
+from sprat.data import Dataset
 from sprat.data.tables import Schema
 from sprat.nn import Standardize
 from sprat.tasks.recipes.recipe import Recipe, epochs_for
 
 _MOST_OFFSET = 4  # in spreads. A worn sensor, with gravity, has about 1
+_REACH = 0.6  # of the signal, between the first and the last tap of the dilated convolution and one gap more
+_FAINTEST = 1e-3  # of a channel's variance. Whitening does not bring out what is fainter
+_MOST_SAMPLES, _MOST_VALUES = 256, 1 << 18  # to learn a signal's colour from
 
 
-def recipe(count: int, shape: Shape) -> Recipe:
-    length = max(shape[0] // 128, 1)  # a long window counts as several
+def recipe(count: int, schema: Schema) -> Recipe:
+    """A small set needs steps more than epochs, so its batches are small and Adam's memory is short.
+
+    Values are not warped: they are often a time, a frequency or the state in the last row.
+    """
+    length = max(schema["sample_shape"][0] // 128, 1)  # a long window counts as several
     epochs = epochs_for(count * length, 20, 64_000, 1_000_000)
-    return Recipe("cnn1d", (24, 32, 48, 48), epochs, 64 if count >= 2000 else 32, kernel=5)
+    size = 64 if count >= 2000 else 32 if count >= 1000 else 16
+    warp = bool(schema["classes"])
+    return Recipe("cnn1d", (32, 32, 48, 48), epochs, size, 1e-2, kernel=5, warp=warp, beta2=0.95)
+
+
+def cautious(recipe: Recipe) -> Recipe:
+    """For values that drift slowly, which a net can look up by the noise in overlapping windows."""
+    return replace(recipe, epochs=math.ceil(recipe.epochs / 10), noise=0.5)
 
 
 def layers(recipe: Recipe, shape: Shape) -> list[nn.Layer]:
-    """Every convolution but the last halves the time axis."""
+    """Convolutions that halve the time axis, one that is dilated to see most of it, and a wide one of 1 tap.
+
+    The last lets the mean count combinations of features, for few weights.
+    """
+    length, before = (*shape, 1)[:2]
     layers: list[nn.Layer] = []
-    for k, (before, width) in enumerate(zip((shape[-1], *recipe.widths), recipe.widths, strict=False), 1):
-        stride = 2 if k < len(recipe.widths) else 1
-        conv = nn.Conv1D(before, width, recipe.kernel, stride=stride, padding="same", bias=False)
-        layers += [conv, nn.BatchNorm(width), nn.ReLU()]
-    return [*layers, nn.GlobalAvgPool()]
+    for width in recipe.widths[:-1]:
+        layers += _block(before, width, recipe.kernel, stride=2)
+        length, before = -(-length // 2), width
+    width, gap = recipe.widths[-1], max(round(_REACH * length / recipe.kernel), 1)
+    layers += _block(before, width, recipe.kernel, dilation=gap)
+    return [*layers, *_block(width, 2 * width, 1), nn.GlobalAvgPool()]
+
+
+def _block(before: int, width: int, kernel: int, stride: int = 1, dilation: int = 1) -> list[nn.Layer]:
+    conv = nn.Conv1D(before, width, kernel, stride=stride, dilation=dilation, padding="same", bias=False)
+    return [conv, nn.BatchNorm(width), nn.ReLU()]
+
+
+def some_inputs(dataset: Dataset) -> Array:
+    """An even selection, in float64. What is not finite counts as 0, since training names that sample."""
+    count = min(len(dataset), _MOST_SAMPLES, max(_MOST_VALUES // np.size(dataset[0][0]), 8))
+    x = np.array([dataset[k][0] for k in np.linspace(0, len(dataset) - 1, count).astype(int)], np.float64)
+    return np.where(np.isfinite(x), x, 0)
+
+
+def whiten(model: nn.Sequential, train: Dataset) -> None:
+    """Make the first filters answer to a signal's fine shape as much as to its level.
+
+    Neighbouring readings are alike, so random filters all start as little more than copies of the signal.
+    """
+    scaling, conv = model[0], model[1]
+    taps, channels, _ = conv.weight.shape
+    x = some_inputs(train)
+    x = x.reshape(len(x), -1, channels).clip(scaling.low, scaling.high)
+    if x.shape[1] < taps:
+        return
+    patches = sliding_window_view((x - x.mean((0, 1))) / scaling.std, taps, 1)
+    powers, shapes = np.linalg.eigh(np.einsum("ntci,ntcj->cij", patches, patches))
+    shares = (powers + 1e-9) / (powers.mean(1, keepdims=True) + 1e-9)  # 1 for a constant channel
+    weight = np.einsum("cik,ck,cjk,jco->ico", shapes, (shares + _FAINTEST) ** -0.5, shapes, conv.weight)
+    conv.weight[...] = weight * np.sqrt((conv.weight**2).sum((0, 1)) / (weight**2).sum((0, 1)))
+
+
+def as_one_channel(scaling: Standardize) -> Standardize:
+    """One scale for all the columns of rows that are series, which keeps their shape."""
+    assert scaling.low is not None and scaling.high is not None
+    means, spreads = scaling.mean.astype(np.float64), scaling.std * (scaling.low < scaling.high)
+    spread = math.sqrt(means.var() + np.mean(spreads.astype(np.float64) ** 2)) or 1
+    return Standardize(means.mean(), spread, low=scaling.low.min(), high=scaling.high.max())
 
 
 def can_rotate(schema: Schema) -> bool:
