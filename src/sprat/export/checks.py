@@ -13,6 +13,7 @@ from sprat.export.ports import Ports
 from sprat.graph.node import Graph, Node
 from sprat.graph.rewrites.modes import to_logits, without_draws
 from sprat.graph.running.runner import Shapes
+from sprat.nn.layers.activations import rounding_clips
 
 
 def exportable_shapes(model: nn.Module) -> Shapes:
@@ -32,6 +33,14 @@ def exportable_shapes(model: nn.Module) -> Shapes:
     return model.shapes
 
 
+def unrounded(model: nn.Module) -> nn.Module:
+    """Int8 rounds by itself. In float, each chip would round some values the other way."""
+    if rounding_clips(model):
+        for clip in rounding_clips(model := copy.deepcopy(model)):
+            clip.levels = None
+    return model
+
+
 def place(path: str, layer: nn.Layer) -> str:
     """How messages name a layer."""
     return f"{'Layer ' + path.rstrip('.') if path else 'The model'} ({type(layer).__name__})"
@@ -48,7 +57,8 @@ class Subject:
 
     @staticmethod
     def of(model: nn.Module) -> "Subject":
-        graph = model.graph(exportable_shapes(model))
+        shapes = exportable_shapes(model)
+        graph = (model := unrounded(model)).graph(shapes)
         task = model.task_of(graph)
         return Subject(model, without_draws(to_logits(graph, task)), task)
 

@@ -16,6 +16,7 @@ from sprat.kernels.batch import COUNT, KEY, SEED, SIZE, STEPS_BEFORE
 from sprat.kernels.update import RATES, Averaging, Rule
 from sprat.nn import Module
 from sprat.nn.likeness import likeness_of
+from sprat.nn.layers.activations import rounding_clips
 from sprat.nn.saving import graph_digest, has_formulas
 from sprat.randomness import Stream, derive
 from sprat.train.feed import Stretch
@@ -171,7 +172,7 @@ class Stepper:
         rule = self.rule(optimizer)
         step = self._updates.find(rule)
         if step is None:
-            self._check_learning()
+            self._prepare_learning()
             step = UpdateStep(self.model, rule, self.clip_norm, self.state, self.threads)
             self._updates.keep(rule, step)
         before = self._load(step, optimizer, 0)
@@ -217,11 +218,13 @@ class Stepper:
         if self._last and self._last.executable.run(section=1):
             raise _diverged(f"The weights are not finite after step {self.state.steps}")
 
-    def _check_learning(self) -> None:
+    def _prepare_learning(self) -> None:
         if not self.model.learning():
             raise ValueError(
                 "The model has nothing to train: it has no weights, or all its layers are frozen."
             )
+        for clip in rounding_clips(self.model):  # an int8 file's steps were made for its own weights
+            clip.levels = None
 
     def compiled(self, stretch: Stretch, optimizer: Optimizer) -> TrainingStep:
         storage, rule = stretch.storage, self.rule(optimizer)
@@ -238,7 +241,7 @@ class Stepper:
         if likeness and (step := TrainingStep.shelved(likeness, form, threads)):
             step = step.copied_for(likeness, self.state)
         else:
-            self._check_learning()
+            self._prepare_learning()
             problem, likeness = self.to_compile(stretch.shapes, storage)
             likeness = likeness if is_shared else None
             step = TrainingStep(problem, stretch, rule, self.clip_norm, self.state, threads, likeness)

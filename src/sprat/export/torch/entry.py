@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from sprat import nn
-from sprat.export.checks import exportable_shapes
+from sprat.export.checks import exportable_shapes, unrounded
 from sprat.extras import require
 from sprat.nn.shapes import each_shape
 
@@ -20,7 +20,8 @@ def to_torch(model: nn.Module) -> "torch.nn.Module":
     require("torch", "torch")
     from sprat.export.torch.writing.walk import module_of
 
-    return module_of(model, exportable_shapes(model))
+    shapes = exportable_shapes(model)
+    return module_of(unrounded(model), shapes)
 
 
 def from_torch(module: "torch.nn.Module", input_shape: Any, *, channels_first: bool = False) -> Any:

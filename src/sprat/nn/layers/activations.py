@@ -2,12 +2,16 @@
 
 from typing import Any, ClassVar
 
-from sprat.arrays import real_number
+import numpy as np
+
+from sprat.arrays import real_number, whole_number
 from sprat.graph.node import Op
 from sprat.graph.operations import reduce
-from sprat.graph.operations.elementwise import Activate
+from sprat.graph.operations.elementwise import Activate, Map
 from sprat.kernels import activation as functions
 from sprat.nn.layer import Layer
+
+_NEARLY_HALF = 0.5 - 2**-19  # means often tie. LiteRT rounds away from 0, and most of its integers are below
 
 
 class Elementwise(Layer, named=False):
@@ -38,9 +42,14 @@ class ReLU6(Elementwise):
 
 
 class Clip(Elementwise):
-    """y = min(max(x, low), high)."""
+    """y = min(max(x, low), high).
 
-    def __init__(self, low: float, high: float) -> None:
+    With `levels` it also rounds to so many evenly spaced values, as an imported int8 model does. Exports in
+    float leave that out, and a trainer takes it off.
+    """
+
+    def __init__(self, low: float, high: float, *, levels: int | None = None) -> None:
+        self.levels = None if levels is None else whole_number(levels, "levels", 2)
         self.low = real_number(low, "low")
         self.high = real_number(high, "high")
         if self.low >= self.high:
@@ -49,6 +58,18 @@ class Clip(Elementwise):
     @property
     def function(self) -> functions.Activation:
         return functions.Clamp(self.low, self.high)
+
+    def call(self, x: Any) -> Any:
+        y = super().call(x)
+        if self.levels is None:
+            return y
+        step = (self.high - self.low) / (self.levels - 1)
+        rounded = np.trunc((y - self.low) / step + _NEARLY_HALF) * step + self.low
+        return rounded + (y - y.through(Map("stop_gradient")))  # the gradient passes as if unrounded
+
+
+def rounding_clips(model: Layer) -> list[Clip]:
+    return [layer for _, layer in model.walk() if isinstance(layer, Clip) and layer.levels]
 
 
 class LeakyReLU(Elementwise):

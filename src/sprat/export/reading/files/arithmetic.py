@@ -114,7 +114,7 @@ def clipped(x: Any, low: Any = None, high: Any = None) -> Any:
 
 
 def on_grid(x: Tensor, scale: Any, zero: Any, dtype: Any) -> Tensor:
-    """What integers of this type can hold. One clip does the work of any activation that is one too."""
+    """What integers of this type can hold. That may do the work of the activation before."""
     if np.size(scale) > 1:
         raise Unsupported("gives an activation a scale for each channel.")
     step, integers = np.float32(np.asarray(scale).item()), np.iinfo(dtype)
@@ -123,14 +123,18 @@ def on_grid(x: Tensor, scale: Any, zero: Any, dtype: Any) -> Tensor:
         raise Unsupported(f"has the scale {step} and the zero point {zero}, which hold no range round 0.")
     if (limits := (low, high)) == x.limits:
         return x
-    source = x.view.step
-    if isinstance(source.action, nn.Clip | nn.ReLU6):
-        clamp: Any = source.action.function
-        if max(low, clamp.low) < min(high, clamp.high):
-            low, high, source = max(low, clamp.low), min(high, clamp.high), source.inputs[0]
-    elif isinstance(source.action, nn.ReLU) and low == 0:
+    source, layer = x.view.step, nn.Clip(low, high, levels=integers.max - integers.min + 1)
+    if _changes_nothing(source.action, low + step / 2, high - step / 2):
         source = source.inputs[0]
-    return Tensor(replace(x.view, step=then(nn.Clip(low, high), source)), limits)
+    return Tensor(replace(x.view, step=then(layer, source)), limits)
+
+
+def _changes_nothing(action: Any, low: float, high: float) -> bool:
+    """Of the values between these."""
+    if isinstance(action, nn.ReLU6 | nn.Clip) and not getattr(action, "levels", None):
+        clamp: Any = action.function
+        return bool(clamp.low <= low and high <= clamp.high)
+    return isinstance(action, nn.ReLU) and low >= 0
 
 
 def dequantised(integers: Array, scale: Any, zero: Any, axis: int) -> Array:
@@ -154,7 +158,7 @@ def reduced(x: Any, function: Any, axes: Sequence[int], keeps: Any) -> Any:
     if not (own := [kept.index(axis) + 1 for axis in set(axes) if axis in kept]):
         return x.reshape(shape)
     view = arithmetic.reduced(on_axes(x, kept, x), function, own, (BATCH, *shape))
-    return x.moved(view, shape) if function in (np.max, np.min, np.mean) else tensor(view, shape)
+    return x.moved(view, shape) if function in (np.max, np.min) else tensor(view, shape)
 
 
 def softmax(x: Any, axis: int, *, is_log: bool = False) -> Any:

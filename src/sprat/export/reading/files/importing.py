@@ -195,12 +195,14 @@ def _without_last_clip(step: Step) -> Step:
 
 
 def _members(steps: Sequence[Step]) -> dict[str, nn.Layer]:
-    """The layers with weights, under names such as conv2d_1."""
+    """The layers with weights and the clips, under names such as conv2d_1."""
     layers = [step.action for step in steps if isinstance(step.action, nn.Layer)]
     if len(layers) >= MOST_LAYERS:
         raise Unsupported(f"has more than {MOST_LAYERS:,} layers.")
     counts, members = Counter[str](), {}
-    for layer in {id(layer): layer for layer in layers if layer._declared}.values():
+    for layer in {
+        id(layer): layer for layer in layers if layer._declared or isinstance(layer, nn.Clip)
+    }.values():
         counts[kind := type(layer).__name__.lower()] += 1
         members[f"{kind}_{counts[kind]}"] = layer
     return members

@@ -175,7 +175,7 @@ def pooled(x: Any, window: Window, *, greatest: bool, counted: Any = None) -> Te
                 starts, -counted[k, 0]
             )
             y = mapped(np.multiply, y, (size / counts).reshape(-1, *[1] * (x.ndim - 3 - k)))
-    return replace(y, limits=x.limits)
+    return replace(y, limits=x.limits) if greatest else y
 
 
 def resized(x: Any, places: Sequence[Array], *, is_linear: bool) -> Any:
