@@ -15,8 +15,8 @@ from sprat.graph.running.runner import Shapes
 from sprat.kernels.batch import COUNT, KEY, SEED, SIZE, STEPS_BEFORE
 from sprat.kernels.update import RATES, Averaging, Rule
 from sprat.nn import Module
-from sprat.nn.likeness import likeness_of
 from sprat.nn.layers.activations import rounding_clips
+from sprat.nn.likeness import likeness_of
 from sprat.nn.saving import graph_digest, has_formulas
 from sprat.randomness import Stream, derive
 from sprat.train.feed import Stretch
