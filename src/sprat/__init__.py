@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from sprat.export.stream.running import Stream
     from sprat.export.torch.entry import from_torch, to_torch
     from sprat.nn.model_file import load
+    from sprat.tasks.events.scoring import score_events
     from sprat.tasks.search import search
     from sprat.tasks.training import fit
     from sprat.train.evaluation import Evaluation
@@ -46,6 +47,7 @@ else:
         "from_tflite": "export.importing",
         "from_torch": "export.torch.entry",
         "load_c_weights": "export.c.state",
+        "score_events": "tasks.events.scoring",
         "search": "tasks.search",
         "to_torch": "export.torch.entry",
     }
@@ -87,6 +89,7 @@ __all__ = [
     "nn",
     "ops",
     "predict",
+    "score_events",
     "search",
     "to_torch",
 ]
@@ -102,12 +105,14 @@ def explain(model: nn.Module, source: Any, **options: Any) -> list[Any]:
     return predicting.explain(model, source, **options)
 
 
-def predict(model: nn.Module, source: Any, **options: Any) -> Any:
+def predict(model: nn.Module, source: Any, *, events: bool = False, **options: Any) -> Any:
     """Class names or values for a file, folder or data frame, read and encoded as the training data was.
 
     There is one for each row of a table, each window of a log and each image, in order.
     `options`, such as `separator=`, say how a table or a log is written.
+    With `events`, it gives the events of a long log or recording, and also takes the keywords of `Stream`.
+    Each has `position`, `label`, `probability`, `second`, `file` and `line`.
     """
     from sprat.tasks import predicting  # which loads every reader
 
-    return predicting.predict(model, source, **options)
+    return predicting.predict(model, source, events, **options)

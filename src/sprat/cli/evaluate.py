@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
-from sprat.cli.options import AsJson, Data, ModelFile
-from sprat.cli.printing import as_object, say_notes, score_text
+from sprat.cli.options import AsJson, Data, ModelFile, StreamFlags, refuse_without_events
+from sprat.cli.printing import as_object, events_text, say_notes, score_text
 from sprat.cli.signatures import Option
 from sprat.export.importing import opened
 from sprat.tasks import evaluating
@@ -21,10 +21,24 @@ def evaluate(
     int8: Annotated[
         Path | None, Option(help="Score the int8 form, calibrated on this data, such as the training data.")
     ] = None,
+    events: Annotated[
+        bool, Option(help="Score the events that a stream finds in a long log or recording.")
+    ] = False,
+    labels: Annotated[
+        Path | None, Option(help="For events, an Audacity label track. By default NAME.txt beside the file.")
+    ] = None,
     as_json: AsJson = False,
     options: LabelOptions,
+    stream: StreamFlags,
 ) -> None:
     """Score a model on labelled data. Of its own training data, only what was held out counts."""
-    facts = evaluating.evaluate(opened(model), data, everything=everything, int8=int8, **options.given())
+    given = options.given() | {"everything": everything, "int8": int8}
+    if events:
+        from sprat.tasks.events.scoring import score_events  # which loads the exporter
+
+        facts = score_events(opened(model), data, labels=labels, **given, **stream)
+    else:
+        refuse_without_events(stream | ({"labels": labels} if labels else {}))
+        facts = evaluating.evaluate(opened(model), data, **given)
     say_notes(facts["notes"])
-    print(as_object(facts) if as_json else score_text(facts))
+    print(as_object(facts) if as_json else (events_text if events else score_text)(facts))

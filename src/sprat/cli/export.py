@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from click import BadParameter
 
-from sprat.cli.options import ModelFile, Target
+from sprat.cli.options import ModelFile, StreamFlags, Target
 from sprat.cli.printing import say_notes
 from sprat.cli.signatures import Option
 from sprat.tasks.exporting import write_c, write_onnx
@@ -65,17 +65,20 @@ def export(
     ] = None,
     rate: Annotated[float | None, Option(help="Readings a second, if the model lacks that.")] = None,
     options: FileOptions,
+    stream: StreamFlags,
 ) -> None:
     """Write a model as C99 for a microcontroller, or as ONNX."""
     chip = {"target": target, "counts": counts, "winograd": winograd, "package": package}
     stated = DataOptions(units=None if units is None else units.split(","), rate=rate)
-    for_c = {"int8": int8, "trainable": trainable, "last": last, **chip, **stated.given()}
+    for_c = {"int8": int8, "trainable": trainable, "last": last, **chip, **stated.given(), **stream}
     if in_float and int8:
         raise ValueError("Give --int8 or --float, not both.")
     if form is Format.C or (form is None and out.suffix.lower() != ".onnx"):
         data: Any = False if in_float else int8
         with warnings.catch_warnings(record=True) as caught:
-            stem, result = write_c(model, out, name, data, options, max_drop, trainable, last, stated, **chip)
+            stem, result = write_c(
+                model, out, name, data, options, max_drop, trainable, last, stated, stream=stream, **chip
+            )
         print(
             f"Wrote {stem}.h and {stem}.c" + f", in a package for {package}" * bool(package) + f"\n{result}"
         )

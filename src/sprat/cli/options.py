@@ -61,6 +61,14 @@ _FLAGS: dict[str, tuple[Any, str]] = {
     "channels_first": (bool, "Whether arrays are (samples, channels, time) or (samples, time, channels)."),
     "rate_tolerance": (float, "The fraction by which sample rates may differ. 0.05 by default."),
 }
+_STREAM_FLAGS: dict[str, tuple[Any, str]] = {
+    "background": (str, "The classes that are no event, as A,B. Without any, changes of state are reported."),
+    "hop": (int, "The readings from one window to the next."),
+    "smoothing": (int, "The mean age, in readings, of the probabilities that are averaged."),
+    "threshold": (float, "The probability that an event needs."),
+    "dead_time": (int, "The least readings from one event to the next."),
+    "exact": (bool, "Run recurrent layers over each whole window, and keep no state."),
+}
 _OF_FILES = {field.name for field in fields(FileOptions)} | {"names"}
 _SWITCHES = {"header": "--header/--no-header", "channels_first": "--channels-first/--channels-last"}
 _LISTS = "columns", "categories", "names", "missing", "units"
@@ -71,19 +79,37 @@ _PHRASES = {
     "header=False": "--no-header",
     "header=[...]": "--names A,B,C",
 }
-_NAMES = *_FLAGS, "false_alarms", "epochs", "model", "test", "max_ms", "mhz", "target", "counts"
+_OTHERS = "false_alarms", "epochs", "model", "test", "max_ms", "mhz", "target", "counts", "labels"
+_NAMES = *_FLAGS, *_STREAM_FLAGS, *_OTHERS
 _KEYWORD = re.compile(rf"(?<![\w'\"-])({'|'.join(_NAMES)})=(?:\[([^\]]*)\]|('[^' ]*'|'[^']*\{{[^']*'|\w+))?")
 
 
+class StreamFlags(dict[str, Any]):
+    """The settings of a stream that were given."""
+
+
+def refuse_without_events(given: dict[str, Any]) -> None:
+    for name in given:
+        raise ValueError(f"{name}= is for streams. Add --events.")
+
+
 def as_command(name: str, function: Callable[..., None]) -> click.Command:
-    """A parameter `options`, which is some kind of FileOptions, is spread into one flag a field."""
+    """A parameter `options`, which is some kind of FileOptions, is spread into one flag a field.
+
+    So is a parameter `stream`.
+    """
     own, spread = parameters_of(function), inspect.signature(function).parameters.get("options")
     if spread is None:
         return Command(name, callback=function, params=own, help=function.__doc__)
     names = {field.name for field in fields(spread.annotation)} | _OF_FILES
     flags = [flag for flag in _FLAGS if flag in names]
+    has_stream = "stream" in inspect.signature(function).parameters
+    own += map(_of_streams, _STREAM_FLAGS if has_stream else ())
 
     def run(**arguments: Any) -> None:
+        if has_stream:
+            values = {flag: arguments.pop(flag) for flag in _STREAM_FLAGS}
+            arguments["stream"] = StreamFlags({k: v for k, v in values.items() if v is not None})
         given = {flag: value for flag in flags if (value := arguments.pop(flag, None)) is not None}
         given |= {flag: [item.strip() for item in given[flag].split(",")] for flag in _LISTS if flag in given}
         if "names" in given:
@@ -91,6 +117,11 @@ def as_command(name: str, function: Callable[..., None]) -> click.Command:
         function(**arguments, options=spread.annotation(**given))
 
     return Command(name, callback=run, params=[*own, *map(_shared, flags)], help=function.__doc__)
+
+
+def _of_streams(name: str) -> Shared:
+    (kind, text), flag = _STREAM_FLAGS[name], f"--{name.replace('_', '-')}"
+    return Shared(flag, "Streams", type=kind, is_flag=kind is bool or None, default=None, help=text)
 
 
 def _shared(name: str) -> Shared:

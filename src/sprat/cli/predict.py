@@ -1,17 +1,36 @@
 """`sprat predict`."""
 
 import sys
+from typing import Annotated
 
-from sprat.cli.options import Data, ModelFile
+from sprat.cli.options import Data, ModelFile, StreamFlags, refuse_without_events
 from sprat.cli.printing import say_notes
+from sprat.cli.signatures import Option
 from sprat.export.importing import opened
-from sprat.tasks.predicting import read_inputs, write_predictions
+from sprat.tasks.predicting import read_inputs, write_events, write_predictions
 from sprat.tasks.sources.options import FileOptions
 
 
-def predict(model: ModelFile, data: Data, *, options: FileOptions) -> None:
+def predict(
+    model: ModelFile,
+    data: Data,
+    *,
+    events: Annotated[
+        bool, Option(help="Print the events of a long log or recording, as a stream finds them.")
+    ] = False,
+    options: FileOptions,
+    stream: StreamFlags,
+) -> None:
     """Print a model's predictions as CSV: one for each row, window or image."""
     loaded = opened(model)
+    if events:
+        from sprat.tasks.events.finding import Search  # which loads the exporter
+
+        search = Search(loaded, data, **options.given(), **stream)
+        write_events(search, sys.stdout)
+        say_notes(search.notes)
+        return
+    refuse_without_events(stream)
     dataset = read_inputs(loaded, data, **options.given())
     say_notes(getattr(dataset, "notes", []))
     write_predictions(loaded, dataset, sys.stdout)

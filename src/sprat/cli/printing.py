@@ -82,6 +82,33 @@ def _alarm_text(facts: dict[str, Any]) -> str:
     return "\n".join([*map(str.rstrip, table), f"{shown[0].upper()}{shown[1:]}, on {counts}"])
 
 
+def stream_text(settings: dict[str, Any]) -> str:
+    reports = f"events, but not {_listed(own)}" if (own := settings["background"]) else "changes of state"
+    return (
+        f"As a stream it reports {reports}: hop {settings['hop']:,}, smoothing {settings['smoothing']:,}, "
+        f"dead time {settings['dead_time']:,} (in readings), threshold {settings['threshold']:g}"
+    )
+
+
+def events_text(facts: dict[str, Any]) -> str:
+    rows = [[name, *[f"{count:,}" for count in own.values()]] for name, own in facts["per_class"].items()]
+    found = f"Found {facts['n_found']:,} of {facts['n_events']:,} events"
+    found += "" if facts["share_found"] is None else f" ({facts['share_found']:.1%})"
+    found += (
+        ""
+        if facts["median_delay"] is None
+        else f", typically {facts['median_delay']:.3g} s after their start"
+    )
+    false = f"False events: {facts['n_false']:,}"
+    false += (
+        f" in {facts['hours'] * 60:,.1f} minutes ({facts['false_per_hour']:,.1f} an hour)"
+        if facts["hours"]
+        else ""
+    )
+    table = text_table(["Class", "events", "found", "false"], rows)
+    return plain("\n".join([*table, found, false, stream_text(facts["stream"])]))
+
+
 def score_text(facts: dict[str, Any]) -> str:
     if "false_alarm_rate" in facts:
         return _alarm_text(facts)

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
-from sprat.cli.options import DATA_HELP, AsJson, Seed, Test
-from sprat.cli.printing import as_object, data_text, plain, say, say_notes, score_text
+from sprat.cli.options import DATA_HELP, AsJson, Seed, StreamFlags, Test
+from sprat.cli.printing import as_object, data_text, plain, say, say_notes, score_text, stream_text
 from sprat.cli.signatures import Option
 from sprat.tasks import inspecting, training
 from sprat.tasks.report.outputs import check_outputs, free_name, write_outputs
@@ -32,6 +32,7 @@ def train(
     report: Annotated[Path | None, Option(help="Also write this HTML page.")] = None,
     as_json: AsJson = False,
     options: DataOptions,
+    stream: StreamFlags,
 ) -> None:
     """Train a model, and score it on data that it has not seen."""
     check_outputs(out or free_name(), report, [data, test])
@@ -47,12 +48,15 @@ def train(
         say=say,
         on_read=_show,
         **options.given(),
+        **stream,
     )
     result.title = result.title if data else "BasicMotions"
     out = write_outputs(result, out, report)
     facts = result.facts()
     say_notes(result.verdict.notes)
     print(as_object(facts | {"model": str(out)}) if as_json else score_text(facts))
+    if "threshold" in (settings := result.model.metadata.get("stream", {})):
+        say(stream_text(settings))
     saved = f"Saved {out} ({facts['parameters']:,} parameters, {facts['bytes'] / 1000:,.1f} kB as float32)"
     (say if as_json else print)(plain(saved + (f" and {report}" if report else "")))
 

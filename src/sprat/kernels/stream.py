@@ -5,7 +5,22 @@ Times are counted in readings, and only ever count down, so nothing overflows.
 
 from typing import NamedTuple
 
-from sprat.compiler import F32, I32, Index, Tensor, Value, Var, blocks, constant, loop, maximum, when, where
+from sprat.compiler import (
+    F32,
+    I32,
+    Index,
+    Operand,
+    Tensor,
+    Value,
+    Var,
+    blocks,
+    constant,
+    loop,
+    maximum,
+    when,
+    where,
+)
+from sprat.compiler.ir import conform
 from sprat.kernels.copy import copy
 from sprat.kernels.reduce import total
 
@@ -62,13 +77,13 @@ def _is_finite(x: Tensor) -> Value:
 
 
 def decide(
-    event: Tensor, memory: Memory, latest: Tensor, blind: Tensor, rule: Rule, hop: int, has_classes: bool
+    event: Tensor, memory: Memory, latest: Tensor, blind: Tensor, rule: Rule, hop: Operand, has_classes: bool
 ) -> None:
     """One hop: `event` is the class to report, or NONE. Values are reported at every hop, as class 0."""
     smoothed, is_sound, current, wait = memory
     event[0], wait[0] = NONE, maximum(wait[0] - hop, 0)
     past = where(is_sound[0].equals(0), 0.0, maximum(rule.smoothing[0], 0).astype(F32))
-    past /= past + hop
+    past /= past + conform(hop, I32, 1).astype(F32)
     is_sound[0] = (blind[0].equals(0) & _is_finite(latest)).astype(I32)
     with when(is_sound[0].differs(0)):
         for c in loop(latest.size):

@@ -88,12 +88,7 @@ def evaluate(
     blocks = blocks_of(dataset, schema)
     export = None
     if int8 is not None:
-        from sprat.export.c.files import export_c  # which loads the exporter
-
-        calibration = read_for(model, int8, part="train", **options)
-        made = export_c(
-            model, None, name="model", int8=calibration, max_drop=1e38
-        )  # the score shows any drop
+        made = int8_form(model, int8, options)
         export = made.outputs
         notes.append(f"This is the model {made.form.phrase}, calibrated on {int8}.")
     verdict = (
@@ -102,3 +97,11 @@ def evaluate(
         else _judge_anomalies(model, dataset, blocks, normal, export)
     )
     return verdict.facts | {"notes": notes + verdict.notes}
+
+
+def int8_form(model: Module, data: Path, options: dict[str, Any], **more: Any) -> Any:
+    """The export that is calibrated on this data, whatever it loses: a score shows that."""
+    from sprat.export.c.files import export_c  # which loads the exporter
+
+    calibration = read_for(model, data, part="train", **options)
+    return export_c(model, None, name="model", int8=calibration, max_drop=1e38, **more)

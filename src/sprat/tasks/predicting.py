@@ -25,7 +25,11 @@ from sprat.tasks.sources.reread import read_for
 _ROWS_AT_ONCE = 1 << 14
 
 
-def predict(model: Module, source: Any, **options: Any) -> Array:
+def predict(model: Module, source: Any, events: bool = False, **options: Any) -> Any:
+    if events:
+        from sprat.tasks.events.finding import Search  # which loads the exporter
+
+        return list(Search(model, source, **options))
     return np.concatenate([names for names, _ in predictions(model, read_inputs(model, source, **options))])
 
 
@@ -104,6 +108,20 @@ def _write_findings(model: Module, dataset: Dataset, stream: TextIO) -> None:
         stream.write(",".join(columns) + "\n" if not done else "")
         stream.writelines(",".join(row) + "\n" for row in zip(*texts, strict=True))
         done += count
+
+
+def write_events(events: Iterable[Any], stream: TextIO) -> None:
+    """As CSV, each as soon as it is found. Several values go into one cell."""
+    stream.write("position,label,probability,second,file,line\n")
+    cell = functools.cache(lambda value: "" if value is None else _cell(value))
+    for position, label, probability, second, file, line in events:
+        name = (
+            " ".join(np.ravel(label).astype(np.float32).astype(str)) if probability is None else cell(label)
+        )
+        numbers = [
+            "" if own is None else str(own) for own in (probability and round(probability, 4), second, line)
+        ]
+        stream.write(f"{position},{name},{numbers[0]},{numbers[1]},{cell(file)},{numbers[2]}\n")
 
 
 def explain(model: Module, source: Any, **options: Any) -> list[Finding]:

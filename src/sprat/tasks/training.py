@@ -1,18 +1,20 @@
 """`sprat.fit`, which is also the job behind `sprat train`: data in, a scored model out."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from sprat.data import Dataset
 from sprat.data.tables import Schema
+from sprat.export.stream.settings import taken_from
 from sprat.files import PathLike
 from sprat.nn import Sequential, Standardize
 from sprat.randomness import check_seed
 from sprat.tasks.anomalies.learning import learn_normal
 from sprat.tasks.evaluating import judge
+from sprat.tasks.events.choosing import settle_stream, wishes
 from sprat.tasks.outcome import Outcome
 from sprat.tasks.recipes import fitting, vibration
 from sprat.tasks.recipes.calibration import calibrate, twin_epochs
@@ -70,16 +72,25 @@ def fit(
 ) -> Result:
     """`sprat train` on a path, a frame, a data set or `(X, y)`: a model, scored on data that it has not seen.
 
-    The options are the command's, such as `label=`. Only `out` and `report` write files.
+    The options are the command's, such as `label=` and `background=`. Only `out` and `report` write files.
     `say`, such as `print`, is told of the progress, and `on_read` gets the parts before any training.
     """
     out, report = (None if path is None else Path(path) for path in (out, report))
     source, held_out = (Path(own) if isinstance(own, str | os.PathLike) else None for own in (data, test))
     check_outputs(out, report, [source, held_out])
+    stream = taken_from(options)
     parts = parts_of(data, test, DataOptions(**options), check_seed(seed))
     if on_read:
         on_read(parts)
-    result = train(parts, model=model, epochs=epochs, false_alarms=false_alarms, seed=seed, say=say)
+    result = train(
+        parts,
+        model=model,
+        epochs=epochs,
+        false_alarms=false_alarms,
+        stream=stream,
+        seed=seed,
+        say=say,
+    )
     result.title = source.resolve().name if source else result.title
     if out:
         write_outputs(result, out, report)
@@ -94,12 +105,16 @@ def train(
     model: str | None = None,
     epochs: int | None = None,
     false_alarms: float | None = None,
+    stream: Mapping[str, Any] | None = None,
     seed: int = 0,
     say: Callable[[str], None] | None = None,
 ) -> Result:
     """The test part is used once, on the finished model. With `say`, progress is shown."""
+    stream = wishes(parts.schema, stream or {})
     if parts.schema["task"] == "anomaly":
-        return _of_normal(parts, false_alarms, seed, model=model, epochs=epochs)
+        result = _of_normal(parts, false_alarms, seed, model=model, epochs=epochs)
+        settle_stream(result.model, stream, None, None, seed)
+        return result
     if false_alarms is not None:
         raise ValueError("false_alarms= is for learning from normal data alone. Add task='anomaly'.")
     recipes = candidates(parts.schema, len(parts.train), model, epochs)
@@ -133,6 +148,7 @@ def train(
             short = replace(recipe, epochs=epochs)
             twin = fitting.fit(short, apart[0], parts.schema, scaling=scaling, seed=seed)[0]
         calibrate(trained, apart[1], twin)
+    settle_stream(trained, stream, twin, apart[1] if apart else None, seed)
     trained.metadata["seen"] = parts.record()
     return Result(trained, recipe, parts, history, judge(trained, parts.test, parts.blocks()), trial)
 

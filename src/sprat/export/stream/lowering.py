@@ -51,7 +51,6 @@ class Streaming:
     each_tick: list[Step]
     each_hop: list[Step]
     multiply_adds: int  # a hop
-    carries: bool  # whether it keeps recurrent state
 
     @property
     def channels(self) -> int:
@@ -118,7 +117,8 @@ def lower_stream(subject: Subject, settings: Settings, builder: ChipBuilder) -> 
         own = carried.Memory(states, fields.add(fields.numbered("age")), blind)
         return carried.Carried(op, own, first, round(window / 2 / hop))
 
-    tick, front, back = cut(graph, hop, None if settings.exact else carry, in_ticks=program.target.is_chip)
+    carrying = None if settings.exact else carry
+    tick, front, back, work = cut(graph, hop, carrying, in_ticks=program.target.is_chip)
     kept: dict[Stage | None, Tensor] = {None: fields.add("readings", (1, tick, *reading, 1), F32)}
 
     def run(stage: Stage) -> Tensor:
@@ -140,6 +140,5 @@ def lower_stream(subject: Subject, settings: Settings, builder: ChipBuilder) -> 
     keep([stage for stage in front if not stage.is_early])
     builder.call(copy, latest, run(back).reshape(-1))
     builder.call(decide, event, memory, latest, blind, rule, hop, subject.task != "values")
-    work = sum(stage.graph.multiply_adds * (hop // tick if stage.is_early else 1) for stage in [*front, back])
     each_tick, each_hop = (with_constants_folded(_detached(steps)) for steps in (each_tick, program.steps))
-    return Streaming(settings, window, tick, fields, each_tick, each_hop, work, "states1" in fields.tensors)
+    return Streaming(settings, window, tick, fields, each_tick, each_hop, work)

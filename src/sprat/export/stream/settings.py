@@ -1,6 +1,6 @@
 """What decides a stream's events, and where it comes from: the caller, else the model, else a default."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
@@ -29,6 +29,14 @@ class Settings:
         return asdict(self) | {"background": list(self.background)}
 
 
+NAMES = [field.name for field in fields(Settings)]
+
+
+def taken_from(options: dict[str, Any]) -> dict[str, Any]:
+    """Removes the settings of a stream from some keywords, and returns those that are not None."""
+    return {name: value for name in NAMES if (value := options.pop(name, None)) is not None}
+
+
 def window_of(subject: Subject) -> int:
     if subject.inputs.are_several or not subject.inputs.shape:
         raise ValueError(
@@ -48,26 +56,41 @@ def settings_for(subject: Subject, given: Mapping[str, Any]) -> Settings:
     """What is None in `given` is not given."""
     window, metadata = window_of(subject), subject.model.metadata
     stored = metadata.get("stream", {}) if isinstance(metadata, dict) else {}
-    names = [field.name for field in fields(Settings)]
     for source, what in (stored, 'The model\'s metadata["stream"]'), (given, "stream="):
-        if not isinstance(source, Mapping) or not set(source) <= set(names):
-            raise ValueError(f"{what} must be a dict with some of the keys {names}, not {source!r:.200}.")
+        if not isinstance(source, Mapping) or not set(source) <= set(NAMES):
+            raise ValueError(f"{what} must be a dict with some of the keys {NAMES}, not {source!r:.200}.")
     own = {name: value for source in (stored, given) for name, value in source.items() if value is not None}
-    is_anomaly, has_classes = subject.task == "anomaly", subject.task != "values"
-    background = class_list(own.get("background", subject.class_names[:is_anomaly]), subject.class_names)
-    if not isinstance(exact := own.get("exact", False), bool):
-        raise TypeError(f"exact must be True or False, not {exact!r}.")
-    channels = subject.graph.inputs[0].size // window
-    return Settings(
-        _count(own["hop"] if "hop" in own else suited_hop(subject, 8), "hop", 1, _MOST_VALUES // channels),
-        _count(own.get("smoothing", window // 4 * has_classes), "smoothing"),
-        real_number(
-            own.get("threshold", 0.5 if is_anomaly else 0.7 if background else 0.6), "threshold", 0, 1
-        ),
-        _count(own.get("dead_time", window * bool(background)), "dead_time"),
-        background,
-        exact,
-    )
+    is_anomaly = subject.task == "anomaly"
+    own.setdefault("background", subject.class_names[:is_anomaly])
+    own = checked(own, subject.class_names, subject.graph.inputs[0].size // window)
+    background = own["background"]
+    usual = {
+        "hop": own.get("hop") or suited_hop(subject, 8),
+        # Overlapping windows err together, so a rare false alarm takes a long average to hide.
+        "smoothing": window if is_anomaly else window // 8 * (subject.task != "values"),
+        "threshold": 0.5 if is_anomaly else 0.7 if background else 0.6,
+        "dead_time": window * bool(background),
+        "exact": False,
+    }
+    return Settings(**usual | own)
+
+
+def checked(given: Mapping[str, Any], classes: list[Any], channels: int) -> dict[str, Any]:
+    checks: dict[str, Callable[[Any], Any]] = {
+        "hop": lambda value: _count(value, "hop", 1, _MOST_VALUES // channels),
+        "smoothing": lambda value: _count(value, "smoothing"),
+        "threshold": lambda value: real_number(value, "threshold", 0, 1),
+        "dead_time": lambda value: _count(value, "dead_time"),
+        "background": lambda value: _class_list(value, classes),
+        "exact": _flag,
+    }
+    return {name: checks[name](value) for name, value in given.items()}
+
+
+def _flag(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError(f"exact must be True or False, not {value!r}.")
+    return value
 
 
 def _count(value: Any, name: str, least: int = 0, most: int = MOST_READINGS) -> int:
@@ -76,10 +99,12 @@ def _count(value: Any, name: str, least: int = 0, most: int = MOST_READINGS) -> 
     return count
 
 
-def class_list(background: Any, classes: list[Any]) -> tuple[Any, ...]:
+def _class_list(background: Any, classes: list[Any]) -> tuple[Any, ...]:
     """The classes that are named, as the model spells them."""
-    is_several = isinstance(background, Iterable) and not isinstance(background, str)
-    named = {str(name) for name in (background if is_several else [background])}
+    if isinstance(background, str):  # one class, or A,B
+        is_one = background in map(str, classes)
+        background = [background] if is_one else filter(None, map(str.strip, background.split(",")))
+    named = set(map(str, background if isinstance(background, Iterable) else [background]))
     if named and not classes:
         raise ValueError("The model predicts values, so it has no classes for background=.")
     if unknown := sorted(named - set(map(str, classes))):

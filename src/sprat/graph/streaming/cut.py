@@ -41,6 +41,8 @@ class Cut(NamedTuple):
     """Readings. A divisor of the hop, so that no more raw sound need wait than a frame or two."""
     front: list[Stage]
     back: Stage
+    multiply_adds: int
+    """Of a hop."""
 
 
 class _Local(NamedTuple):
@@ -195,4 +197,6 @@ def cut(graph: Graph, hop: int, carry: Carry | None, *, in_ticks: bool) -> Cut:
             if spans != [newest[node]] or (node in early) != (readers[0] in early):
                 kept = newest[node].stop - min(span.start for span in [*spans, newest[node]])
                 stages[node] = staged((pieces[node],), kept, node in early)
-    return Cut(tick, list(stages.values()), staged(tuple(given(None, y) for y in graph.outputs)))
+    front, back = list(stages.values()), staged(tuple(given(None, y) for y in graph.outputs))
+    work = sum(own.graph.multiply_adds * (hop // tick if own.is_early else 1) for own in [*front, back])
+    return Cut(tick, front, back, work)

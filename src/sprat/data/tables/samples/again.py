@@ -33,6 +33,22 @@ def read_like(
     With `labels=True` the source must have labels. With False they are ignored, so that every row counts
     and no window depends on them. With None they are used if they are there. Options replace stored ones.
     """
+    record, scanner = opened_like(schema, source, rate_tolerance, pattern, channels, **options)
+    understood = understand_like(scanner, record, labels)
+    record.classes = understood.labels.classes if understood.labels else record.classes  # faults may be new
+    if isinstance(record, RecordingsSchema) and not record.channels:
+        return recordings_like(understood, record)
+    return table_like(understood, record)
+
+
+def opened_like(
+    schema: Schema,
+    source: Any,
+    rate_tolerance: float | None = None,
+    pattern: str | None = None,
+    channels: int | None = None,
+    **options: Unpack[Overrides],
+) -> tuple[TableSchema | RecordingsSchema, Scanner]:
     try:
         record = record_of(schema)
     except msgspec.ValidationError as error:
@@ -56,12 +72,7 @@ def read_like(
     plain = {name: value for name, value in stored.items() if name not in ("header", "skip")}
     if record.has_header and plain != stored and _has_names(sources, plain | options, inputs):
         stored = plain
-    scanner = Scanner(sources, ReadOptions.of(stored | options), [*inputs, record.label])
-    understood = understand_like(scanner, record, labels)
-    record.classes = understood.labels.classes if understood.labels else record.classes  # faults may be new
-    if isinstance(record, RecordingsSchema) and not record.channels:
-        return recordings_like(understood, record)
-    return table_like(understood, record)
+    return record, Scanner(sources, ReadOptions.of(stored | options), [*inputs, record.label])
 
 
 def _has_names(sources: list[Source], options: dict[str, Any], columns: list[str]) -> bool:

@@ -164,10 +164,15 @@ def recordings_like(understood: Understood, schema: RecordingsSchema) -> Recordi
     return Recordings(understood, windows, schema)
 
 
-def _cut(
-    understood: Understood, cutting: Cutting, turns: Turns | None, like: RecordingsSchema | None
-) -> tuple[Understood, Windows, float | None, bool]:
-    """The rows as they are kept, their windows, the time step, and whether recordings were padded."""
+def arranged(
+    understood: Understood,
+    cutting: Cutting,
+    turns: Turns | None,
+    like: RecordingsSchema | None,
+    *,
+    by_label: bool,
+) -> tuple[Understood, Array, Timing, float | None]:
+    """The rows as they are kept, those that start a recording, the gaps, and the time step."""
     understood = arranging.in_order(_with_unit_of_time(understood))
     understood = arranging.side_by_side(understood, turns) if turns else understood
     data, labels, choice = understood
@@ -175,7 +180,7 @@ def _cut(
     if clock is None and (times := with_role(choice.roles, Role.TIME)):
         data.notes.append(f"The times in {times[0]!r} cannot be read, so gaps and the rate go unchecked.")
     marks = [changes(data.texts[name].codes) for name in choice.groupings]
-    if labels and labels.classes is not None:
+    if by_label and labels and labels.classes is not None:
         marks.append(changes(labels.y))
     starts = cuts(count, data.origins.file_starts, data.restarts, *marks)
     timing = Timing(starts[:0], starts[:0], [])
@@ -189,8 +194,17 @@ def _cut(
         time_step = common_step(timing, clock.seconds is not None, data.origins, cutting.rate_tolerance, like)
     elif like and like.time_step:
         data.notes.append("There is no time column, so the sample rate could not be checked.")
+    return understood, starts, timing, time_step
+
+
+def _cut(
+    understood: Understood, cutting: Cutting, turns: Turns | None, like: RecordingsSchema | None
+) -> tuple[Understood, Windows, float | None, bool]:
+    """The rows as they are kept, their windows, the time step, and whether recordings were padded."""
+    understood, starts, timing, time_step = arranged(understood, cutting, turns, like, by_label=True)
+    data, labels, _ = understood
     if cutting.window is not None and cutting.step is not None:
-        starts = cuts(count, starts, timing.pauses)
+        starts = cuts(len(data.numbers), starts, timing.pauses)
         advice = "The model needs that many" if like else "Give a shorter window="
         windows = cut_windows(data, labels, starts, timing.gaps, cutting.window, cutting.step, advice)
         return understood, windows, time_step, False

@@ -1,0 +1,1 @@
+"""Events in long logs and recordings: finding them, scoring them, and choosing the rule."""

@@ -1,0 +1,124 @@
+"""Choosing a stream's settings on validation data."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from sprat.arrays import Array
+from sprat.data import Dataset
+from sprat.data.tables import Schema
+from sprat.export.checks import Subject
+from sprat.export.stream.replaying import replayed
+from sprat.export.stream.settings import Settings, checked, settings_for, suited_hop
+from sprat.graph.streaming.cut import cut
+from sprat.nn import Module
+from sprat.tasks.events.matching import Span, match
+from sprat.tasks.events.splicing import spliced
+
+_HOPS_A_WINDOW = 4, 6, 8, 12
+_SMOOTHINGS, _THRESHOLDS = (1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 3 / 4), (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+_MOST_WORK, _LEAST_WINDOWS, _MOST_WINDOWS = 4e9, 30, 500  # for the signal that they are tried on
+_MOST_WORK_A_SECOND = 2e6  # multiply-adds, which keep a 64 MHz Cortex-M4 busy for under a tenth of the time
+_LEAST_SAMPLES = 16
+
+
+def wishes(schema: Schema, given: Mapping[str, Any]) -> dict[str, Any]:
+    """What the user has said of the stream, checked before any training."""
+    if given and not _is_signal(schema):
+        raise ValueError(f"{next(iter(given))}= is for a model on signals or sound. For a log, give window=.")
+    if "background" in given and schema["task"] == "anomaly":
+        raise ValueError("For anomalies, normal= says what is no event. Leave background= out.")
+    own = checked(given, schema["classes"] or [], schema["sample_shape"][-1])
+    return {name: list(value) if name == "background" else value for name, value in own.items()}
+
+
+def _is_signal(schema: Schema) -> bool:
+    return len(schema["sample_shape"]) == 2 and schema["kind"] not in ("images", "patches")
+
+
+def settle_stream(
+    model: Module, given: Mapping[str, Any], twin: Module | None, val: Dataset | None, seed: int
+) -> None:
+    """Store the settings of a trained model's stream in it. `twin` has not been trained on `val`."""
+    schema = model.metadata["data"]
+    if _is_signal(schema) and twin is not None and val is not None and model.task == "classes":
+        given = _chosen(twin, val, given, schema.get("sample_rate"), seed).json()
+    if given:
+        model.metadata["stream"] = dict(given)
+
+
+def _chosen(twin: Module, val: Dataset, given: Mapping[str, Any], rate: float | None, seed: int) -> Settings:
+    """With few samples in `val`, the defaults stay."""
+    subject = Subject.of(twin)
+    usual, window = settings_for(subject, given), subject.inputs.shape[0]
+    hops = [usual.hop] if given.get("hop") else _hops(subject, rate)
+    work = sum(window / hop for hop in hops) * max(
+        subject.graph.multiply_adds, 4 * subject.graph.inputs[0].size
+    )
+    background = [subject.class_names.index(name) for name in usual.background]
+    signal, spans = spliced(
+        val, background, int(np.clip(_MOST_WORK / work, _LEAST_WINDOWS, _MOST_WINDOWS)), seed
+    )
+    if len(val) < _LEAST_SAMPLES or not spans:
+        return replace(usual, hop=max(usual.hop, hops[-1]))
+    rules = [
+        replace(
+            usual,
+            smoothing=given.get("smoothing", round(share * window)),
+            threshold=given.get("threshold", threshold),
+        )
+        for share, threshold in itertools.product(_SMOOTHINGS, _THRESHOLDS)
+    ]
+    tried = [replace(rule, hop=hop) for hop in hops for rule in rules]
+    costs = np.array(
+        [_errors(twin, subject, signal, spans, [replace(rule, hop=hop) for rule in rules]) for hop in hops]
+    )
+    costs = _blurred(costs.reshape(len(hops), len(_SMOOTHINGS), -1)).ravel() * min(
+        len(val) / 2 / len(spans), 1
+    )
+    # Among near equals, the defaults are the safest.
+    costs += [
+        4 * abs(own.smoothing - usual.smoothing) / window
+        + abs(own.threshold - usual.threshold)
+        + abs(math.log(own.hop / usual.hop))
+        for own in tried
+    ]
+    return tried[costs.argmin()]
+
+
+def _hops(subject: Subject, rate: float | None) -> list[int]:
+    """The longest first. That one stays, whatever its work."""
+    longest, *others = sorted({suited_hop(subject, count) for count in _HOPS_A_WINDOW}, reverse=True)
+
+    def work_a_second(hop: int) -> float:
+        return cut(subject.graph, hop, None, in_ticks=False).multiply_adds * (rate or 0) / hop
+
+    return [longest, *[hop for hop in others if work_a_second(hop) <= _MOST_WORK_A_SECOND]]
+
+
+def _errors(
+    twin: Module, subject: Subject, signal: Array, spans: list[Span], rules: list[Settings]
+) -> list[float]:
+    """Of rules with one hop."""
+    window, hop = subject.inputs.shape[0], rules[0].hop
+    windows = np.moveaxis(sliding_window_view(signal, window, 0)[::hop], -1, 1)
+    errors = []
+    for hops, classes in replayed(twin.predict_proba(windows), subject.class_names, rules):
+        found, false = match(
+            zip((window - 1 + hop * hops).tolist(), classes.tolist(), strict=True), spans, window
+        )
+        errors.append(len(spans) - len(found) + len(false))
+    return errors
+
+
+def _blurred(costs: Array) -> Array:
+    """With a share of each neighbour's, so that the middle of a wide valley wins, and not a lucky spot."""
+    for axis in (1, 2):
+        places = np.arange(costs.shape[axis])
+        costs = costs / 2 + sum(costs.take(places + k, axis, mode="clip") for k in (-1, 1)) / 4
+    return costs
