@@ -1,7 +1,7 @@
 """`sprat eval`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from sprat.cli.options import AsJson, Data, ModelFile, StreamFlags, refuse_without_events
 from sprat.cli.printing import as_object, events_text, say_notes, score_text
@@ -32,7 +32,7 @@ def evaluate(
     stream: StreamFlags,
 ) -> None:
     """Score a model on labelled data. Of its own training data, only what was held out counts."""
-    given = options.given() | {"everything": everything, "int8": int8}
+    given: dict[str, Any] = options.given() | {"everything": everything, "int8": int8}
     if events:
         from sprat.tasks.events.scoring import score_events  # which loads the exporter
 

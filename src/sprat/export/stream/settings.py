@@ -64,7 +64,7 @@ def settings_for(subject: Subject, given: Mapping[str, Any]) -> Settings:
     own.setdefault("background", subject.class_names[:is_anomaly])
     own = checked(own, subject.class_names, subject.graph.inputs[0].size // window)
     background = own["background"]
-    usual = {
+    usual: dict[str, Any] = {
         "hop": own.get("hop") or suited_hop(subject, 8),
         # Overlapping windows err together, so a rare false alarm takes a long average to hide.
         "smoothing": window if is_anomaly else window // 8 * (subject.task != "values"),

@@ -103,7 +103,7 @@ def _hops(subject: Subject, rate: float | None) -> list[int]:
 
 def _errors(
     twin: Module, subject: Subject, signal: Array, spans: list[Span], rules: list[Settings]
-) -> list[float]:
+) -> list[int]:
     """Of rules with one hop."""
     window, hop = subject.inputs.shape[0], rules[0].hop
     windows = np.moveaxis(sliding_window_view(signal, window, 0)[::hop], -1, 1)

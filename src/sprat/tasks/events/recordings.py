@@ -73,7 +73,9 @@ def recordings(model: Module, source: Any, truth: Truth | None, options: dict[st
     if path and form == "sound":
         return _of_sound(as_sound(schema), path, truth)
     readings = as_numbers(_mapped(path) if path else source, "The readings")
-    stretch = Stretch(path and str(path), 0, _blocks(np.atleast_1d(readings)), schema.get("sample_rate"))
+    stretch = Stretch(
+        str(path) if path else None, 0, _blocks(np.atleast_1d(readings)), schema.get("sample_rate")
+    )
     stretch.spans = _track(truth, path, stretch.rate, schema) if truth else []
     return Recordings([stretch], [])
 
@@ -128,7 +130,7 @@ def _of_log(
 ) -> Recordings:
     if schema["kind"] == "sound":
         raise ValueError("The model was trained on sound, so give it sound files.")
-    (window, *reading), column = schema["sample_shape"], truth and truth.column
+    (window, *reading), column = schema["sample_shape"], truth.column if truth else None
     if schema["kind"] == "recordings" and not schema.get("channels"):
         DataOptions(**options).only("one long log", *set(options) - {"channels_first"})
         log = read_log_like(schema, source, bool(truth and not truth.track), column, **options)
@@ -157,10 +159,11 @@ def _of_log(
 
 def _by_clock(spans: list[Span], times: Array, rate: float) -> list[Span]:
     """A track's seconds count from the first row, through any gaps."""
-    return [
-        Span(*np.searchsorted(times, times[0] + (np.array(span[:2]) - 0.5) / rate).tolist(), span.label)
-        for span in spans
-    ]
+
+    def row(position: int) -> int:
+        return int(np.searchsorted(times, times[0] + (position - 0.5) / rate))
+
+    return [Span(row(start), row(stop), label) for start, stop, label in spans]
 
 
 def _stretches(

@@ -33,7 +33,7 @@ def read_log_like(schema: Schema, source: Any, labelled: bool, label: str | None
     if labelled:  # a long log may have a column of labels where training had a file a class, or the reverse
         found = Columns(scanner.head)
         if label is not None:
-            record.label = found.names[found.find(label, "the label")] if record.has_header else label
+            record.label = found.find(label, "the label") if record.has_header else label
         elif record.has_header and find_name(record.label or "", found.names) is None:
             record.label = found.label(None, None)
         record.task = "anomaly"  # whose labels are not held to the classes of training
@@ -56,7 +56,7 @@ def read_log(source: Any, window: int, columns: list[str] | None, label: str | N
 
 def _log(understood: Understood, cutting: Cutting, like: RecordingsSchema | None) -> Log:
     understood, starts, timing, step = arranged(
-        understood, cutting, like and like.turns, like, by_label=False
+        understood, cutting, like.turns if like else None, like, by_label=False
     )
     data, clock = understood.data, understood.choice.clock
     starts = cuts(len(data.numbers), starts, timing.pauses)
