@@ -22,6 +22,7 @@ from sprat.compiler.ir import (
     minimum,
     shuffle,
     sqrt,
+    to_byte,
     where,
 )
 from sprat.compiler.kernel import STEP, Call, integer
@@ -75,6 +76,7 @@ __all__ = [
     "shuffle",
     "slot",
     "sqrt",
+    "to_byte",
     "vector_width",
     "when",
     "where",

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from sprat.compiler.ir import BOOL, DType, Pointer, Value
 
+ACCESSES = "load", "store", "address"
 _RESULTS = {
     "+": "total",
     "fma": "total",
@@ -34,7 +35,7 @@ class Region(NamedTuple):
 
 
 def _accesses(nodes: Sequence[Value], array: Pointer) -> list[Value]:
-    return [node for node in nodes if node.op in ("load", "store") and node.detail[0] is array]
+    return [node for node in nodes if node.op in ACCESSES and node.detail[0] is array]
 
 
 def position_names(nodes: Sequence[Value], axes: Mapping[Pointer, Sequence[Axis]]) -> dict[Value, str]:

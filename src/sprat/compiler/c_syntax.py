@@ -23,6 +23,26 @@ HELPERS = {
     "AT_MOST": "#define AT_MOST(x, high) ((x) > (high) ? (high) : (x))\n",
     "as_float": "static inline float as_float(uint32_t bits) { float x; memcpy(&x, &bits, 4); return x; }\n",
     "as_bits": "static inline uint32_t as_bits(float x) { uint32_t u; memcpy(&u, &x, 4); return u; }\n",
+    "to_byte": """\
+/* The whole part, from 0 to 255. NaN gives 0. */
+#if defined(__GNUC__) && defined(__ARM_FP) && defined(__thumb2__)
+static inline __attribute__((always_inline, unused)) int32_t to_byte(float x)
+{
+    int32_t whole;
+    __asm__("vcvt.s32.f32 %1, %1\\n vmov %0, %1\\n usat %0, #8, %0" : "=r"(whole), "+t"(x));
+    return whole;
+}
+#else
+static inline int32_t to_byte(float x)
+{
+    uint32_t bits;
+    memcpy(&bits, &x, 4);
+    if (bits < 0x3f800000u || bits > 0x7f800000u)
+        return 0;
+    return bits >= 0x43800000u ? 255 : (int32_t)((bits << 8 | 0x80000000u) >> (158 - (bits >> 23)));
+}
+#endif
+""",
 }
 
 

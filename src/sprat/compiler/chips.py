@@ -14,6 +14,11 @@ class Chip:
     has_dsp: bool = False
     has_helium: bool = False
 
+    @property
+    def has_long_product(self) -> bool:
+        """Whether one instruction multiplies two words into 64 bits."""
+        return self.name not in ("cortex-m0", "avr")
+
 
 _THUMB = "defined(__GNUC__) && defined(__thumb__) && !defined(__ARM_BIG_ENDIAN) && __ARM_ARCH_PROFILE == 'M'"
 _THUMB_2 = "__ARM_ARCH_ISA_THUMB == 2"

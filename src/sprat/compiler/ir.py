@@ -24,6 +24,7 @@ U8: DType = np.dtype(np.uint8)
 U32: DType = np.dtype(np.uint32)
 U64: DType = np.dtype(np.uint64)
 
+NESTED = ("loop", "when", "repeat")
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 
 
@@ -86,6 +87,8 @@ class Pointer:
     name: str
     dtype: DType
     written: bool = False
+    alignment: int = 4  # bytes that divide its address, as far as assembly relies on it
+    in_flash: bool = False
 
 
 @dataclass(eq=False)
@@ -100,6 +103,14 @@ class Function:
     workspace_bytes: int = 0
     workspace_used: int = 0
     vectorised: int = 0  # how many lanes an enclosing loop has taken
+    is_assembly: bool = False
+
+
+def instructions(body: list[Value]) -> Iterator[Value]:
+    for node in body:
+        yield node
+        if node.op in NESTED:
+            yield from instructions(node.detail)
 
 
 _tracing: ContextVar[Function] = ContextVar("tracing")
@@ -167,6 +178,11 @@ def fma(a: Operand, b: Operand, c: Operand) -> Value:
 
 def sqrt(x: Value) -> Value:
     return emit("sqrt", x.dtype, x.width, x)
+
+
+def to_byte(x: Value) -> Value:
+    """A float's whole part as an int32 from 0 to 255. NaN gives 0."""
+    return emit("to_byte", I32, x.width, x)
 
 
 def shuffle(a: Value, b: Value, picks: Sequence[int]) -> Value:

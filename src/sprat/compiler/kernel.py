@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from sprat.compiler.ir import I64, Function, Pointer, Value, tracing
@@ -46,13 +46,18 @@ class Call:
         return hashlib.sha256(f"{function.workspace_bytes} {print_llvm(function)}".encode()).hexdigest()
 
     def trace(self, target: Target, name: str | None = None) -> Function:
-        function = Function(name or self.kernel.__name__, target)
+        self.trace_into(function := Function(name or self.kernel.__name__, target))
+        return function
+
+    def trace_into(self, function: Function, alignments: Sequence[int] = ()) -> None:
         bound = inspect.signature(self.kernel).bind(*self.args)
         for label, argument in bound.arguments.items():
             bound.arguments[label] = _parameter(function, label, argument)
+        pointers = (parameter for parameter in function.parameters if isinstance(parameter, Pointer))
+        for pointer, alignment in zip(pointers, alignments, strict=False):
+            pointer.alignment = alignment
         with tracing(function):
             self.kernel(*bound.args)
-        return function
 
 
 def is_own(code: Any) -> bool:
@@ -82,7 +87,7 @@ def _describe(argument: Any) -> str:
     if isinstance(argument, Tensor):
         return f"{argument.dtype.str}{argument.shape}{argument.strides}"
     if isinstance(argument, Value):
-        return argument.op
+        return f"{argument.op}{argument.bounds or ''}"
     if isinstance(argument, tuple):
         return f"{type(argument).__name__}({', '.join(map(_describe, argument))})"
     return repr(argument)
@@ -96,6 +101,7 @@ def _parameter(function: Function, name: str, argument: Any) -> Any:
         return Tensor(pointer, argument.dtype, argument.shape, argument.strides)
     if isinstance(argument, Value):
         value = Value(argument.op, I64, detail=name)
+        value.bounds = argument.bounds
         function.parameters.append(value)
         return value
     if isinstance(argument, tuple):

@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sprat.compiler.c_names import Axis, position_names, regions, result_name, variable_names
+from sprat.compiler.c_names import ACCESSES, Axis, position_names, regions, result_name, variable_names
 from sprat.compiler.c_syntax import c_list, c_literal, c_type
-from sprat.compiler.ir import BOOL, COMPARISONS, F32, I32, I64, Function, Pointer, Value
+from sprat.compiler.ir import BOOL, COMPARISONS, F32, I32, I64, NESTED, Function, Pointer, Value, instructions
 
-_NESTED = ("loop", "when", "repeat")
-_EFFECTS = ("store", "leave_unless", *_NESTED)
+_EFFECTS = ("store", "call", "leave_unless", *NESTED)
 _COUNTERS = "ijklmnpqrstu"
 _LONGEST = 72  # characters of an expression, past which it gets a name
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul}
@@ -33,7 +32,7 @@ def print_c(function: Function, axes: Mapping[Pointer, Sequence[Axis]] | None = 
     parameters = [
         f"{'' if p.written else 'const '}{c_type(p.dtype)} *{p.name}"
         if isinstance(p, Pointer)
-        else f"int64_t {p.detail}"
+        else f"{c_type(I32 if p.bounds else I64)} {p.detail}"
         for p in function.parameters
     ] + ["void *workspace"] * bool(function.workspace_bytes)
     opening = [f"(void){printer.names[p]};" for p in function.parameters if p not in printer.live]
@@ -58,16 +57,9 @@ def _sums_joined(lines: list[str]) -> Iterator[str]:
             yield c_list(start[1], [line.split(maxsplit=1)[1][:-1] for line in run], start[0], " ;")
 
 
-def instructions(body: list[Value]) -> Iterator[Value]:
-    for node in body:
-        yield node
-        if node.op in _NESTED:
-            yield from instructions(node.detail)
-
-
 def _inputs(node: Value) -> Iterator[Value | Pointer]:
     yield from node.args
-    if node.op in ("load", "store"):
+    if node.op in ACCESSES:
         base, index = node.detail
         yield base
         yield from (value for value, _ in index.terms)
@@ -114,7 +106,8 @@ class _Printer:
         self.stems = position_names(nodes, axes) | variable_names(nodes)
         self.regions = regions(nodes, function.workspace)
         self.scratch = {part: self._fresh(part.name, False) for part in dict.fromkeys(self.regions.values())}
-        self.ranges: dict[Value, tuple[int, int]] = {}  # of the int64 values that 32 bits can hold
+        # Of the int64 values that 32 bits can hold.
+        self.ranges = {p: p.bounds for p in function.parameters if isinstance(p, Value) and p.bounds}
 
     def _fresh(self, stem: str, numbered: bool = True) -> str:
         numbers = (f"{stem}{number}" for number in itertools.count(0 if numbered else 2))
@@ -130,7 +123,9 @@ class _Printer:
     def _narrow(self, node: Value) -> None:
         """Positions are int64 in the IR, which a 32-bit chip pays for. Most provably need no more than 32."""
         known = [self._range(arg) for arg in node.args[node.op == "where" :]]
-        if len(known) == 2 and known[0] and known[1] and node.op in ("where", *_ARITHMETIC):
+        if node.op == "%" and known[0] and known[1]:
+            self.ranges[node] = 0, known[1][1]
+        elif len(known) == 2 and known[0] and known[1] and node.op in ("where", *_ARITHMETIC):
             combine = _ARITHMETIC.get(node.op)
             ends = [combine(a, b) for a in known[0] for b in known[1]] if combine else [*known[0], *known[1]]
             if -(1 << 31) <= min(ends) <= max(ends) < 1 << 31:
@@ -155,8 +150,15 @@ class _Printer:
         return _Text(f"{array}[{position.replace('+ -', '- ')}]", _ATOM, reads)
 
     def expression(self, node: Value) -> _Text:
-        if node.op == "load":
+        if node.op == "address":
             return self.element(node)
+        if node.op == "load":
+            text = self.element(node)
+            if node.detail[0].in_flash:
+                return text._replace(
+                    code=f"READ_{c_type(node.dtype).removesuffix('_t').upper()}(&{text.code})"
+                )
+            return text
         if node.op == "get":
             return _Text(self.names[node.args[0]], _ATOM, frozenset(node.args))
         args = [self.text(arg) for arg in node.args]
@@ -184,6 +186,8 @@ class _Printer:
                 return f"-({args[0].code})" if args[0].code[0] == "-" else f"-{args[0].within(_ATOM)}", _ATOM
             case "abs" | "sqrt":
                 return f"{'fabs' if node.op == 'abs' else 'sqrt'}{suffix}({args[0].code})", _ATOM
+            case "to_byte":
+                return f"to_byte({args[0].code})", _ATOM
             case "fma" if node.dtype == F32:
                 return f"MUL_ADD({', '.join(arg.code for arg in args)})", _ATOM
             case "fma":
@@ -239,6 +243,8 @@ class _Printer:
                 return self._assignment(self.element(node).code, node.args[0])
             case "set":
                 return self._assignment(self.names[node.args[0]], node.args[1])
+            case "call":
+                return f"{node.detail.name}({', '.join('&' + self.text(arg).code for arg in node.args)});"
             case "repeat":
                 return "for (;;) {"
         argument = self.text(node.args[0])
@@ -261,9 +267,9 @@ class _Printer:
     def _settle(self, node: Value, indent: str) -> None:
         """Name what is still waiting, if the statement could change it or would repeat it."""
         inside = list(instructions([node]))
-        changed = {n.args[0] if n.op == "set" else None for n in inside if n.op in ("set", "store")}
+        changed = {n.args[0] if n.op == "set" else None for n in inside if n.op in ("set", "store", "call")}
         for earlier, text in list(self.waiting.items()):
-            if changed & text.reads or (node.op in _NESTED and earlier.op != "get"):
+            if changed & text.reads or (node.op in NESTED and earlier.op != "get"):
                 self.declare(earlier, self.waiting.pop(earlier), indent)
 
     def block(self, body: list[Value], depth: int) -> None:
@@ -277,11 +283,13 @@ class _Printer:
                 statement = self.statement(node)
                 self._settle(node, indent)
                 self.lines.append(indent + statement)
-                if node.op in _NESTED:
+                if node.op in NESTED:
                     outside = set(self.taken)
                     self.block(node.detail, depth + 1)
                     self.lines.append(indent + "}")
                     self.taken = outside - {self.names.get(node, "")}
+            elif node.op == "address":
+                self.waiting[node] = self.expression(node)
             elif len((text := self.expression(node)).code) <= _LONGEST and (
                 self.uses[node] == 1 or node.op == "get"
             ):

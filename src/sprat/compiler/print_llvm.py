@@ -7,7 +7,7 @@ import itertools
 import struct
 
 from sprat.compiler.index import Index
-from sprat.compiler.ir import BOOL, DType, Function, Pointer, Value
+from sprat.compiler.ir import BOOL, U8, DType, Function, Pointer, Value
 
 # For floats, signed and unsigned integers.
 _BINARY = {
@@ -131,6 +131,11 @@ class _Printer:
     def _cast(self, node: Value) -> str:
         opcode = _conversion(node.args[0].dtype, node.dtype)
         return self.pure(f"{opcode} {self.typed(*node.args)} to {_type(node.dtype, node.width)}")
+
+    def _to_byte(self, node: Value) -> str:
+        byte = _type(U8, node.width)
+        clamped = self.add(f"call {byte} @llvm.fptoui.sat({self.typed(*node.args)})")
+        return self.pure(f"zext {byte} {clamped} to {_type(node.dtype, node.width)}")
 
     def _bitcast(self, node: Value) -> str:
         return self.pure(f"bitcast {self.typed(*node.args)} to {_type(node.dtype, node.width)}")

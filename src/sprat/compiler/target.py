@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 
 from llvmlite import binding as llvm
 
+from sprat.compiler.chips import PORTABLE, Chip
+
 
 @dataclass(frozen=True)
 class Target:
@@ -18,6 +20,7 @@ class Target:
     cpu: str = "generic"
     features: str = ""
     cache_bytes: int = 512 << 10  # the cache that a core has to itself
+    chip: Chip = PORTABLE
 
     @property
     def is_chip(self) -> bool:

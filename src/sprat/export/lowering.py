@@ -7,8 +7,10 @@ from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
+
 from sprat import nn
-from sprat.compiler import Target, Tensor, slot
+from sprat.compiler import Target, Tensor, slot, wrap
 from sprat.compiler.memory import Buffer
 from sprat.compiler.target import CHIP
 from sprat.export.checks import Subject
@@ -20,6 +22,7 @@ from sprat.graph.rewrites.preparing import lowered
 from sprat.graph.variable import Variable
 from sprat.kernels.activation import Logistic, activate
 from sprat.kernels.copy import copy
+from sprat.kernels.int8.ends import from_counts
 from sprat.kernels.normal import alarm
 from sprat.kernels.softmax import argmax, softmax, threshold
 
@@ -83,7 +86,17 @@ def _brief(layer: nn.Layer) -> str:
 
 
 def blank_prediction(subject: Subject) -> Prediction:
-    return Prediction([], slot((1, *subject.inputs.shape, 1)), slot((1, *subject.outputs.shape, 1)))
+    dtype = np.dtype(np.int16 if subject.options.counts else np.float32)
+    return Prediction([], slot((1, *subject.inputs.shape, 1), dtype), slot((1, *subject.outputs.shape, 1)))
+
+
+def in_units(builder: Builder, subject: Subject, x: Tensor) -> Tensor:
+    """An input as floats."""
+    if not subject.options.counts:
+        return x
+    y = builder.program.empty(x.shape)
+    builder.call(from_counts, y, x, wrap(np.array(subject.options.counts, np.float32)))
+    return y
 
 
 def lower_label(program: Recording, prediction: Prediction, z: Tensor, task: str) -> None:
@@ -100,7 +113,8 @@ def lower_label(program: Recording, prediction: Prediction, z: Tensor, task: str
 
 def float_prediction(subject: Subject, live: Mapping[Variable, Tensor] = NONE_LIVE) -> Prediction:
     builder, prediction = ChipBuilder(live), blank_prediction(subject)
-    graph, inputs = replace(subject.graph, learning=frozenset()), subject.inputs.views(prediction.input)
+    graph = replace(subject.graph, learning=frozenset())
+    inputs = subject.inputs.views(in_units(builder, subject, prediction.input))
     outputs = lowered(builder, graph, inputs, assumptions=[], is_fixed=builder.is_fixed).outputs
     builder.program.origin, z = Origin("output"), outputs[0]
     # The last layer writes straight to the caller's array, if that is all of its own buffer.

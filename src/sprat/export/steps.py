@@ -1,11 +1,11 @@
 """A model as a straight list of kernel calls for one chip, which can be run here or printed as C."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
-from typing import Any, ParamSpec
+from typing import Any, NamedTuple, ParamSpec
 
 import numpy as np
 
@@ -28,6 +28,8 @@ from sprat.compiler.ir import Function, Pointer
 from sprat.compiler.memory import Buffer, External, place
 from sprat.compiler.target import host_target
 from sprat.compiler.tensor import round_up
+from sprat.graph.node import Graph
+from sprat.kernels.int8 import SLACK
 
 P = ParamSpec("P")
 ARENA_ALIGNMENT = 16
@@ -42,11 +44,33 @@ class Origin:
     shapes: str = ""
 
 
+class Pace(NamedTuple):
+    """A step in a loop over rows. It takes its turn n at the tick `first + n * period`."""
+
+    loop: object  # the same for all its steps
+    first: int
+    period: int
+    turns: int
+
+    @property
+    def last(self) -> int:
+        return self.first + (self.turns - 1) * self.period
+
+
+class Fleeting(Buffer):
+    """Rows in such a loop that are read in the tick that writes them."""
+
+
 @dataclass(frozen=True, eq=False)
 class Step:
     call: Call
     origin: Origin
     target: Target
+    pace: Pace | None = None
+
+    @property
+    def repeats(self) -> int:
+        return self.pace.turns if self.pace else 1
 
     @cached_property
     def function(self) -> Function:
@@ -81,6 +105,7 @@ class Recording(Program):
         super().__init__(1, target)
         self.steps: list[Step] = []
         self.origin = Origin("input")
+        self.pace: Pace | None = None
         self.sizes: dict[Buffer, int] = {}  # in elements
 
     def empty(self, shape: Shape, dtype: DType = F32) -> Tensor:
@@ -89,7 +114,7 @@ class Recording(Program):
         return tensor
 
     def call(self, kernel: Callable[P, None], *args: P.args, **_: P.kwargs) -> None:
-        self.steps.append(Step(Call(kernel, *args), self.origin, self.target))
+        self.steps.append(Step(Call(kernel, *args), self.origin, self.target, self.pace))
 
     def all_shards(self, tensor: Tensor) -> Tensor:
         return tensor.at(None)
@@ -139,15 +164,21 @@ def _extent(tensor: Tensor) -> int:
 def plan_arena(steps: Sequence[Step]) -> tuple[dict[Buffer | Step, int], int]:
     """The offset of each buffer and of each step's workspace, and the bytes that they span."""
     needs: dict[Buffer | Step, Buffer] = {}
+    loops: dict[object, list[int]] = defaultdict(list)
+    for number, step in enumerate(steps):
+        loops[step.pace.loop if step.pace else step].append(number)
     for number, step in enumerate(steps):
         sizes: list[tuple[Buffer | Step, int]] = [(step, step.function.workspace_bytes)]
         sizes += [
             (t.base, _extent(t)) for t, _ in step.arguments() if isinstance(getattr(t, "base", None), Buffer)
         ]
         for owner, size in filter(lambda item: item[1], sizes):
-            need = needs.setdefault(owner, Buffer(0, first_use=number))
-            need.size, need.last_use = max(need.size, round_up(size, 4)), number
+            lasts = step.pace and not isinstance(owner, Step | Fleeting)
+            uses = loops[step.pace.loop] if step.pace and lasts else [number]
+            need = needs.setdefault(owner, Buffer(0, first_use=uses[0]))
+            need.size, need.last_use = max(need.size, round_up(size, 4)), uses[-1]
     offsets, span = place(list(needs.values()))
+    span += SLACK * any(step.target.chip.thumb for step in steps)
     return {owner: offsets[need] for owner, need in needs.items()}, round_up(max(span, 1), ARENA_ALIGNMENT)
 
 
@@ -172,9 +203,14 @@ class Prediction:
     form: Form = Form.FLOAT
     limits: tuple[Array, Array] | None = None  # in int8, to which each channel of a single input is clipped
     obstacle: str = ""  # the layer that keeps the activations in float, where the weights are int8
+    graph: Graph | None = None  # in integers, where it has any
+    twin: "Prediction | None" = None  # that runs here, if these steps are for one chip only
+    is_exact: bool = False  # whether every chip gives the same bits
 
     def run(self, samples: Array) -> Array:
-        """The outputs for contiguous float32 samples of the right shape."""
+        """The outputs for contiguous samples of the right shape and type."""
+        if self.twin:
+            return self.twin.run(samples)
         outputs = np.empty((len(samples), *self.output.shape[1:-1]), np.float32)
         program = executable(self.steps)
         program.bind(self.label, np.zeros(1, np.int32))

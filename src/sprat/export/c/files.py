@@ -24,6 +24,7 @@ from sprat.export.c.training import Options, Training
 from sprat.export.checks import Subject
 from sprat.export.int8.calibration import calibrate, with_own_scales
 from sprat.export.int8.comparison import Comparison
+from sprat.export.int8.lowering import for_chip
 from sprat.export.int8.scales import has_scales
 from sprat.export.lowering import NONE_LIVE, float_prediction
 from sprat.export.options import ChipOptions
@@ -110,7 +111,7 @@ def export_c(
         prediction, comparison = calibrate(subject, int8, real_number(max_drop, "max_drop", 0))
     if winograd and prediction.form is Form.FLOAT:
         raise ValueError("Winograd's form is for int8. Give data to calibrate on, or leave winograd out.")
-    export = _printed(name, subject, prediction, comparison, training, stream or {})
+    export = _printed(name, subject, for_chip(subject, prediction), comparison, training, stream or {})
     export = packaged(export, subject, package) if package else export
     if folder is not None:
         export.write(folder)
@@ -133,7 +134,7 @@ def _core_guard(name: str, chip: Chip) -> str:
 
 
 def _float_warning(chip: Chip, prediction: Prediction) -> str:
-    if chip.has_fpu or prediction.form is Form.INT8:
+    if chip.has_fpu or prediction.is_exact:
         return ""
     remedy = " Export in int8, with counts." * (prediction.form is Form.FLOAT and not prediction.obstacle)
     return f"Warning: {chip.name} has no FPU, so float runs in software, many times slower.{remedy}"
@@ -165,7 +166,10 @@ def _printed(
     training: Training | None,
     stream: Mapping[str, Any],
 ) -> CExport:
-    work, source = subject.graph.multiply_adds, Source(f"{name}_{suffix}" for suffix in _PUBLIC)
+    work, source = (
+        subject.graph.multiply_adds,
+        Source(name, (f"{name}_{suffix}" for suffix in _PUBLIC), subject.options.chip),
+    )
     job, chip = Job(name, subject, prediction, source, stream), subject.options.chip
     predicting, training_bytes = _predicting(job, training)
     weight_bytes, code_bytes = source.constant_bytes, source.code_bytes  # linkers drop the parts not called

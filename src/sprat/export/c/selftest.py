@@ -18,6 +18,11 @@ _CANDIDATES, _MOST_VECTORS, _MOST_VALUES = 32, 4, 256
 TOLERANCE = 1e-3  # of the largest output: far above a chip's rounding, far below any real fault
 
 
+def tolerance_of(prediction: Prediction) -> float:
+    """After spectra in float, a chip's rounding may move a few int8 values by a whole step."""
+    return 0.05 if prediction.form is Form.INT8 else TOLERANCE
+
+
 def selftest(job: Job) -> str:
     """Its inputs are made up, so that none of the user's data ends up in firmware."""
     name, subject, prediction = job.name, job.subject, job.prediction
@@ -28,10 +33,12 @@ def selftest(job: Job) -> str:
     count = int(np.clip(_MOST_VALUES // (inputs[0].size + outputs[0].size), 1, _MOST_VECTORS))
     count = min(count, len(inputs))
     kept, upper = np.argsort(certainty, kind="stable")[:count], name.upper()
-    if prediction.form is Form.INT8:  # by their bits, so that no float routine is linked
+    if prediction.is_exact:  # by their bits, so that no float routine is linked
         kind, outputs, check = "uint32_t", outputs.view(np.uint32), "found != wanted"
     else:
-        tolerance = c_literal(TOLERANCE * (1 if are_chances else abs(outputs[kept]).max()), F32)
+        tolerance = c_literal(
+            tolerance_of(prediction) * (1 if are_chances else abs(outputs[kept]).max()), F32
+        )
         kind, check = "float", f"!(fabsf(found - wanted) <= {tolerance})"
     vectors = c_constant("selftest_inputs", inputs[kept]) + c_constant("selftest_outputs", outputs[kept])
     sample, copy = f"selftest_inputs + i * {upper}_INPUT_SIZE", "memcpy"

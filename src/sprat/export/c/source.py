@@ -1,35 +1,26 @@
 """Printing steps as C: their constants, their kernels, and the calls that join them."""
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from sprat.arrays import Array
 from sprat.compiler import HALT, Shape, Tensor
 from sprat.compiler.c_names import Axis
-from sprat.compiler.c_syntax import HELPERS, c_list, c_type
-from sprat.compiler.ir import Pointer
+from sprat.compiler.c_syntax import c_list, c_type
+from sprat.compiler.chips import Chip
+from sprat.compiler.ir import Function, Pointer, instructions
 from sprat.compiler.memory import Buffer
-from sprat.compiler.print_c import instructions, print_c
+from sprat.compiler.print_c import print_c
+from sprat.compiler.thumb.printing import Assembly, assembly
+from sprat.export.c.preamble import preamble, reads_flash_apart
 from sprat.export.c.text import c_constant, comment
-from sprat.export.steps import Step, plan_arena
+from sprat.export.steps import Pace, Step, is_constant, plan_arena
 
 _WEIGHTS = "w", "dw"
 _IN_MATH_H = "exp2", "exp10", "log2", "log10", "pow10", "j1", "y1"  # such as the second layer of a class Exp
 _BYTES_AN_INSTRUCTION = 2.5  # of the kernel language, as GCC compiles it for a Cortex-M4 at -O2
-_KERNEL = """\
-/* The loops below fill a small chip's registers. Inlining, or carrying values between turns, spills them. */
-#undef KERNEL
-#if defined(__clang__)
-#define KERNEL __attribute__((noinline))
-#elif defined(__GNUC__)
-#define KERNEL __attribute__((noinline, optimize("no-predictive-commoning")))
-#else
-#define KERNEL
-#endif
-
-"""
 
 
 def _axes(name: str, tensor: Tensor) -> list[Axis]:
@@ -48,10 +39,22 @@ def _spatial(lengths: Shape, single: str, *pair: str) -> list[str]:
     return [next(names, "") if length > 1 else "" for length in lengths]
 
 
+def _is_due(pace: Pace) -> str:
+    phase = f" && (uint32_t)tick % {pace.period} == {pace.first % pace.period}" * (pace.period > 1)
+    return f"tick >= {pace.first} && " * (pace.first > 0) + f"tick <= {pace.last}{phase}"
+
+
+def _turn(pace: Pace) -> str:
+    since = f"tick - {pace.first}" if pace.first else "tick"
+    return since if pace.period == 1 else f"(int32_t)((uint32_t)({since}) / {pace.period})"
+
+
 class Source:
     """Collects what the bodies of a file's public functions need. Equal kernels and constants appear once."""
 
-    def __init__(self, reserved: Iterable[str]) -> None:
+    def __init__(self, name: str, reserved: Iterable[str], chip: Chip) -> None:
+        self._section, self._chip = f"{name.upper()}_WEIGHTS_SECTION", chip
+        self._routines: dict[Assembly, str] = {}
         self._taken = {*reserved, *_IN_MATH_H}
         self._constants: dict[tuple[Any, bytes], str] = {}
         self._functions: dict[str, str] = {}
@@ -61,9 +64,7 @@ class Source:
         self.code_bytes = 0  # an estimate
 
     def helpers(self) -> str:
-        return _KERNEL + "".join(
-            code for name, code in HELPERS.items() if any(f"{name}(" in f for f in self.functions)
-        )
+        return preamble(self._section, self._chip, self.functions)
 
     def _fresh(self, stem: str) -> str:
         names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
@@ -73,17 +74,26 @@ class Source:
     def constant(self, stem: str, array: Array) -> str:
         if (key := (array.dtype, array.tobytes())) not in self._constants:
             self._constants[key] = self._fresh(stem)
-            self.constants.append(c_constant(self._constants[key], array))
+            self.constants.append(
+                c_constant(self._constants[key], array).replace("] = {", f"] {self._section} = {{", 1)
+            )
             self.constant_bytes += array.nbytes
         return self._constants[key]
 
     def _function(self, step: Step) -> str:
-        if (key := step.call.identity(step.target)) not in self._functions:
+        for operand, p in step.arguments():
+            if isinstance(p, Pointer):
+                p.in_flash = reads_flash_apart(self._chip) and is_constant(operand.base)
+        places = [p.in_flash for p in step.function.parameters if isinstance(p, Pointer)]
+        if (key := f"{step.call.identity(step.target)}{places}") not in self._functions:
             origin, kernel = step.origin, step.call.kernel.__name__
             name = self._fresh(
                 origin.label + f"_{kernel}".removeprefix(f"_{origin.label.rstrip('0123456789')}")
             )
             self._functions[key] = name
+            for node in instructions(step.function.body):
+                if node.op == "call":
+                    node.detail.name = self._routine(node.detail, origin.label)
             arrays = {p: operand for operand, p in step.arguments() if isinstance(p, Pointer)}
             shapes = [
                 f"{p.name}[{']['.join(str(n) for n in array.shape if n > 1) or 1}]"
@@ -100,12 +110,21 @@ class Source:
             )
         return self._functions[key]
 
+    def _routine(self, function: Function, label: str) -> str:
+        if (routine := assembly(function)) not in self._routines:
+            name = self._routines[routine] = self._fresh(f"{label}_{function.name}")
+            self.functions.append(routine.in_c(name))
+            self.code_bytes += routine.code_bytes
+        return self._routines[routine]
+
     def body(self, steps: Sequence[Step], slots: Mapping[Any, str], on_halt: str = "") -> tuple[str, int]:
         """Statements that run the steps over `arena`, and its size. `slots` names the other arrays."""
         offsets, size = plan_arena(steps)
-        names, declarations, calls = dict(slots), [], []
+        names, declarations, calls = dict(slots), [], list[str]()
 
         def argument(step: Step, operand: Any, parameter: Any) -> str:
+            if step.pace and not isinstance(operand, Tensor):
+                return _turn(step.pace)
             if not isinstance(operand, Tensor):
                 return str((operand.detail or (0,))[0])  # one shard, and each call is step 0
             base, stem, kind = operand.base, f"{step.origin.label}_{parameter.name}", c_type(operand.dtype)
@@ -116,16 +135,30 @@ class Source:
                 names[base] = self.constant(stem, base.keep)
             return f"{names[base]} + {operand.offset.fixed}" if operand.offset.fixed else names[base]
 
-        for origin, group in itertools.groupby(steps, lambda step: step.origin):
-            if origin.parts:
-                calls.append(comment(f"{' + '.join(origin.parts)}: {origin.shapes}", indent="    "))
-            for step in group:
-                function = self._function(step)
-                arguments = [argument(step, *pair) for pair in step.arguments()]
-                arguments += [f"(char *)arena + {offsets[step]}"] if step in offsets else []
-                calls.append(c_list(function, arguments, "    ") + ";\n")
-                calls += [f"    if (halt) {on_halt}\n"] * (HALT.base in step.bases())
-                self.code_bytes += 4 + 6 * len(arguments)
+        def statements(run: list[Step], indent: str) -> Iterator[str]:
+            for origin, group in itertools.groupby(run, lambda step: step.origin):
+                if origin.parts:
+                    yield comment(f"{' + '.join(origin.parts)}: {origin.shapes}", indent=indent)
+                for step in group:
+                    arguments = [argument(step, *pair) for pair in step.arguments()]
+                    arguments += [f"(char *)arena + {offsets[step]}"] if step in offsets else []
+                    yield from [f"{indent}if ({_is_due(step.pace)})\n"] if step.pace else []
+                    yield c_list(self._function(step), arguments, indent + "    " * bool(step.pace)) + ";\n"
+                    yield f"{indent}if (halt) {on_halt}\n" * (HALT.base in step.bases())
+                    self.code_bytes += 4 + 6 * len(arguments) + 16 * bool(step.pace)
+
+        for loop, group in itertools.groupby(steps, lambda step: step.pace and step.pace.loop):
+            run = list(group)
+            if not loop:
+                calls += statements(run, "    ")
+                continue
+            ticks = 1 + max(step.pace.last for step in run if step.pace)
+            calls.append("    /* These layers take turns, and keep only the rows that are still needed. */\n")
+            calls += [
+                f"    for (int32_t tick = 0; tick < {ticks}; tick++) {{\n",
+                *statements(run, 8 * " "),
+                "    }\n",
+            ]
         self._taken -= {name for base, name in names.items() if isinstance(base, Buffer)}  # they were local
         opening = "".join(declarations) if declarations else "    (void)arena;\n"
         return f"{opening}\n{''.join(calls)}", size

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sprat.compiler.print_c import instructions
+from sprat.compiler.ir import instructions
 from sprat.compiler.tensor import round_up
 from sprat.export.steps import Step
 

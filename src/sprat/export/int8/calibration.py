@@ -39,10 +39,10 @@ def calibrate(subject: Subject, data: Any, max_drop: float) -> tuple[Prediction,
     )
     graph, wanted = prepared(subject.graph), subject.answers(samples)
     if has_scales(subject.model):
-        found = (prediction := with_own_scales(subject)).run(samples)
+        found = (prediction := with_own_scales(subject)).run(subject.options.as_given(samples))
     elif node := unsupported(graph):
         prediction = _with_float_activations(subject, subject.place_of(node))
-        found = prediction.run(samples)
+        found = prediction.run(subject.options.as_given(samples))
     else:
         prediction, found = _in_integers(subject, graph, samples, wanted)
     comparison, complaint = compare(subject, wanted, found, labels, max_drop, prediction.form)
@@ -83,7 +83,7 @@ def _in_integers(subject: Subject, graph: Graph, samples: Array, wanted: Array) 
         raise ValueError(
             "The model's activations overflow on the calibration data, so int8 cannot hold them."
         )
-    best, least_error, widest = None, math.inf, None
+    best, least_error, widest, given = None, math.inf, None, subject.options.as_given(samples)
     for share in _KEPT:
         lows, highs = np.quantile(ends[..., 0], 1 - share, 0), np.quantile(ends[..., 1], share, 0)
         if widest is not None and (2 * (highs - lows) >= widest).all():
@@ -92,7 +92,7 @@ def _in_integers(subject: Subject, graph: Graph, samples: Array, wanted: Array) 
         prediction = Quantizer(
             subject, graph, dict(zip(seen, zip(lows, highs, strict=True), strict=True))
         ).predicted()
-        found = prediction.run(samples)
+        found = prediction.run(given)
         # Rare, large values may be what matters most, so they are clipped only for a clear gain.
         if (error := float(abs(found - wanted).mean())) < least_error / 2 or best is None:
             best, least_error = (prediction, found), error

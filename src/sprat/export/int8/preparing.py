@@ -3,16 +3,17 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sprat.graph.node import Graph, Node, Op
+from sprat.graph.node import Graph, Node, Op, ancestry
 from sprat.graph.operations.elementwise import Activate, Map
 from sprat.graph.operations.norms import Standardize
 from sprat.graph.operations.sources import Constant
 from sprat.graph.operations.views import Reshape
+from sprat.graph.operations.vote import Vote
 from sprat.graph.rewrites.epilogues import with_epilogues
 from sprat.graph.rewrites.fusion import with_formulas
 from sprat.graph.rewrites.precision import with_input_scaled, with_products_centred
 from sprat.graph.rewrites.rebuilding import computed, expanded, rebuilt
-from sprat.kernels.activation import LINEAR, Activation, Rectifier
+from sprat.kernels.activation import LINEAR, Activation, Clamp, Rectifier
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,26 @@ class Sum(Op):
 
 
 def prepared(graph: Graph) -> Graph:
-    """Of the activations, only ReLU is a mere clamp. Any other formula of one value becomes a table."""
+    """A clamp such as ReLU joins the kernel before it. Any other formula of one value becomes a table."""
     graph = with_input_scaled(
         with_products_centred(replace(graph, learning=frozenset()), lambda node: True, [])
     )
-    graph = expanded(_with_inputs_standardized(graph), lambda node: isinstance(node.op, Standardize))
-    graph = with_epilogues(graph, lambda norm: True, lambda activation: activation == Rectifier())
+    graph = expanded(
+        _with_inputs_standardized(graph),
+        lambda node: isinstance(node.op, Standardize | Vote) or node.op.stays_in_float,
+    )
+    graph = with_epilogues(graph, lambda norm: True, _is_clamp)
     return with_formulas(_with_sums(graph), lambda node: not node.batched or _is_of_single_values(node))
+
+
+def in_float(graph: Graph) -> set[Node]:
+    """The inputs, and any spectra with all that comes before them."""
+    fronts = [node for node in graph.nodes if node.op.stays_in_float]
+    return {node for node in ancestry([*graph.inputs, *fronts]) if node.batched}
+
+
+def _is_clamp(activation: Activation) -> bool:
+    return activation == Rectifier() or isinstance(activation, Clamp)
 
 
 def _with_inputs_standardized(graph: Graph) -> Graph:
@@ -42,15 +56,14 @@ def _with_inputs_standardized(graph: Graph) -> Graph:
         first, *others = graph.readers[node] or [None]
         if first is None or others:
             return False
-        return isinstance(first.op, Standardize) or (isinstance(first.op, Reshape) and is_scaled(first))
+        if isinstance(first.op, Reshape):
+            return is_scaled(first)
+        return isinstance(first.op, Standardize) or first.op.stays_in_float
 
-    scaled = {
-        x: computed(
-            x, lambda x: x.reshape(-1, x.node.size).through(Standardize(), [0], [1]).reshape(x.shape), [x]
-        )
-        for x in graph.inputs
-        if not is_scaled(x)
-    }
+    def standardized(x: Any) -> Any:
+        return (x if x.node.shape else x[:, None]).through(Standardize(), [0], [1]).reshape(x.shape)
+
+    scaled = {x: computed(x, standardized, [x]) for x in graph.inputs if not is_scaled(x)}
     new = rebuilt(graph, lambda node, inputs: node.remade([scaled.get(x, x) for x in inputs]))
     return replace(new, outputs=tuple(scaled.get(y, y) for y in new.outputs))
 
@@ -60,11 +73,12 @@ def _with_sums(graph: Graph) -> Graph:
         if node.op == Map("add") and all(x.batched and x.shape == node.shape for x in inputs):
             return node.remade(inputs, Sum())
         if (
-            node.op == Activate(Rectifier())
+            isinstance(node.op, Activate)
+            and _is_clamp(node.op.activation)
             and inputs[0].op == Sum()
             and len(graph.readers[node.inputs[0]]) == 1
         ):
-            return Node.of(Sum(Rectifier()), inputs[0].inputs, inputs[0].uses + node.uses)
+            return Node.of(Sum(node.op.activation), inputs[0].inputs, inputs[0].uses + node.uses)
         return None
 
     return rebuilt(graph, rewrite)

@@ -1,73 +1,64 @@
-"""A graph in int8, given the range of each activation. Each operation has one rule."""
+"""A graph in integers, given the range of each activation. Each operation has one rule."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from sprat.arrays import Array
-from sprat.compiler import I32, Tensor, wrap
-from sprat.compiler.target import INTEGER_CHIP
 from sprat.export.checks import Subject
 from sprat.export.constants import constants_of
+from sprat.export.int8.channels import without_dead_channels
+from sprat.export.int8.endings import Member, ending
 from sprat.export.int8.floats import table_of
-from sprat.export.int8.preparing import Sum
-from sprat.export.lowering import ChipBuilder, blank_prediction, lower_label
-from sprat.export.steps import Form, Prediction
-from sprat.graph.lowering.conv_product import Convolution
-from sprat.graph.node import Graph, Node
+from sprat.export.int8.grids import Grid, finest_step, repeated, scale_for
+from sprat.export.int8.lowering import integer_prediction
+from sprat.export.int8.operations import LookUp, Mix, Pooled, Product, Quantize, Total
+from sprat.export.int8.preparing import Sum, in_float
+from sprat.export.steps import Prediction
+from sprat.graph.node import Graph, Node, Op
 from sprat.graph.operations.conv import Conv
 from sprat.graph.operations.dense import Dense
 from sprat.graph.operations.elementwise import Broadcast, Fused
 from sprat.graph.operations.norms import BatchNorm, Standardize
-from sprat.graph.operations.pool import Pool, as_image
+from sprat.graph.operations.pool import Pool
 from sprat.graph.operations.reduce import Reduce
 from sprat.graph.operations.views import Concatenate, Reshape, Slice, Transpose
+from sprat.graph.operations.vote import Vote
 from sprat.graph.rewrites.precision import is_whole_input
-from sprat.kernels import int8
-from sprat.kernels.activation import Activation, Identity
-from sprat.kernels.conv.forms import Direct
-from sprat.kernels.copy import copy
-from sprat.kernels.int8 import LEAST, MOST, Requantize
-from sprat.kernels.pool import Window, max_pool
+from sprat.kernels.activation import LINEAR, Activation, Clamp, Rectifier
+from sprat.kernels.int8 import LEAST, MOST
+from sprat.kernels.int8.requantize import Scale
+from sprat.kernels.pool import Window
 
-I8 = np.dtype(np.int8)
 Ranges = Mapping[Node, tuple[float, float]]
-
-
-class Grid(NamedTuple):
-    """An integer q stands for (q - zero) * scale. Only the last layer's scale may differ by channel."""
-
-    q: Tensor
-    scale: Any
-    zero: int
+_LEVELS = np.arange(LEAST, MOST + 1)
 
 
 def unsupported(graph: Graph) -> Node | None:
     """The first node that has no rule."""
+    floats = in_float(graph)
 
-    def has_rule(node: Node) -> bool:
-        batched = [x.batched for x in node.inputs]
-        if isinstance(node.op, Standardize) and len(batched) > 3:
-            return is_whole_input(node.inputs[0])  # limits are applied to floats
-        if isinstance(node.op, Reduce) and node.op.is_term(node):
-            return False
-        return (
-            type(node.op) in RULES
-            and batched[0]
-            and (isinstance(node.op, Sum | Concatenate) or not any(batched[1:]))
-        )
+    def is_supported(node: Node) -> bool:
+        if isinstance(node.op, Vote):
+            return graph.outputs == (node,)
+        if (
+            isinstance(node.op, Standardize) and len(node.inputs) > 3 and node not in floats
+        ):  # limits are applied to floats
+            return is_whole_input(node.inputs[0]) or node.inputs[0] in floats
+        return node not in graph.outputs if node in floats else _has_rule(node)
 
-    return next(
-        (node for node in graph.nodes if node.batched and node not in graph.inputs and not has_rule(node)),
-        None,
-    )
+    return next((node for node in graph.nodes if node.batched and not is_supported(node)), None)
 
 
-def _floats(values: Array) -> Tensor:
-    return wrap(np.array(values, np.float32))
+def _has_rule(node: Node) -> bool:
+    if isinstance(node.op, Reduce) and node.op.is_term(node):
+        return False
+    first, *others = (x.batched for x in node.inputs)
+    joins = isinstance(node.op, Sum | Concatenate)
+    return type(node.op) in RULES and first and (all(others) if joins else not any(others))
 
 
 def _before_reshapes(node: Node, graph: Graph) -> Node:
@@ -76,18 +67,40 @@ def _before_reshapes(node: Node, graph: Graph) -> Node:
     return node
 
 
+def _weight_steps(w: Array) -> Array:
+    """For each output channel. Weights that lie on one grid already, as an int8 file's may, stay on it."""
+    peaks = abs(w).max(0)
+    steps = np.where(peaks > 0, peaks, min(peaks[peaks > 0], default=1.0)) / MOST
+    is_on_grid = np.allclose(np.rint(w / steps.max()) * steps.max(), w, rtol=1e-5, atol=0)
+    return np.full_like(steps, steps.max()) if is_on_grid else steps
+
+
 class Quantizer:
     """The last layer's sums stay in 32 bits, so that close classes do not tie."""
 
     def __init__(self, subject: Subject, graph: Graph, ranges: Ranges) -> None:
         self.subject, self.graph, self.ranges = subject, graph, ranges
-        self.builder, self.prediction = ChipBuilder(target=INTEGER_CHIP), blank_prediction(subject)
-        self.call = self.builder.call
         self.values = {node: array.astype(np.float64) for node, array in constants_of(graph).items()}
-        inputs = zip(graph.inputs, subject.inputs.views(self.prediction.input), strict=True)
-        self.grids = {node: Grid(x, None, 0) for node, x in inputs}
-        self.ends = list(map(self._end, graph.outputs))
-        self.last = {node for node, _, _ in self.ends if len(graph.readers[node]) == 1}
+        self.grids = {node: Grid(node, None) for node in in_float(graph)}
+        self.limits: tuple[Array, Array] | None = None
+        voters = [node.inputs if isinstance(node.op, Vote) else (node,) for node in graph.outputs]
+        self.ends = [list(map(self._end, members)) for members in voters]
+        self.last = {node for ends in self.ends for node, _, _ in ends if len(graph.readers[node]) == 1}
+
+    def predicted(self) -> Prediction:
+        """In the portable form, which this CPU can run."""
+        for node in Graph((), tuple(node for ends in self.ends for node, _, _ in ends)).nodes:
+            if node.batched and node not in self.grids:
+                inputs = [self._argument(x, node) for x in node.inputs]
+                self.grids[node] = RULES[type(node.op)](self, node, node.op, *inputs)
+        outputs = tuple(
+            ending(
+                self.subject, output.shape, [Member(self._wide(node), *scaling) for node, *scaling in ends]
+            )
+            for output, ends in zip(self.graph.outputs, self.ends, strict=True)
+        )
+        graph = without_dead_channels(replace(self.graph, outputs=outputs))
+        return replace(integer_prediction(self.subject, graph), limits=self.limits)
 
     def _end(self, output: Node) -> tuple[Node, Array, Array]:
         """The last node in integers. A regression's final scaling joins the conversion to floats."""
@@ -96,196 +109,190 @@ class Quantizer:
             isinstance(node.op, Standardize) and len(node.inputs) == 3 and not is_whole_input(node.inputs[0])
         )
         if self.subject.task == "values" and is_scaling:
-            return (
-                _before_reshapes(node.inputs[0], self.graph),
-                self.values[node.inputs[1]],
-                self.values[node.inputs[2]],
-            )
+            mean, std = (self.values[x] for x in node.inputs[1:])
+            return _before_reshapes(node.inputs[0], self.graph), mean, std
         return node, np.zeros(1), np.ones(1)
-
-    def predicted(self) -> Prediction:
-        prediction, task = self.prediction, self.subject.task
-        for node in Graph((), tuple(node for node, _, _ in self.ends)).nodes:
-            if node.batched and node.inputs:
-                self.builder.enter(node)
-                RULES[type(node.op)](self, node, node.op, *[self._argument(x, node) for x in node.inputs])
-        for (node, mean, std), y in zip(
-            self.ends, self.subject.outputs.views(prediction.output), strict=True
-        ):
-            logits, scale = self._logits(node)
-            if task == "values":
-                scale, mean, std = (
-                    np.resize(part, math.lcm(scale.size, std.size)) for part in (scale, mean, std)
-                )
-                self.call(int8.dequantize, y, logits, _floats(mean / scale), _floats(scale / std))
-            else:
-                lower_label(self.builder.program, prediction, logits.reshape(*y.shape), task)
-                ending = int8.softmax if task == "classes" else int8.sigmoid
-                self.call(ending, y, logits.reshape(*y.shape), float(scale[0]) / math.log(2))
-        prediction.steps, prediction.form = self.builder.program.steps, Form.INT8
-        return prediction
 
     def _argument(self, x: Node, reader: Node) -> Grid | Array:
         if not x.batched:
             return self.values[x]
-        if not reader.op.takes_views:
-            self.grids[x] = self.grids[x]._replace(q=self.builder.dense(self.grids[x].q))
-        return self.grids[x]
+        return (
+            self.grids[x] if isinstance(reader.op, Reshape | Standardize | BatchNorm) else self._integers(x)
+        )
 
-    def _output(self, node: Node, scale: Any, zero: int, dtype: Any = I8) -> Tensor:
-        self.grids[node] = Grid(self.builder.empty(node.shape, dtype), scale, zero)
-        return self.grids[node].q
+    def _integers(self, node: Node) -> Grid:
+        if self.grids[node].scale is None:
+            self.grids[node] = self._quantized(_before_views(node), self.grids[node], np.zeros(1), np.ones(1))
+        return self.grids[node]
 
-    def _calibrated(self, node: Node, finest: float = 0.0) -> Grid:
+    def _grid(self, node: Node, finest: float = 0.0) -> tuple[float, int]:
         """The range takes in 0, which padding and ReLU need exactly."""
         low, high = min(self.ranges[node][0], 0.0), max(self.ranges[node][1], 0.0)
         scale = max((high - low) / (MOST - LEAST), finest) or 1.0
-        self._output(node, scale, LEAST - round(low / scale))
-        return self.grids[node]
+        return scale, LEAST - round(low / scale)
 
     def _requantized(
-        self, node: Node, unit: Any, bias: Any, reach: Any, activation: Activation
-    ) -> tuple[Tensor, Requantize]:
+        self,
+        node: Node,
+        make: Callable[[Scale], Node],
+        unit: Any,
+        bias: Any,
+        reach: Any,
+        activation: Activation,
+    ) -> Grid:
         """For y = activation(sum * unit + bias), where no input takes a sum beyond `reach`."""
         unit, bias, reach = np.broadcast_arrays(np.atleast_1d(unit), bias, np.maximum(reach, -LEAST))
         if reach.max() >= 2**31:
             raise ValueError(
                 f"{self.subject.place_of(node)} adds up too many terms for int8. Export it in float."
             )
-        if node in self.last:
-            scale = np.maximum(8 * unit, abs(bias) / 2**26)
-            scale, zero = scale if self.subject.task == "values" else scale.max(keepdims=True), 0
-            q = self._output(node, scale, zero, I32)
-        else:
-            q, scale, zero = self._calibrated(node, (reach * unit + abs(bias)).max() / 2**22)
-        gain, offset = unit / scale, bias / scale + zero + 0.5
-        most_shift = math.floor(math.log2(2**30 / (reach * gain + abs(offset)).max()))
-        most_bits = math.floor(math.log2((2**31 - 1) / gain.max()))
-        shift = min(most_shift, max(most_bits - 32, 6))
-        cut = min(32, most_bits - shift)
-        numbers = (np.rint(gain * 2.0 ** (cut + shift)), np.rint(offset * 2.0**shift))
-        multiplier, offsets = (wrap(array.astype(np.int32)) for array in numbers)
-        return q, Requantize(multiplier, offsets, cut, shift, None if activation == Identity() else zero)
+        is_pooled = isinstance(node.op, Conv) and node.op.pool
+        if node in self.last and not is_pooled and not isinstance(activation, Clamp):
+            scale = np.maximum(np.maximum(4 * abs(unit), abs(bias) / 2**26), 1e-30)
+            scale = scale if self.subject.task == "values" else scale.max(keepdims=True)
+            numbers = scale_for(unit / scale, bias / scale, reach, None if activation == LINEAR else 0, None)
+            return Grid(make(numbers), scale, 0, np.ceil((reach * abs(unit) + abs(bias)) / scale) + 1)
+        step, zero = self._grid(node, finest_step(unit, bias, reach))
+        low, high = (int(np.clip(np.rint(end / step) + zero, LEAST, MOST)) for end in _ends(activation))
+        return Grid(make(scale_for(unit / step, bias / step + zero, reach, low, high)), step, zero)
 
-    def _product(
-        self, node: Node, x: Grid, w: Array, b: Any, activation: Activation
-    ) -> tuple[Tensor, Tensor, Requantize]:
-        """Weights have a scale for each output channel, and no zero point."""
-        weights = w.reshape(-1, w.shape[-1])
-        peaks = abs(weights).max(0)
-        scales = np.where(peaks > 0, peaks, min(peaks[peaks > 0], default=1.0)) / MOST
-        integers, unit = np.rint(weights / scales), scales * x.scale
-        bias = b - x.zero * integers.sum(0) * unit
-        y, scale = self._requantized(node, unit, bias, abs(integers).sum(0) * -LEAST, activation)
-        return y, wrap(np.ascontiguousarray(integers, I8).reshape(w.shape)), scale
-
-    def dense(self, node: Node, op: Dense, x: Grid, w: Array, b: Any = 0.0) -> None:
-        y, weights, scale = self._product(node, x, w, b, op.activation)
-        self.call(int8.dense, y, x.q, weights, scale)
-
-    def conv(self, node: Node, op: Conv, x: Grid, w: Array, b: Any = 0.0) -> None:
-        y, weights, scale = self._product(
-            node, x, w.reshape(*op.window.size, *w.shape[-2:]), b, op.activation
+    def _product(self, node: Node, op: Product, x: Grid, w: Array, b: Any, activation: Activation) -> Grid:
+        """Weights have no zero point."""
+        steps = _weight_steps(flat := w.reshape(-1, w.shape[-1]))
+        integers = np.rint(flat / steps).astype(np.int64)
+        unit, op = steps * x.scale * integers.any(0), replace(op, weights=integers.reshape(w.shape))
+        bias, reach = b - x.zero * integers.sum(0) * unit, abs(integers).sum(0) * -LEAST
+        return self._requantized(
+            node, lambda scale: node.remade([x.q], replace(op, scale=scale)), unit, bias, reach, activation
         )
-        product = Convolution(self.builder.program, Direct(op.window, op.groups), op.margins, op.pool_size)
-        plan = product.plan(as_image(y), weights, op.margins[0][0])
-        self.call(int8.conv, as_image(y), as_image(x.q), weights, scale, plan, x.zero)
 
-    def _affine(self, node: Node, x: Grid, gain: Any, bias: Any, activation: Activation) -> None:
-        unit = np.atleast_1d(gain * x.scale)
-        y, scale = self._requantized(
-            node, np.maximum(abs(unit), 1e-30), bias - x.zero * unit, -LEAST, activation
-        )
-        scale.multiplier.base.keep[unit < 0] *= -1
-        self.call(int8.weighted_sum, y, (x.q,), (1,), scale)
+    def dense(self, node: Node, op: Dense, x: Grid, w: Array, b: Any = 0.0) -> Grid:
+        return self._product(node, Product(w, 1, x.zero), x, w[None, None], b, op.activation)
+
+    def conv(self, node: Node, op: Conv, x: Grid, w: Array, b: Any = 0.0) -> Grid:
+        product = Product(w, op.groups, x.zero, window=op.window, margins=op.margins)
+        y = self._product(node, product, x, w.reshape(*op.window.size, *w.shape[-2:]), b, op.activation)
+        return y._replace(q=node.remade([y.q], Pooled(window=op.pool.window))) if op.pool else y
+
+    def _mixed(
+        self,
+        node: Node,
+        terms: Sequence[Grid],
+        weights: tuple[int, ...],
+        unit: Any,
+        bias: Any,
+        activation: Activation,
+    ) -> Grid:
+        bias = bias - unit * sum(weight * x.zero for weight, x in zip(weights, terms, strict=True))
+        reach = sum(weight * x.reach for weight, x in zip(weights, terms, strict=True))
+
+        def make(scale: Scale) -> Node:
+            return node.remade([x.q for x in terms], Mix(weights, scale=scale))
+
+        return self._requantized(node, make, unit, bias, reach, activation)
+
+    def _quantized(self, node: Node, x: Grid, mean: Array, std: Array, *given: Array) -> Grid:
+        """Floats, or counts, become int8."""
+        is_input = is_whole_input(x.q) and not self.subject.inputs.are_several
+        counts = self.subject.options.counts if is_input else None
+        unit, mean, std, *limits = repeated(counts or 1.0, mean, std, *given)
+        step, zero = self._grid(node, finest_step(unit / std, mean / std, 2**15) if counts else 0.0)
+        low, gain = mean + (LEAST - 0.5 - zero) * step * std, 1 / (step * std)
+        scale = scale_for(unit * gain, zero - mean * gain, 2**15, LEAST, MOST) if counts else None
+        ends = [np.floor((end - low) * gain).clip(0, 255) + LEAST for end in limits or (-np.inf, np.inf)]
+        tighter = np.sort(np.stack(ends, 1)) if (np.ptp(ends, 0) < MOST - LEAST).any() else None
+        if is_input:
+            first, last = (np.clip(end, *limits) if limits else end for end in (low, low + 256 * step * std))
+            self.limits = first, last
+        return Grid(node.remade([x.q], Quantize(low, gain, tighter, scale=scale)), step, zero)
 
     def standardize(
         self, node: Node, op: Standardize, x: Grid, mean: Array, std: Array, *limits: Array
-    ) -> None:
-        if x.scale is not None:
-            self._affine(node, x, 1 / std, -mean / std, Identity())
-            return
-        y, scale, zero = self._calibrated(node)
-        low = mean + (LEAST - 0.5 - zero) * scale * std
-        least, most = map(_floats, limits) if limits else (None, None)
-        self.call(int8.quantize, y, x.q, _floats(low), _floats(1 / (scale * std)), least, most)
-        ends = (np.clip(end, *limits) if limits else end for end in (low, low + 256 * scale * std))
-        self.prediction.limits = None if self.subject.inputs.are_several else (next(ends), next(ends))
+    ) -> Grid:
+        if x.scale is None:
+            return self._quantized(node, x, mean, std, *limits)
+        return self._mixed(node, [x], (1,), x.scale / std, -mean / std, LINEAR)
 
     def batch_norm(
         self, node: Node, op: BatchNorm, x: Grid, w: Array, b: Array, mean: Array, var: Array
-    ) -> None:
+    ) -> Grid:
         gain = w / np.sqrt(var + op.eps)
-        self._affine(node, x, gain, b - mean * gain, op.activation)
+        if x.scale is None and op.activation == LINEAR and gain.all():
+            return self._quantized(node, x, mean - b / gain, 1 / gain)
+        x = self._integers(node.inputs[0])
+        return self._mixed(node, [x], (1,), gain * x.scale, b - mean * gain, op.activation)
 
-    def sum(self, node: Node, op: Sum, *terms: Grid) -> None:
+    def sum(self, node: Node, op: Sum, *terms: Grid) -> Grid:
         unit = max(x.scale for x in terms) / 2**12
-        weights = tuple(round(x.scale / unit) for x in terms)
-        bias = -unit * sum(weight * x.zero for weight, x in zip(weights, terms, strict=True))
-        y, scale = self._requantized(node, unit, bias, sum(weights) * -LEAST, op.activation)
-        self.call(int8.weighted_sum, y, tuple(x.q for x in terms), weights, scale)
+        return self._mixed(node, terms, tuple(round(x.scale / unit) for x in terms), unit, 0.0, op.activation)
 
-    def _pooled(self, node: Node, x: Grid, image: Tensor, window: Window, kind: str) -> None:
-        def like_image(y: Tensor) -> Tensor:
-            return y.reshape(image.shape[0], -1, window.count(1, image.shape[2]), *image.shape[3:])
-
-        if kind == "max":
-            self.call(
-                max_pool,
-                like_image(self._output(node, x.scale, x.zero)),
-                None,
-                image,
-                window,
-                None,
-                Identity(),
-            )
-            return
-        count = math.prod(window.size)
+    def _pooled(self, node: Node, x: Grid, window: Window, kind: str) -> Grid:
+        count = 1 if kind == "max" else math.prod(window.size)
         unit = x.scale / count if kind == "mean" else x.scale
-        y, scale = self._requantized(node, unit, -x.zero * unit * count, count * -LEAST, Identity())
-        self.call(int8.average_pool, like_image(y), image, window, scale)
+        if math.prod(window.size) * x.q.shape[-1] == x.q.size:
+            total = Grid(node.remade([x.q], Total(kind == "max")), unit, count * x.zero, count * -LEAST)
+            return self._mixed(node, [total], (1,), unit, 0.0, LINEAR)
+        if kind == "max":
+            return x._replace(q=node.remade([x.q], Pooled(window=window)))
 
-    def pool(self, node: Node, op: Pool, x: Grid) -> None:
-        self._pooled(node, x, as_image(x.q), op.window, "max" if op.greatest else "mean")
+        def make(scale: Scale) -> Node:
+            return node.remade([x.q], Pooled(window=window, scale=scale))
 
-    def reduce(self, node: Node, op: Reduce, x: Grid) -> None:
-        image = x.q.reshape(math.prod(node.shape[: op.start]), op.count(node), 1, -1, 1)
-        self._pooled(node, x, image, Window((op.count(node), 1), (1, 1)), op.kind)
+        return self._requantized(node, make, unit, -x.zero * unit * count, count * -LEAST, LINEAR)
 
-    def formula(self, node: Node, op: Fused, x: Grid) -> None:
-        y, scale, zero = self._calibrated(node)
-        values = np.nan_to_num(table_of(op, (np.arange(LEAST, MOST + 1) - x.zero) * x.scale))
-        self.call(int8.look_up, y, x.q, wrap(np.clip(np.rint(values / scale) + zero, LEAST, MOST).astype(I8)))
+    def pool(self, node: Node, op: Pool, x: Grid) -> Grid:
+        return self._pooled(node, x, op.window, "max" if op.greatest else "mean")
 
-    def view(self, node: Node, op: Any, x: Grid) -> None:
-        self.grids[node] = x._replace(q=op.lower(self.builder, node, [x.q], [False])[0])
+    def reduce(self, node: Node, op: Reduce, x: Grid) -> Grid:
+        if op.start == 0 and op.stop == len(node.shape) - 1:
+            return self._pooled(node, x, Window((op.count(node), 1), (1, 1)), op.kind)
+        image = node.remade(
+            [x.q],
+            Reshape((math.prod(node.shape[: op.start]), op.count(node), math.prod(node.shape[op.stop :]))),
+        )
+        y = self._pooled(node, x._replace(q=image), Window((1, op.count(node)), (1, 1)), op.kind)
+        return y._replace(q=node.remade([y.q], Reshape(node.shape)))
 
-    def broadcast(self, node: Node, op: Broadcast, x: Grid) -> None:
-        self.call(copy, y := self._output(node, x.scale, x.zero), x.q.broadcast(y.shape))
+    def _looked_up(self, node: Node, x: Grid, function: Callable[[Array], Array]) -> Grid:
+        step, zero = self._grid(node)
+        table = np.rint(np.nan_to_num(function((_LEVELS - x.zero) * x.scale)) / step).clip(-256, 256) + zero
+        table = table.clip(LEAST, MOST).astype(np.int64)
+        return Grid(x.q if (table == _LEVELS).all() else node.remade([x.q], LookUp(table)), step, zero)
 
-    def concatenate(self, node: Node, op: Concatenate, *parts: Grid) -> None:
+    def formula(self, node: Node, op: Fused, x: Grid) -> Grid:
+        return self._looked_up(node, x, lambda values: table_of(op, values))
+
+    def view(self, node: Node, op: Op, x: Grid) -> Grid:
+        return x._replace(q=node.remade([x.q]))
+
+    def concatenate(self, node: Node, op: Concatenate, *parts: Grid) -> Grid:
         """Each part goes through a table onto the common grid."""
-        y, scale, zero = self._calibrated(node)
-        for place, x in zip(op.parts(node, y), parts, strict=True):
-            table = np.clip(
-                np.rint((np.arange(LEAST, MOST + 1) - x.zero) * x.scale / scale) + zero, LEAST, MOST
-            )
-            self.call(int8.look_up, place, x.q, wrap(table.astype(I8)))
+        alike = [self._looked_up(node, x, np.asarray) for x in parts]
+        return alike[0]._replace(q=node.remade([x.q for x in alike]))
 
-    def _logits(self, node: Node) -> tuple[Tensor, Array]:
-        """As int32 without a zero point, and their scale."""
-        x = self.grids[node]
-        if x.q.dtype != I32:
-            self.last.add(wide := replace(node))
-            y, scale = self._requantized(wide, x.scale / 2**8, -x.zero * x.scale, 2**15, Identity())
-            self.call(int8.weighted_sum, y, (self.builder.dense(x.q),), (2**8,), scale)
-            x = self.grids[wide]
-        return x.q, x.scale
+    def _wide(self, node: Node) -> Grid:
+        """As int32 without a zero point."""
+        if np.ndim((x := self._integers(node)).scale):
+            return x
+        self.last.add(wide := replace(node))
+        return self._mixed(wide, [x], (2**8,), x.scale / 2**8, 0.0, LINEAR)
 
 
-RULES: dict[type, Callable[..., None]] = {
+def _before_views(node: Node) -> Node:
+    while isinstance(node.op, Reshape):
+        node = node.inputs[0]
+    return node
+
+
+def _ends(activation: Activation) -> tuple[float, float]:
+    if isinstance(activation, Clamp):
+        return activation.low, activation.high
+    return 0.0 if activation == Rectifier() else -math.inf, math.inf
+
+
+RULES: dict[type, Callable[..., Grid]] = {
     BatchNorm: Quantizer.batch_norm,
-    Broadcast: Quantizer.broadcast,
+    Broadcast: Quantizer.view,
     Concatenate: Quantizer.concatenate,
     Conv: Quantizer.conv,
     Dense: Quantizer.dense,

@@ -1,0 +1,91 @@
+"""A kernel as a C function whose body is assembly."""
+
+import functools
+import itertools
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sprat.compiler.c_syntax import c_list, c_type
+from sprat.compiler.ir import Function, Pointer
+from sprat.compiler.thumb.registers import Allocation, Repeated, Spill
+from sprat.compiler.thumb.selection import Selection
+
+_CALLERS = [f"r{k}" for k in range(4, 12)]
+_NEAR, _FAR = 120, 1000  # instructions that Thumb-1's conditional and plain branches are sure to span
+_LINES_A_STATEMENT = 80  # C99 promises strings of only 4,095 characters
+
+
+class Assembly(NamedTuple):
+    lines: tuple[tuple[str, int], ...]  # each instruction or label, and how often it runs
+    parameters: tuple[str, ...]
+    stack_bytes: int
+
+    @property
+    def code_bytes(self) -> int:
+        """At most."""
+        return 4 * len(self.lines)
+
+    def in_c(self, name: str) -> str:
+        texts = [".syntax unified", *[text for text, _ in self.lines]]
+        statements = [
+            "\n          ".join(f'"{text}\\n"' for text in texts[start : start + _LINES_A_STATEMENT])
+            for start in range(0, len(texts), _LINES_A_STATEMENT)
+        ]
+        unified = '".syntax unified\\n"\n          '
+        body = "".join(f"  __asm__({unified * (k > 0)}{text});\n" for k, text in enumerate(statements))
+        return f"{c_list(f'ASSEMBLY static void {name}', self.parameters)}\n{{\n{body}}}\n"
+
+
+@functools.lru_cache(256)
+def assembly(function: Function) -> Assembly:
+    selection = Selection(function)
+    allocation = Allocation(selection.code, list(selection.cursors.values()))
+    slots, size = allocation.slots({spill.register for spill in _spills(allocation.code)})
+    labels = itertools.count(1)
+
+    def printed(code: list[str | Spill | Repeated], times: int) -> Iterator[tuple[str, int]]:
+        for item in code:
+            if isinstance(item, Repeated):
+                label, body = 10 + next(labels), list(printed(item.body, times * item.turns))
+                yield f"{label}:", 0
+                yield from body
+                yield from ((text, times * item.turns) for text in _back(label, len(body), function))
+            elif isinstance(item, Spill):
+                name = f"v{item.verb}w.32" if item.register.is_vector else item.verb
+                yield f"{name} {item.name}, [sp, #{slots[item.register]}]", times
+            else:
+                yield item, times
+
+    body = list(printed(allocation.code, 1))
+    used = set(re.findall(r"\b[rq]\d+\b", " ".join(text for text, _ in body)))
+    saved = [name for name in _CALLERS if name in used]
+    doubles = 2 * max((k - 3 for k in range(4, 8) if f"q{k}" in used), default=0)
+    frames = [(f"push {{{', '.join([*saved, 'lr'])}}}", f"pop {{{', '.join([*saved, 'pc'])}}}")]
+    frames += [(f"vpush {{d8-d{7 + doubles}}}", f"vpop {{d8-d{7 + doubles}}}")] * bool(doubles)
+    frames += [(f"sub sp, #{size}", f"add sp, #{size}")] * bool(size)
+    lines = *[(text, 1) for text, _ in frames], *body, *[(text, 1) for _, text in reversed(frames)]
+    parameters = [
+        f"UNUSED {'' if p.written else 'const '}{c_type(p.dtype)} *{p.name}"
+        for p in function.parameters
+        if isinstance(p, Pointer)
+    ]
+    return Assembly(lines, tuple(parameters), 4 * len(saved) + 4 + 8 * doubles + size)
+
+
+def _spills(code: list[str | Spill | Repeated]) -> Iterator[Spill]:
+    for item in code:
+        if isinstance(item, Repeated):
+            yield from _spills(item.body)
+        elif isinstance(item, Spill):
+            yield item
+
+
+def _back(label: int, length: int, function: Function) -> list[str]:
+    if function.target.chip.thumb == 2:
+        return [f"bne{'.w' * (length > _NEAR // 2)} {label}b"]
+    return (
+        [f"bne {label}b"]
+        if length < _NEAR
+        else ["beq 1f", f"{'b' if length < _FAR else 'bl'} {label}b", "1:"]
+    )

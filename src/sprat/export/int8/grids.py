@@ -1,0 +1,54 @@
+"""Gains and biases as the whole numbers that kernels take."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sprat.arrays import Array
+from sprat.graph.node import Node
+from sprat.kernels.int8 import LEAST
+from sprat.kernels.int8.requantize import Rounding, Scale
+
+_FEWEST_BITS, _GOOD_BITS = 4, 6  # that an int8 result keeps below its point until the last shift
+_SPARE_BITS = 8  # of a multiplier
+
+
+class Grid(NamedTuple):
+    """An integer q stands for (q - zero) * scale. Only a last layer's scale may differ by channel."""
+
+    q: Node
+    scale: Any  # None for floats
+    zero: int = 0
+    reach: Any = -LEAST  # the greatest size that q can have
+
+
+def repeated(*parts: Any) -> list[Array]:
+    """Each to their common length, as the channels of a flattened sample repeat."""
+    return [np.resize(part, math.lcm(*map(np.size, parts))) for part in parts]
+
+
+def _most_lift(reach: Any) -> int:
+    return 31 - int(np.max(reach)).bit_length()
+
+
+def finest_step(unit: Any, bias: Any, reach: Any) -> float:
+    """The least step of an int8 result for which no number on the way overflows."""
+    for_results = (reach * abs(unit) + abs(bias)).max() / 2**22
+    return float(max(for_results, abs(unit).max() * 2.0 ** (_GOOD_BITS + 2 - _most_lift(reach))))
+
+
+def scale_for(gain: Any, offset: Any, reach: Any, low: int | None, high: int | None) -> Scale:
+    """For round(sum * gain + offset), where no input takes a sum beyond `reach`."""
+    most_shift = min(math.floor(math.log2(2**30 / (reach * abs(gain) + abs(offset) + 1).max())), 24)
+    unlifted = math.floor(math.log2(0.499 / max(abs(gain).max(), 1e-30)))
+    lift = (
+        0
+        if unlifted >= (0 if high is None else _FEWEST_BITS)
+        else min(_GOOD_BITS - unlifted, _most_lift(reach))
+    )
+    shift, step = min(most_shift, unlifted + lift), 2 ** max(_SPARE_BITS - lift, 0)
+    multiplier = np.rint(gain * 2.0 ** (32 - lift + shift) / step) * step
+    # The product is cut to a whole number, which loses a half on average.
+    offsets = np.floor((offset + 0.5) * 2.0**shift + 0.5)
+    return Scale(multiplier.astype(np.int64), offsets.astype(np.int64), Rounding(lift, shift, low, high))

@@ -1,0 +1,63 @@
+"""Copying and filling bytes, as many at once as the core can."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from sprat.compiler import I32, Index, Tensor, blocks, constant, merged
+from sprat.compiler.thumb.language import WORD, alignment, assembled, assembling, store_word, word
+from sprat.kernels.int8.turns import unrolled
+
+_BYTES_A_TURN = 64
+
+
+def move(y: Tensor, x: Tensor) -> None:
+    """Both are `[..., run]`, with at most one axis besides."""
+    assembled(_move, *_runs(y, x))
+
+
+def clear(y: Tensor, number: int) -> None:
+    if y.size:
+        assembled(_clear, _runs(y)[0], number)
+
+
+def _runs(*tensors: Tensor) -> list[Tensor]:
+    joined = merged(*tensors)
+    if any(x.strides[-1] != 1 for x in joined):
+        joined = [replace(x, shape=(*x.shape, 1), strides=(*x.strides, 1)) for x in joined]
+    return [x.at(*[None] * (2 - len(x.shape))) for x in joined]
+
+
+def _pieces(*tensors: Tensor) -> Iterator[tuple[Index, Index, int]]:
+    """Each run, a place in it, and the bytes to move from there."""
+    chip, (count, length) = assembling(), tensors[0].shape
+    is_aligned = all(alignment(x) == WORD and (count == 1 or x.strides[0] % WORD == 0) for x in tensors)
+    sizes = [1]
+    if chip and (chip.thumb == 2 or is_aligned):
+        sizes = [*[16] * chip.has_helium, *[2 * WORD] * (chip.thumb == 2), WORD, 1]
+    most = min(_BYTES_A_TURN * (1 + (sizes[0] == 16)), 8 * sizes[0]) if chip else 1
+    for run in unrolled(count, max(1, min(4, most // length))):
+        for span in blocks(length, most):
+            done = 0
+            while done < span.length:
+                size = next(size for size in sizes if size <= span.length - done)
+                yield run, Index.of(span.start) + done, size
+                done += size
+
+
+def _move(y: Tensor, x: Tensor) -> None:
+    for run, start, size in _pieces(y, x):
+        if size in (1, 16):
+            y[run, start.spread(size)] = x[run, start.spread(size)]
+            continue
+        words = [word(x.at(run, start + k)) for k in range(0, size, WORD)]
+        for k, value in enumerate(words):
+            store_word(y.at(run, start + k * WORD), value)
+
+
+def _clear(y: Tensor, number: int) -> None:
+    four = constant((number % 256 * 0x01010101 + 2**31) % 2**32 - 2**31, I32)
+    for run, start, size in _pieces(y):
+        if size == 1:
+            y[run, start] = number
+        for k in range(0, size - 1, WORD):
+            store_word(y.at(run, start + k), four)
