@@ -63,7 +63,7 @@ def with_own_scales(subject: Subject) -> Prediction:
     )
     if node := unsupported(graph) or next((node for node in rounded if node not in ranges), None):
         return _with_float_activations(subject, subject.place_of(node))
-    return Quantizer(subject, graph, ranges).predicted()
+    return Quantizer(subject, graph, ranges, finely=True).predicted()
 
 
 def _with_float_activations(subject: Subject, obstacle: str) -> Prediction:

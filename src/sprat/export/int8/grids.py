@@ -38,15 +38,17 @@ def finest_step(unit: Any, bias: Any, reach: Any) -> float:
     return float(max(for_results, abs(unit).max() * 2.0 ** (_GOOD_BITS + 2 - _most_lift(reach))))
 
 
-def scale_for(gain: Any, offset: Any, reach: Any, low: int | None, high: int | None) -> Scale:
-    """For round(sum * gain + offset), where no input takes a sum beyond `reach`."""
+def scale_for(
+    gain: Any, offset: Any, reach: Any, low: int | None, high: int | None, *, finely: bool = False
+) -> Scale:
+    """For round(sum * gain + offset), where no input takes a sum beyond `reach`.
+
+    A lift costs most kernels an instruction. `finely` spends it, so that results round as in exact arithmetic.
+    """
     most_shift = min(math.floor(math.log2(2**30 / (reach * abs(gain) + abs(offset) + 1).max())), 24)
     unlifted = math.floor(math.log2(0.499 / max(abs(gain).max(), 1e-30)))
-    lift = (
-        0
-        if unlifted >= (0 if high is None else _FEWEST_BITS)
-        else min(_GOOD_BITS - unlifted, _most_lift(reach))
-    )
+    lift = _GOOD_BITS - unlifted if unlifted < (0 if high is None else _FEWEST_BITS) else 0
+    lift = min(max(lift, _SPARE_BITS * finely), _most_lift(reach))
     shift, step = min(most_shift, unlifted + lift), 2 ** max(_SPARE_BITS - lift, 0)
     multiplier = np.rint(gain * 2.0 ** (32 - lift + shift) / step) * step
     # The product is cut to a whole number, which loses a half on average.

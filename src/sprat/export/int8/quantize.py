@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ from sprat.kernels.int8.requantize import Scale
 from sprat.kernels.pool import Window
 
 Ranges = Mapping[Node, tuple[float, float]]
+_MOST_WEIGHT = 2**14  # of a term in a sum
 _LEVELS = np.arange(LEAST, MOST + 1)
 
 
@@ -78,8 +80,9 @@ def _weight_steps(w: Array) -> Array:
 class Quantizer:
     """The last layer's sums stay in 32 bits, so that close classes do not tie."""
 
-    def __init__(self, subject: Subject, graph: Graph, ranges: Ranges) -> None:
-        self.subject, self.graph, self.ranges = subject, graph, ranges
+    def __init__(self, subject: Subject, graph: Graph, ranges: Ranges, *, finely: bool = False) -> None:
+        """`finely` is for a model that must agree with another engine: one rounding that differs sets off many."""
+        self.subject, self.graph, self.ranges, self.finely = subject, graph, ranges, finely
         self.values = {node: array.astype(np.float64) for node, array in constants_of(graph).items()}
         self.grids = {node: Grid(node, None) for node in in_float(graph)}
         self.limits: tuple[Array, Array] | None = None
@@ -154,7 +157,9 @@ class Quantizer:
             return Grid(make(numbers), scale, 0, np.ceil((reach * abs(unit) + abs(bias)) / scale) + 1)
         step, zero = self._grid(node, finest_step(unit, bias, reach))
         low, high = (int(np.clip(np.rint(end / step) + zero, LEAST, MOST)) for end in _ends(activation))
-        return Grid(make(scale_for(unit / step, bias / step + zero, reach, low, high)), step, zero)
+        return Grid(
+            make(scale_for(unit / step, bias / step + zero, reach, low, high, finely=self.finely)), step, zero
+        )
 
     def _product(self, node: Node, op: Product, x: Grid, w: Array, b: Any, activation: Activation) -> Grid:
         """Weights have no zero point."""
@@ -223,22 +228,26 @@ class Quantizer:
         return self._mixed(node, [x], (1,), gain * x.scale, b - mean * gain, op.activation)
 
     def sum(self, node: Node, op: Sum, *terms: Grid) -> Grid:
-        unit = max(x.scale for x in terms) / 2**12
+        """The weights are the best fraction for the ratio of the two scales."""
+        lesser, greater = sorted(x.scale for x in terms)
+        denominator = Fraction(lesser / greater).limit_denominator(_MOST_WEIGHT).denominator
+        unit = greater / (_MOST_WEIGHT // denominator * denominator)
         return self._mixed(node, terms, tuple(round(x.scale / unit) for x in terms), unit, 0.0, op.activation)
 
     def _pooled(self, node: Node, x: Grid, window: Window, kind: str) -> Grid:
         count = 1 if kind == "max" else math.prod(window.size)
         unit = x.scale / count if kind == "mean" else x.scale
+        nudge = -unit / 4 * (kind == "mean")  # a tie goes down, as it does in LiteRT after a ReLU
         if math.prod(window.size) * x.q.shape[-1] == x.q.size:
             total = Grid(node.remade([x.q], Total(kind == "max")), unit, count * x.zero, count * -LEAST)
-            return self._mixed(node, [total], (1,), unit, 0.0, LINEAR)
+            return self._mixed(node, [total], (1,), unit, nudge, LINEAR)
         if kind == "max":
             return x._replace(q=node.remade([x.q], Pooled(window=window)))
 
         def make(scale: Scale) -> Node:
             return node.remade([x.q], Pooled(window=window, scale=scale))
 
-        return self._requantized(node, make, unit, -x.zero * unit * count, count * -LEAST, LINEAR)
+        return self._requantized(node, make, unit, nudge - x.zero * unit * count, count * -LEAST, LINEAR)
 
     def pool(self, node: Node, op: Pool, x: Grid) -> Grid:
         return self._pooled(node, x, op.window, "max" if op.greatest else "mean")
