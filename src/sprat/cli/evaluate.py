@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from sprat.cli.options import AsJson, Data, ModelFile, StreamFlags, refuse_without_events
+from sprat.cli.options import AsJson, Data, ModelFile, ModelTask, Pixels, StreamFlags, refuse_without_events
 from sprat.cli.printing import as_object, events_text, say_notes, score_text
 from sprat.cli.signatures import Option
 from sprat.export.importing import opened
@@ -28,6 +28,8 @@ def evaluate(
         Path | None, Option(help="For events, an Audacity label track. By default NAME.txt beside the file.")
     ] = None,
     as_json: AsJson = False,
+    task: ModelTask = None,
+    pixels: Pixels = None,
     options: LabelOptions,
     stream: StreamFlags,
 ) -> None:
@@ -36,9 +38,9 @@ def evaluate(
     if events:
         from sprat.tasks.events.scoring import score_events  # which loads the exporter
 
-        facts = score_events(opened(model), data, labels=labels, **given, **stream)
+        facts = score_events(opened(model, task, pixels), data, labels=labels, **given, **stream)
     else:
         refuse_without_events(stream | ({"labels": labels} if labels else {}))
-        facts = evaluating.evaluate(opened(model), data, **given)
+        facts = evaluating.evaluate(opened(model, task, pixels), data, **given)
     say_notes(facts["notes"])
     print(as_object(facts) if as_json else (events_text if events else score_text)(facts))

@@ -5,9 +5,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
-from click import BadParameter
-
-from sprat.cli.options import ModelFile, StreamFlags, Target
+from sprat.cli.options import ModelFile, ModelTask, Pixels, StreamFlags, Target, numbers
 from sprat.cli.printing import say_notes
 from sprat.cli.signatures import Option
 from sprat.tasks.exporting import write_c, write_onnx
@@ -17,19 +15,6 @@ from sprat.tasks.sources.options import DataOptions, FileOptions
 class Format(StrEnum):
     C = "c"
     ONNX = "onnx"
-
-
-def numbers(text: str) -> tuple[float, ...]:
-    """A data sheet gives counts a unit, so a fraction will do.
-
-    >>> numbers("0.5, 1/4")
-    (0.5, 0.25)
-    """
-    try:
-        fractions = (part.partition("/") for part in text.split(","))
-        return tuple(float(above) / float(below if slash else 1) for above, slash, below in fractions)
-    except (ValueError, ZeroDivisionError):
-        raise BadParameter(f"{text!r} is no list of numbers. Write it as 0.001,0.07 or 1/16384.") from None
 
 
 def export(
@@ -64,6 +49,8 @@ def export(
         str | None, Option(help="The channels' units, as g,g,g, if the model lacks them.")
     ] = None,
     rate: Annotated[float | None, Option(help="Readings a second, if the model lacks that.")] = None,
+    task: ModelTask = None,
+    pixels: Pixels = None,
     options: FileOptions,
     stream: StreamFlags,
 ) -> None:
@@ -77,7 +64,19 @@ def export(
         data: Any = False if in_float else int8
         with warnings.catch_warnings(record=True) as caught:
             stem, result = write_c(
-                model, out, name, data, options, max_drop, trainable, last, stated, stream=stream, **chip
+                model,
+                out,
+                name,
+                data,
+                options,
+                max_drop,
+                trainable,
+                last,
+                stated,
+                stream=stream,
+                task=task,
+                pixels=pixels,
+                **chip,
             )
         print(
             f"Wrote {stem}.h and {stem}.c" + f", in a package for {package}" * bool(package) + f"\n{result}"
@@ -86,4 +85,4 @@ def export(
     elif given := [f"--{flag}" for flag, value in for_c.items() if value]:
         raise ValueError(f"{' and '.join(given)}: that is for --format c. ONNX is written in float.")
     else:
-        print(f"Wrote {write_onnx(model, out, name)}")
+        print(f"Wrote {write_onnx(model, out, name, task)}")

@@ -3,7 +3,7 @@
 import sys
 from typing import Annotated
 
-from sprat.cli.options import Data, ModelFile, StreamFlags, refuse_without_events
+from sprat.cli.options import Data, ModelFile, ModelTask, Pixels, StreamFlags, refuse_without_events
 from sprat.cli.printing import say_notes
 from sprat.cli.signatures import Option
 from sprat.export.importing import opened
@@ -18,11 +18,13 @@ def predict(
     events: Annotated[
         bool, Option(help="Print the events of a long log or recording, as a stream finds them.")
     ] = False,
+    task: ModelTask = None,
+    pixels: Pixels = None,
     options: FileOptions,
     stream: StreamFlags,
 ) -> None:
     """Print a model's predictions as CSV: one for each row, window or image."""
-    loaded = opened(model)
+    loaded = opened(model, task, pixels)
     if events:
         from sprat.tasks.events.finding import Search  # which loads the exporter
 

@@ -14,6 +14,7 @@ from sprat.graph.node import Graph, Node
 from sprat.graph.rewrites.modes import to_logits, without_draws
 from sprat.graph.running.runner import Shapes
 from sprat.nn.layers.activations import rounding_clips
+from sprat.nn.replaying import Formula
 
 
 def exportable_shapes(model: nn.Module) -> Shapes:
@@ -100,4 +101,6 @@ class Subject:
         paths = {id(layer): path for path, layer in self.model.walk()}
         layers = [use.layer for use in node.uses[0].chain] if node.uses else [self.model]
         own = next(layer for layer in reversed(layers) if id(layer) in paths)
+        if isinstance(own, Formula):  # which has no code to cite
+            return f"{place(paths[id(own)], own)} at its step of shape {node.shape}"
         return place(paths[id(own)], own) + f" at {node.line}" * (own.is_formula and bool(node.line))

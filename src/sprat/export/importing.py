@@ -1,5 +1,6 @@
 """`from_onnx` and `from_tflite`, which load their formats' packages only when they are called."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -56,8 +57,18 @@ def refuse_unconverted(path: Path) -> None:
         )
 
 
-def opened(path: Path) -> nn.Module:
-    """What a command's MODEL names: a file of Sprat's, or by its ending one to import."""
+def opened(path: Path, task: str | None = None, pixels: Sequence[float] | None = None) -> nn.Module:
+    """What a command's MODEL names: a file of Sprat's, or by its ending one to import.
+
+    `task` and `pixels` are what such a file does not say.
+    """
     refuse_unconverted(path)
     model: nn.Module = {".onnx": from_onnx, ".tflite": from_tflite}.get(path.suffix.lower(), load)(path)
+    if (task, pixels) != (None, None) and "data" in model.metadata:
+        raise ValueError(f"--task and --pixels are for an imported model. {path} remembers its data.")
+    if task not in (None, "classes", "binary", "values"):
+        raise ValueError(f"--task must be classes, binary or values, not {task!r}.")
+    model.task = task or model.task
+    if pixels:
+        model.metadata["pixels"] = list(pixels)
     return model

@@ -1,5 +1,6 @@
 """The job behind `sprat eval`, and the scoring that ends every training."""
 
+import copy
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -65,6 +66,22 @@ def _judge_anomalies(
     return Verdict(evaluation, dataset, facts, notes + remarks)
 
 
+def _as_labels_show(model: Module, source: Path, options: dict[str, Any]) -> Module:
+    """A file's bare outputs are logits if there are several, and the data has one class a sample."""
+    if model.task != "values" or "data" in model.metadata or model.shapes is None:
+        return model
+    first, *others = model.graph(model.shapes).outputs
+    if others or len(first.shape) != 1 or first.size == 1:
+        return model
+    classifier = copy.deepcopy(model)
+    classifier.task = "classes"
+    try:
+        read_for(classifier, source, labels=True, part="test", **options)
+    except ValueError:
+        return model
+    return classifier
+
+
 def evaluate(
     model: Module, source: Path, *, everything: bool = False, int8: Path | None = None, **options: Any
 ) -> dict[str, Any]:
@@ -72,6 +89,7 @@ def evaluate(
 
     With `int8`, it is the int8 form that is scored, calibrated on that data.
     """
+    model = _as_labels_show(model, source, options)
     schema, label, normal = schema_of(model), options.pop("label", None), options.pop("normal", None)
     if (label, normal) != (None, None) and model.task != "anomaly":
         raise ValueError("label= and normal= are for anomaly models. Any other knows its labels.")

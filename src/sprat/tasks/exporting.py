@@ -14,10 +14,10 @@ if TYPE_CHECKING:
     from sprat.export.c.result import CExport
 
 
-def write_onnx(model: Path, out: Path, name: str | None) -> Path:
+def write_onnx(model: Path, out: Path, name: str | None, task: str | None = None) -> Path:
     from sprat.export.onnx.writing import export_onnx
 
-    loaded = _loaded(model)
+    loaded = _loaded(model, task)
     out = out / f"{name or model.stem}.onnx" if out.is_dir() else out
     if out.suffix.lower() in OTHER_FORMATS | {".c", ".h"}:
         raise ValueError(f"{out} would hold ONNX under the name of another format. Give --out NAME.onnx.")
@@ -37,6 +37,8 @@ def write_c(
     trainable: bool,
     last: int | None,
     stated: DataOptions,
+    task: str | None = None,
+    pixels: Any = None,
     **chip: Any,
 ) -> tuple[Path, "CExport"]:
     """The files' path without its ending, and the report. With `last`, only so many layers learn.
@@ -50,7 +52,7 @@ def write_c(
             f"Sprat writes no {out.suffix} files. Give --out a folder or NAME.c for C, or NAME.onnx. "
             f"If {out} is to be a folder of C, make it first."
         )
-    loaded = _loaded(model)
+    loaded = _loaded(model, task, pixels)
     _note_stated(loaded, stated)
     for layer in [layer for layer in loaded.children() if layer.collect_params()][:-last] if last else ():
         layer.trainable = False
@@ -77,9 +79,9 @@ def _note_stated(model: Module, stated: DataOptions) -> None:
         model.metadata["input"] = model.metadata.get("input", {}) | facts
 
 
-def _loaded(path: Path) -> Module:
+def _loaded(path: Path, task: str | None, pixels: Any = None) -> Module:
     """Some stored models describe their data, but not their input, or not its units."""
-    model = opened(path)
+    model = opened(path, task, pixels)
     if "data" in model.metadata and "units" not in (known := model.metadata.get("input", {})):
         from sprat.tasks.sources.reread import schema_of
 

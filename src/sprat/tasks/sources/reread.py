@@ -20,11 +20,12 @@ from sprat.data.tables.reading.cells import key, listing
 from sprat.samples import checked_index, storage_of
 from sprat.tasks.sources.axes import channels_last
 from sprat.tasks.sources.beside import tables_in
-from sprat.tasks.sources.formats import SCHEMA_VERSION, check_options, format_of, read_parts
+from sprat.tasks.sources.formats import check_options, format_of, read_parts
 from sprat.tasks.sources.images import labelling_of, read_images_like
 from sprat.tasks.sources.options import DataOptions
 from sprat.tasks.sources.sound import as_sound
 from sprat.tasks.sources.stored_schema import checked_schema
+from sprat.tasks.sources.unknown import are_named_in_order, assumptions, read_by_position, schema_by_shape
 
 if TYPE_CHECKING:
     from sprat.nn import Module
@@ -37,6 +38,7 @@ class Files(TensorDataset):
     """Samples that are one file each."""
 
     paths: list[str]
+    notes: list[str]
 
 
 class _Uncached(ImageFiles):
@@ -44,9 +46,12 @@ class _Uncached(ImageFiles):
 
     def __init__(self, schema: Schema, files: ImageFiles) -> None:
         vars(self).update(vars(files), classes=schema["classes"])
-        self._schema = schema
+        self._schema, self.notes = schema, assumptions(schema, files, has_bytes=True)
         if self._labels is not None and schema["classes"] is not None:
-            self._labels = _renumbered(self._labels, files.classes or [], schema["classes"], self.root)
+            own = (
+                schema["classes"] if are_named_in_order(schema, files.classes or []) else files.classes or []
+            )
+            self._labels = _renumbered(self._labels, own, schema["classes"], self.root)
 
     def __getitem__(self, index: int) -> tuple[Any, ...]:
         index = checked_index(index, len(self))
@@ -65,16 +70,7 @@ def schema_of(model: "Module") -> Schema:
         raise ValueError(f"The model's metadata must be a dict, not {type(model.metadata).__name__}.")
     if schema := model.metadata.get("data"):
         return checked_schema(schema)
-    if model.input_shape is None:
-        raise ValueError("The model has no input_shape, so its data is unknown. Train it first.")
-    return {
-        "version": SCHEMA_VERSION,
-        "kind": "arrays",
-        "sample_shape": list(model.input_shape),
-        "classes": model.classes,
-        "task": model.task if model.task in ("values", "anomaly") else "classes",
-        "byte_divisor": None,
-    }
+    return schema_by_shape(model)
 
 
 def read_for(
@@ -94,6 +90,8 @@ def read_as(
 ) -> Dataset:
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     form = "rows" if path is None else format_of(path)
+    if form == "rows" and schema["kind"] == "arrays" and sum(n > 1 for n in schema["sample_shape"]) <= 1:
+        return conformed(schema, read_by_position(schema, path or source, labels, options), labels, path)
     if (form == "rows") != (schema["kind"] in ROW_KINDS):
         if form != "rows":
             raise ValueError(f"The model reads the columns {listing(schema['columns'])}, unlike {path}.")
@@ -169,12 +167,13 @@ def conformed(schema: Schema, dataset: Dataset, labels: bool | None, where: obje
     elif schema["classes"] is None:
         result = Files(inputs, targets[0].array.astype(np.float32), groups=dataset.groups)
     else:
-        y = _renumbered(targets[0].array, own, known, where)
+        y = _renumbered(targets[0].array, known if are_named_in_order(schema, own) else own, known, where)
         result = Files(inputs, y, classes=known, groups=dataset.groups)
     if isinstance(dataset, Clips):
         arrays = [field.array for field in result.fields]
         return Clips(arrays, dataset.origins, dataset.groups, schema | {"classes": known}, dataset.notes)
     result.paths = getattr(dataset, "paths", [])
+    result.notes = assumptions(schema, dataset, storage.fields[0].array.dtype == np.uint8)
     return result
 
 
@@ -184,6 +183,9 @@ def _inputs(schema: Schema, field: Field, where: object) -> Field:
         divisor = schema["byte_divisor"] or divisor
         if x.shape[1:] == (*shape[:2], 3) and shape[2:] in ((), (1,)):
             x = np.rint(x @ _LUMA).astype(np.uint8)
+        if "pixels" in schema:
+            black, white = map(np.float32, schema["pixels"])
+            x, divisor = (x * ((white - black) / 255) + black, 1.0) if black else (x, 255 / float(white))
     if [n for n in x.shape[1:] if n != 1] != [n for n in shape if n != 1]:
         raise ValueError(f"{where} has samples of shape {x.shape[1:]}, but the model takes {shape}.")
     return Field(x.reshape(len(x), *shape), divisor)

@@ -1,0 +1,97 @@
+"""Data for a model that remembers none, as an imported one: columns and classes go by their order."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sprat.arrays import real_number
+from sprat.data import Dataset, TensorDataset
+from sprat.data.tables import Schema
+from sprat.data.tables.meaning.hints import is_label_name
+from sprat.data.tables.reading.cells import listing, number
+from sprat.data.tables.reading.options import ReadOptions
+from sprat.data.tables.reading.plan import Head, Plan
+from sprat.data.tables.reading.scan import Scanner
+from sprat.tasks.sources.formats import SCHEMA_VERSION
+
+if TYPE_CHECKING:
+    from sprat.nn import Module
+
+
+def schema_by_shape(model: "Module") -> Schema:
+    if model.shapes is None:
+        raise ValueError("The model has no input_shape, so its data is unknown. Train it first.")
+    if len(model.shapes) > 1:
+        raise ValueError("The model has several inputs, and a file holds one. Pass arrays to model.predict.")
+    schema = {
+        "version": SCHEMA_VERSION,
+        "kind": "arrays",
+        "sample_shape": list(model.shapes[0]),
+        "classes": model.classes,
+        "task": model.task if model.task in ("values", "anomaly") else "classes",
+        "byte_divisor": None,
+    }
+    if model.classes is None and schema["task"] == "classes":
+        output = model.graph(model.shapes).outputs[0]
+        count = 2 if model.task == "binary" else (output.shape or (1,))[-1]
+        schema |= {"classes": list(range(count)), "unnamed": True}
+    if (pixels := model.metadata.get("pixels")) is not None:
+        if not isinstance(pixels, list | tuple) or len(pixels) != 2:
+            raise ValueError(
+                f"pixels are the numbers for black and for white, as in 0,255, not {pixels!r:.40}."
+            )
+        schema["pixels"] = [real_number(end, "Each of pixels") for end in pixels]
+        if schema["pixels"][0] >= schema["pixels"][1]:
+            raise ValueError(f"pixels must rise from black to white, unlike {pixels}.")
+    return schema
+
+
+def are_named_in_order(schema: Schema, names: list[Any]) -> bool:
+    """Keras and torchvision number the classes by their sorted names."""
+    is_text = all(number(str(name)) is None for name in names)
+    return bool(schema.get("unnamed")) and is_text and len(names) == len(schema["classes"])
+
+
+def assumptions(schema: Schema, dataset: Dataset, has_bytes: bool) -> list[str]:
+    notes = []
+    if has_bytes and "pixels" in schema:
+        black, white = schema["pixels"]
+        notes.append(
+            f"The model gets pixels from {black:g} to {white:g}. If it learned others, give --pixels."
+        )
+    if are_named_in_order(schema, dataset.classes or []):
+        notes.append(f"The model's classes are taken to be {listing(dataset.classes or [])}, in this order.")
+    return notes
+
+
+def read_by_position(schema: Schema, source: Any, labels: bool | None, options: dict[str, Any]) -> Dataset:
+    """A table whose columns are the model's inputs in their order, and perhaps a label."""
+    if unknown := sorted(options.keys() - ReadOptions.__annotations__.keys()):
+        raise ValueError(f"The model reads columns by their position, to which {unknown[0]}= does not apply.")
+    scanner = Scanner(source, ReadOptions.of(options))
+    label = _label(scanner.head, max(schema["sample_shape"]))
+    inputs = [name for name in scanner.head.layout.names if name != label]
+    wanted = [label] if label is not None and labels is not False else []
+    if schema["task"] == "values" or not wanted:
+        rows = scanner.read(Plan(inputs, [], *wanted))
+        return TensorDataset(rows.numbers, *[rows.target] * len(wanted))
+    rows = scanner.read(Plan(inputs, wanted, verbatim=label))
+    text = rows.texts[wanted[0]]
+    classes, places = np.unique(text.values, return_inverse=True)
+    return TensorDataset(rows.numbers, places[text.codes], classes=classes.tolist())
+
+
+def _label(head: Head, count: int) -> str | None:
+    """One column more is the label, if its words or its name say so. Without names it is the last."""
+    names = head.layout.names
+    if len(names) == count:
+        return None
+    pairs = zip(names, head.columns, strict=True)
+    words = [name for name, column in pairs if column and all(number(cell) is None for cell in column)]
+    found = words or [name for name in names if is_label_name(name)] or names[-1:] * (not head.layout.header)
+    if len(names) != count + 1 or len(found) != 1:
+        raise ValueError(
+            f"{head.where} has {len(names)} columns. The model does not know its columns' names, so it "
+            f"needs its {count} inputs in their order, and at most one more: of words, or called label."
+        )
+    return str(found[0])
