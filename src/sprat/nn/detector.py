@@ -76,7 +76,10 @@ class _Finder(Modes, named=False):
 
     def call(self, x: Any) -> Any:
         deviations, squared = self.deviations(x)
-        is_nearest = np.argmin(squared, 1, keepdims=True) == np.arange(self.modes)
+        # Squares would let one huge deviation choose the mode, and with it make up others.
+        is_nearest = np.argmin(np.sqrt(abs(deviations)).mean(2) + self.absent, 1, keepdims=True) == np.arange(
+            self.modes
+        )
         own = (deviations * is_nearest[..., None]).sum(1)
         above, below = self._limits
         ranks = np.maximum(np.minimum(own, above), np.minimum(-own * self._stuck, below)) + 0.01 * np.log1p(
@@ -130,7 +133,7 @@ class Detector:
             columns = [(c, None, None, None) for c in range(width)]  # type: ignore[misc]
         traits = [Trait(kind, *column) for kind in KINDS[: 3 if window else 1] for column in columns]
         if window and window.bands:
-            length, rate = self.model.input_shape[0], self._facts.get("rate")
+            length, rate = window.frame, self._facts.get("rate")
             bins = EqualBands(window.bands).edges(length) - 0.5
             hertz = np.minimum(bins / length * rate, rate / 2).tolist() if rate else [None] * len(bins)
             traits += [

@@ -6,8 +6,8 @@ import numpy as np
 
 from sprat.arrays import real_number, whole_number
 from sprat.graph.node import ShapeError
+from sprat.graph.operations.spectrum import EqualBands, Spectrum
 from sprat.nn.layer import Layer
-from sprat.nn.layers.spectra import BandPower
 from sprat.nn.parameter import Parameter, Weight, ones, zeros
 
 MOST_MODES = 32
@@ -21,26 +21,31 @@ class Traits(Layer):
     """`(time, channels)` as one vector, in which the channel changes fastest.
 
     It has each channel's level, which is its mean, then the logarithms of its swing and its peak, which are
-    its mean and its greatest squared distance from that level, and then its `BandPower`. No power falls below
-    that of the channel's `noise`, a variance, so that the last digit of a quiet sensor counts for little.
+    its mean and its greatest squared distance from that level, and of its power in equal bands. That is
+    a mean over frames, which varies less than one FFT of the whole window. Each power gains that of the
+    channel's `noise`, a variance, so that the last digit of a quiet sensor counts for little.
     """
 
     noise = Weight()
 
-    def __init__(self, channels: int, bands: int) -> None:
+    def __init__(self, channels: int, bands: int = 0, frame: int = 0) -> None:
         self.channels, self.bands = whole_number(channels, "channels"), whole_number(bands, "bands", 0)
+        self.frame = whole_number(frame, "frame", 2 * self.bands)
         self._declared = _fixed(ones, noise=(self.channels,))
 
     def call(self, x: Any) -> Any:
         if x.ndim != 3 or x.shape[2] != self.channels:
             raise ShapeError(f"takes samples of (time, {self.channels}) but receives {x.shape[1:]}.")
         level = x.mean(1, keepdims=True)
-        squares = np.square(x - level)
+        squares = np.square(centred := x - level)
         powers = squares.mean(1, keepdims=True), squares.max(1, keepdims=True)
         traits = [level, *[np.log(power + self.noise) for power in powers]]
         if self.bands:
-            bands = BandPower(self.bands).call(x).reshape(-1, self.bands, self.channels)
-            traits.append(np.maximum(bands, np.log(self.noise * (3 / 8 * x.shape[1]))))  # Hann's gain
+            rest = max(x.shape[1] - self.frame, 1)
+            hop = rest // -(-2 * rest // self.frame)  # the frames overlap by half, or a little more
+            frames = np.exp(centred.through(Spectrum(self.frame, hop, EqualBands(self.bands))))
+            bands = frames.mean(1).reshape(-1, self.bands, self.channels)
+            traits.append(np.log(bands + self.noise * (3 / 8 * self.frame)))  # Hann's gain
         return np.concatenate(traits, 1).reshape(x.shape[0], -1)
 
 

@@ -1,5 +1,6 @@
 """The layers that turn samples into traits, with what they need to know of the data."""
 
+import copy
 import itertools
 
 import numpy as np
@@ -20,6 +21,7 @@ _MEL_BANDS, _MEL_NOISE = 32, 1e-2
 _LEAST_LOG = 0.1  # the spread of a logarithm, so that a tenth more power is never much
 _LEAST_LEVEL = 0.1  # of the usual swing
 _NEW_CATEGORY = 8.0  # in spreads, as if every channel were so far off
+_LONGEST_FRAME = 512
 _VALUES_FOR_STEPS = 1 << 21
 
 
@@ -28,18 +30,19 @@ def front_layers(train: Dataset, schema: Schema) -> tuple[list[nn.Layer], Array]
     shape = schema["sample_shape"]
     if schema["kind"] == "sound":
         noise = np.full(_MEL_BANDS * shape[-1], _MEL_NOISE)
-        return [nn.LogMel(schema["sample_rate"], _MEL_BANDS), _traits(noise, 0)], noise
+        return [nn.LogMel(schema["sample_rate"], _MEL_BANDS), _traits(noise, 0, 0)], noise
     found = fit_scalings(train, schema)[0]
     mean, std = found.mean.astype(np.float64), found.std.astype(np.float64)
     scaling = nn.Standardize(mean, std, low=mean - _REACH * std, high=mean + _REACH * std)
     noise = np.maximum((_steps(train) / std) ** 2 / 12, _LEAST_NOISE)
     if len(shape) == 1:
         return [scaling], noise
-    return [scaling, _traits(noise, 32 if shape[0] >= 512 else min(shape[0] // 8, 16))], noise
+    frame = min(1 << max(shape[0] * 2 // 3, 1).bit_length() - 1, _LONGEST_FRAME)
+    return [scaling, _traits(noise, 32 if frame >= 256 else min(frame // 4, 16), frame)], noise
 
 
-def _traits(noise: Array, bands: int) -> Traits:
-    traits = Traits(len(noise), bands)
+def _traits(noise: Array, bands: int, frame: int) -> Traits:
+    traits = Traits(len(noise), bands, frame)
     traits.noise = noise
     return traits
 
@@ -58,7 +61,7 @@ def _steps(train: Dataset) -> Array:
 
 
 def traits_of(layers: list[nn.Layer], train: Dataset, rows: Array) -> Array:
-    model = nn.Sequential(*layers)
+    model = nn.Sequential(*copy.deepcopy(layers))
     model.task = "values"
     return np.concatenate([model.predict(run) for run in runs(Subset(train, rows))])
 
