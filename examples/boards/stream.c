@@ -9,6 +9,11 @@
 #ifndef READING
 #define READING float /* int16_t for an export with counts */
 #endif
+#if NET_CLASS_COUNT
+#define RESULT stream.smoothed[event]
+#else
+#define RESULT stream.latest[0]
+#endif
 #ifdef __ARM_ARCH_7EM__
 #define TIMER (*(volatile uint32_t *)0x40028018)
 #else
@@ -30,7 +35,7 @@ int main(void)
         const uint32_t before = TIMER;
         const int event = net_stream_push(&stream, reading, arena);
         ticks += TIMER - before;
-        if (event >= 0) printf("%ld %d %.9g\n", position, event, (double)stream.smoothed[event]);
+        if (event >= 0) printf("%ld %d %.9g\n", position, event, (double)RESULT);
     }
     printf("%.0f\n", ticks);
     return fclose(file);

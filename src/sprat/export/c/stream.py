@@ -1,28 +1,39 @@
 """The C functions of a stream."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
-from sprat.compiler import HALT
+from sprat.compiler import HALT, U8, Tensor
 from sprat.compiler.c_syntax import c_literal, c_type
+from sprat.export.c.anomalies import live_normal
 from sprat.export.c.parts import Job, Part
 from sprat.export.c.stream_selftest import stream_selftest
 from sprat.export.c.text import comment
 from sprat.export.checks import Subject
-from sprat.export.lowering import ChipBuilder
+from sprat.export.int8.weights import with_int8_weights
+from sprat.export.lowering import NONE_LIVE
+from sprat.export.options import PLAIN
 from sprat.export.steps import Form, Step
-from sprat.export.stream.lowering import Streaming, lower_stream
-from sprat.export.stream.settings import settings_for
+from sprat.export.stream.integers import in_integers
+from sprat.export.stream.lowering import Fields, StreamBuilder, Streaming, lower_stream, with_chances
+from sprat.export.stream.settings import Settings, settings_for
 from sprat.graph.operations.recurrent import Recurrent
 from sprat.graph.operations.spectrum import Spectrum
+from sprat.graph.variable import Variable
+from sprat.kernels.int8 import SLACK
+from sprat.nn.detector import Detector, is_detector
 
 _OPEN_FIELDS = {
     "threshold": "the probability that an event needs",
     "smoothing": "in readings: the mean age of what `smoothed` averages",
     "dead_time": "in readings: the least from one event to the next",
     "background": "for each class, whether it is no event",
-    "smoothed": "to read: the running average of `latest`",
-    "latest": "to read: the probabilities or values of the last hop's window",
-    "is_sound": "to read: whether that window was whole and finite",
+    "smoothed": "to read: the running average of each class's probability",
+    "latest": "to read: what predict gives for the last hop's window",
+    "sound": "to read: 0 unless that window was whole and finite",
 }
 _OTHER_KINDS = "table", "vectors", "images", "patches"
 
@@ -41,12 +52,11 @@ def is_on_signals(subject: Subject) -> bool:
 
 
 def stream_part(job: Job) -> Part | None:
-    subject = job.subject
-    if not (job.stream or is_on_signals(subject)) or job.prediction.form is not Form.FLOAT:
+    if not (job.stream or is_on_signals(job.subject)):
         return None
-    streaming = lower_stream(subject, settings_for(subject, job.stream), ChipBuilder())
+    streaming = _lowered(job, settings_for(job.subject, job.stream))
     definitions, arena_bytes = _definitions(job, streaming)
-    members, size = _members(streaming)
+    members, size = _members(job, streaming)
     remark = (
         f"Stream: {size:,} bytes of RAM and {arena_bytes:,} of arena; "
         f"{streaming.multiply_adds:,} multiply-adds every {streaming.settings.hop:,} readings"
@@ -57,27 +67,49 @@ def stream_part(job: Job) -> Part | None:
     )
 
 
-def _is_single(streaming: Streaming, name: str) -> bool:
-    return name not in ("background", "smoothed", "latest") and streaming.fields.first[name].shape == (1,)
+def _lowered(job: Job, settings: Settings, live: Mapping[Variable, Tensor] = NONE_LIVE) -> Streaming:
+    subject, prediction = job.subject, job.prediction
+    if not (graph := prediction.graph):
+        graph = (prediction.form is Form.INT8_WEIGHTS and with_int8_weights(subject.graph)) or subject.graph
+        return lower_stream(subject, settings, StreamBuilder(live), with_chances(graph, subject.task))
+    own, twin = (
+        lower_stream(subject, settings, StreamBuilder(), graph, lower, prediction.is_exact)
+        for lower in (in_integers(subject.options, by_rows=True), in_integers(PLAIN, by_rows=False))
+    )
+    own.fields.add("slack", (SLACK,), U8)
+    return replace(own, twin=twin)
 
 
-def _members(streaming: Streaming) -> tuple[str, int]:
+def _learns(job: Job) -> bool:
+    return job.subject.task == "anomaly" and is_detector(job.subject.model)
+
+
+def _is_single(fields: Fields, name: str) -> bool:
+    return name not in ("background", "smoothed", "average", "latest") and fields.first[name].shape == (1,)
+
+
+def _members(job: Job, streaming: Streaming) -> tuple[str, int]:
     """Those of the struct, and its size. Each fills whole words."""
     lines, size = [], 8
     for name, first in streaming.fields.first.items():
         count = -(-first.nbytes // 4) * 4 // first.itemsize
-        member = f"    {c_type(first.dtype)} {name}{'' if _is_single(streaming, name) else f'[{count}]'};"
+        member = (
+            f"    {c_type(first.dtype)} {name}{'' if _is_single(streaming.fields, name) else f'[{count}]'};"
+        )
         lines.append(member + (f" /* {_OPEN_FIELDS[name]} */" if name in _OPEN_FIELDS else ""))
         size += count * first.itemsize
     lines.sort(key=lambda line: ("/*" not in line, "[" in line and "/*" not in line))
-    lines.insert(len(_OPEN_FIELDS), "\n    /* The rest is private. */\n    int32_t filled, ticks;")
-    return "\n".join(lines), size
+    lines.insert(
+        sum("/*" in line for line in lines), "\n    /* The rest is private. */\n    int32_t filled, ticks;"
+    )
+    normal = [f"    const {job.name}_normal *normal; /* to use in place of the exported one, or NULL */"]
+    return "\n".join(normal * _learns(job) + lines), size + 4 * _learns(job)
 
 
 def _declarations(job: Job, streaming: Streaming, members: str, arena_bytes: int) -> str:
     name, upper, settings = job.name, job.name.upper(), streaming.settings
     if job.subject.task == "values":
-        result = "Returns 0 when `smoothed` holds new values, and else -1."
+        result = "Returns 0 when `latest` holds new values, and else -1."
     elif settings.background:
         result = "Returns the class of an event that it completes, or -1."
     else:
@@ -93,7 +125,7 @@ def _declarations(job: Job, streaming: Streaming, members: str, arena_bytes: int
 #define {upper}_STREAM_HOP {settings.hop} /* readings from one window to the next */
 #define {upper}_STREAM_ARENA_BYTES {arena_bytes}
 
-/* One stream of readings. The first four members may be changed at any time after {name}_stream_init. */
+/* One stream of readings. Its settings may be changed at any time after {name}_stream_init. */
 typedef struct {{
 {members}
 }} {name}_stream;
@@ -115,33 +147,40 @@ def _first_values(streaming: Streaming) -> str:
     values = {"filled": str(filled * streaming.channels), "ticks": str(ticks), "blind": str(blind)}
     for name, first in streaming.fields.first.items():
         for k in np.flatnonzero(first):
-            place = name if _is_single(streaming, name) else f"{name}[{k}]"
+            place = name if _is_single(streaming.fields, name) else f"{name}[{k}]"
             values[place] = c_literal(first.flat[k].item(), first.dtype)
     return "".join(f"    stream->{place} = {value};\n" for place, value in values.items() if value != "0")
 
 
+def _function(
+    job: Job, own: str, fields: Fields, steps: list[Step], ending: str, more: Any = ()
+) -> tuple[str, int]:
+    """With its arena."""
+    slots = {t.base: "&" * _is_single(fields, key) + f"stream->{key}" for key, t in fields.tensors.items()}
+    body, size = job.source.body(steps, slots | dict(more) | {HALT.base: "&halt"}, "return -1;")
+    halt = "    int64_t halt = 0;\n" * any(HALT.base in step.bases() for step in steps)
+    head = f"KERNEL static int {own}({job.name}_stream *stream, void *arena)"
+    return f"{head}\n{{\n{halt}{body}{ending}}}\n", size
+
+
 def _definitions(job: Job, streaming: Streaming) -> tuple[str, int]:
-    name, tensors = job.name, streaming.fields.tensors
-    slots = {t.base: "&" * _is_single(streaming, key) + f"stream->{key}" for key, t in tensors.items()}
-    channels, values = streaming.channels, tensors["readings"].size
-
-    def function(own: str, steps: list[Step], result: str) -> tuple[str, int]:
-        body, size = job.source.body(steps, slots | {HALT.base: "&halt"}, "return -1;")
-        halt = "    int64_t halt = 0;\n" * any(HALT.base in step.bases() for step in steps)
-        head = f"KERNEL static int {own}({name}_stream *stream, void *arena)"
-        return f"{head}\n{{\n{halt}{body}{result}}}\n", size
-
-    hop, hop_bytes = function("stream_hop", streaming.each_hop, "    return (int)stream->event;\n")
+    name, fields, channels = job.name, streaming.fields, streaming.channels
+    reporting, hopping = "    return (int)stream->event;\n", "stream_hop(stream, arena)"
+    functions = [_function(job, "stream_hop", fields, streaming.each_hop, reporting)]
+    if _learns(job):
+        live, slots = live_normal(Detector(job.subject.model).modes, "stream->normal")
+        other = _lowered(job, streaming.settings, live)
+        functions.append(_function(job, "stream_hop_learned", other.fields, other.each_hop, reporting, slots))
+        hopping = f"samples_needed(stream->normal) ? {hopping} : stream_hop_learned(stream, arena)"
     onward = f"""\
     stream->filled = 0;
     if (++stream->ticks < {streaming.ticks}) return -1;
     stream->ticks = 0;
-    return stream_hop(stream, arena);
+    return {hopping};
 """
-    tick, tick_bytes = function("stream_tick", streaming.each_tick, onward)
+    functions.append(_function(job, "stream_tick", fields, streaming.each_tick, onward))
+    texts, sizes = zip(*functions, strict=True)
     text = f"""\
-{hop}
-{tick}
 void {name}_stream_init({name}_stream *stream)
 {{
     memset(stream, 0, sizeof *stream);
@@ -152,7 +191,7 @@ int {name}_stream_push({name}_stream *stream, const {job.input_type} *reading, v
     const int32_t filled = stream->filled;
     for (int32_t c = 0; c < {channels}; c++) stream->readings[filled + c] = reading[c];
     stream->filled = filled + {channels};
-    return filled + {channels} < {values} ? -1 : stream_tick(stream, arena);
+    return filled + {channels} < {streaming.tick * channels} ? -1 : stream_tick(stream, arena);
 }}
 """
-    return text, max(hop_bytes, tick_bytes)
+    return "\n".join([*texts, text]), max(sizes)

@@ -6,13 +6,15 @@ from sprat.arrays import Array
 from sprat.compiler import F32
 from sprat.compiler.c_syntax import c_literal
 from sprat.export.c.parts import Job
-from sprat.export.c.selftest import TOLERANCE, made_up
+from sprat.export.c.selftest import made_up, tolerance_of
 from sprat.export.c.text import c_constant
 from sprat.export.stream.lowering import Streaming
 from sprat.export.stream.running import Stream
+from sprat.kernels.stream import CHANCE_BITS
 
 _CANDIDATES, _MOST_VALUES = 4, 128
 _WINDOWS = 3
+_MOST_DOUBT = 0.01  # of a probability, beyond which a chip may rightly find other events
 
 
 def stream_selftest(job: Job, streaming: Streaming) -> str:
@@ -34,12 +36,21 @@ def stream_selftest(job: Job, streaming: Streaming) -> str:
     readings, events, wanted = min(
         map(outcome, windows[:, :period]), key=lambda each: each[2].max() if len(each[2]) else np.inf
     )
-    tolerance = TOLERANCE * (abs(wanted).max(initial=0) if job.subject.task == "values" else 1)
-    wanted = wanted[:_MOST_VALUES]
+    wanted, tolerance = wanted[:_MOST_VALUES], tolerance_of(job.prediction) * (not job.prediction.is_exact)
+    if job.subject.class_names:  # in integers where possible, so that no float routine is linked
+        wanted = (wanted * 2.0**CHANCE_BITS).astype(np.int32)
+        most = round(tolerance * 2**CHANCE_BITS) + 2 ** (CHANCE_BITS - 23)
+        check = f"(uint32_t)(stream->average[j] - selftest_results[j]) + {most}u > {2 * most}u"
+    elif job.prediction.is_exact:
+        check = "memcmp(stream->latest + j, selftest_results + j, 4) != 0"
+    else:
+        limit = c_literal(tolerance * abs(wanted).max(initial=0), F32)
+        check = f"!(fabsf(stream->latest[j] - selftest_results[j]) <= {limit})"
+    counting = f"events != {events}" if tolerance < _MOST_DOUBT else f"events > {_WINDOWS}"
     return f"""\
 #ifndef {upper}_NO_SELFTEST
 {c_constant("selftest_readings", readings)}
-{c_constant("selftest_smoothed", np.resize(wanted, max(len(wanted), 1)))}
+{c_constant("selftest_results", np.resize(wanted, max(len(wanted), 1)))}
 int {name}_stream_selftest({name}_stream *stream, void *arena)
 {{
     int32_t events = 0;
@@ -48,9 +59,9 @@ int {name}_stream_selftest({name}_stream *stream, void *arena)
         const {job.input_type} *const reading = selftest_readings + i % {period} * {upper}_READING_SIZE;
         events += {name}_stream_push(stream, reading, arena) >= 0;
     }}
-    int failures = events != {events};
+    int failures = {counting};
     for (int32_t j = 0; j < {len(wanted)}; j++)
-        failures |= !(fabsf(stream->smoothed[j] - selftest_smoothed[j]) <= {c_literal(tolerance, F32)});
+        failures |= {check};
     {name}_stream_init(stream);
     return failures;
 }}

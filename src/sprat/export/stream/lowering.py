@@ -1,6 +1,6 @@
 """A stream as steps over named arrays, which become a struct in C."""
 
-import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,8 +10,8 @@ from sprat.arrays import Array
 from sprat.compiler import F32, I32, U8, DType, Shape, Tensor, slot, wrap
 from sprat.compiler.memory import aligned_copy
 from sprat.export.checks import Subject
-from sprat.export.lowering import ChipBuilder
-from sprat.export.steps import Origin, Step, is_constant, with_constants_folded
+from sprat.export.lowering import ChipBuilder, blank_prediction, in_units
+from sprat.export.steps import Origin, Step, with_constants_folded
 from sprat.export.stream.settings import Settings
 from sprat.graph.formulas.cells import CELLS
 from sprat.graph.node import Graph
@@ -21,8 +21,11 @@ from sprat.graph.rewrites.preparing import lowered
 from sprat.graph.rewrites.rebuilding import computed
 from sprat.graph.streaming import carried
 from sprat.graph.streaming.cut import Stage, cut
+from sprat.graph.variable import Variable
 from sprat.kernels.copy import copy
-from sprat.kernels.stream import NONE, Memory, Rule, append, decide, screen
+from sprat.kernels.stream import NONE, Memory, Rule, append, decide, judge, report_values, screen
+
+Lower = Callable[[ChipBuilder, Graph, list[Tensor]], list[Tensor]]
 
 
 @dataclass
@@ -51,6 +54,7 @@ class Streaming:
     each_tick: list[Step]
     each_hop: list[Step]
     multiply_adds: int  # a hop
+    twin: "Streaming | None" = None  # that runs here, if these steps are for one chip only
 
     @property
     def channels(self) -> int:
@@ -66,51 +70,61 @@ class Streaming:
         return -self.window % self.settings.hop
 
 
-def decision(fields: Fields, settings: Settings, classes: list[Any], size: int) -> tuple[Rule, Memory]:
+def decision(fields: Fields, settings: Settings, classes: list[Any]) -> tuple[Rule, Memory]:
     """Adds what `decide` reads and keeps."""
-    background = [name in settings.background for name in classes] or [False]
     rule = Rule(
         fields.add("threshold", dtype=F32, first=settings.threshold),
         fields.add("smoothing", first=settings.smoothing),
         fields.add("dead_time", first=settings.dead_time),
-        fields.add("background", (len(background),), U8, background),
+        fields.add("background", (len(classes),), U8, [name in settings.background for name in classes]),
     )
-    smoothed = fields.add("smoothed", (size,), F32)
-    return rule, Memory(
-        smoothed, fields.add("is_sound"), fields.add("current", first=NONE), fields.add("wait")
-    )
+    averages = fields.add("smoothed", (len(classes),), F32), fields.add("average", (len(classes),))
+    return rule, Memory(*averages, fields.add("current", first=NONE), fields.add("wait"))
 
 
-def _to_chances(graph: Graph, task: str) -> Graph:
-    """One flat output: the values, or the probability of each class. Of a sequence, its newest classes."""
+class StreamBuilder(ChipBuilder):
+    """It copies the weights, as the model may go on training."""
 
-    def ending(*outputs: Any) -> Any:
-        if task == "values":
-            return np.concatenate([y.reshape(-1, y.node.size) for y in outputs], axis=-1)
-        (z,) = outputs
+    def weight(self, variable: Variable) -> Tensor:
+        return self.live.get(variable) or wrap(aligned_copy(super().weight(variable).base.keep))
+
+
+def in_floats(builder: ChipBuilder, graph: Graph, inputs: list[Tensor]) -> list[Tensor]:
+    steps = builder.program.steps
+    before = len(steps)
+    outputs = lowered(builder, graph, inputs, assumptions=[], is_fixed=builder.is_fixed).outputs
+    steps[before:] = with_constants_folded(steps[before:])
+    return outputs
+
+
+def with_chances(graph: Graph, task: str) -> Graph:
+    """Of a float graph that ends in logits. Of a sequence of them, only the newest are needed."""
+
+    def ending(z: Any) -> Any:
         while z.ndim > 2:
             z = z[:, -1]
-        if task == "classes":
-            return z.through(CHANCES[task])
-        z = z.reshape(-1, z.node.size)[:, :1]
-        other = 1 / (1 + np.maximum(z, 0)) if task == "anomaly" else (-z).through(CHANCES[task])
-        return np.concatenate([other, 1 - other], axis=-1)
+        return z.through(CHANCES[task])
 
-    return replace(graph, outputs=(computed(graph.outputs[0], ending, graph.outputs),), is_tuple=False)
+    if task not in CHANCES:
+        return graph
+    return replace(graph, outputs=(computed(graph.outputs[0], ending, graph.outputs),))
 
 
-def _detached(steps: list[Step]) -> list[Step]:
-    """With copies of the weights, as the model may go on training."""
-    own = functools.cache(lambda base: wrap(aligned_copy(base.keep)).base if is_constant(base) else base)
-    return [step.rebased(own) for step in steps]
-
-
-def lower_stream(subject: Subject, settings: Settings, builder: ChipBuilder) -> Streaming:
-    graph, hop, program = _to_chances(subject.graph, subject.task), settings.hop, builder.program
-    window, *reading = graph.inputs[0].shape
-    fields, size = Fields(), graph.outputs[0].size
-    rule, memory = decision(fields, settings, subject.class_names, size)
-    latest, event, blind = fields.add("latest", (size,), F32), fields.add("event"), fields.add("blind")
+def lower_stream(
+    subject: Subject,
+    settings: Settings,
+    builder: ChipBuilder,
+    graph: Graph,
+    lower: Lower = in_floats,
+    takes_counts: bool = False,
+) -> Streaming:
+    """`graph` gives what predict does, and takes floats unless it `takes_counts` as they come."""
+    hop, program, classes, fields = settings.hop, builder.program, subject.class_names, Fields()
+    window, *reading = subject.inputs.shape
+    parts = decision(fields, settings, classes) if classes else None
+    size = graph.outputs[0].shape[-1] if classes else sum(y.size for y in graph.outputs)
+    latest = fields.add("latest", (size,), F32)
+    sound, event, blind = (fields.add(name) for name in ("sound", "event", "blind"))
 
     def carry(op: Recurrent, units: int, first: int) -> carried.Carried:
         states = fields.add(fields.numbered("states"), (len(CELLS[op.cell].states), 2, units, 1), F32)
@@ -119,17 +133,22 @@ def lower_stream(subject: Subject, settings: Settings, builder: ChipBuilder) -> 
 
     carrying = None if settings.exact else carry
     tick, front, back, work = cut(graph, hop, carrying, in_ticks=program.target.is_chip)
-    kept: dict[Stage | None, Tensor] = {None: fields.add("readings", (1, tick, *reading, 1), F32)}
+    given = blank_prediction(subject).input.dtype
+    kept: dict[Stage | None, Tensor] = {None: fields.add("readings", (1, tick, *reading, 1), given)}
 
-    def run(stage: Stage) -> Tensor:
-        inputs = [kept[source].at(slice(None), columns) for source, columns in stage.reads]
-        (y,) = lowered(builder, stage.graph, inputs, assumptions=[], is_fixed=builder.is_fixed).outputs
+    def run(stage: Stage) -> list[Tensor]:
+        tensors = [kept[source].at(slice(None), columns) for source, columns in stage.reads]
+        if stage.graph.outputs != stage.graph.inputs or stage is back:
+            tensors = [
+                in_units(builder, subject, x) if x.dtype == given and not takes_counts else x for x in tensors
+            ]
+            tensors = lower(builder, stage.graph, tensors)
         program.origin = Origin("stream")
-        return y
+        return tensors
 
     def keep(stages: list[Stage]) -> None:
         for stage in stages:
-            y = run(stage)
+            (y,) = run(stage)
             kept[stage] = fields.add(fields.numbered("columns"), (1, stage.kept, *y.shape[2:]), y.dtype)
             builder.call(append, kept[stage], y)
 
@@ -138,7 +157,13 @@ def lower_stream(subject: Subject, settings: Settings, builder: ChipBuilder) -> 
     keep([stage for stage in front if stage.is_early])
     each_tick, program.steps = program.steps, []
     keep([stage for stage in front if not stage.is_early])
-    builder.call(copy, latest, run(back).reshape(-1))
-    builder.call(decide, event, memory, latest, blind, rule, hop, subject.task != "values")
-    each_tick, each_hop = (with_constants_folded(_detached(steps)) for steps in (each_tick, program.steps))
-    return Streaming(settings, window, tick, fields, each_tick, each_hop, work)
+    start = 0
+    for y in run(back):
+        y = y.reshape(-1).at(slice(-size, None))
+        builder.call(copy, latest.at(slice(start, start := start + y.size)), y)
+    builder.call(judge, sound, latest, blind)
+    if parts:
+        builder.call(decide, event, parts[1], latest, sound, parts[0], hop, subject.task)
+    else:
+        builder.call(report_values, event, sound)
+    return Streaming(settings, window, tick, fields, each_tick, program.steps, work)

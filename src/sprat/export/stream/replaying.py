@@ -5,17 +5,18 @@ from typing import Any
 import numpy as np
 
 from sprat.arrays import Array
-from sprat.compiler import ANY, I32, Routine, Tensor, Value, integer, loop, slot
+from sprat.compiler import ANY, I32, Routine, Tensor, Value, integer, loop, minimum, slot
 from sprat.export.stream.lowering import Fields, decision
 from sprat.export.stream.settings import Settings
 from sprat.kernels.stream import NONE, Memory, Rule, decide
 
 
 def _decide_each(
-    events: Tensor, chances: Tensor, count: Value, hop: Value, rule: Rule, memory: Memory, blind: Tensor
+    events: Tensor, chances: Tensor, count: Value, hop: Value, rule: Rule, memory: Memory, sound: Tensor
 ) -> None:
     for k in loop(count):
-        decide(events.at(k), memory, chances.at(k), blind, rule, hop.astype(I32), has_classes=True)
+        sound[0] = minimum(sound[0] + 1, 2)
+        decide(events.at(k), memory, chances.at(k), sound, rule, hop.astype(I32), "classes")
 
 
 def replayed(chances: Array, classes: list[Any], rules: list[Settings]) -> list[tuple[Array, Array]]:
@@ -24,7 +25,7 @@ def replayed(chances: Array, classes: list[Any], rules: list[Settings]) -> list[
     events = np.empty(len(chances), np.int32)
     for settings in rules:
         fields = Fields()
-        parts = *decision(fields, settings, classes, chances.shape[1]), fields.add("blind")
+        parts = *decision(fields, settings, classes), fields.add("sound")
         slots = slot((ANY, 1), I32), slot((ANY, chances.shape[1])), integer(0), integer(0)
         routine = routine or Routine(_decide_each, *slots, *parts)
         routine(events, chances, len(chances), settings.hop, *fields.first.values())

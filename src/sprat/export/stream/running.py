@@ -11,9 +11,8 @@ from sprat.by_name import column_names, known_columns
 from sprat.compiler import STEP, Call, Tensor, Value, aligned_zeros, wrap
 from sprat.compiler.target import host_target
 from sprat.export.checks import Subject
-from sprat.export.lowering import ChipBuilder
 from sprat.export.steps import Origin, Step, executable, moved
-from sprat.export.stream.lowering import Streaming, lower_stream
+from sprat.export.stream.lowering import StreamBuilder, Streaming, lower_stream, with_chances
 from sprat.export.stream.settings import Settings, settings_for
 from sprat.kernels.copy import copy
 from sprat.kernels.stream import NONE
@@ -71,13 +70,14 @@ class Stream:
         subject = Subject.of(model)
         given = {"hop": hop, "smoothing": smoothing, "threshold": threshold, "dead_time": dead_time}
         settings = settings_for(subject, given | {"background": background, "exact": exact})
-        self._start(subject, lower_stream(subject, settings, ChipBuilder(target=host_target())))
+        builder, graph = StreamBuilder(target=host_target()), with_chances(subject.graph, subject.task)
+        self._start(subject, lower_stream(subject, settings, builder, graph))
 
     @classmethod
     def of_steps(cls, subject: Subject, streaming: Streaming) -> "Stream":
         """One that runs the very steps of an export."""
         stream = cls.__new__(cls)
-        stream._start(subject, streaming)
+        stream._start(subject, streaming.twin or streaming)
         return stream
 
     def _start(self, subject: Subject, streaming: Streaming) -> None:
@@ -86,7 +86,8 @@ class Stream:
         self._columns, self._shape = known_columns(subject.model), subject.inputs.shape[1:]
         fields, hop, channels = streaming.fields, self.settings.hop, streaming.channels
         self._arrays = {name: aligned_zeros(first.shape, first.dtype) for name, first in fields.first.items()}
-        readings, event, smoothed = (fields.tensors[name] for name in ("readings", "event", "smoothed"))
+        self._result = "smoothed" if self._classes else "latest"
+        readings, event, smoothed = (fields.tensors[name] for name in ("readings", "event", self._result))
         hops = int(np.clip(_BLOCK_VALUES // max(hop * channels, smoothed.size), 1, _MOST_HOPS_AT_ONCE))
         self._block = np.zeros((hops * hop, channels), readings.dtype)
         self._events, self._results = np.zeros(hops, np.int32), np.zeros((hops, smoothed.size), np.float32)
@@ -115,13 +116,13 @@ class Stream:
 
     @property
     def latest(self) -> Array | None:
-        """The probabilities or values of the last hop's window, unsmoothed. None if it was not whole."""
-        return self._arrays["latest"].copy() if self._arrays["is_sound"][0] else None
+        """The probabilities, score or values of the last hop's window. None if it was not whole."""
+        return self._arrays["latest"].copy() if self._arrays["sound"][0] else None
 
     @property
     def smoothed(self) -> Array | None:
-        """Their running average."""
-        return self._arrays["smoothed"].copy() if self._arrays["is_sound"][0] else None
+        """The running average of each class's probability. Values are not averaged."""
+        return self._arrays[self._result].copy() if self._arrays["sound"][0] else None
 
     def push(self, readings: Any) -> list[Event]:
         """Takes any number of rows, and returns the events that they complete.
@@ -153,7 +154,7 @@ class Stream:
             raise ValueError(
                 f"push takes rows of {channels} values, one a reading, not the shape {rows.shape}."
             )
-        if self._block.dtype.kind == "i" and (rows != rows.astype(self._block.dtype)).any():
+        if self._block.dtype.kind == "i" and (rows != np.rint(rows).clip(-(1 << 15), (1 << 15) - 1)).any():
             raise ValueError("This export takes counts, which are whole numbers from -32768 to 32767.")
         return rows.reshape(-1, channels)
 

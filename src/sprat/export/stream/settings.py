@@ -9,6 +9,7 @@ from sprat.export.checks import Subject
 from sprat.graph.streaming.cut import hop_unit
 
 MOST_READINGS = 1 << 30  # in a time of the rule, which is an int32
+_OF_CLASSES = "smoothing", "threshold", "dead_time"
 _MOST_VALUES = 1 << 24  # in a hop
 
 
@@ -67,7 +68,7 @@ def settings_for(subject: Subject, given: Mapping[str, Any]) -> Settings:
     usual: dict[str, Any] = {
         "hop": own.get("hop") or suited_hop(subject, 8),
         # Overlapping windows err together, so a rare false alarm takes a long average to hide.
-        "smoothing": window if is_anomaly else window // 8 * (subject.task != "values"),
+        "smoothing": window if is_anomaly else window // 8,
         "threshold": 0.5 if is_anomaly else 0.7 if background else 0.6,
         "dead_time": window * bool(background),
         "exact": False,
@@ -84,6 +85,8 @@ def checked(given: Mapping[str, Any], classes: list[Any], channels: int) -> dict
         "background": lambda value: _class_list(value, classes),
         "exact": _flag,
     }
+    for name in [name for name in _OF_CLASSES if name in given and not classes]:
+        raise ValueError(f"The model predicts values, which it reports at every hop. Leave {name}= out.")
     return {name: checks[name](value) for name, value in given.items()}
 
 
