@@ -22,6 +22,7 @@ from sprat import nn
 
 board = SimpleNamespace(**runpy.run_path(Path(__file__).parents[1] / "examples/boards/board.py"))
 CORES = "cortex-m0", "cortex-m3", "cortex-m4", "cortex-m55"
+PORTABLE = "portable"  # C99, on the M4
 
 
 class Baseline(NamedTuple):
@@ -67,7 +68,8 @@ def built(name):
 def measure(folder, name, core, verbose):
     """With GCC at -O2."""
     model, x, calibration = built(name)
-    options = {"target": core, "winograd": name.endswith("Winograd"), "max_drop": 1}
+    target, core = (None, "cortex-m4") if core == PORTABLE else (core, core)
+    options = {"target": target, "winograd": name.endswith("Winograd"), "max_drop": 1}
     export = sprat.export_c(model, folder, name="net", int8=calibration, **options)
     firmware = board.Firmware(folder, core)
     run, profile = firmware.run(x), firmware.profile(x[0])
@@ -95,7 +97,9 @@ def table(folder, core, names, verbose):
         instructions, cycles, flash, arena, work = measure(folder, name, core, verbose)
         cells = [name, instructions, f"{instructions / work:.2f}", cycles, "", flash, "", arena, ""]
         if peer := CMSIS.get(name.removesuffix(", Winograd").removeprefix("trained ")):
-            ratios[name] = 1000 * peer.thousands[CORES.index(core)] / instructions
+            ratios[name] = (
+                1000 * peer.thousands[CORES.index(core.replace(PORTABLE, "cortex-m4"))] / instructions
+            )
             cells[4::2] = (f"{r:.2f}" for r in (ratios[name], flash / peer.flash_kb / 1000, arena / peer.ram))
         row(*cells)
     if ratios.keys() >= CMSIS.keys():
@@ -105,6 +109,6 @@ def table(folder, core, names, verbose):
 if __name__ == "__main__":
     everything = [*CMSIS, "resnet-8, Winograd", *[TRAINED] * ("SPRAT_DATA" in os.environ), *ODD]
     chosen = [name for name in everything if name in sys.argv] or everything
-    for each in [core for core in CORES if core in sys.argv] or CORES:
+    for each in [core for core in (*CORES, PORTABLE) if core in sys.argv] or (*CORES, PORTABLE):
         with tempfile.TemporaryDirectory() as temporary:
             table(Path(temporary), each, chosen, "-v" in sys.argv)

@@ -1,7 +1,7 @@
 """The kernel language and what runs it. Nothing here knows of neural nets."""
 
 from sprat.compiler.executable import Executable
-from sprat.compiler.flow import blocks, each, grid, lanes, loop, repeat, vector_width, when
+from sprat.compiler.flow import blocks, each, grid, lanes, loop, repeat, unrolled, vector_width, when
 from sprat.compiler.index import Index, Position, Span
 from sprat.compiler.ir import (
     F32,
@@ -77,6 +77,7 @@ __all__ = [
     "slot",
     "sqrt",
     "to_byte",
+    "unrolled",
     "vector_width",
     "when",
     "where",

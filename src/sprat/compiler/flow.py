@@ -49,6 +49,12 @@ def blocks(count: int, size: int) -> Iterator[Span]:
         yield Span(count - count % size, count % size)
 
 
+def unrolled(count: int, times: int) -> Iterator[Index]:
+    """Count from 0, with the body traced so many times in each turn of the loop."""
+    for span in blocks(count, times):
+        yield from (Index.of(span.start) + k for k in range(span.length))
+
+
 def vector_width() -> int:
     """The lanes that a loop begun here can use: one if an enclosing loop has taken them."""
     function = current()

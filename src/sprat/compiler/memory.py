@@ -11,6 +11,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from sprat.compiler.tensor import ALIGNMENT
 
+_MOST_TRIALS, _MOST_PAIRS = 60, 10**6  # which keep `place_tightly` within a tenth of a second
+
 
 @dataclass(eq=False)
 class Buffer:
@@ -58,8 +60,23 @@ def address_of(array: NDArray[Any]) -> int:
 
 def place(buffers: Sequence[Buffer]) -> tuple[dict[Buffer, int], int]:
     """Offsets at which buffers that are alive together never overlap, and the bytes they span."""
+    return _place_in_order(sorted(buffers, key=lambda buffer: -buffer.size))
+
+
+def place_tightly(buffers: Sequence[Buffer]) -> tuple[dict[Buffer, int], int]:
+    """As `place`, where each byte counts. Time and again, the buffer that ends highest is placed first."""
+    order = sorted(buffers, key=lambda buffer: -buffer.size)
+    trials = [_place_in_order(order)]
+    for _ in range(min(_MOST_TRIALS, _MOST_PAIRS // len(order) ** 2) if order else 0):
+        offsets, span = trials[-1]
+        order.sort(key=lambda buffer: offsets[buffer] + buffer.size < span)
+        trials.append(_place_in_order(order))
+    return min(trials, key=lambda trial: trial[1])
+
+
+def _place_in_order(buffers: Sequence[Buffer]) -> tuple[dict[Buffer, int], int]:
     offsets: dict[Buffer, int] = {}
-    for buffer in sorted(buffers, key=lambda buffer: -buffer.size):
+    for buffer in buffers:
         offset = 0
         rivals = [b for b in offsets if b.first_use <= buffer.last_use and buffer.first_use <= b.last_use]
         for rival in sorted(rivals, key=offsets.__getitem__):

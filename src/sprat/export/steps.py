@@ -25,7 +25,7 @@ from sprat.compiler import (
     wrap,
 )
 from sprat.compiler.ir import Function, Pointer
-from sprat.compiler.memory import Buffer, External, place
+from sprat.compiler.memory import Buffer, External, place_tightly
 from sprat.compiler.target import host_target
 from sprat.compiler.tensor import round_up
 from sprat.graph.node import Graph
@@ -177,7 +177,7 @@ def plan_arena(steps: Sequence[Step]) -> tuple[dict[Buffer | Step, int], int]:
             uses = loops[step.pace.loop] if step.pace and lasts else [number]
             need = needs.setdefault(owner, Buffer(0, first_use=uses[0]))
             need.size, need.last_use = max(need.size, round_up(size, 4)), uses[-1]
-    offsets, span = place(list(needs.values()))
+    offsets, span = place_tightly(list(needs.values()))
     span += SLACK * any(step.target.chip.thumb for step in steps)
     return {owner: offsets[need] for owner, need in needs.items()}, round_up(max(span, 1), ARENA_ALIGNMENT)
 

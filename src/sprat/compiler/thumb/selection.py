@@ -178,7 +178,8 @@ class Selection:
         ):
             return Form(f"{name} {{out}}, {{0}}, #{right.detail % 2**32}"), (left,)
         if is_short and node.op not in "+-":
-            return Form(f"{name} {{out}}, {{1}}", in_place=True), node.args
+            is_kept = left.op == "const" or self._uses[left] > 1  # and these operations commute
+            return Form(f"{name} {{out}}, {{1}}", in_place=True), node.args[:: -1 if is_kept else 1]
         return Form(f"{name} {{out}}, {{0}}, {{1}}"), node.args
 
 

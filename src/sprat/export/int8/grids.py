@@ -43,7 +43,7 @@ def scale_for(
 ) -> Scale:
     """For round(sum * gain + offset), where no input takes a sum beyond `reach`.
 
-    A lift costs most kernels an instruction. `finely` spends it, so that results round as in exact arithmetic.
+    A lift costs most kernels an instruction. `finely` spends it, to round as exact arithmetic would.
     """
     most_shift = min(math.floor(math.log2(2**30 / (reach * abs(gain) + abs(offset) + 1).max())), 24)
     unlifted = math.floor(math.log2(0.499 / max(abs(gain).max(), 1e-30)))

@@ -81,7 +81,7 @@ class Quantizer:
     """The last layer's sums stay in 32 bits, so that close classes do not tie."""
 
     def __init__(self, subject: Subject, graph: Graph, ranges: Ranges, *, finely: bool = False) -> None:
-        """`finely` is for a model that must agree with another engine: one rounding that differs sets off many."""
+        """`finely` is for agreeing with another engine: one rounding that differs sets off many."""
         self.subject, self.graph, self.ranges, self.finely = subject, graph, ranges, finely
         self.values = {node: array.astype(np.float64) for node, array in constants_of(graph).items()}
         self.grids = {node: Grid(node, None) for node in in_float(graph)}

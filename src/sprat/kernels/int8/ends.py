@@ -17,12 +17,13 @@ from sprat.compiler import (
     minimum,
     scratch,
     to_byte,
+    unrolled,
     when,
     where,
 )
 from sprat.kernels.int8 import LEAST
 from sprat.kernels.int8.requantize import Rounding, high_product, numbers
-from sprat.kernels.int8.turns import Turns, unrolled
+from sprat.kernels.int8.turns import Turns
 from sprat.kernels.reduce import fold
 
 SHARE_BITS = 28  # a probability of 1 is 2 to this power

@@ -2,12 +2,12 @@
 
 import contextlib
 
-from sprat.compiler import I32, Index, Tensor, Var, loop, when
+from sprat.compiler import I32, Index, Tensor, Var, loop, unrolled, when
 from sprat.compiler.ir import conform
 from sprat.compiler.thumb.language import assembled, assembling
 from sprat.kernels.int8 import LEAST
 from sprat.kernels.int8.requantize import Rounding, greater, numbers
-from sprat.kernels.int8.turns import Turns, unrolled, vectors
+from sprat.kernels.int8.turns import Turns, vectors
 from sprat.kernels.matmul.dots import multiply_add
 
 

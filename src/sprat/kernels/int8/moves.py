@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sprat.compiler import I32, Index, Tensor, blocks, constant, merged
+from sprat.compiler import I32, Index, Tensor, blocks, constant, merged, unrolled
 from sprat.compiler.thumb.language import WORD, alignment, assembled, assembling, store_word, word
-from sprat.kernels.int8.turns import unrolled
 
 _BYTES_A_TURN = 64
 

@@ -7,7 +7,7 @@ activation may be a ring, which keeps only the rows that are still needed.
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sprat.compiler import Index, Position, Span, Tensor, Value, blocks, loop, when
+from sprat.compiler import Index, Position, Span, Tensor, Value, blocks, loop, unrolled, when
 from sprat.compiler.thumb.language import assembling
 from sprat.kernels.int8.requantize import VECTOR
 
@@ -54,11 +54,6 @@ def place_in(x: Tensor, row: Position, height: int) -> Index:
     if x.shape[0] >= height:
         return row
     return Index.of(row.astype() % x.shape[0]) if row.terms else Index(row.fixed % x.shape[0])
-
-
-def unrolled(count: int, times: int) -> Iterator[Index]:
-    for span in blocks(count, times):
-        yield from (Index.of(span.start) + k for k in range(span.length))
 
 
 def vectors(count: int, width: int = VECTOR, times: int = 1) -> Iterator[Index]:

@@ -19,7 +19,7 @@ _MOST_UNROLLED = 32  # places of a window
 def positions_a_tile() -> int:
     """As many sums as the registers hold beside three weights."""
     chip = current().target.chip
-    return {"cortex-m0": 2, "cortex-m55": 3, "rv32": 8, "avr": 1, "portable": 4}.get(chip.name, 6)
+    return {"cortex-m0": 2, "cortex-m55": 3, "rv32": 8, "avr": 1, "portable": 5}.get(chip.name, 6)
 
 
 def _tiles(y: Tensor, x: Tensor, frame: Frame, turns: Turns, most: int) -> Iterator[tuple[Tensor, Tensor]]:

@@ -165,9 +165,9 @@ def best_dot(chip: Chip, positions: int, reach: int) -> Dot:
     if chip.has_helium:
         return Vectors(1, 8, 128) if is_single else Vectors(4, 2, 128)
     if chip.has_dsp and reach < 2**23:
-        return FoldedBytes(1, 8, 256) if is_single else FoldedBytes(4, 2, 256)
+        return FoldedBytes(1, 8, 128) if is_single else FoldedBytes(4, 2, 192)
     if chip.has_dsp:
-        return Bytes(1, 6, 192) if is_single else Bytes(3, 2, 192)
+        return Bytes(1, 6, 96) if is_single else Bytes(3, 2, 192)
     if chip.thumb and not is_single:
         return Pairs(4, 1, 128 if chip.thumb == 2 else 64)
     return plain_dot(chip, positions)

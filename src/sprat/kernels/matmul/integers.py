@@ -11,9 +11,11 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from sprat.compiler import I32, Index, Span, Tensor, Value, Var, blocks, constant, loop
+from sprat.compiler import I32, Index, Span, Tensor, Value, Var, constant, loop, unrolled
+from sprat.compiler.thumb.language import assembling
 from sprat.kernels.matmul.dots import Dot, Integers
 
+_MOST_TILES_A_TURN = 4
 T = TypeVar("T")
 Sums = dict[tuple[int, int], Value]  # by position and channel
 
@@ -54,13 +56,27 @@ def tiles(
     channels: int, x: Tensor, w: Tensor, reading: Reading, dot: Dot, start: Callable[[Index], Value | None]
 ) -> Iterator[tuple[Index, Sums]]:
     """Each tile's first channel, and its sums. x and w have one axis."""
-    each = w.size // channels
-    for span in blocks(channels, dot.channels):
-        first = Index.of(span.start)
-        own = w.at(Span(first * each, span.length * each)).reshape(
-            reading.words, len(reading.places), span.length, -1
-        )
-        yield first, _sums(x, own, reading, dot, [start(first + c) for c in range(span.length)])
+    weights = w.reshape(channels, -1)  # a tile's are mixed, but take the place of its channels'
+
+    def tile(first: Index, count: int) -> tuple[Index, Sums]:
+        own = weights.at(Span(first, count)).reshape(reading.words, len(reading.places), count, -1)
+        return first, _sums(x, own, reading, dot, [start(first + c) for c in range(count)])
+
+    whole, rest = divmod(channels, dot.channels)
+    fitting = dot.products_a_turn // (reading.words * _products_a_word(reading, dot, dot.channels))
+    for number in unrolled(whole, _even_part(whole, min(fitting, _MOST_TILES_A_TURN)) if assembling() else 1):
+        yield tile(number * dot.channels, dot.channels)
+    if rest:
+        yield tile(Index(channels - rest), rest)
+
+
+def _products_a_word(reading: Reading, dot: Dot, channels: int) -> int:
+    return reading.positions * channels * len(reading.places) * dot.phases
+
+
+def _even_part(count: int, most: int) -> int:
+    """If possible a number that leaves no remainder to print code for."""
+    return next((size for size in range(most, most // 2, -1) if count % size == 0), max(most, 1))
 
 
 def _sums(x: Tensor, w: Tensor, reading: Reading, dot: Dot, starts: list[Value | None]) -> Sums:
@@ -68,7 +84,7 @@ def _sums(x: Tensor, w: Tensor, reading: Reading, dot: Dot, starts: list[Value |
     sums: dict[tuple[int, int], Any] = {
         (p, c): s for p in range(reading.positions) for c, s in enumerate(starts)
     }
-    unroll = max(1, dot.products_a_turn // (len(sums) * len(reading.places) * dot.phases))
+    unroll = _even_part(reading.words, dot.products_a_turn // _products_a_word(reading, dot, len(starts)))
     turns = reading.words // unroll if reading.words >= 2 * unroll else 0
     for k in range(ahead := reading.words - turns * unroll):
         for cell, x_value, w_value in _products(x, w, reading, dot, Index(k)):
@@ -94,11 +110,11 @@ def _products(
         ]
         is_single = len(places) == 1
         inputs = {(phase, 0): dot.load(row[0]) for phase, row in enumerate(cells) if is_single}
-        for channels in _in_twos(range(w.shape[2])):
+        for channels in _chunks(range(w.shape[2]), dot.loads_at_once if is_single else 2):
             stored = [dot.load(w.at(word, tap, c, 0)) for c in channels]
             for phase in range(dot.phases):
                 weights = [dot.weight(value, phase) for value in stored]
-                for positions in _in_twos(range(len(places)), dot.loads_at_once):
+                for positions in _chunks(range(len(places)), dot.loads_at_once):
                     inputs |= {
                         (phase, p): dot.load(cells[phase][p]) for p in positions if (phase, p) not in inputs
                     }
@@ -106,5 +122,5 @@ def _products(
                         yield (p, c), inputs[phase, p], weight
 
 
-def _in_twos(items: Sequence[T], count: int = 2) -> list[Sequence[T]]:
+def _chunks(items: Sequence[T], count: int) -> list[Sequence[T]]:
     return [items[k : k + count] for k in range(0, len(items), count)]
