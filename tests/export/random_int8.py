@@ -79,7 +79,7 @@ def _spoil(rng, layer):
             w[..., rng.random(w.shape[-2]) < 0.5, :] = 0
 
 
-def random_model(seed):
+def random_model(seed, spoiled=True):
     """A model, and samples to calibrate it on."""
     rng = np.random.default_rng(seed)
     positions = [(int(rng.integers(5, 150)),), tuple(rng.integers(1, 22, 2).tolist())][
@@ -107,7 +107,7 @@ def random_model(seed):
     model.task = ["classes", "binary", "values"][rng.integers(3)]
     model.task = "values" if model.task == "classes" and model.output_shape(shape)[-1] == 1 else model.task
     for _, layer in model.walk():
-        if isinstance(layer, nn.Conv1D | nn.Conv2D | nn.Dense):
+        if isinstance(layer, nn.Conv1D | nn.Conv2D | nn.Dense) and spoiled:
             _spoil(rng, layer)
         if isinstance(layer, nn.BatchNorm):
             layer.weight[...] = rng.normal(size=layer.weight.shape)

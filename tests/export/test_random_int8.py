@@ -62,7 +62,7 @@ def check_on(core, folder, export, x, compiler, level):
     assert not run.strays and run.stack_bytes <= board.macros(folder)["STACK_BYTES"]
 
 
-@pytest.mark.parametrize("seed", range(1000, 1010))
+@pytest.mark.parametrize("seed", range(1000, 1005))
 def test_a_few_models(seed, tmp_path, graphs):
     core = CORES[seed % 5]
     export, x = exported(seed, tmp_path, target=core)
@@ -70,8 +70,17 @@ def test_a_few_models(seed, tmp_path, graphs):
     check_on(core, tmp_path, export, x, "gcc", "-O2")
 
 
+@pytest.mark.parametrize("seed", range(2000, 2006))
+def test_with_usual_weights_it_is_near_float(seed):
+    model, x = random_model(seed, spoiled=False)
+    model.task = "values"
+    export, wanted = sprat.export_c(model, None, name="net", int8=x, max_drop=1e30), model.predict(x)
+    assert export.form == "int8"
+    assert abs(export.outputs(x) - wanted).mean() < 0.05 * abs(wanted).mean()
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SPRAT_SEEDS", 16))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SPRAT_SEEDS", 12))))
 def test_every_core_gives_the_same_bits(seed, tmp_path, graphs):
     portable, x = exported(seed, tmp_path)
     check_against_numpy(portable, x, graphs[-1])

@@ -56,8 +56,6 @@ def unsupported(graph: Graph) -> Node | None:
 
 
 def _has_rule(node: Node) -> bool:
-    if isinstance(node.op, Reduce) and node.op.is_term(node):
-        return False
     first, *others = (x.batched for x in node.inputs)
     joins = isinstance(node.op, Sum | Concatenate)
     return type(node.op) in RULES and first and (all(others) if joins else not any(others))

@@ -1,0 +1,71 @@
+"""Dead channels, loops over rows and Winograd's form: each saves what it should, and changes no result."""
+
+import numpy as np
+from export.tools import board, classify_here, firmware
+
+import sprat
+from sprat import nn
+from sprat.export.int8 import lowering, quantize
+from sprat.export.int8.rows import WHOLE
+
+IMAGES = np.random.default_rng(0).random((8, 20, 12, 3), np.float32)
+
+
+def separable_net():
+    layers = [
+        nn.Conv2D(3, 16, 3, padding=1),
+        nn.ReLU(),
+        nn.Conv2D(16, 16, 3, padding=1, groups=16),
+        nn.ReLU(),
+    ]
+    layers += [nn.Conv2D(16, 16, 3, padding=1), nn.ReLU(), nn.GlobalAvgPool(), nn.Dense(16, 4)]
+    return nn.Sequential(*layers, input_shape=IMAGES.shape[1:])
+
+
+def exported(model, folder=None, **options):
+    return sprat.export_c(model, folder, name="net", int8=IMAGES, max_drop=1, **options)
+
+
+def test_only_channels_that_no_input_can_change_are_removed(monkeypatch):
+    model = separable_net()
+    model.task, first = "values", model[0]
+    first.bias[:4] = -100  # always 0, and so a constant after the next layer, with which padding differs
+    first.weight[..., 4:6], first.bias[4:6] = 0, 0.5
+    first.weight[..., 6], first.bias[6] = -1, 2  # wakes for a black image, unlike any that it has seen
+    model[2].bias[...] = [-1] * 4 + [0.1] * 12
+    model[4].weight[:, :, 8:12] = 0  # which nothing reads
+    model[4].weight[..., :8], model[4].bias[:8] = 0, np.linspace(0, 1, 8)
+    x = np.concatenate([IMAGES, 0 * IMAGES[:1]])
+    pruned = exported(model)
+    monkeypatch.setattr(quantize, "without_dead_channels", lambda graph: graph)
+    whole = exported(model)
+    assert whole.weight_bytes - pruned.weight_bytes > 9 * (16 * 16 - 8 * 8)
+    np.testing.assert_allclose(pruned.outputs(x), whole.outputs(x), atol=1e-4)
+
+
+def test_row_by_row_the_arena_holds_no_whole_activation(tmp_path, monkeypatch):
+    export = exported(model := separable_net(), tmp_path)
+    assert export.arena_bytes < 20 * 12 * 16
+    assert classify_here(tmp_path, IMAGES)[0].tobytes() == export.outputs(IMAGES).tobytes()
+    monkeypatch.setattr(lowering, "scheduled", lambda *_: WHOLE)
+    assert exported(model).arena_bytes > 2 * 20 * 12 * 16
+
+
+def test_winograd_trades_flash_for_instructions(tmp_path):
+    model, runs = separable_net(), []
+    for winograd in False, True:
+        export = exported(model, tmp_path, target="cortex-m4", winograd=winograd)
+        runs.append((export.weight_bytes, firmware(tmp_path).run(IMAGES)))
+    (few, direct), (many, transformed) = runs
+    assert many - few == (2 * 16 - 9) * 16 * 16 - 4 * 16
+    assert transformed.instructions < 0.9 * direct.instructions
+    assert transformed.outputs.tobytes() == direct.outputs.tobytes()
+
+
+def test_a_macro_places_the_weights(tmp_path):
+    export = exported(separable_net(), tmp_path, target="cortex-m4")
+    section = '-DNET_WEIGHTS_SECTION=__attribute__((section(".weights")))'
+    firmware(tmp_path)  # which skips without the tools
+    board.execute([*board.CORES["cortex-m4"].gcc, "-O2", section, "-c", "net.c"], tmp_path)
+    sizes = board.execute(["arm-none-eabi-size", "-A", "net.o"], tmp_path).split()
+    assert 0 <= int(sizes[sizes.index(".weights") + 1]) - export.weight_bytes < 16
