@@ -1,9 +1,10 @@
-"""Sound, from spectra to firmware: python -m benchmarks.sound [host] [chip] [command] [fsdd] [esc10]
+"""Sound, from spectra to firmware: python -m benchmarks.sound [host] [chip] [keywords] [command] [fsdd] [esc10]
 
 All but `host` and `chip` read audio/fsdd.tar.xz and audio/esc10.tar from the folder that SPRAT_DATA names.
 """
 
 import os
+import runpy
 import subprocess
 import sys
 import tarfile
@@ -11,12 +12,15 @@ import tempfile
 import time
 import timeit
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
 import sprat
 from benchmarks.firmware import board, row
 from sprat import data, nn
+
+stream = SimpleNamespace(**runpy.run_path(Path(__file__).parents[1] / "examples/boards/stream.py"))
 
 RATE, BANDS = 16_000, 40
 HOST_CASES = (1, 1, 512, 320), (1, 60, 512, 320), (256, 1, 512, 320), (256, 1, 400, 160), (32, 5, 1024, 512)
@@ -90,6 +94,23 @@ def unpacked(name, folder):
     return folder / name
 
 
+def keywords(folder):
+    """Spoken digits as a model of 1 s at 16 kHz, on a stream of held-out ones with a second between them."""
+    result = sprat.fit(unpacked("fsdd", folder), seconds=1, rate=RATE)
+    spoken = [result.parts.test[k] for k in range(0, len(result.parts.test), 50)]
+    readings = np.concatenate([np.pad(x, [(0, RATE), (0, 0)]) for x, _ in spoken])
+    readings += np.random.default_rng(0).normal(0, 1e-4, readings.shape)
+    print("Spoken:", *[label for _, label in spoken])
+    row("Form", "Instructions a second", "Flash", "RAM", "Events")
+    for int8 in None, result.parts.train:
+        export = sprat.export_c(result.model, folder, name="net", int8=int8, target="cortex-m4")
+        heard, header = stream.listen(folder, readings), export.header
+        assert [event[0] for event in heard.events] == [e.position for e in export.stream().push(readings)]
+        print(export)
+        events = " ".join(str(label) for _, label, _ in heard.events)
+        row(export.form, heard.instructions * RATE // len(readings), stream.flash_bytes(folder), 0, events)
+
+
 def command(folder):
     words = [sys.executable, "-m", "sprat", "train", unpacked("fsdd", folder), "--out", folder / "model"]
     for cache in "empty", "filled":
@@ -122,7 +143,7 @@ def esc10(folder):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (host, chip, command, fsdd, esc10)}
+    parts = {part.__name__: part for part in (host, chip, keywords, command, fsdd, esc10)}
     for name in sys.argv[1:] or list(parts)[: None if "SPRAT_DATA" in os.environ else 2]:
         with tempfile.TemporaryDirectory() as folder:
             parts[name](Path(folder))

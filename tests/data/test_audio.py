@@ -134,7 +134,9 @@ def test_a_file_cut_anywhere_gives_its_start_or_an_error_with_its_name(ending, t
     ("sound", "options", "message"),
     [
         ([], {}, "holds no sound"),
+        ([0.5], {"rate": 1000}, "holds no sound"),
         ([0, np.nan], {}, "NaN"),
+        ([0, 3e38], {}, "huge"),
         ([0], {"seconds": 0}, "gives 0 readings"),
         ([0], {"seconds": 1e6}, "8,000,000,000 readings"),
         ([0], {"rate": -1}, "rate"),

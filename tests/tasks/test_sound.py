@@ -37,6 +37,15 @@ def test_words_of_new_speakers_are_told_at_any_loudness(trained):
     np.testing.assert_allclose(result.model.forward(x / 10), result.model.forward(x), atol=0.02)
 
 
+def test_a_microphones_offset_changes_nothing(trained, tmp_path):
+    model, sound = trained[1].model, word("up", np.random.default_rng(3))[:1900]
+    plain, raised = (
+        model.forward(read_audio(write(tmp_path / "a.wav", sound + offset), seconds=0.3)[0][0][None])
+        for offset in (0, 0.3)
+    )
+    np.testing.assert_allclose(raised, plain, atol=0.02)
+
+
 def test_near_silence_is_no_word(trained):
     noise = np.random.default_rng(0).standard_normal((4, 2400, 1)) * [[[0]], [[1e-5]], [[1e-4]], [[3e-4]]]
     assert trained[1].model.predict_proba(noise).max() < 0.7

@@ -55,7 +55,8 @@ def cutting_for(headers: Sequence[Header], seconds: float | None, rate: float | 
 def _fitted(readings: Array, window: int) -> Array:
     """In the middle of silence, or else the loudest stretch."""
     if (spare := window - len(readings)) >= 0:
-        clip = np.zeros(window, np.float32)
+        has_offset = 0 < readings.std() < 4 * abs(readings.mean())  # which zeros would turn into two clicks
+        clip = np.full(window, readings.mean() * has_offset, np.float32)
         clip[spare // 2 : spare // 2 + len(readings)] = readings
         return clip
     energy = np.append(0, np.square(readings - readings.mean(), dtype=np.float64).cumsum())

@@ -17,6 +17,7 @@ from sprat.files import PathLike
 _SUFFIXES = tuple(".wav .wave .flac .ogg .oga .opus .mp3 .aif .aiff .caf .w64 .m4a .aac .wma .amr".split())  # noqa: SIM905
 _BLOCK_VALUES = 1 << 18
 _MOST_UPSAMPLING = 100
+_LARGEST = 2.0**32  # some programs write floats in the range of integers
 _MISSING_BYTES = re.compile(r"^ *(?:data|SSND) : (\d+) \(should be (\d+)\)", re.M)
 
 
@@ -69,14 +70,14 @@ def blocks(path: PathLike, rate: float) -> Iterator[Array]:
         size, is_last, count = max(_BLOCK_VALUES // sound.channels, 1), False, 0
         while not is_last:
             block = sound.read(size, "float32", always_2d=True)
-            is_last, count = len(block) < size, count + len(block)
-            if not count:
-                raise ValueError(f"{path} holds no sound. Record it again, or move it away.")
-            if not np.isfinite(block).all():
-                raise ValueError(f"{path} holds NaN or infinite values. Save it again, or move it away.")
-            mono = (
-                block @ np.full(sound.channels, 1 / sound.channels, np.float32)
-                if sound.channels > 1
-                else block[:, 0]
-            )
-            yield resampler.resample_chunk(mono, is_last) if resampler else mono
+            if not np.abs(block).max(initial=0) <= _LARGEST:
+                raise ValueError(f"{path} holds NaN or huge values. Save it again, or move it away.")
+            mono, is_last = np.einsum("tc->t", block) / sound.channels, len(block) < size
+            mono = resampler.resample_chunk(mono, is_last) if resampler else mono
+            count += len(mono)
+            yield mono
+    if not count:
+        raise ValueError(
+            f"{path} holds no sound, or its recorder stopped before it wrote the length into the header. "
+            "Move it away, or mend such a file with: sox --ignore-length IN.wav OUT.wav"
+        )

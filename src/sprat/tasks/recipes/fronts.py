@@ -1,7 +1,7 @@
 """Spectra have no weights, so they are computed once, and a net is trained on them as if they were data."""
 
 from copy import deepcopy
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class Front(NamedTuple):
         """The spectra with their targets, on disk if they are many."""
         model = nn.Sequential(deepcopy(self.layer), input_shape=tuple(self.schema["sample_shape"]))
         model.task = "values"
-        spool, targets, peaks = Spool(np.float32, *self.inner_schema["sample_shape"]), [], []
+        spool, targets, peaks = Spool(np.float32, *self.inner_schema["sample_shape"]), list[Any](), []
         for run in runs(dataset):
             spool.append(x := model.predict(run))
             peaks.append(x.reshape(len(x), -1).max(1))

@@ -23,7 +23,9 @@ def recipe(count: int, schema: Schema) -> Recipe:
 
 
 def front(schema: Schema) -> nn.LogMel:
-    layer, readings = nn.LogMel(schema["sample_rate"], _BANDS), schema["sample_shape"][0]
+    """The bands begin above bin 1, which is as far as a microphone's offset reaches."""
+    layer, readings = nn.LogMel(schema["sample_rate"], _BANDS, low=0), schema["sample_shape"][0]
+    layer.low = layer.rate / layer.frame
     if readings < layer.frame:
         raise ValueError(
             f"A clip of {readings} readings is too short for a spectrum, which takes {layer.frame}. "
