@@ -106,7 +106,7 @@ def keywords(folder):
         export = sprat.export_c(result.model, folder, name="net", int8=int8, target="cortex-m4")
         heard, header = stream.listen(folder, readings), export.header
         assert [event[0] for event in heard.events] == [e.position for e in export.stream().push(readings)]
-        print(export)
+        print(export, flush=True)
         events = " ".join(str(label) for _, label, _ in heard.events)
         row(export.form, heard.instructions * RATE // len(readings), stream.flash_bytes(folder), 0, events)
 

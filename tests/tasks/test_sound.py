@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 import soundfile
+from export.tools import firmware
 from sounds import SWEEPS, tone, word, words, write
 
 import sprat
@@ -123,3 +124,16 @@ def test_slow_signals_get_no_trial_of_spectra():
     x = np.random.default_rng(0).standard_normal((40, 128, 3)).cumsum(1)
     assert not may_suit(TensorDataset(x), {"kind": "signals", "sample_shape": [128, 3]})
     assert may_suit(TensorDataset(*vibrations([0.2])), {"kind": "signals", "sample_shape": [256, 1]})
+
+
+@pytest.mark.parametrize("flags", [[], ["--int8"]])
+def test_the_emulated_chip_hears_what_python_does(flags, trained, cli, tmp_path):
+    (folder, result), (x, y) = trained, clips(3)
+    result.model.save("net.safetensors")
+    report = cli("export", "net.safetensors", "--out", ".", *flags, *[folder] * len(flags))
+    assert ("in int8" if flags else "in float") in report.out + report.err
+    assert "#define NET_SAMPLE_RATE_HZ 8000" in (tmp_path / "net.h").read_text()
+    x = np.concatenate([x, np.zeros_like(x[:1]), (20 * x[:1]).clip(-1, 1)])  # also silent, and clipped
+    run = firmware(tmp_path, "cortex-m4").run(x)
+    np.testing.assert_allclose(run.outputs, result.model.predict_proba(x), atol=0.1 if flags else 1e-4)
+    assert run.labels[:3].tolist() == y.tolist()

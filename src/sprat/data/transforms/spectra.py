@@ -41,7 +41,7 @@ class Rerecorded(Transform):
     gain: float = 4.0
     colour: float = 1.5
     """The most by which a slope, a bow and a wave across the bands each change the level."""
-    mask: float = 0.1
+    mask: float = 0.2
     """The most of the frames, and of the bands, that are hidden."""
 
     def output_shape(self, shape: Shape) -> Shape:

@@ -19,7 +19,8 @@ _SILENT_SHARE, _LEAST_SILENCES, _MOST_SILENCES = 0.03, 4, 8
 def recipe(count: int, schema: Schema) -> Recipe:
     length = max(round(schema["sample_shape"][0] / schema["sample_rate"]), 1)  # a second counts as a sample
     epochs = epochs_for(count * length, 30, 200_000, 3_000_000)
-    return Recipe("cnn1d", (32, 48, 48), epochs, 64 if count >= 8000 else 32, 1e-2, 0.1, kernel=5)
+    widths = 32, *[48] * (2 + int(math.log2(length)))  # each layer sees twice as far as the one before
+    return Recipe("cnn1d", widths, epochs, 64 if count >= 8000 else 32, 1e-2, 0.1, kernel=5)
 
 
 def front(schema: Schema) -> nn.LogMel:

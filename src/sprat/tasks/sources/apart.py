@@ -39,6 +39,7 @@ def divide(dataset: Dataset, schema: Schema, wanted: str | None, seed: int) -> t
     """The strictest split that the samples call for, or the one `wanted`. Both sides get `groups`."""
     if wanted not in (None, "group", "time", "random"):
         raise ValueError(f"split must be 'group', 'time' or 'random', not {wanted!r}.")
+    wanted = wanted or ("time" if schema.get("continuous") else None)
     labels, everyone = dataset.class_labels(), np.arange(len(dataset))
     at_random = "at random" + ", stratified by class" * (labels is not None)
     reach = overlap(dataset, schema) if wanted == "time" or (not wanted and dataset.groups is None) else 0
@@ -99,8 +100,6 @@ def _short(path: str) -> str:
 
 def overlap(dataset: Dataset, schema: Schema) -> int:
     """If the samples are windows that slide along a signal, how many later ones overlap each."""
-    if schema.get("continuous"):  # neighbouring clips are nearly as alike as if they did
-        return 1
     if schema["kind"] != "signals" or len(dataset) < 8:
         return 0
     steps, length = [], schema["sample_shape"][0]
