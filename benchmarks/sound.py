@@ -1,9 +1,10 @@
-"""Sound, from spectra to firmware: python -m benchmarks.sound [host] [chip] [keywords] [command] [fsdd] [esc10]
+"""Spectra and sound: python -m benchmarks.sound [host] [chip] [keywords] [command] [fsdd] [esc10]
 
 All but `host` and `chip` read audio/fsdd.tar.xz and audio/esc10.tar from the folder that SPRAT_DATA names.
 """
 
 import os
+import re
 import runpy
 import subprocess
 import sys
@@ -101,14 +102,16 @@ def keywords(folder):
     readings = np.concatenate([np.pad(x, [(0, RATE), (0, 0)]) for x, _ in spoken])
     readings += np.random.default_rng(0).normal(0, 1e-4, readings.shape)
     print("Spoken:", *[label for _, label in spoken])
-    row("Form", "Instructions a second", "Flash", "RAM", "Events")
+    row("Form", "Instructions a second", "Flash", "State and arena", "Events")
     for int8 in None, result.parts.train:
         export = sprat.export_c(result.model, folder, name="net", int8=int8, target="cortex-m4")
-        heard, header = stream.listen(folder, readings), export.header
+        heard = stream.listen(folder, readings)
         assert [event[0] for event in heard.events] == [e.position for e in export.stream().push(readings)]
-        print(export, flush=True)
+        sizes = re.search(r"Stream: ([\d,]+) bytes of RAM and ([\d,]+)", str(export)).groups()
+        ram = sum(int(size.replace(",", "")) for size in sizes)
         events = " ".join(str(label) for _, label, _ in heard.events)
-        row(export.form, heard.instructions * RATE // len(readings), stream.flash_bytes(folder), 0, events)
+        row(export.form, heard.instructions * RATE // len(readings), stream.flash_bytes(folder), ram, events)
+    print(export)
 
 
 def command(folder):

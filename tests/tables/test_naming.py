@@ -181,3 +181,9 @@ def test_people_who_each_have_one_class():
     files = [(("jog", "walk")[k % 2], name, take) for k, name in enumerate(people) for take in (1, 2)]
     found = read_paths(["{}_{}_{}.csv".format(*file) for file in files])
     assert list(zip(found.labels, found.groups, strict=True)) == [file[:2] for file in files]
+
+
+def test_a_word_among_numbered_classes_is_a_class():
+    names = [(label, who) for label in ("0", "1", "2", "noise") for who in ("anna", "ben", "cleo")] * 3
+    naming = read_paths([f"{label}_{who}_{k // 12}.wav" for k, (label, who) in enumerate(names)])
+    assert list(zip(naming.labels, naming.groups, strict=True)) == names

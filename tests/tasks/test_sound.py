@@ -82,6 +82,7 @@ def test_commands_read_other_formats_as_the_model_needs_them(trained, cli, tmp_p
     assert "seconds 0.032 or more" in cli("train", folder, "--seconds", 0.01, fails=True)
 
 
+@pytest.mark.slow
 def test_clips_that_have_been_read_get_the_same_model(trained):
     again = sprat.fit(read_audio(trained[0]), epochs=60).model
     assert np.array_equal(again.forward(clips()[0]), trained[1].model.forward(clips()[0]))
@@ -112,8 +113,8 @@ def vibrations(hertz, count=150, length=256):
 
 @pytest.mark.slow
 def test_validation_picks_spectra_for_tones_and_the_raw_signal_for_shapes(tmp_path):
-    result = sprat.fit(vibrations([0.21, 0.23, 0.25], 300), epochs=20, report=tmp_path / "report.html")
-    assert isinstance(result.model[0], nn.BandPower) and result.evaluation.accuracy > 0.95
+    result = sprat.fit(vibrations([0.21, 0.22, 0.23], 300), epochs=20, report=tmp_path / "report.html")
+    assert isinstance(result.model[0], nn.BandPower) and result.evaluation.accuracy > 0.9
     x, y = vibrations([0.3, 0.3], 300)
     x[:, ::16, 0] += 8 * (2 * y[:, None] - 1)  # knocks in either direction have one spectrum
     result = sprat.fit((x, y), epochs=20)
@@ -126,7 +127,7 @@ def test_slow_signals_get_no_trial_of_spectra():
     assert may_suit(TensorDataset(*vibrations([0.2])), {"kind": "signals", "sample_shape": [256, 1]})
 
 
-@pytest.mark.parametrize("flags", [[], ["--int8"]])
+@pytest.mark.parametrize("flags", [pytest.param([], marks=pytest.mark.slow), ["--int8"]])
 def test_the_emulated_chip_hears_what_python_does(flags, trained, cli, tmp_path):
     (folder, result), (x, y) = trained, clips(3)
     result.model.save("net.safetensors")

@@ -12,6 +12,7 @@ Span = tuple[int, int]
 _DATE = r"(?:19|20)\d\d([-_.]?)[01]\d\1[0-3]\d(?!\d)|[0-3]\d-[0-3]\d-(?:19|20)\d\d"
 _HASH = r"(?<![^\W_])(?=[a-f]*\d)[\da-f]{6,}(?:-[\da-f]{4,})*(?![^\W_])"
 _TOKEN = re.compile(rf"(?:{_DATE})|{_HASH}|\d+|(?P<word>[^\W\d_]+(?:[-_ ]+(?!{_HASH})[^\W\d_]+)*)")
+_FIELDS = re.compile(r"(?:(?:\d+|[^\W\d_]+)_)+(?:\d+|[^\W\d_]+)")
 FIRST_WORD = re.compile(r"([^\W_]+)[-_ ]+(.+)")
 LAST_WORD = re.compile(r"(.*[^\W_])[-_ ]+([^\W_]+)")
 
@@ -88,6 +89,8 @@ def columns_of(whole: Column) -> list[Column]:
     forms = {tuple(bool(token["word"]) for token in own) for own in tokens.values()}
     if len(forms) > 1 and all(re.fullmatch(r"[\da-f]{4,}", value) for value in whole.distinct):
         return [whole]
+    if len(forms) > 1 and (fields := _fields(whole)):
+        return fields
     right = 0 if len(forms) == 1 else _shared([form[::-1] for form in forms])
     left = min(_shared(list(forms)), min(map(len, forms)) - right)
     spans: dict[str, list[Span]] = {}
@@ -101,6 +104,18 @@ def columns_of(whole: Column) -> list[Column]:
     ]
     found = [Column(whole.paths, list(own), whole.level) for own in zip(*rows, strict=True)]
     return [each for column in found for each in _words_apart(column, column is found[-1])]
+
+
+def _fields(whole: Column) -> list[Column] | None:
+    """Of names whose forms differ in the first field alone, as 7_anna_1 and noise_anna_1 do."""
+    forms = {tuple(map(str.isdecimal, value.split("_")[1:])) for value in whole.distinct}
+    if len(forms) > 1 or not all(map(_FIELDS.fullmatch, whole.distinct)):
+        return None
+    rows = [
+        [(at + field.start(), at + field.end()) for field in re.finditer("[^_]+", value)]
+        for value, (at, _) in zip(whole.values, whole.spans, strict=True)
+    ]
+    return [Column(whole.paths, list(own), whole.level) for own in zip(*rows, strict=True)]
 
 
 def _shared(forms: list[tuple[bool, ...]]) -> int:
