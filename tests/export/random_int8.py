@@ -17,7 +17,10 @@ class Joined(nn.Module):
         self.side = side
 
     def call(self, x):
-        return np.concatenate([x[..., 1:] if x.shape[-1] > 1 else x, self.side(x)], -1)
+        turned = x[:, ::-1]  # a view, which a later layer reads
+        return np.concatenate(
+            [x[..., 1:] if x.shape[-1] > 1 else x, np.tanh(self.side(x)) + self.side(turned)], -1
+        )
 
 
 def _conv(rng, shape, outputs=None):

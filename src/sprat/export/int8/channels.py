@@ -3,6 +3,7 @@
 That is proved from the integers, so it holds for all inputs, and not only for those that were seen.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -18,71 +19,72 @@ _WORD = 4  # channels that are kept together, so that rows stay aligned
 
 
 def without_dead_channels(graph: Graph) -> Graph:
-    nodes = [node for node in graph.nodes if node.batched and node.shape]
-    bounds: dict[Node, Array] = {}
-    for node in nodes:
-        inputs = [bounds.get(x) for x in node.inputs]
-        if isinstance(node.op, RowWise) and all(x is not None for x in inputs):
-            bounds[node] = node.op.bounds(node, *inputs)  # type: ignore[arg-type]
-        elif _passes_channels(node) and inputs[0] is not None:
-            bounds[node] = inputs[0]
-        else:
-            bounds[node] = np.tile([[LEAST], [MOST]], node.shape[-1])
-    kept = _kept(graph, nodes, bounds)
+    nodes = [node for node in graph.nodes if node.batched]
+    bounds = _bounds(nodes)
+    kept = _kept(nodes, bounds)
 
     def rewrite(node: Node, inputs: list[Node]) -> Node | None:
-        op, is_whole = node.op, [x not in kept or kept[x].all() for x in (node, *node.inputs)]
-        if all(is_whole):
+        if all(kept[x].all() for x in (node, *node.inputs) if x.batched):
             return None
-        if isinstance(op, Reshape):
+        op, x = node.op, node.inputs[0]
+        if not isinstance(op, RowWise):
             return node.remade(inputs, Reshape((*node.shape[:-1], inputs[0].shape[-1])))
-        assert isinstance(op, RowWise)
-        x = node.inputs[0]
-        if isinstance(op, Product) and _mixes_channels(node):
-            assert op.scale
-            constants = (op.weights[:, :, ~kept[x]] * bounds[x][0, ~kept[x], None]).sum((0, 1, 2))
-            op = replace(op, scale=replace(op.scale, offset=op.scale.offset + op.scale.scaled(constants)))
+        if (product := _mixing(node)) and product.scale:
+            constants = product.weights[:, :, ~kept[x]] * bounds[x][0, ~kept[x], None]
+            op = replace(op, scale=product.scale.with_constant(constants.sum((0, 1, 2))))
         return node.remade(inputs, op.narrowed(np.flatnonzero(kept[x]), np.flatnonzero(kept[node])))
 
     return rebuilt(graph, rewrite)
 
 
+def _channels(node: Node) -> int:
+    return node.shape[-1] if node.shape else 1
+
+
 def _passes_channels(node: Node) -> bool:
     is_fit = isinstance(node.op, Reshape) or (isinstance(node.op, RowWise) and node.op.keeps_channels)
-    return is_fit and node.shape[-1:] == node.inputs[0].shape[-1:]
+    return is_fit and _channels(node) == _channels(node.inputs[0])
 
 
-def _mixes_channels(node: Node) -> bool:
-    return (
-        isinstance(node.op, Product)
-        and node.op.groups == 1
-        and not node.op.keeps_channels
-        and bool(node.inputs[0].shape)
-    )
+def _mixing(node: Node) -> Product | None:
+    """Its operation, if that can do with any of its inputs and outputs."""
+    op = node.op
+    return op if isinstance(op, Product) and op.groups == 1 and not op.keeps_channels else None
 
 
-def _kept(graph: Graph, nodes: list[Node], bounds: dict[Node, Array]) -> dict[Node, Array]:
-    """Nodes that pass channels on keep the same ones, so they share an array."""
-    kept = {node: np.zeros(node.shape[-1], bool) for node in nodes}
-    for node in filter(_passes_channels, nodes):
-        joined = [kept[x] for x in node.inputs]
-        kept = {
-            other: kept[node] if any(own is each for each in joined) else own for other, own in kept.items()
-        }
+def _bounds(nodes: Iterable[Node]) -> dict[Node, Array]:
+    """`[least and greatest, channel]`"""
+    bounds: dict[Node, Array] = {}
     for node in nodes:
-        if not _passes_channels(node) and not _mixes_channels(node):
-            for each in (node, *node.inputs):
-                kept.get(each, np.zeros(0))[:] = True
-    for node in graph.outputs:
-        kept.get(node, np.zeros(0))[:] = True
+        if isinstance(node.op, RowWise):
+            bounds[node] = node.op.bounds(node, *[bounds[x] for x in node.inputs])
+        elif _passes_channels(node):
+            bounds[node] = bounds[node.inputs[0]]
+        else:
+            bounds[node] = np.tile([[LEAST], [MOST]], _channels(node))
+    return bounds
+
+
+def _kept(nodes: list[Node], bounds: dict[Node, Array]) -> dict[Node, Array]:
+    """Whether each channel is needed. Needs spread until nothing changes."""
+    kept = {node: np.zeros(_channels(node), bool) for node in nodes}
     count = -1
     while count < (count := sum(int(own.sum()) for own in kept.values())):
         for node in reversed(nodes):
-            own = kept[node]
-            spare = (-own.sum() % _WORD if own.any() else _WORD) if len(own) % _WORD == 0 else not own.any()
-            own[np.flatnonzero(~own)[: int(spare)]] = True
-            if isinstance(node.op, Product) and _mixes_channels(node):
+            own, inputs = kept[node], [kept[x] for x in node.inputs if x.batched]
+            if product := _mixing(node):
+                _fill_words(own)
                 low, high = bounds[node.inputs[0]]
-                is_constant = (low == high) & ((low == node.op.zero) | (not any(map(any, node.op.margins))))
-                kept[node.inputs[0]] |= node.op.weights[..., own].any((0, 1, 3)) & ~is_constant
+                is_constant = (low == high) & ((low == product.zero) | (not product.is_padded))
+                inputs[0] |= product.weights[..., own].any((0, 1, 3)) & ~is_constant
+                continue
+            needed = np.any([own, *inputs], 0) if _passes_channels(node) else True
+            for each in own, *inputs:
+                each |= needed
     return kept
+
+
+def _fill_words(kept: Array) -> None:
+    unit = _WORD if len(kept) % _WORD == 0 else 1
+    missing = -kept.sum() % unit if kept.any() else unit
+    kept[np.flatnonzero(~kept)[:missing]] = True

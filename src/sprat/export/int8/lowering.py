@@ -9,7 +9,7 @@ from sprat.compiler.target import INTEGER_CHIP
 from sprat.export.checks import Subject
 from sprat.export.int8.endings import Ending
 from sprat.export.int8.operations import RowWise, image_shape
-from sprat.export.int8.rows import WHOLE, Schedule, scheduled, source
+from sprat.export.int8.rows import WHOLE, Needs, Schedule, scheduled, source
 from sprat.export.lowering import ChipBuilder, blank_prediction, in_units
 from sprat.export.options import PLAIN, ChipOptions
 from sprat.export.steps import Fleeting, Form, Prediction, Step, with_constants_folded
@@ -86,6 +86,10 @@ class Lowering:
                 before = len(program.steps)
                 self._builder.enter(node)
                 self._tensors[node] = self._lowered(node, places, label)
+                if isinstance(node.op, Slice | Transpose | Broadcast) and any(
+                    reader and isinstance(reader.op, RowWise | Reshape) for reader in graph.readers[node]
+                ):
+                    self._dense(node)  # later, the copy might fall inside a loop over rows
                 self._steps[node] = program.steps[before:]
         program.target, program.pace = outer, None
         return [self._dense(node) for node in graph.outputs]
@@ -152,4 +156,4 @@ class Lowering:
             for node, y in self._tensors.items()
             if isinstance(y.base, Buffer) and isinstance(node.op, RowWise | Concatenate)
         }
-        return scheduled(graph, turns, sizes, scratch, _SMALL_ARENA * self._options.chip.has_dsp)
+        return scheduled(graph, Needs(turns, sizes, scratch), _SMALL_ARENA * self._options.chip.has_dsp)

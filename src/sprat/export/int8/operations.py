@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
 import numpy as np
 
@@ -40,7 +39,15 @@ class RowWise(Op):
     window: Window = POINT
     margins: tuple[Pair, Pair] = NO_MARGINS
     scale: Scale | None = None
-    keeps_channels: ClassVar[bool] = True  # each follows from the same one of the inputs
+
+    @property
+    def keeps_channels(self) -> bool:
+        """Whether each follows from the same one of the inputs."""
+        return True
+
+    @property
+    def is_padded(self) -> bool:
+        return any(map(any, self.margins))
 
     @property
     def dtype(self) -> DType:
@@ -81,7 +88,10 @@ class Quantize(RowWise):
     low: Array
     gain: Array
     limits: Array | None  # of each channel's result, where the model's own are tighter than int8's
-    keeps_channels = False
+
+    @property
+    def keeps_channels(self) -> bool:
+        return False
 
     def add(self, program: Recording, node: Node, y: Tensor, x: list[Tensor], turns: Turns) -> None:
         table = (
@@ -104,7 +114,7 @@ class Product(RowWise):
     zero: int  # of the input, for its margins
 
     @property
-    def keeps_channels(self) -> bool:  # type: ignore[override]
+    def keeps_channels(self) -> bool:
         return self.groups == self.weights.shape[3] and self.weights.shape[2] == 1 and self.window != POINT
 
     def shape(self, x: Node, *_: Node) -> Shape:
@@ -132,7 +142,7 @@ class Product(RowWise):
                 winograd.winograd, y, x[0], *winograd.planned(self.weights, self.scale, frame, chip), turns
             )
         else:
-            is_flat = frame.is_pointwise and turns.number is None and not any(map(any, self.margins))
+            is_flat = frame.is_pointwise and turns.number is None and not self.is_padded
             positions = (turns.height if is_flat else turns.rows) * y.shape[1]
             plan = conv.planned(self.weights, self.scale, frame, positions, self.groups, chip)
             program.call(conv.conv, y, x[0], *plan, turns)
@@ -150,7 +160,7 @@ class Product(RowWise):
     def bounds(self, node: Node, *inputs: Array) -> Array:
         assert self.scale
         low, high = inputs[0]
-        if any(map(any, self.margins)):
+        if self.is_padded:
             low, high = np.minimum(low, self.zero), np.maximum(high, self.zero)
         w = self.weights.reshape(-1, self.weights.shape[2], self.groups, self.weights.shape[3] // self.groups)
         ends = [w * end.reshape(self.groups, -1).T[..., None] for end in (low, high)]

@@ -82,66 +82,74 @@ class _Loop:
         return min(round_up(self._kept[node], self._multiples[node]), image_shape(node.shape)[0])
 
 
-class _Option(NamedTuple):
+class Needs(NamedTuple):
+    """Of each node, when it runs whole."""
+
+    turns: Mapping[Node, Turns]
+    room: Mapping[Node, int]  # the bytes of its result, unless that is a view
+    scratch: Mapping[Node, int]
+
+
+class _Run(NamedTuple):
+    """Some nodes in a row, from `start` on."""
+
     start: int
     peak: int
     schedule: Schedule
 
 
-def scheduled(
-    graph: Graph,
-    turns: Mapping[Node, Turns],
-    sizes: Mapping[Node, int],
-    scratch: Mapping[Node, int],
-    least: int,
-) -> Schedule:
-    """`sizes` has the bytes of each node that takes room, and `scratch` those that its kernel needs besides.
-
-    An arena of `least` bytes is small enough.
-    """
-    nodes = [node for node in graph.nodes if node in scratch and source(node) is node]
-    last_use = {source(x): k for k, node in enumerate(nodes) for x in node.inputs}
-    last_use |= dict.fromkeys(map(source, graph.outputs), len(nodes))
-    for k, node in reversed(list(enumerate(nodes))):  # what a view shows lives as long as the view
-        if node not in sizes:
-            for x in map(source, node.inputs):
-                last_use[x] = max(last_use[x], last_use.get(node, k))
-    options: list[list[_Option]] = [[] for _ in nodes]  # by their last node
-    for start in range(len(nodes)):
-        inherited = sum(sizes.get(x, 0) for x in nodes[:start] if last_use.get(x, 0) >= start)
-        options[start].append(
-            _Option(start, inherited + sizes.get(nodes[start], 0) + scratch[nodes[start]], WHOLE)
-        )
-        loop = _Loop(turns)
+def scheduled(graph: Graph, needs: Needs, enough: int) -> Schedule:
+    """The least arena, or one of `enough` bytes, with the fewest layers in loops."""
+    nodes = [node for node in graph.nodes if node in needs.scratch and source(node) is node]
+    last_use = _last_uses(graph, nodes, needs)
+    runs: list[list[_Run]] = [[] for _ in nodes]  # by their last node
+    for start, first in enumerate(nodes):
+        inherited = sum(needs.room.get(x, 0) for x in nodes[:start] if last_use[x] >= start)
+        runs[start].append(_Run(start, inherited + needs.room.get(first, 0) + needs.scratch[first], WHOLE))
+        loop = _Loop(needs.turns)
         for end, node in enumerate(nodes[start : start + _MOST_LAYERS], start):
             if not loop.add(node):
                 break
-            members = nodes[start : end + 1]
-            rings = {x: loop.ring(x) for x in members if last_use[x] <= end and not isinstance(x.op, Total)}
-            rooms = {
-                x: sizes[x] * rings[x] // image_shape(x.shape)[0] if x in rings else sizes[x] for x in members
+            rings = {
+                x: loop.ring(x) for x in loop.paces if last_use[x] <= end and not isinstance(x.op, Total)
             }
-            fleeting = rings.keys() - loop.lasting
-            passing = max(
-                scratch[x] + sum(rooms[y] for y in fleeting if nodes.index(y) <= k <= last_use[y])
-                for k, x in enumerate(members, start)
-            )
-            peak = inherited + passing + sum(rooms[x] for x in members if x not in fleeting)
-            options[end].append(_Option(start, peak, Schedule(dict(loop.paces), rings, fleeting)))
-    return _chosen(options, least)
+            schedule = Schedule(dict(loop.paces), rings, rings.keys() - loop.lasting)
+            runs[end].append(_Run(start, inherited + _peak(schedule, needs, start, last_use), schedule))
+    return _chosen(runs, enough)
 
 
-def _chosen(options: list[list[_Option]], least: int) -> Schedule:
+def _last_uses(graph: Graph, nodes: list[Node], needs: Needs) -> dict[Node, int]:
+    """What a view shows lives as long as the view."""
+    last_use = dict.fromkeys(map(source, graph.outputs), len(nodes))
+    for k, node in reversed(list(enumerate(nodes))):
+        for x in map(source, node.inputs):
+            last_use[x] = max(last_use.get(x, 0), k if node in needs.room else last_use[node])
+    return last_use
+
+
+def _peak(schedule: Schedule, needs: Needs, start: int, last_use: Mapping[Node, int]) -> int:
+    lasting, passing = 0, np.array([needs.scratch[node] for node in schedule.paces])
+    for k, node in enumerate(schedule.paces):
+        height = image_shape(node.shape)[0]
+        room = needs.room[node] // height * schedule.rings.get(node, height)
+        if node in schedule.fleeting:
+            passing[k : last_use[node] - start + 1] += room
+        else:
+            lasting += room
+    return lasting + int(passing.max())
+
+
+def _chosen(runs: list[list[_Run]], enough: int) -> Schedule:
     peaks = [0]
-    for ending in options:
-        peaks.append(min(max(peaks[each.start], each.peak) for each in ending))
-    allowed, best = max(peaks[-1] * _TOLERANCE, least), {0: WHOLE}
-    for end, ending in enumerate(options, 1):
-        fitting = [
-            Schedule(*[a | b for a, b in zip(best[each.start], each.schedule, strict=True)])  # type: ignore[operator]
-            for each in ending
-            if each.peak <= allowed and each.start in best
-        ]
+    for ending in runs:
+        peaks.append(min(max(peaks[run.start], run.peak) for run in ending))
+    allowed, best = max(peaks[-1] * _TOLERANCE, enough), {0: WHOLE}
+    for end, ending in enumerate(runs, 1):
+        fitting = [run for run in ending if run.peak <= allowed and run.start in best]
         if fitting:
-            best[end] = min(fitting, key=lambda schedule: len(schedule.paces))
-    return best[len(options)]
+            run = min(fitting, key=lambda run: len(best[run.start].paces) + len(run.schedule.paces))
+            before, own = best[run.start], run.schedule
+            best[end] = Schedule(
+                before.paces | own.paces, before.rings | own.rings, before.fleeting | own.fleeting
+            )
+    return best[len(runs)]

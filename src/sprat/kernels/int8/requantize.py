@@ -57,12 +57,16 @@ class Scale:
         picks = channels % len(self.offset)
         return Scale(self.multiplier[picks], self.offset[picks], self.rounding)
 
-    def scaled(self, sums: NDArray[np.int64]) -> NDArray[np.int64]:
-        return (sums << self.rounding.lift) * self.multiplier >> 32
+    def with_constant(self, terms: NDArray[np.int64]) -> "Scale":
+        """For sums that lack these terms."""
+        return replace(
+            self, offset=self.offset + ((terms << self.rounding.lift) * self.multiplier + 2**31 >> 32)
+        )
 
     def bounds(self, sums: NDArray[np.int64]) -> NDArray[np.int64]:
         """The least and greatest result of each channel, for those of its sum."""
-        ends = np.sort(self.scaled(sums) + self.offset >> self.rounding.shift, 0)
+        scaled = ((sums << self.rounding.lift) * self.multiplier >> 32) + self.offset
+        ends = np.sort(scaled >> self.rounding.shift, 0)
         clipped: NDArray[np.int64] = np.clip(ends, self.rounding.low, self.rounding.high)
         return clipped
 

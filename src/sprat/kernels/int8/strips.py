@@ -118,17 +118,25 @@ def _read_image(strip: Tensor, x: Tensor, frame: Frame, top: Index) -> None:
 
 
 def _read_signal(strip: Tensor, x: Tensor, frame: Frame, top: Index) -> None:
+    """Most strips lie in one piece. The others are read row by row."""
     count, height = strip.shape[1], frame.shape[0]
+
+    def read_singly(line: Index, row: Index) -> None:
+        for column in loop(count):
+            _read_row(strip.at(line, column), x.at(ALL, 0), frame, row + column)
+
     for line in loop(strip.shape[0]):
         row = top + line * frame.window.dilation[0]
+        if count > x.shape[0]:
+            read_singly(line, row)
+            continue
         first = unchecked(row)
         place = place_in(x, first, height).astype()
         is_whole = (first >= 0) & (first <= height - count) & (place <= x.shape[0] - count)
         with when(is_whole):
             move(strip.at(line), x.at(Span(place, count), 0))
         with when(is_whole.equals(False)):
-            for column in loop(count):
-                _read_row(strip.at(line, column), x.at(ALL, 0), frame, row + column)
+            read_singly(line, row)
 
 
 def _read_row(room: Tensor, x: Tensor, frame: Frame, row: Index) -> None:
