@@ -110,7 +110,9 @@ class _Native:
 
     def __init__(self, planned: Table, regions: list[int]) -> None:
         self.table = table = planned.offsets.copy()
-        self.workspace = aligned_zeros((planned.workspace_bytes,), np.uint8)
+        self.workspace = (
+            aligned_zeros((planned.workspace_bytes,), np.uint8) if planned.workspace_bytes else table
+        )
         table += np.array([0, address_of(table), address_of(self.workspace), *regions])[planned.regions]
         self.words = table.data  # a memoryview is the quickest way to single words
         self._run = team.runner(table)

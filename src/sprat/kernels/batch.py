@@ -26,6 +26,7 @@ from sprat.compiler import (
     shuffle,
     vector_width,
     when,
+    where,
 )
 from sprat.kernels.copy import Convert, copy, fill, interleave
 from sprat.kernels.prefetch import prefetch
@@ -63,12 +64,12 @@ class Batch(NamedTuple):
 LEFT, DONE, SAMPLES = range(3)  # the words of `next_epoch`'s counts
 
 
-def next_epoch(counts: Tensor, sums: Tensor, totals: Tensor, batch: Batch) -> None:
-    """After an epoch's last step, if more are left: note its totals, and take the next one's samples in."""
+def next_epoch(counts: Tensor, losses: Tensor, totals: Tensor, batch: Batch) -> None:
+    """After an epoch's last step, if more are left: note its mean loss, and take the next one's samples in."""
     start = (batch.step + 1) * batch.control[SIZE]
     with when((counts[LEFT] > 0) & (start >= batch.control[COUNT])):
-        for k in range(sums.shape[1]):
-            sums[counts[DONE], k], totals[k] = totals[k], 0.0
+        losses[counts[DONE]] = where(totals[1] > 0.0, totals[0] / totals[1], totals[1])
+        totals[0], totals[1] = 0.0, 0.0
         counts[LEFT], counts[DONE] = counts[LEFT] - 1, counts[DONE] + 1
         batch.control[COUNT] = start + counts[SAMPLES]
 

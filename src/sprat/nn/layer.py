@@ -17,6 +17,7 @@ from sprat.graph.lowering.builder import Builder
 from sprat.graph.node import Graph, Op
 from sprat.graph.operations.foreign import InPython, OwnKernels
 from sprat.graph.rewrites.preparing import lowered
+from sprat.graph.running.programs import Revisions
 from sprat.graph.running.runner import Runner, Shapes
 from sprat.graph.tracing.symbol import Symbol, Untraceable, symbol, tracing
 from sprat.graph.tracing.trace import ONE_MODE, call, trace
@@ -50,14 +51,19 @@ class Layer(Container):
 
     _takes_numbers = False  # whether a sample may be a single number
     _watch: Watch | None = None
+    _is_built_in = True  # as opposed to a user's subclass
 
     def __init_subclass__(cls, *, named: bool = True) -> None:
+        cls._is_built_in = is_own(cls)
+        cls._own_call = staticmethod(cls.call) if is_own(cls.call) else None
         if named and cls.__module__.startswith("sprat.nn."):
             Layer.kinds[cls.__name__] = cls
 
     def call(self, *inputs: Any, **keywords: Any) -> Any:
         """The layer's formula, on a batch."""
         raise TypeError(f"{type(self).__name__} needs a call or a forward method of its own to be a layer.")
+
+    _own_call: ClassVar[Any] = staticmethod(call)  # `call`, if it is Sprat's
 
     def forward(self, x: Any, training: bool = False) -> Any:
         """The output for a batch of any size. Several inputs or outputs are a tuple."""
@@ -121,7 +127,7 @@ class Layer(Container):
     @property
     def is_formula(self) -> bool:
         """Whether a user has written what it computes."""
-        return not is_own(type(self).call)
+        return type(self).call is not self._own_call
 
     @property
     def _ending(self) -> Op | None:
@@ -138,8 +144,10 @@ class Layer(Container):
         )
 
     def members(self) -> Mapping[str, Any]:
-        if is_own(type(self)) or self.is_formula:
-            return {**self._declared, **self._attributes()} if self.is_formula else self._declared
+        if self.is_formula:
+            return {**self._declared, **self._attributes()}
+        if self._is_built_in:
+            return self._declared
         held = {
             name: item
             for name, item in self._attributes().items()
@@ -288,7 +296,7 @@ class Layer(Container):
     def _new_runner(self, *, is_native: bool) -> Runner:
         key = derive(getattr(self, "seed", 0), Stream.DROPOUT, 0)
         trace = functools.partial(self.graph, is_native=is_native)
-        return Runner(trace, functools.partial(likeness_of, self), self._revisions, key)
+        return Runner(trace, functools.partial(likeness_of, self), Revisions(self._revisions), key)
 
     @made_once
     def _runner(self) -> Runner:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import Any
 
-from sprat.compiler.kernel import is_own
 from sprat.graph.running.likeness import Likeness, key_of
 from sprat.nn.parameter import Parameter
 
@@ -31,7 +30,7 @@ def _describe(members: Iterable[Any], facts: list[Any], found: Likeness, seen: d
             facts.append((member.shape, member.learned))
             found.variables.append(member)
         else:
-            if not is_own(type(member)) or member.is_formula or any(map(callable, vars(member).values())):
+            if not member._is_built_in or member.is_formula or any(map(callable, vars(member).values())):
                 raise _UsersCode
             inside = member.members()
             facts.append((type(member).__name__, member._structure(found.dials), member.trainable, *inside))

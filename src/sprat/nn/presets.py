@@ -44,7 +44,8 @@ class MLP(Sequential, named=False):
             raise TypeError(
                 f"activation must make a layer when called, as nn.Tanh does, not be {activation!r}."
             )
-        super().__init__(*_dense_layers(dims, activation), seed=seed, input_shape=dims[:1])
+        super().__init__(*_dense_layers(dims, activation), seed=seed)
+        self.input_shape = (self[0].in_features,)  # the layers fit it, so they need no trial
 
 
 class _CNN(Sequential, named=False):

@@ -32,7 +32,7 @@ def class_names(task: str | None, known: list[Any] | None, output: Shape) -> lis
 class Evaluator:
     def __init__(self, stepper: Stepper) -> None:
         self._stepper = stepper
-        self._scorings: Programs[Scoring] = Programs(stepper.model._revisions)
+        self._scorings: Programs[Scoring] = Programs(stepper.revisions)
 
     def evaluate(self, data: Any, wants_chances: bool | None) -> Evaluation:
         """None keeps the probabilities unless they are very many."""

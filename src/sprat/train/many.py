@@ -74,26 +74,17 @@ def _checked(trainers: Iterable[Trainer]) -> list[Trainer]:
     given = list(trainers) if isinstance(trainers, Iterable) else [None]
     if not all(isinstance(trainer, Trainer) for trainer in given):
         raise TypeError("fit_many takes a list of trainers, as in [sprat.Trainer(model, sprat.Adam()), ...].")
-    readers: dict[int, int] = {}
-    learners: dict[int, int] = {}
+    users: dict[int, int] = {}  # the first trainer of each model and weight
     for number, trainer in enumerate(given):
-        learning = trainer.model.learning()
-        for weight in map(id, [trainer.model, *learning]):
-            if (other := readers.get(weight, number)) != number:
-                raise _shared(other, number)
-            learners[weight] = number
-        for weight in map(id, [trainer.model, *learning, *trainer.model.named_parameters().values()]):
-            if (other := learners.get(weight, number)) != number:
-                raise _shared(other, number)
-            readers[weight] = number
+        for held in trainer.model, *trainer.model.named_parameters().values():
+            if (other := users.setdefault(id(held), number)) == number:
+                continue
+            if held is trainer.model or any(held in set(given[k].model.learning()) for k in (other, number)):
+                raise ValueError(
+                    f"Trainers {other} and {number} share a model, or weights that learn. Give each a model "
+                    "of its own, such as a copy.deepcopy."
+                )
     return given
-
-
-def _shared(one: int, other: int) -> ValueError:
-    return ValueError(
-        f"Trainers {one} and {other} share a model, or weights that learn. Give each a model of its own, "
-        "such as a copy.deepcopy."
-    )
 
 
 def _is_list_of_data(data: Any) -> bool:

@@ -1,13 +1,13 @@
 """An optimizer's state, and the running average of the weights."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from sprat.arrays import Array
 from sprat.compiler import aligned_zeros
-from sprat.compiler.memory import aligned_copy
+from sprat.compiler.memory import aligned_copy, several_aligned
 from sprat.graph.variable import Variable
 from sprat.kernels.update import Averaging, Rule
 from sprat.nn import Module
@@ -28,12 +28,10 @@ class Moments:
         average = None if state["average"] is None else aligned_copy(state["average"])
         vars(self).update(state, arrays=[*map(aligned_copy, state["arrays"])], average=average)
 
-    def for_rule(self, rule: Rule) -> list[Array]:
-        if isinstance(rule, Averaging):
-            self.average = aligned_zeros(self.shape) if self.average is None else self.average
-            return [*self.for_rule(rule.inner), self.average]
-        self.arrays += [aligned_zeros(self.shape) for _ in range(rule.moments - len(self.arrays))]
-        return self.arrays[: rule.moments]
+    def started_average(self) -> Array:
+        if self.average is None:
+            self.average = aligned_zeros(self.shape)
+        return self.average
 
 
 class OptimizerState:
@@ -54,6 +52,19 @@ class OptimizerState:
                 moments.missed += self.steps - moments.frozen_at
             moments.frozen_at = None if variable in variables else self.steps
         self.moments |= {each: Moments(each, self.steps) for each in variables if each not in self.moments}
+
+    def arrays_for(self, variables: Sequence[Variable], rule: Rule) -> list[list[Array]]:
+        """Those of each variable, after `activate`."""
+        count = (rule.inner if isinstance(rule, Averaging) else rule).moments
+        own = [self.moments[variable] for variable in variables]
+        if lacking := [moments for moments in own for _ in range(count - len(moments.arrays))]:
+            for moments, array in zip(
+                lacking, several_aligned([each.shape for each in lacking]), strict=True
+            ):
+                moments.arrays.append(array)
+        if not isinstance(rule, Averaging):
+            return [moments.arrays[:count] for moments in own]
+        return [[*moments.arrays[:count], moments.started_average()] for moments in own]
 
     def _averages(self, model: Module) -> dict[str, tuple[Array, Array]]:
         """Each weight that still learns, and has been updated, with its average."""

@@ -1,5 +1,6 @@
 """A whole training step as one compiled program, from gather to update."""
 
+import itertools
 from typing import Self
 
 import numpy as np
@@ -47,7 +48,7 @@ class Epochs:
     """Lets a program of one shard run on into further epochs, which spares short ones Python's time."""
 
     def __init__(self) -> None:
-        self.counts, self.sums = np.zeros(3, np.int64), np.empty((MOST_EPOCHS, 2))
+        self.counts, self.losses = np.zeros(3, np.int64), np.empty(MOST_EPOCHS)
 
     def begin(self, stretch: Stretch) -> int:
         """Returns the samples in one epoch."""
@@ -59,7 +60,7 @@ class Epochs:
     def end(self) -> list[float]:
         """The mean loss of each epoch that was followed by another."""
         self.counts[LEFT] = 0
-        return [mean_loss(*sums) for sums in self.sums[: self.counts[DONE]].tolist()]
+        return list(self.losses[: self.counts[DONE]].tolist())
 
 
 def mean_loss(summed: float, weight: float) -> float:
@@ -84,7 +85,8 @@ class Step(Compiled):
         self.rule = rule
         self._make_numbers()
         state.activate(gradients)
-        slots = {v: tuple(map(wrap, (v.array, *state.moments[v].for_rule(rule)))) for v in gradients}
+        arrays = zip(gradients, state.arrays_for(list(gradients), rule), strict=True)
+        slots = {variable: tuple(map(wrap, (variable.array, *own))) for variable, own in arrays}
         missed = {variable: state.moments[variable].missed for variable in gradients}
         Update(rule, wrap(self.rates), wrap(self.settings), clip_norm, slots, missed).lower(
             builder, gradients
@@ -137,8 +139,8 @@ class TrainingStep(Step):
         self._lower_update(builder, gradients, rule, clip_norm, state)
         self.joins_epochs = program.shards + program.helpers == 1 and not runs_python(graph)
         if self.joins_epochs:
-            counts, sums = wrap(self.epochs.counts), wrap(self.epochs.sums)
-            program.call(next_epoch, counts, sums, totals.at(0), builder.batch)
+            counts, losses = wrap(self.epochs.counts), wrap(self.epochs.losses)
+            program.call(next_epoch, counts, losses, totals.at(0), builder.batch)
         _lower_check(program, gradients)
         self._learning = [k for k, v in enumerate(likeness.variables) if v in gradients] if likeness else []
         self._keeps_gradients = clip_norm is not None
@@ -148,9 +150,8 @@ class TrainingStep(Step):
         return [likeness.variables[number] for number in self._learning]
 
     def _own(self, learners: list[Variable], state: OptimizerState) -> list[Array]:
-        own = [self.rates, self.settings, self.totals.array, self.epochs.counts, self.epochs.sums]
-        for variable in learners:
-            own += state.moments[variable].for_rule(self.rule)
+        own = [self.rates, self.settings, self.totals.array, self.epochs.counts, self.epochs.losses]
+        own += itertools.chain(*state.arrays_for(learners, self.rule))
         return own + [variable.grad for variable in learners if self._keeps_gradients]
 
     def copied_for(self, likeness: Likeness, state: OptimizerState) -> Self:

@@ -8,9 +8,10 @@ import numpy as np
 
 from sprat.arrays import Array, Storage
 from sprat.compiler.kernel import is_plain
+from sprat.compiler.side_by_side import giving_way
 from sprat.graph.running.faults import Diverged, refuse_batch
 from sprat.graph.running.likeness import SHELF, Likeness, likeness_of_graph
-from sprat.graph.running.programs import Programs, form_of
+from sprat.graph.running.programs import Programs, Revisions, form_of
 from sprat.graph.running.runner import Shapes
 from sprat.kernels.batch import COUNT, KEY, SEED, SIZE, STEPS_BEFORE
 from sprat.kernels.update import RATES, Averaging, Rule
@@ -39,11 +40,11 @@ class Stepper:
     ) -> None:
         self.model, self.objective, self.threads = model, objective, threads
         self.clip_norm, self.ema = clip_norm, ema
-        self.state = OptimizerState()
-        self.programs: Programs[TrainingStep] = Programs(model._revisions)
-        self._updates: Programs[UpdateStep] = Programs(model._revisions)
-        self._problems: Programs[Problem] = Programs(model._revisions)
-        self._likenesses: Programs[tuple[Likeness | None]] = Programs(model._revisions)
+        self.state, self.revisions = OptimizerState(), Revisions(model._revisions)
+        self.programs: Programs[TrainingStep] = Programs(self.revisions)
+        self._updates: Programs[UpdateStep] = Programs(self.revisions)
+        self._problems: Programs[Problem] = Programs(self.revisions)
+        self._likenesses: Programs[tuple[Likeness | None]] = Programs(self.revisions)
         self._last: Step | None = None
         self._dropout_key = derive(seed, Stream.DROPOUT)
 
@@ -137,7 +138,9 @@ class Stepper:
                 lr = rates(optimizer.lr, range(before + start, before + stop), fit)
                 step.rates[start % RATES : start % RATES + stop - start] = lr
                 try:
-                    if executable.run(start, stop):
+                    with giving_way():
+                        has_halted = executable.run(start, stop)
+                    if has_halted:
                         self._explain_halt(stretch, step, before)
                 finally:  # Ctrl-C strikes as the native code returns, with its steps done
                     self.state.steps = before + min(max(executable.reached, start), stop)

@@ -10,7 +10,6 @@ from weakref import WeakSet
 from sprat.arrays import Field
 
 Compiled = TypeVar("Compiled")
-Revisions = Callable[[], list[int]]  # how often each of a model's layers has been changed
 MOST_PROGRAMS = 24
 
 
@@ -18,6 +17,21 @@ class Edits:
     """Counts changes to any layer, so that a model sees at a glance that its programs still hold."""
 
     count = 0
+
+
+class Revisions:
+    """How often each of a model's layers has been changed. It asks once for all who hold programs."""
+
+    def __init__(self, ask: Callable[[], list[int]]) -> None:
+        self._ask, self._edits, self._answer = ask, -1, list[int]()
+
+    def __call__(self) -> list[int]:
+        if (edits := Edits.count) != self._edits:
+            self._answer, self._edits = self._ask(), edits
+        return self._answer
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Revisions, (self._ask,)
 
 
 class Turns:
