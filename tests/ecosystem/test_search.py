@@ -254,7 +254,7 @@ def test_folds_of_arrays_keep_their_groups():
 def test_copies_stay_on_one_side_of_a_fold():
     result = sprat.search((np.tile(X, (3, 1)), np.tile(Y, 3)), **QUICK | {"trials": 1})
     folds, rule = make_folds(result.parts, 3, 0)
-    assert rule == "3 folds at random, with copies together"
+    assert rule == "3 folds at random"
     for train, val in folds:
         assert len(val) > 250 and not set(train.indices % len(X)) & set(val.indices % len(X))
 

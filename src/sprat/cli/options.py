@@ -102,7 +102,20 @@ _PHRASES = {
     "header=False": "--no-header",
     "header=[...]": "--names A,B,C",
 }
-_OTHERS = "false_alarms", "epochs", "model", "test", "max_ms", "mhz", "target", "counts", "labels"
+_OTHERS = (
+    "folds",
+    "ensemble",
+    "balance",
+    "false_alarms",
+    "epochs",
+    "model",
+    "test",
+    "max_ms",
+    "mhz",
+    "target",
+    "counts",
+    "labels",
+)
 _NAMES = *_FLAGS, *_STREAM_FLAGS, *_OTHERS
 _KEYWORD = re.compile(rf"(?<![\w'\"-])({'|'.join(_NAMES)})=(?:\[([^\]]*)\]|('[^' ]*'|'[^']*\{{[^']*'|\w+))?")
 

@@ -120,4 +120,12 @@ def score_text(facts: dict[str, Any]) -> str:
         verdict += f" (the commonest class alone: {commonest:.1%})"
     if facts["interval"] and (count := facts["n_groups"]):
         others[0] += f" from {count:,} group{'s' * (count > 1)} of samples"
-    return "\n".join([*table, verdict, ", ".join(others)])
+    return "\n".join([*table, *_fold_lines(facts), verdict, ", ".join(others)])
+
+
+def _fold_lines(facts: dict[str, Any]) -> list[str]:
+    if "fold_scores" not in facts:
+        return []
+    form = ".3f" if "r2" in facts else ".2%"
+    each = _listed([f"{score:{form}}" for score in facts["fold_scores"]])
+    return [f"Cross-validated {facts['cv_score']:{form}}, in {facts['folds']} folds: {each}"]

@@ -21,6 +21,12 @@ def train(
         str | None, Option(help="cnn, mlp, linear or vit. By default what suits the data.")
     ] = None,
     epochs: Annotated[int | None, Option(min=1, help="By default what suits the number of samples.")] = None,
+    folds: Annotated[
+        int | None,
+        Option(min=2, help="Score by cross-validation in so many folds, then train on all the data."),
+    ] = None,
+    ensemble: Annotated[int, Option(min=1, help="The nets that the model is the mean of.")] = 1,
+    balance: Annotated[bool, Option(help="Weigh all classes alike, however few their samples.")] = False,
     false_alarms: Annotated[
         float | None,
         Option(help="For anomalies, the share of normal samples that may raise one. 0.01 by default."),
@@ -43,6 +49,9 @@ def train(
         test=test,
         model=model,
         epochs=epochs,
+        folds=folds,
+        ensemble=ensemble,
+        balance=balance,
         false_alarms=false_alarms,
         seed=seed,
         say=say,

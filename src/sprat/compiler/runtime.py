@@ -70,7 +70,9 @@ def take_turn(turns: Tensor, has_turn: Tensor, most_spins: Value) -> None:
     spins = Var(constant(0, I64))
     with repeat(lambda: has_turn[0].equals(0) & (spins.value < most_spins)):
         with when(_observe(turns, RUNNING).equals(0)):
-            has_turn[0] = 1 - native("{out} = atomicrmw xchg ptr {0}, i64 1 acquire", turns.at(RUNNING).address())
+            has_turn[0] = 1 - native(
+                "{out} = atomicrmw xchg ptr {0}, i64 1 acquire", turns.at(RUNNING).address()
+            )
         spins.value += 1
         _pause(turns, spins)
     # Whoever has just given way still holds the GIL for a moment, and to ask for it now would mean to sleep.

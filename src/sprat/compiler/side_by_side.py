@@ -24,7 +24,7 @@ class _Worker:
     """Workers take turns at Python, and give way for long native runs.
 
     Otherwise each short call that releases the GIL, as NumPy's do, would put one thread to sleep and wake
-    another, which takes longer than a small model trains. The turns only save time, so a worker that has waited too long goes on without one.
+    another. The turns only save time, so a worker that has waited too long goes on without one.
     """
 
     def __init__(self, turns: NDArray[np.int64], failures: list[BaseException]) -> None:
@@ -54,6 +54,11 @@ class _Cancelled(KeyboardInterrupt):
 def answer_interrupt() -> None:
     if (worker := _worker.get()) and worker.failures:
         raise _Cancelled
+
+
+def cores_at_hand() -> int:
+    """A job that runs beside others has one."""
+    return 1 if _worker.get() else usable_cpus()
 
 
 def giving_way() -> AbstractContextManager[None]:

@@ -65,7 +65,7 @@ LEFT, DONE, SAMPLES = range(3)  # the words of `next_epoch`'s counts
 
 
 def next_epoch(counts: Tensor, losses: Tensor, totals: Tensor, batch: Batch) -> None:
-    """After an epoch's last step, if more are left: note its mean loss, and take the next one's samples in."""
+    """After an epoch's last step, if more are left: note its mean loss, and take in the next samples."""
     start = (batch.step + 1) * batch.control[SIZE]
     with when((counts[LEFT] > 0) & (start >= batch.control[COUNT])):
         losses[counts[DONE]] = where(totals[1] > 0.0, totals[0] / totals[1], totals[1])

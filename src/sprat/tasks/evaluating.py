@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sprat.arrays import Array
 from sprat.data import Dataset, Subset
 from sprat.data.tables import Part, Samples
 from sprat.nn import Module
 from sprat.tasks.anomalies.scoring import anomaly_scores
-from sprat.tasks.recipes.fitting import score
 from sprat.tasks.recipes.scaling import without_codes
+from sprat.tasks.recipes.scoring import score
 from sprat.tasks.report.scores import Blocks, scores
 from sprat.tasks.rescoring import Outputs, outputs_on, rescored
 from sprat.tasks.sources.apart import blocks_of
@@ -28,6 +29,9 @@ class Verdict(NamedTuple):
     """Those that were scored."""
     facts: dict[str, Any]
     notes: list[str]
+    blocks: Blocks | None = None
+    chances: Array | None = None
+    """Of both classes, where there are two."""
 
 
 def judge(model: Module, dataset: Dataset, blocks: Blocks | None, export: Outputs | None = None) -> Verdict:
@@ -53,7 +57,7 @@ def judge(model: Module, dataset: Dataset, blocks: Blocks | None, export: Output
         )
         assert chances is not None
         chances = np.column_stack([1 - chances, chances]) if model.task == "binary" else chances
-    return Verdict(evaluation, dataset, scores(evaluation, blocks, chances), notes)
+    return Verdict(evaluation, dataset, scores(evaluation, blocks, chances), notes, blocks, chances)
 
 
 def _judge_anomalies(

@@ -1,9 +1,9 @@
 """What a training has made and found."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from sprat.nn import Sequential
+from sprat.nn import Module
 from sprat.nn.summary import count_parameters
 from sprat.tasks.evaluating import Verdict
 from sprat.tasks.recipes.recipe import Recipe
@@ -14,25 +14,28 @@ from sprat.train.history import History
 
 @dataclass(repr=False)
 class Outcome:
-    model: Sequential
+    model: Module
     recipe: Recipe
     parts: Parts
     history: History
     verdict: Verdict
     trial: History | None
     """The curves of the chosen recipe on validation data, if there was a choice."""
+    cross_validation: dict[str, Any] = field(default_factory=dict)
+    """With folds: their number as "folds", the "fold_scores", and the "cv_score" of all their samples."""
     title: str = "Data"
     """Of the report."""
 
     @property
     def evaluation(self) -> Evaluation:
-        """On the test part."""
+        """On the test part or, with folds and without a given one, on the samples that each fold held out."""
         return self.verdict.evaluation
 
     def facts(self) -> dict[str, Any]:
         """What `sprat train --json` prints."""
         parameters, size = count_parameters(self.model)
         return self.verdict.facts | {
+            **self.cross_validation,
             "n_train": len(self.parts.train),
             **self.parts.split.facts(),
             "columns": self.parts.schema.get("columns", []),

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sprat import data
 from sprat.export.importing import opened
-from sprat.tasks.recipes.fitting import LOSSES
+from sprat.tasks.recipes.scoring import LOSSES
 from sprat.tasks.sources.formats import read_data
 from sprat.tasks.sources.options import DataOptions
 from sprat.train.optimizers import Adam

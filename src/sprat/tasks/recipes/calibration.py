@@ -1,12 +1,13 @@
 """Making a classifier's probabilities mean what they say."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from sprat.arrays import Array
 from sprat.data import Dataset
-from sprat.nn import Sequential
+from sprat.nn import Ensemble, Module, Sequential
 from sprat.tasks.sources.portions import portion
 
 _MOST_SAMPLES = 20_000
@@ -15,7 +16,9 @@ _MOST_GAIN = 8.0
 _PRIOR_SPREAD = 0.5  # of the gain's logarithm. Without a prior, a few right answers would ask for certainty
 
 
-def calibrate(model: Sequential, val: Dataset, twin: Sequential | None = None) -> None:
+def calibrate(
+    model: Module, val: Dataset, twin: Module | None = None, class_weights: Array | None = None
+) -> None:
     """Multiply the logits of the last dense layer by the gain that suits `val`. No prediction changes.
 
     If the model has been trained on `val`, give a `twin` of the same recipe that has not. It is scaled alike.
@@ -24,8 +27,13 @@ def calibrate(model: Sequential, val: Dataset, twin: Sequential | None = None) -
     labels = val.class_labels()
     assert labels is not None
     twin = model if twin is None else twin
-    gain = best_gain(twin.predict_proba(val), labels)
-    for last in {model[-1], twin[-1]}:
+    gain = best_gain(
+        twin.predict_proba(val), labels, None if class_weights is None else class_weights[labels]
+    )
+    nets: list[Any] = [
+        net for each in (model, twin) for net in (each if isinstance(each, Ensemble) else [each])
+    ]
+    for last in {net[-1] for net in nets}:
         last.weight[...] *= gain
         last.bias[...] *= gain
 
@@ -37,16 +45,17 @@ def twin_epochs(model: Sequential, count: int, epochs: int) -> int:
     return max(-(-epochs // 6), min(epochs, _CHEAP_WORK // work))
 
 
-def best_gain(chances: Array, labels: Array) -> float:
+def best_gain(chances: Array, labels: Array, sample_weights: Array | None = None) -> float:
     """The factor on the logits with the least log loss, which is one over the temperature."""
     logits = np.log(np.maximum(chances, np.finfo(np.float32).tiny), dtype=np.float64)
     logits -= logits.max(1, keepdims=True)
-    right = logits[np.arange(len(labels)), labels].sum()
+    counts = 1 if sample_weights is None else sample_weights
+    right = (counts * logits[np.arange(len(labels)), labels]).sum()
     low, high = 1 / _MOST_GAIN, _MOST_GAIN
     for _ in range(12):  # bisection for a slope of zero
         gain = math.sqrt(low * high)
         weights = np.exp(gain * logits)
-        expected = ((weights * logits).sum(1) / weights.sum(1)).sum()
+        expected = (counts * (weights * logits).sum(1) / weights.sum(1)).sum()
         slope = gain * (expected - right) + math.log(gain) / _PRIOR_SPREAD**2
         low, high = (gain, high) if slope < 0 else (low, gain)
     return gain

@@ -41,6 +41,8 @@ class Recipe:
     """That is added to a signal, in spreads of each channel."""
     beta2: float = 0.999
     """How much of its mean of squared gradients Adam keeps at each step."""
+    balance: bool = False
+    """Whether each class counts alike in the loss, however few its samples."""
 
     def transforms(self, shape: tuple[int, ...], spreads: Array) -> list[Transform]:
         if self.spectra == "mel":
@@ -57,7 +59,9 @@ class Recipe:
         words[0] += {"mel": " on log-mel bands", "bands": " on the power in bands"}.get(self.spectra, "")
         words += ["changes of speed, pitch and tone colour"] * self.voices
         words += [f"rotation up to {self.rotation:g} degrees"] * bool(self.rotation)
-        words += ["time warps"] * self.warp + ["noise"] * bool(self.noise)
+        words += (
+            ["time warps"] * self.warp + ["noise"] * bool(self.noise) + ["balanced classes"] * self.balance
+        )
         return ", ".join(words + [f"shifts up to {self.shift} px"] * bool(self.shift) + ["flips"] * self.flip)
 
 

@@ -205,7 +205,10 @@ def _cards(result: Outcome, worst: Array, captions: list[str]) -> str:
 
 
 def _sample(result: Outcome, x: Array) -> str:
-    schema, first = result.parts.schema, result.model[0]
+    schema, first = (
+        result.parts.schema,
+        next(layer for _, layer in result.model.walk() if not layer.children()),
+    )
     if schema["kind"] == "patches" and (image := _unpatched(x)) is not None:
         return drawing.picture(image)
     if schema["kind"] in ("images", "patches"):

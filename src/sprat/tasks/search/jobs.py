@@ -13,11 +13,12 @@ from sprat.export.c.result import CExport
 from sprat.graph.running.faults import Diverged
 from sprat.nn import Sequential
 from sprat.nn.summary import count_parameters
-from sprat.tasks.recipes.fitting import fit, score
+from sprat.tasks.recipes.fitting import fit
 from sprat.tasks.recipes.fronts import front_of
 from sprat.tasks.recipes.kinds import build
 from sprat.tasks.recipes.recipe import Recipe
 from sprat.tasks.recipes.scaling import fit_scalings, without_codes
+from sprat.tasks.recipes.scoring import score
 from sprat.tasks.rescoring import outputs_on, rescored
 from sprat.tasks.search.folds import Fold
 from sprat.tasks.search.space import shrunk

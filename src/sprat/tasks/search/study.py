@@ -24,12 +24,13 @@ from sprat.tasks.search.jobs import Work, fit_budget, score_fold
 from sprat.tasks.search.journal import Journal
 from sprat.tasks.search.space import default_point, propose
 from sprat.tasks.search.workers import Job, on_cores, on_ray
+from sprat.tasks.sources.folds import MOST_FOLDS
 from sprat.tasks.sources.given import parts_of
 from sprat.tasks.sources.options import DataOptions
 from sprat.tasks.sources.parts import Parts
 from sprat.train.evaluation import Evaluation
 
-MOST_TRIALS, MOST_FOLDS = 10_000, 100
+MOST_TRIALS = 10_000
 _LEAST_ROUND = 8  # trials that are proposed together. Their number never depends on the machines.
 
 

@@ -31,11 +31,18 @@ class Split(NamedTuple):
     group: str | None = None
     """The name of what stays on one side."""
 
+    @property
+    def to_repeat(self) -> str | None:
+        """What `divide` must be asked for to split one side again in this way."""
+        return self.kind if self.kind in ("random", "time") else None
+
     def facts(self) -> dict[str, Any]:
         return {"split": self.rule, "split_kind": self.kind, "group": self.group}
 
 
-def divide(dataset: Dataset, schema: Schema, wanted: str | None, seed: int) -> tuple[Subset, Subset, Split]:
+def divide(
+    dataset: Dataset, schema: Schema, wanted: str | None, seed: int, ratio: float = RATIO
+) -> tuple[Subset, Subset, Split]:
     """The strictest split that the samples call for, or the one `wanted`. Both sides get `groups`."""
     if wanted not in (None, "group", "time", "random"):
         raise ValueError(f"split must be 'group', 'time' or 'random', not {wanted!r}.")
@@ -45,10 +52,10 @@ def divide(dataset: Dataset, schema: Schema, wanted: str | None, seed: int) -> t
     reach = overlap(dataset, schema) if wanted == "time" or (not wanted and dataset.groups is None) else 0
     groups, name = (None, None) if reach or wanted in ("time", "random") else _groups(dataset, schema)
     if reach or wanted == "time":
-        groups, (train, test, rule, *_) = _by_time(labels, len(dataset), reach)
+        groups, (train, test, rule, *_) = _by_time(labels, len(dataset), reach, ratio)
         split = Split(rule, "time")
     elif groups is not None:
-        train, test = split_indices(len(dataset), RATIO, seed, labels, groups)
+        train, test = split_indices(len(dataset), ratio, seed, labels, groups)
         counts = f"{len(np.unique(groups[test])):,} of {len(np.unique(groups)):,}"
         split = Split(f"by group ({name}): {counts} are held out", "group", name)
     elif wanted == "group":
@@ -57,10 +64,10 @@ def divide(dataset: Dataset, schema: Schema, wanted: str | None, seed: int) -> t
             "pattern=, or with group= for a table of labels."
         )
     elif (groups := _originals(dataset, labels)) is not None:
-        train, test, rule, *_ = splits.with_copies(everyone, labels, groups, RATIO, seed)
+        train, test, rule, *_ = splits.with_copies(everyone, labels, groups, ratio, seed)
         split = Split(rule.replace(" by row", ""), "random")
     else:
-        (train, test), split = split_indices(len(dataset), RATIO, seed, labels), Split(at_random, "random")
+        (train, test), split = split_indices(len(dataset), ratio, seed, labels), Split(at_random, "random")
     sides = Subset(dataset, train), Subset(dataset, test)
     for side in sides[split.kind == "random" :]:  # a further split finds the copies again
         side.groups = None if groups is None else groups[side.indices]
@@ -114,11 +121,11 @@ def overlap(dataset: Dataset, schema: Schema) -> int:
     return int(length // found.min()) if 2 * len(found) > len(steps) else 0
 
 
-def _by_time(labels: Array | None, count: int, reach: int) -> tuple[Array, splits.Division]:
+def _by_time(labels: Array | None, count: int, reach: int, ratio: float) -> tuple[Array, splits.Division]:
     stretches, sides = np.empty(count, np.int64), []
     for number, own in enumerate(splits.each_class(labels, count)):
         stretches[own] = number * _STRETCHES + np.arange(len(own)) * _STRETCHES // len(own)
-        sides.append(splits.by_time(own, own, 1, max(reach, len(own) // 100 + 1), RATIO))
+        sides.append(splits.by_time(own, own, 1, max(reach, len(own) // 100 + 1), ratio))
     why, of = "the samples overlap, so " * bool(reach), " of each class" * (labels is not None)
     train, test, rule, *_ = splits.joined(
         sides, f"by time: {why}the last samples{of} are held out, after a gap"

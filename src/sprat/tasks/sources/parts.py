@@ -1,6 +1,7 @@
 """Dividing the data into what is trained on and what is only scored."""
 
 import functools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,6 +35,12 @@ class Parts(NamedTuple):
     schema: Schema
     """Learnt from `train` alone."""
     notes: list[str]
+    whole: Dataset | None = None
+    """What Sprat has split into `train` and `test`, unless the test part was given."""
+    notes_on_reading: Sequence[str] = ()
+    """Those that hold for any split."""
+    folds: Sequence["Parts"] = ()
+    """Of `train`. If they alone give the score, `test` is `train`."""
 
     def blocks(self) -> Blocks | None:
         """Of the test part."""
@@ -44,10 +51,15 @@ class Parts(NamedTuple):
 
     def record(self) -> dict[str, Any]:
         """What a model keeps, so that it knows these samples again."""
+        if self.test is self.train:  # nothing is held out, but a fold tells how often samples recur
+            own = record_of(self.train, self.folds[0].test, self.schema, False)
+            return {name: own[name] for name in ("by_time", "least")} | {
+                "by_chance": self.folds[0].record()["by_chance"]
+            }
         return record_of(self.train, self.test, self.schema, self.split.kind == "time")
 
     def named(self) -> dict[str, Dataset]:
-        parts = {"train": self.train, "val": self.val, "test": self.test}
+        parts = {"train": self.train, "val": self.val, "test": None if self.test is self.train else self.test}
         return {name: part for name, part in parts.items() if part is not None}
 
     def for_choosing(self, seed: int) -> tuple[Dataset, Dataset] | None:
@@ -59,8 +71,7 @@ class Parts(NamedTuple):
                 return Part(self.train, np.arange(len(self.train)), "").split(seed=seed)
             if isinstance(self.train, Part):
                 return self.train.split(seed=seed)
-            is_random = self.split.kind == "random"
-            return divide(self.train, self.schema, "random" if is_random else None, seed)[:2]
+            return divide(self.train, self.schema, self.split.to_repeat, seed)[:2]
         except ValueError:
             return None
 
@@ -90,6 +101,7 @@ def split_reading(reading: Reading, path: Path, options: DataOptions, test: Any,
     _check_labels(reading.parts["train"], path)
     given, schema, split = _own_parts(reading, path, seed)
     train, notes = given.pop("train"), list(reading.notes)
+    whole = None if given or test is not None else train
     if options.split and (given or test is not None):
         raise ValueError(f"{where} has the test part already, so split= does not apply.")
     if test is not None:
@@ -111,7 +123,16 @@ def split_reading(reading: Reading, path: Path, options: DataOptions, test: Any,
             train, given["test"], split = divide(train, schema, options.split, seed)
     for name in [name for name, part in given.items() if not len(part)]:
         raise ValueError(f"The {name} part of {where} holds no samples.")
-    parts = Parts(train, given.get("val"), given["test"], split, with_stated(schema, options), notes)
+    parts = Parts(
+        train,
+        given.get("val"),
+        given["test"],
+        split,
+        with_stated(schema, options),
+        notes,
+        whole,
+        reading.notes,
+    )
     notes += _absent_classes(parts)
     if schema["kind"] == "recordings" or split.kind == "given":
         notes += _seen(train, parts.test)
