@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -42,8 +43,6 @@ def joined(results: Sequence[Evaluation]) -> Evaluation:
     """Of all their samples, one after the other."""
     has_chances = all(result.probabilities is not None for result in results)
     names = "targets", "predictions", *["probabilities"] * has_chances
-    arrays = {"probabilities": None} | {
-        name: np.concatenate([vars(r)[name] for r in results]) for name in names
-    }
+    arrays: dict[str, Any] = {name: np.concatenate([vars(r)[name] for r in results]) for name in names}
     loss = sum(result.loss * len(result.targets) for result in results) / len(arrays["targets"])
-    return replace(results[0], loss=loss, **arrays)
+    return replace(results[0], loss=loss, **{"probabilities": None} | arrays)
