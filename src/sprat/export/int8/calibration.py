@@ -13,13 +13,12 @@ from sprat.export.int8.comparison import Comparison, compare
 from sprat.export.int8.floats import extremes
 from sprat.export.int8.preparing import prepared
 from sprat.export.int8.quantize import Quantizer, unsupported
-from sprat.export.int8.scales import has_scales, with_own_ranges
+from sprat.export.int8.scales import has_scales, own_ranges, unclipped
 from sprat.export.int8.weights import with_int8_weights
 from sprat.export.lowering import float_prediction
 from sprat.export.ports import is_same_sample
 from sprat.export.steps import Form, Prediction
 from sprat.graph.node import Graph
-from sprat.graph.operations.views import Reshape
 from sprat.nn.targets import check_targets, true_labels
 from sprat.samples import fields_of, input_pieces, is_pair, pieces, refuse_bad_samples, several, storage_of
 
@@ -57,11 +56,9 @@ def calibrate(subject: Subject, data: Any, max_drop: float) -> tuple[Prediction,
 
 def with_own_scales(subject: Subject) -> Prediction:
     """For a model from an int8 file. That may have left some of its layers in float."""
-    graph, ranges = with_own_ranges(subject.graph)
-    rounded = (
-        node for node in graph.nodes if node.batched and node.inputs and not isinstance(node.op, Reshape)
-    )
-    if node := unsupported(graph) or next((node for node in rounded if node not in ranges), None):
+    ranges = own_ranges(graph := prepared(subject.graph))
+    lacking = (node for node in graph.nodes if node.batched and node.inputs and node not in ranges)
+    if node := unsupported(graph) or unclipped(subject.graph) or next(lacking, None):
         return _with_float_activations(subject, subject.place_of(node))
     return Quantizer(subject, graph, ranges, finely=True).predicted()
 
