@@ -18,7 +18,7 @@ OWN_NETWORK = (
     *("unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"),
     *("sh", "-c", 'ip link set lo up && "$@"', "sh"),
 )
-LARGE_PACKAGES = {"jax", "lightning", "onnx", "onnxruntime", "ray", "torch"}
+LARGE_PACKAGES = {"ai_edge_litert", "flatbuffers", "jax", "lightning", "onnx", "onnxruntime", "ray", "torch"}
 """Tests import these plainly, and conftest.py calls `lack` if one is missing."""
 posix_only = pytest.mark.skipif(os.name != "posix", reason="It needs forks, signals or links of POSIX.")
 

@@ -8,10 +8,9 @@ from sprat.arrays import real_number, whole_number
 from sprat.graph.node import Op
 from sprat.graph.operations import reduce
 from sprat.graph.operations.elementwise import Activate, Map
+from sprat.graph.operations.pool import Pool
 from sprat.kernels import activation as functions
 from sprat.nn.layer import Layer
-
-_NEARLY_HALF = 0.5 - 2**-19  # means often tie. LiteRT rounds away from 0, and most of its integers are below
 
 
 class Elementwise(Layer, named=False):
@@ -64,7 +63,10 @@ class Clip(Elementwise):
         if self.levels is None:
             return y
         step = (self.high - self.low) / (self.levels - 1)
-        rounded = np.trunc((y - self.low) / step + _NEARLY_HALF) * step + self.low
+        level = (y - self.low) / step
+        if isinstance(x.node.op, Pool):  # means often tie, and LiteRT rounds those away from the middle
+            level = level + np.sign(level - self.levels // 2) * 2**-10
+        rounded = np.trunc(level + 0.5) * step + self.low
         return rounded + (y - y.through(Map("stop_gradient")))  # the gradient passes as if unrounded
 
 

@@ -65,8 +65,8 @@ def listing_like(
     """As for a model's data, and which paths count: those of one part, with labels if any are wanted."""
     root, pattern = root_folder(path), labelling.pattern or schema.get("pattern")
     naming, named = _named(paths, pattern, schema["classes"] or [], root.name)
-    if schema.get("unnamed") and naming.labels is None and labels is not False:  # any names may do
-        naming, named = _named(paths, pattern)
+    if schema.get("unnamed") and labels is not False and (own := _named(paths, pattern))[0].labels:
+        naming, named = own  # the model's classes have no names, so they are found as for training
     listing, has_table = _by_path(naming, named), schema.get("label") is not None
     if schema["task"] == "anomaly":
         listing = _open(root, paths, naming, pattern, schema["classes"])

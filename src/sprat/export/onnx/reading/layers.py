@@ -91,7 +91,9 @@ def _resize(o: Call, x: Any, roi: Any = None, scales: Any = None, sizes: Any = N
     if mode not in ("nearest", "linear") or o("antialias") or o("axes"):
         raise Unsupported('resizes in another way than "nearest" or "linear" on all axes, without antialias.')
     factors = known(scales).astype(float) if sizes is None else np.divide([1, *numbers(sizes)[1:]], x.shape)
-    lengths = checked(np.multiply(x.shape, factors) if sizes is None else [1, *numbers(sizes)[1:]])
+    lengths = checked(
+        np.multiply(x.shape, factors, dtype=np.float32) if sizes is None else [1, *numbers(sizes)[1:]]
+    )
     if lengths[:2] != x.shape[:2]:
         raise Unsupported("resizes other axes than those of positions.")
     places = []

@@ -139,6 +139,18 @@ def _two_classes(o: Call, z: Any) -> Any:
     return arithmetic.softmax(matmul(z, np.array([[0.0, 1.0]])), -1)
 
 
+def _dft(o: Call, x: Any, length: Any = None, axis: Any = -2) -> Any:
+    """As a product, of real values. The result has the real and the imaginary parts on its last axis."""
+    axis = o("axis", 1 if o("opset") < 20 else known(axis).item()) % x.ndim
+    if x.shape[-1] != 1 or o("inverse") or length is not None:
+        raise Unsupported("is inverse, or takes complex numbers or a length.")
+    count, _ = tensors.checked([x.shape[axis]] * 2)
+    waves = (np.fft.rfft if o("onesided") else np.fft.fft)(np.eye(count))
+    letters = "abcdefgh"[: x.ndim - 1]
+    equation = f"{letters},{letters[axis]}yz->{letters.replace(letters[axis], 'y')}z"
+    return arithmetic.einsum(equation, x.reshape(x.shape[:-1]), np.stack([waves.real, waves.imag], -1))
+
+
 def _if(o: Call, condition: Any, *outer: Any) -> list[Any]:
     branch = o("then_branch" if known(condition, "its condition").item() else "else_branch")
     return o.walk.run(branch, [], zip(o("outer"), outer, strict=True))
@@ -192,6 +204,7 @@ RULES: dict[str, Rule] = {
     "Concat": lambda o, *parts: tensors.joined(parts, o("axis")),
     "ConstantOfShape": lambda o, shape: tensors.filled(shape, o("value", np.float32(0))),
     "DequantizeLinear": _dequantise,
+    "DFT": _dft,
     "Div": lambda o, a, b: arithmetic.divided(a, b),
     "Einsum": lambda o, *factors: arithmetic.einsum(o("equation"), *factors),
     "Elu": lambda o, x: mapped(functools.partial(elu, alpha=o("alpha", 1.0)), x),

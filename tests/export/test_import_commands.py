@@ -1,0 +1,49 @@
+import numpy as np
+from export.test_onnx_import import onnx_file
+from export.tflite_files import Graph, int8_classifier
+from PIL import Image
+from tasks.conftest import cli  # noqa: F401
+from tasks.made_up import write_csv
+
+# ruff: noqa: F811 (the fixture)
+
+
+def test_an_int8_file_exports_without_data(cli, tmp_path):
+    (tmp_path / "net.tflite").write_bytes(int8_classifier())
+    assert "a sample in int8" in cli("export", "net.tflite", "--out", "c").out
+    assert "a sample in float" in cli("export", "net.tflite", "--out", "c", "--float").out
+    assert "from_keras_model" in cli("export", "net.keras", "--out", "c", fails=True)
+
+
+def test_columns_go_by_position_and_labels_show_logits(cli, tmp_path):
+    content = onnx_file("(float[N,2] x) => (float[N,2] y)", "y = MatMul(x, w)", w=[[0.0, 1.0], [2.0, 0.0]])
+    (tmp_path / "net.onnx").write_bytes(content)
+    write_csv("new.csv", ["p", "q"], [[1, 3], [5, 1]])
+    assert [row["prediction"] for row in cli("predict", "net.onnx", "new.csv").rows] == ["6.0", "2.0"]
+    assert [row["prediction"] for row in cli("predict", "net.onnx", "new.csv", "--task", "classes").rows] == [
+        "0",
+        "1",
+    ]
+    for header, names in (["kind", "p", "q"], ["cat", "dog"]), (["label", "p", "q"], [0, 1]):
+        write_csv(
+            "test.csv",
+            header,
+            [[names[k], *row] for k, row in [(1, [5, 1]), (0, [1, 3]), (1, [0, 1]), (0, [1, 1])]],
+        )
+        assert cli("eval", "net.onnx", "test.csv", "--json").json["accuracy"] == 0.75
+    write_csv("ids.csv", ["id", "p", "q"], [[1, 1, 3], [2, 5, 1]])
+    assert "needs its 2 inputs in their order" in cli("predict", "net.onnx", "ids.csv", fails=True)
+
+
+def test_pixels_have_the_scale_that_the_model_shows(cli, tmp_path):
+    g = Graph([1, 2, 2, 1])
+    x = g.add("SUB", g.add("MUL", g.x, g.fixed(1 / 255), options="Mul"), g.fixed(0.5), options="Sub")
+    y = g.add("FULLY_CONNECTED", x, [[-1.0] * 4, [1.0] * 4], -1, options="FullyConnected")
+    (tmp_path / "net.tflite").write_bytes(g.bytes(g.softmax(y)))
+    for name, grey in ("dark", 60), ("light", 200):
+        (folder := tmp_path / "photos" / name).mkdir(parents=True)
+        for k in range(2):
+            Image.fromarray(np.full((6, 6), grey + k, np.uint8)).save(folder / f"{k}.png")
+    run = cli("eval", "net.tflite", "photos", "--json")
+    assert run.json["accuracy"] == 1 and "from 0 to 255" in run.err and "'dark', 'light'" in run.err
+    assert cli("eval", "net.tflite", "photos", "--json", "--pixels", "-1,1").json["accuracy"] == 0.5
