@@ -31,7 +31,9 @@ def contents(data: bytes) -> Contents:
     if opset < _OLDEST_OPSET:
         raise Unsupported(f"has opset {opset}. Export it with opset 11 or later.")
     body = _body(model.graph, opset)
-    facts = _classifier(body) | (_own_facts(model) if model.producer_name == "sprat" else {})
+    if facts := _own_facts(model):
+        body.outputs = [y for y in body.outputs if y.key != "label"]
+    facts = facts or _classifier(body)
     quantisers = [operator for operator in body.needed() if operator.name == "QuantizeLinear"]
     zeros = [body.arrays.get(operator.inputs[2]) for operator in quantisers if len(operator.inputs) > 2]
     is_int8 = bool(quantisers) and all(zero is None or zero.itemsize == 1 for zero in zeros)
@@ -122,10 +124,9 @@ def _classifier(body: Body) -> dict[str, Any]:
         return None
 
     if len(body.outputs) == 1 and (key := scores(body.outputs[0].key)):
-        body.outputs, facts["task"] = [Port(key, [])], "classes"
+        body.outputs, facts["task"] = [Port(key, [*body.outputs[0].shape[:1], None])], "classes"
     elif len(body.outputs) == 2:
-        body.outputs = [p for p in body.outputs if p.key != "label" and not scores(p.key)] or body.outputs
-        scores("label")
+        body.outputs = [y for y in body.outputs if not scores(y.key)] or body.outputs
     _two_classes_as_softmax(body, makers)
     return facts
 
@@ -146,7 +147,7 @@ def _two_classes_as_softmax(body: Body, makers: dict[Hashable, Operator]) -> Non
 
 def _own_facts(model: Any) -> dict[str, Any]:
     texts = {entry.key: entry.value for entry in model.metadata_props}
-    if not texts.keys() >= {"task", "classes", "metadata"}:
+    if model.producer_name != "sprat" or not texts.keys() >= {"task", "classes", "metadata"}:
         return {}
     task, classes, metadata = texts["task"], json.loads(texts["classes"]), json.loads(texts["metadata"])
     if task not in TASKS or not isinstance(classes, list) or not isinstance(metadata, dict):

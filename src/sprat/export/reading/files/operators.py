@@ -15,6 +15,7 @@ from sprat.export.reading.views import Unsupported
 from sprat.tensor_file import MALFORMED, cause
 
 MOST_OPERATORS = 50_000  # with each turn of a loop
+_TRACED = 4  # an operator that becomes a part of the model counts as so many more
 MOST_NUMBERS = 1 << 28  # in all the arrays that operators read and write
 DAMAGED = (*MALFORMED, ArithmeticError, struct.error)
 """What a file of the wrong form raises in the code that takes it apart."""
@@ -114,7 +115,7 @@ class Walk:
             raise Refusal(f"{subject} cannot be followed: {cause(error)}") from error
 
     def _spend(self, values: Sequence[Any]) -> None:
-        self.operators += 1 + len(values) // 8
+        self.operators += 1 + len(values) // 8 + _TRACED * any(isinstance(x, Tensor) for x in values)
         self.numbers += sum(x.size for x in values if isinstance(x, np.ndarray))
         if self.operators > MOST_OPERATORS or self.numbers > MOST_NUMBERS:
             raise Refusal(
