@@ -48,6 +48,12 @@ def idx_folder(name):
             Path(name, f"{part}-{kind}-ubyte").write_bytes(head + array.astype(np.uint8).tobytes())
 
 
+def tflite_file(name):
+    from export.tflite_files import int8_classifier  # which needs LiteRT
+
+    Path(name).write_bytes(int8_classifier())
+
+
 FILES = {
     "log.csv": log,
     "walks.csv": log,
@@ -61,6 +67,7 @@ FILES = {
     "penguins.csv": lambda name: write_csv(name, ["mass", "island", "species"], table_rows()),
     "photos/": lambda name: write_images(Path(name), {"roses": 0, "ferns": 1}, 8),
     "mnist/": idx_folder,
+    "net.tflite": tflite_file,
     "digits.safetensors": lambda name: nn.Sequential(nn.Flatten(), nn.Dense(784, 10)).save(name),
 }
 DOWNLOADS = {
