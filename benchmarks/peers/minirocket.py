@@ -1,6 +1,6 @@
 """aeon's MiniRocket with its defaults, on all cores. Arguments: SEED, and .npz files of series.
 
-It prints each file's accuracy and the seconds to fit and predict, after Numba has compiled or loaded its code.
+It prints each file's accuracy and the seconds to fit and predict, once Numba has compiled.
 """
 
 import json

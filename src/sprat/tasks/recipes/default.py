@@ -8,14 +8,13 @@ from sprat.data import Dataset
 from sprat.data.tables import Schema
 from sprat.nn import Module, Sequential, Standardize
 from sprat.randomness import Stream, derive
-from sprat.tasks.recipes import vibration
+from sprat.tasks.recipes import series, signals, vibration
 from sprat.tasks.recipes.calibration import calibrate, twin_epochs
 from sprat.tasks.recipes.fitting import Order, as_one, fit, fit_each
 from sprat.tasks.recipes.kinds import candidates
 from sprat.tasks.recipes.recipe import Recipe
 from sprat.tasks.recipes.scaling import fit_scalings
 from sprat.tasks.recipes.scoring import class_weights, score
-from sprat.tasks.recipes.signals import suited
 from sprat.tasks.sources.parts import Parts
 from sprat.train.history import History
 
@@ -25,6 +24,7 @@ _CLIPPING_MARGIN = 0.95
 _LEAST_TO_COMPARE_ON = 20
 _TRIAL_SHARE = 6  # augmentations are compared in a sixth of the epochs
 _AUGMENTATION_MARGIN = 0.8  # short trials understate what an augmentation gains, so it has to do clear harm
+_WARP_MARGIN = 0.95  # a warp has more epochs, so that it gains in a short trial too
 
 
 class Wanted(NamedTuple):
@@ -51,14 +51,17 @@ class Learnt(NamedTuple):
 def learn(parts: Parts, wanted: Wanted, say: Callable[[str], None] | None = None) -> Learnt:
     """It never looks at the test part. With `say`, progress is shown."""
     schema, seed, tell = parts.schema, wanted.seed, say or (lambda text: None)
-    recipes = [_as_wanted(each, wanted) for each in candidates(schema, len(parts.train), *wanted[:2])]
     scalings = fit_scalings(parts.train, schema)
+    if wanted.model is None and series.may_be_series(parts.train, schema):
+        tell("Comparing convolutions with dense layers, since each row may be a series")
+        wanted = wanted._replace(model="cnn") if _suit_convolutions(parts, scalings[0], wanted) else wanted
+    recipes = _candidates(parts, wanted)
     may_vibrate = wanted.model is None and vibration.may_suit(parts.train, schema)
     has_choices = may_vibrate or len(recipes) > 1 or len(scalings) > 1 or schema["classes"]
     apart = parts.for_choosing(seed) if has_choices else None
     halves = apart if apart and len(apart[1]) >= _LEAST_TO_COMPARE_ON else None
     scaling = _choose_scaling(scalings, recipes[0], halves, schema, seed)
-    recipes = list(dict.fromkeys(suited(recipe, scaling) for recipe in recipes))
+    recipes = list(dict.fromkeys(signals.suited(recipe, scaling) for recipe in recipes))
     recipe, trial = recipes[0], None
     twin: Module | None = None
     if halves and len(recipes) > 1:
@@ -69,7 +72,10 @@ def learn(parts: Parts, wanted: Wanted, say: Callable[[str], None] | None = None
         rivals = [recipe, _as_wanted(vibration.recipe(len(parts.train), wanted.epochs), wanted)]
         recipe, trial, twin = _choose(rivals, scaling, halves, schema, seed)
     tell(f"Training {f'{wanted.ensemble} nets: ' * (wanted.ensemble > 1)}{recipe}")
-    orders = [Order(recipe, parts.train, parts.val, scaling, own) for own in _seeds(seed, wanted.ensemble)]
+    orders = [
+        Order(signals.member(recipe, number), parts.train, parts.val, scaling, own)
+        for number, own in enumerate(_seeds(seed, wanted.ensemble))
+    ]
     nets, histories = zip(*fit_each(orders, schema, progress=bool(say)), strict=True)
     model = as_one(nets)
     if apart and schema["classes"]:
@@ -80,6 +86,22 @@ def learn(parts: Parts, wanted: Wanted, say: Callable[[str], None] | None = None
             twin = fit(short, apart[0], schema, scaling=scaling, seed=seed)[0]
         calibrate(model, apart[1], twin, class_weights(recipe, apart[1]))
     return Learnt(model, recipe, histories[0], trial, twin, apart[1] if apart else None)
+
+
+def _candidates(parts: Parts, wanted: Wanted) -> list[Recipe]:
+    return [_as_wanted(each, wanted) for each in candidates(parts.schema, len(parts.train), *wanted[:2])]
+
+
+def _suit_convolutions(parts: Parts, scaling: Standardize, wanted: Wanted) -> bool:
+    """Smooth rows do unless a trial clearly says no, and others only if it clearly says yes."""
+    are_smooth, halves = series.are_smooth(parts.train), parts.for_choosing(wanted.seed)
+    if halves is None or len(halves[1]) < _LEAST_TO_COMPARE_ON:
+        return are_smooth
+    cnn, mlp = (_candidates(parts, wanted._replace(model=name))[0] for name in ("cnn", "mlp"))
+    rivals = _short(cnn), replace(mlp, label_smoothing=cnn.label_smoothing)  # which keeps a loss from 0
+    orders = [Order(recipe, halves[0], None, scaling, wanted.seed) for recipe in rivals]
+    ours, theirs = (_loss(model, cnn, halves[1]) for model, _ in fit_each(orders, parts.schema))
+    return _AUGMENTATION_MARGIN * ours < theirs if are_smooth else ours < _AUGMENTATION_MARGIN * theirs
 
 
 def _as_wanted(recipe: Recipe, wanted: Wanted) -> Recipe:
@@ -110,18 +132,25 @@ def _choose_scaling(
     return scalings[tight < _CLIPPING_MARGIN * wide]
 
 
+def _margin(first: Recipe, rival: Recipe) -> float:
+    """The share of the first recipe's loss that a rival must stay below."""
+    if first.warp and rival.model == first.model and not rival.warp:
+        return _WARP_MARGIN
+    return _AUGMENTATION_MARGIN if first.is_augmented and rival != first else 1
+
+
 def _choose(
     recipes: list[Recipe], scaling: Standardize, halves: Halves, schema: Schema, seed: int
 ) -> tuple[Recipe, History, Sequential]:
     """The first two are tried together, and the others only if the second does not beat the first."""
-    train, val = halves
-    is_augmented = recipes[0].flip or recipes[0].rotation > 0 or recipes[0].voices
+    (train, val), first = halves, recipes[0]
     trials: list[tuple[float, Recipe, History, Sequential]] = []
     for some in filter(None, (recipes[:2], recipes[2:])):
-        orders = [Order(_short(own) if is_augmented else own, train, val, scaling, seed) for own in some]
+        orders = [
+            Order(_short(own) if first.is_augmented else own, train, val, scaling, seed) for own in some
+        ]
         for recipe, (model, history) in zip(some, fit_each(orders, schema), strict=True):
-            margin = _AUGMENTATION_MARGIN if is_augmented and not trials else 1
-            trials.append((margin * _loss(model, recipe, val), recipe, history, model))
+            trials.append((_loss(model, recipe, val) / _margin(first, recipe), recipe, history, model))
         if trials[-1][0] < trials[0][0]:
             break
     return min(trials, key=lambda trial: trial[0])[1:]

@@ -7,7 +7,7 @@ from sprat import nn
 from sprat.arrays import whole_number
 from sprat.compiler import Shape
 from sprat.data.tables import Schema
-from sprat.tasks.recipes import images, patches, signals, sound, tables
+from sprat.tasks.recipes import images, patches, series, signals, sound, tables
 from sprat.tasks.recipes.recipe import Recipe
 
 _ALIASES = {"cnn1d": "cnn", "cnn2d": "cnn"}
@@ -20,7 +20,7 @@ def default_recipe(schema: Schema, count: int, model: str | None = None) -> Reci
     """For `count` training samples."""
     kind, shape = schema["kind"], tuple(schema["sample_shape"])
     fitting = {"table": (), "vectors": (), "patches": ("vit",), "images": ("cnn", "vit")}.get(kind, ("cnn",))
-    fitting += "mlp", "linear"
+    fitting += "mlp", "linear", *["cnn"] * series.can_convolve(schema)
     name = _ALIASES.get(model.lower(), model.lower()) if model else fitting[0]
     if name not in fitting:
         raise ValueError(f"For this data, model= is one of {', '.join(fitting)}, not {model!r}.")
@@ -41,10 +41,15 @@ def candidates(schema: Schema, count: int, model: str | None, epochs: int | None
     first = default_recipe(schema, count, model)
     if epochs is not None:
         first = replace(first, epochs=whole_number(epochs, "epochs"))
-    # Turning and mirroring destroy some labels: a fixed sensor's tilt, an arrow's direction.
-    # Between groups, such as people, a sensor never sits quite alike.
-    if first.flip or (first.rotation and schema["group"] is None):
-        return [first, replace(first, rotation=0.0, flip=False)]
+    # Turning, mirroring and warping destroy some labels: a fixed sensor's tilt, an arrow's direction, a tone.
+    # Between groups, such as people, a sensor never sits or moves quite alike.
+    is_worn, plainer = first.rotation and schema["group"] is not None, []
+    if first.flip or (first.rotation and not is_worn):
+        plainer.append(replace(first, rotation=0.0, flip=False))
+    if first.warp and not is_worn:
+        plainer.append(replace(first, warp=0.0, epochs=epochs or signals.recipe(count, schema, False).epochs))
+    if plainer:
+        return [first, *plainer]
     if first.voices:  # which destroy the labels of notes, and of machines that differ in their hum alone
         return [first, replace(first, voices=False)]
     if first.model == "cnn1d" and not first.spectra and not schema["classes"] and epochs is None:

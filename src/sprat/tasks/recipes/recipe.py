@@ -35,8 +35,10 @@ class Recipe:
     """What the net reads in place of the raw signal: "mel" for sound, or "bands" for vibration."""
     voices: bool = False
     """Whether sound also changes its speed, pitch and tone colour, and not only its start, gain and noise."""
-    warp: bool = False
-    """Whether half of the signals are shifted and stretched in time."""
+    warp: float = 0.0
+    """How far half of the signals are shifted and stretched in time. 1 is `TimeWarp`'s default."""
+    lean: bool = False
+    """Whether a signal's net starts with fewer taps, spans all of it, and lacks the wide last layer."""
     noise: float = 0.0
     """That is added to a signal, in spreads of each channel."""
     beta2: float = 0.999
@@ -44,12 +46,17 @@ class Recipe:
     balance: bool = False
     """Whether each class counts alike in the loss, however few its samples."""
 
+    @property
+    def is_augmented(self) -> bool:
+        """In a way that destroys some labels."""
+        return bool(self.flip or self.rotation or self.warp or self.voices)
+
     def transforms(self, shape: tuple[int, ...], spreads: Array) -> list[Transform]:
         if self.spectra == "mel":
             kept = {} if self.voices else {"pitch": 0.0, "colour": 0.0}
             return [TimeWarp(0.15, 0.15 * self.voices, 1), Rerecorded(MelBands.floor, **kept)]
         transforms: list[Transform] = [RandomRotation(self.rotation)] if self.rotation else []
-        transforms += [TimeWarp()] * self.warp
+        transforms += [TimeWarp(0.05 * self.warp, 0.1 * self.warp)] if self.warp else []
         transforms += [Jitter((self.noise * spreads).tolist())] if self.noise else []
         transforms += [RandomCrop((shape[0], shape[1]), self.shift)] if self.shift else []
         return [*transforms, RandomFlip()] if self.flip else transforms
@@ -59,9 +66,8 @@ class Recipe:
         words[0] += {"mel": " on log-mel bands", "bands": " on the power in bands"}.get(self.spectra, "")
         words += ["changes of speed, pitch and tone colour"] * self.voices
         words += [f"rotation up to {self.rotation:g} degrees"] * bool(self.rotation)
-        words += (
-            ["time warps"] * self.warp + ["noise"] * bool(self.noise) + ["balanced classes"] * self.balance
-        )
+        words += ["time warps"] * bool(self.warp) + ["noise"] * bool(self.noise)
+        words += ["balanced classes"] * self.balance
         return ", ".join(words + [f"shifts up to {self.shift} px"] * bool(self.shift) + ["flips"] * self.flip)
 
 

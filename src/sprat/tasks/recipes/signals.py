@@ -15,21 +15,24 @@ from sprat.nn import Standardize
 from sprat.tasks.recipes.recipe import Recipe, epochs_for
 
 _MOST_OFFSET = 4  # in spreads. A worn sensor, with gravity, has about 1
-_REACH = 0.6  # of the signal, between the first and the last tap of the dilated convolution and one gap more
+_MOST_SEEN = 1_000_000  # samples, over all epochs
+_REACH = 0.6  # the share of a signal that the dilated convolution spans
+_FIRST_INPUTS = 128  # taps times channels, above which the first convolution gets shorter
 _FAINTEST = 1e-3  # of a channel's variance. Whitening does not bring out what is fainter
 _MOST_SAMPLES, _MOST_VALUES = 256, 1 << 18  # to learn a signal's colour from
 
 
-def recipe(count: int, schema: Schema) -> Recipe:
+def recipe(count: int, schema: Schema, warp: bool = True) -> Recipe:
     """A small set needs steps more than epochs, so its batches are small and Adam's memory is short.
 
-    Values are not warped: they are often a time, a frequency or the state in the last row.
+    Values are never warped: they are often a time, a frequency or the state in the last row.
     """
-    length = max(schema["sample_shape"][0] // 128, 1)  # a long window counts as several
-    epochs = epochs_for(count * length, 20, 64_000, 1_000_000)
+    work = count * max(schema["sample_shape"][0] // 128, 1)  # a long window counts as several
+    epochs = epochs_for(work, 20, 64_000, _MOST_SEEN)
     size = 64 if count >= 2000 else 32 if count >= 1000 else 16
-    warp = bool(schema["classes"])
-    return Recipe("cnn1d", (32, 32, 48, 48), epochs, size, 1e-2, kernel=5, warp=warp, beta2=0.95)
+    if warp := warp and bool(schema["classes"]):  # samples that keep changing bear more epochs
+        epochs = max(min(3 * epochs // 2, _MOST_SEEN // work), min(48_000 // work, 900), 1)
+    return Recipe("cnn1d", (32, 32, 48, 48), epochs, size, 1e-2, kernel=5, warp=float(warp), beta2=0.95)
 
 
 def cautious(recipe: Recipe) -> Recipe:
@@ -37,19 +40,28 @@ def cautious(recipe: Recipe) -> Recipe:
     return replace(recipe, epochs=math.ceil(recipe.epochs / 10), noise=0.5)
 
 
+def member(recipe: Recipe, number: int) -> Recipe:
+    """Of an ensemble. Nets of several kinds err on different samples more than seeds alone do."""
+    if recipe.model != "cnn1d" or recipe.spectra:
+        return recipe
+    lean = replace(recipe, lean=True)
+    return (recipe, replace(lean, warp=2 * recipe.warp), lean)[number % 3]
+
+
 def layers(recipe: Recipe, shape: Shape) -> list[nn.Layer]:
     """Convolutions that halve the time axis, one that is dilated to see most of it, and a wide one of 1 tap.
 
-    The last lets the mean count combinations of features, for few weights.
+    The first is the longest, since it has few inputs. The last lets the mean count combinations of features.
     """
     length, before = (*shape, 1)[:2]
+    taps = min(max(_FIRST_INPUTS // before, 3), recipe.kernel if recipe.lean else 2 * recipe.kernel - 1)
     layers: list[nn.Layer] = []
     for width in recipe.widths[:-1]:
-        layers += _block(before, width, recipe.kernel, stride=2)
-        length, before = -(-length // 2), width
-    width, gap = recipe.widths[-1], max(round(_REACH * length / recipe.kernel), 1)
-    layers += _block(before, width, recipe.kernel, dilation=gap)
-    return [*layers, *_block(width, 2 * width, 1), nn.GlobalAvgPool()]
+        layers += _block(before, width, taps, stride=2)
+        length, before, taps = -(-length // 2), width, recipe.kernel
+    width, reach = recipe.widths[-1], length if recipe.lean else _REACH * length
+    layers += _block(before, width, taps, dilation=max(round(reach / taps), 1))
+    return [*layers, *([] if recipe.lean else _block(width, 2 * width, 1)), nn.GlobalAvgPool()]
 
 
 def _block(before: int, width: int, kernel: int, stride: int = 1, dilation: int = 1) -> list[nn.Layer]:

@@ -27,25 +27,31 @@ def channels_in(numbers: Array) -> int | None:
         return None
     x = np.nan_to_num(x)
 
-    def apart(values: Array, lag: int) -> float:
-        return float(np.abs(values[:, lag:] - values[:, :-lag]).mean())
-
     def usual(values: Array, stride: int) -> float:
         return float(
             np.mean(
-                [apart(values, lag) for lag in range(2 * stride, width // 2 + 1, stride)[:: width // 64 + 1]]
+                [_apart(values, lag) for lag in range(2 * stride, width // 2 + 1, stride)[:: width // 64 + 1]]
             )
         )
 
-    side, centred = math.isqrt(width), x - x.mean(0)
-    if side**2 == width and side >= 8 and apart(x, side) < 0.8 * apart(x, side // 2):
+    if is_picture(x):
         return None
-    if all(apart(values, 1) < 0.7 * usual(values, 1) for values in (x, centred)):
+    if all(_apart(values, 1) < 0.7 * usual(values, 1) for values in (x, x - x.mean(0))):
         return 1
     for count in range(2, min(_MOST_CHANNELS, width // 8) + 1):
-        if width % count == 0 and apart(x, count) < 0.6 * min(apart(x, lag) for lag in range(1, count)):
+        if width % count == 0 and _apart(x, count) < 0.6 * min(_apart(x, lag) for lag in range(1, count)):
             return count
     return None
+
+
+def is_picture(x: Array) -> bool:
+    """Whether each row is a square of pixels, which resemble those below them."""
+    side = math.isqrt(x.shape[1])
+    return side**2 == x.shape[1] and side >= 8 and _apart(x, side) < 0.8 * _apart(x, side // 2)
+
+
+def _apart(values: Array, lag: int) -> float:
+    return float(np.abs(values[:, lag:] - values[:, :-lag]).mean())
 
 
 def runs_down(numbers: Array) -> bool:
