@@ -20,7 +20,7 @@ test: $(VENV)/.installed-test
 	$(BIN)/pytest -q -n auto
 
 test-slow: $(VENV)/.installed-test $(VENV)/.installed-test-slow
-	$(BIN)/pytest -q -m slow tests/ecosystem
+	$(BIN)/pytest -q -m slow
 
 test-platforms: $(BIN)/uv
 	$(MAKE) --jobs 2 --output-sync --keep-going test-windows test-arm
@@ -57,6 +57,7 @@ bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.firmware
 	$(BIN)/python -m benchmarks.grid_search
+	$(BIN)/python -m benchmarks.anomalies
 
 docs: $(VENV)/.installed-test
 	$(BIN)/python -m scripts.api_page

@@ -29,14 +29,15 @@ def fan(folder):
     for name in (f"fan_0_{speed}_{coins}_weight" for speed in SPEEDS for coins in (0, 1)):
         (folder / "fan").mkdir(exist_ok=True)
         (folder / "ceiling-fan" / name).rename(folder / "fan" / name)
-    return folder / "fan", {"normal": [f"fan_0_{speed}_0_weight" for speed in SPEEDS], "rate": 200}
+    normal = [f"fan_0_{speed}_0_weight" for speed in SPEEDS]
+    return folder / "fan", {"normal": normal, "rate": 200, "split": "time"}
 
 
 def without_levels(path, options):
     """The coin also tilts the sensor, which alone gives it away. This leaves only the vibration."""
     windows = sprat.data.read_recordings(path)
     x, y = map(np.array, zip(*windows, strict=True))
-    return (x - x.mean(1, keepdims=True), np.array(windows.classes)[y]), options | {"split": "time"}
+    return (x - x.mean(1, keepdims=True), np.array(windows.classes)[y]), options
 
 
 def wines(folder):

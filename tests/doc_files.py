@@ -54,7 +54,21 @@ def tflite_file(name):
     Path(name).write_bytes(int8_classifier())
 
 
+def captures(name, count=100, fast=False):
+    random = np.random.default_rng(list(str(name).encode()))
+    for k in range(count):
+        write_csv(Path(name, f"{k:04}.csv"), None, shaking(random, fast, 24))
+
+
+def fan(name):
+    for speed in "low", "med", "high":
+        for coins in 0, 1:
+            captures(Path(name, f"fan_0_{speed}_{coins}_weight"), 12, coins)
+
+
 FILES = {
+    "fan/": fan,
+    "fan_0_low-deploy/": captures,
     "log.csv": log,
     "walks.csv": log,
     "train.csv": log,

@@ -137,6 +137,7 @@ def test_int8_leaves_it_in_float_and_says_so(tmp_path):
         sprat.export_c(model, None, name="net", trainable=True)
 
 
+@pytest.mark.slow
 def test_onnx_gives_the_score_and_the_label(model, tmp_path):
     runtime, x = pytest.importorskip("onnxruntime"), np.vstack([hum(3, 1), whine(3)]).astype(np.float32)
     sprat.export_onnx(model, tmp_path / "m.onnx")

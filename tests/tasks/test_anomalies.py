@@ -218,7 +218,7 @@ def test_no_fold_learns_from_a_window_that_overlaps_a_held_one(tmp_path):
         (rows(5), {}, "at least 12"),
         (rows(50), {"normal": "ok"}, "the classes are 'normal'"),
         (rows(50), {"false_alarms": 5}, "such as 0.01 for 1%"),
-        (rows(50), {"epochs": 3}, "epochs= does not apply"),
+        (rows(50), {"model": "mlp"}, "model= does not apply"),
         (np.zeros((50, 8, 8, 3)), {}, "read as images"),
         ((rows(50), [0, 1] * 25), {"task": None, "normal": 0}, "Add task='anomaly'"),
         ((rows(50), [0, 1] * 25), {"task": None, "false_alarms": 0.1}, "Add task='anomaly'"),

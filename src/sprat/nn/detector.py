@@ -20,7 +20,7 @@ from sprat.nn.sequential import Sequential
 KINDS = "level", "swing", "peak", "band", "relation"
 NORMAL = State._fields[:4]
 """The arrays of `Modes` that a new normal replaces."""
-_CLEAR = 4.0  # spreads
+_CLEAR, _STUCK = 4.0, 15.0  # spreads
 
 
 class Trait(NamedTuple):
@@ -72,7 +72,7 @@ class _Finder(Modes, named=False):
             for broad in (["swing", "peak"], ["peak"])
         ]
 
-        self._stuck = np.where(kinds == "swing", 2.0, 1.0)  # where all bands fall, the swing says it best
+        self._is_swing = 1.0 * (kinds == "swing")
 
     def call(self, x: Any) -> Any:
         deviations, squared = self.deviations(x)
@@ -82,9 +82,10 @@ class _Finder(Modes, named=False):
         )
         own = (deviations * is_nearest[..., None]).sum(1)
         above, below = self._limits
-        ranks = np.maximum(np.minimum(own, above), np.minimum(-own * self._stuck, below)) + 0.01 * np.log1p(
-            abs(own)
-        )
+        lack = (
+            self._is_swing * np.maximum(-own - _STUCK, 0) - own
+        )  # where all bands fall, the swing says it best
+        ranks = np.maximum(np.minimum(own, above), np.minimum(lack, below)) + 0.01 * np.log1p(abs(own))
         trait = np.argmax(ranks, 1, keepdims=True)
         deviation = (own * (trait == np.arange(self.traits))).sum(1, keepdims=True)
         return np.concatenate([self.score(squared), trait, deviation], 1)
