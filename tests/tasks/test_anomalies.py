@@ -227,3 +227,12 @@ def test_no_fold_learns_from_a_window_that_overlaps_a_held_one(tmp_path):
 def test_errors(data, options, message):
     with pytest.raises(ValueError, match=message):
         sprat.fit(data, **{"task": "anomaly"} | options)
+
+
+@pytest.mark.parametrize("name", ["{k:04}", "take_{word}"])
+def test_a_folder_of_captures_without_labels(cli, name):
+    for k, window in enumerate(hum(40)):
+        write_log(f"healthy/{name.format(k=k, word=chr(97 + k % 26) * (2 + k // 26))}.csv", window)
+    facts = cli("train", "healthy", "--task", "anomaly", "--out", "m", "--json").json
+    assert facts["normal"] == ["healthy"] and facts["n_anomalies"] == 0
+    assert cli("eval", "m", "healthy", "--json").json["n_test"] == facts["n_test"]

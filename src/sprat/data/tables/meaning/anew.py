@@ -72,7 +72,7 @@ def _labels(
         names = source_names(data, wishes.pattern, []) if wishes.task == "anomaly" else naming.labels
         if names is None:
             raise ValueError(naming.fault)
-        text = by_row(names, data)
+        text, by_path = by_row(names, data), names == naming.labels
         if wishes.task == "values":
             labels = new_labels(data, text, "values", window)
         else:
