@@ -167,3 +167,10 @@ def test_bad_states(model):
             sprat.Normal(model, content).model()
     with pytest.raises(ValueError, match="no anomaly model"):
         sprat.Normal(sprat.nn.Sequential(sprat.nn.Dense(2, 2)))
+
+
+@pytest.mark.slow
+def test_pytorch_gives_the_score(model):
+    torch, x = pytest.importorskip("torch"), whine(3).astype(np.float32)
+    scores = sprat.to_torch(model)(torch.from_numpy(x))
+    np.testing.assert_allclose(scores.detach(), model.forward(x), 1e-3)

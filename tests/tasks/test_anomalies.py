@@ -117,6 +117,8 @@ def test_sound_whose_test_folder_alone_has_faults(cli):
     facts = cli("train", "pump", "--task", "anomaly", "--out", "m", "--report", "m.html", "--json").json
     assert facts["auc"] == facts["detection_rate"] == 1 and facts["n_anomalies"] == 10
     assert cli("eval", "m", "pump", "--json").json["auc"] == 1
+    cli("train", "pump/train", "--task", "anomaly", "--out", "alone")
+    assert cli("eval", "alone", "pump/train", "--json").json["n_test"] == 8
     (found,) = sprat.explain(sprat.load("m"), "pump/test/anomaly_0000.wav")
     assert found.low_hz < 1500 < found.high_hz
 
@@ -236,3 +238,13 @@ def test_a_folder_of_captures_without_labels(cli, name):
     facts = cli("train", "healthy", "--task", "anomaly", "--out", "m", "--json").json
     assert facts["normal"] == ["healthy"] and facts["n_anomalies"] == 0
     assert cli("eval", "m", "healthy", "--json").json["n_test"] == facts["n_test"]
+
+
+def test_folders_for_training_and_testing(cli):
+    for name, windows in ("train/idle", hum(60)), ("test/idle", hum(10, 2)), ("test/loose", whine(10)):
+        write_log(f"logs/{name}.csv", windows)
+    options = "logs", "--task", "anomaly", "--window", WINDOW, "--out", "m", "--json"
+    facts = cli("train", *options).json
+    assert (facts["n_train"], facts["n_test"], facts["n_anomalies"], facts["auc"]) == (119, 38, 19, 1)
+    assert cli("eval", "m", "logs", "--json").json["auc"] == 1
+    assert "names 'idel'" in cli("train", *options, "--normal", "idel", fails=True)

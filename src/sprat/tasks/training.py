@@ -81,7 +81,7 @@ def fit(
         on_read(parts)
     stream = wishes(parts.schema, stream)
     if parts.schema["task"] == "anomaly":
-        result = _of_normal(parts, false_alarms, stream, wanted.seed)
+        result = _of_normal(parts, false_alarms, stream, wanted)
     else:
         result = _of_net(parts, wanted, stream, say)
     result.title = source.resolve().name if source else result.title
@@ -100,7 +100,12 @@ def _count(value: int, name: str, least: int, most: int) -> int:
 
 def _check_wanted(task: str, wanted: Wanted, folds: int | None, false_alarms: float | None) -> None:
     if task == "anomaly":
-        for_nets = wanted._asdict() | {"folds": folds, "ensemble": wanted.ensemble > 1, "seed": None}
+        for_nets = wanted._asdict() | {
+            "folds": folds,
+            "ensemble": wanted.ensemble > 1,
+            "seed": None,
+            "epochs": None,
+        }
         for name in filter(for_nets.get, for_nets):
             raise ValueError(f"task='anomaly' trains no net, so {name}= does not apply.")
     elif false_alarms is not None:
@@ -123,9 +128,10 @@ def _of_net(
     return Result(model, recipe, parts, history, verdict, trial, of_folds)
 
 
-def _of_normal(parts: Parts, false_alarms: float | None, stream: Mapping[str, Any], seed: int) -> Result:
-    model, recipe, notes = learn_normal(parts.train, parts.schema, false_alarms, seed)
+def _of_normal(parts: Parts, false_alarms: float | None, stream: Mapping[str, Any], wanted: Wanted) -> Result:
+    model, recipe, notes = learn_normal(parts.train, parts.schema, false_alarms, wanted.seed)
+    notes += ["A normal is learned in one pass, so epochs= has no effect."] * bool(wanted.epochs)
     model.metadata["seen"] = parts.record()
     verdict = judge(model, parts.test, parts.blocks())
-    settle_stream(model, stream, None, None, seed)
+    settle_stream(model, stream, None, None, wanted.seed)
     return Result(model, recipe, parts, History(), verdict._replace(notes=notes + verdict.notes), None)

@@ -9,7 +9,9 @@ from sprat.arrays import Array
 from sprat.data import Dataset, Subset
 from sprat.data.tables import Part, Samples, Schema
 from sprat.data.tables.meaning import hints
+from sprat.data.tables.meaning.labels import with_new_classes
 from sprat.data.tables.reading.cells import key, listing, words
+from sprat.data.tables.samples.splits import Division
 from sprat.tasks.sources.apart import Split, divide, split_of
 from sprat.tasks.sources.formats import Reading
 from sprat.tasks.sources.options import DataOptions
@@ -43,16 +45,20 @@ def as_names(given: Any) -> list[Any]:
     return [name.strip() for name in given.split(",")] if isinstance(given, str) else np.ravel(given).tolist()
 
 
-def named_classes(dataset: Dataset, given: Any) -> list[Any]:
-    present = {key(name): name for name in present_classes(dataset)}
-    if absent := [name for name in as_names(given) if key(name) not in present]:
+def _refuse_absent(named: list[Any], classes: list[Any]) -> None:
+    if absent := [name for name in named if key(name) not in map(key, classes)]:
         raise ValueError(
-            f"normal= names {listing(absent)}, but the classes are {listing(list(present.values()), 20)}. "
+            f"normal= names {listing(absent)}, but the classes are {listing(classes, 20)}. "
             "If those are not the labels, give label= or pattern=."
         )
-    if not as_names(given):
+
+
+def named_classes(dataset: Dataset, given: Any) -> list[Any]:
+    present, named = present_classes(dataset), as_names(given)
+    if not named:
         raise ValueError("normal= names no class. Leave it out if all the data is normal.")
-    return list(dict.fromkeys(present[key(name)] for name in as_names(given)))
+    _refuse_absent(named, present)
+    return [name for name in present if key(name) in map(key, named)]
 
 
 def normal_classes(dataset: Dataset, schema: Schema) -> tuple[list[Any], list[str]]:
@@ -77,53 +83,39 @@ def normal_sides(
     """The normal samples are split as usual, and all others are tested."""
     parts, notes = _labelled(reading), list[str]()
     whole, given = parts["train"], parts.get("test", parts.get("val"))
-    if isinstance(whole, Samples) and len(whole.folders) > 1:
-        division = whole.divide(np.arange(len(whole)), _RATIO, seed)
-        whole, given = (Part(whole, side, division.rule) for side in division[:2])
-    if options.split and (given or read_test):
+    if isinstance(whole, Samples):
+        has_folders, whole = len(whole.folders) > 1, Part(whole, np.arange(len(whole)), "")
+        whole, given = whole.split() if has_folders else (whole, given)
+    has_test = bool(given or read_test)
+    if options.split and has_test:
         raise ValueError("The data has the test part already, so split= does not apply.")
-    normal = _normal(whole, options.normal, bool(given or read_test), notes)
+    normal = _normal(whole, options.normal, has_test, notes)
     is_normal = is_among(whole, normal)
     if (count := np.count_nonzero(is_normal)) < FEWEST:
         raise ValueError(
             f"There are {count} normal samples, and it takes at least {FEWEST}. Record more, or cut them "
             "with a shorter window=."
         )
-    schema = reading.schema
-    if isinstance(whole, Samples | Part):
-        root, rows = (
-            (whole.dataset, whole.indices) if isinstance(whole, Part) else (whole, np.arange(len(whole)))
-        )
-        if given or read_test:
-            train, test, how = rows[is_normal], rows[:0], ("", "given", None)
-        else:
-            division = root.divide(rows[is_normal], _RATIO, seed)
-            train, test, how = division.train, division.test, division[2:]  # type: ignore[assignment]
-        fitted = root.fitted(train)
-        sides: list[Dataset] = [
-            Part(fitted, own, *how) for own in (train, np.union1d(test, rows[~is_normal]))
-        ]
-        schema, split = fitted.schema, split_of(Part(fitted, test, *how))
-        given = Part(fitted, given.indices, given.rule) if isinstance(given, Part) else given
+    if isinstance(whole, Part):
+        train, test, split, schema = _of_rows(whole, is_normal, given, has_test, seed)
     else:
-        sides, split = _of_arrays(whole, is_normal, schema, options.split, seed, bool(given or read_test))
+        train, test, split = _of_arrays(whole, is_normal, reading.schema, options.split, has_test, seed)
+        test, schema = given or test, reading.schema
     named = [] if options.normal is None else as_names(options.normal)
-    schema = schema | {
-        "task": "anomaly",
-        "classes": present_classes(whole),
-        "normal": normal + [name for name in named if key(name) not in map(key, normal)],
-        "normal_named": bool(named),
-    }
-    if given := read_test(schema | {"classes": whole.classes}) if read_test else given:
-        sides[1], split = (
-            given,
-            Split(getattr(given, "rule", "") or "as given: the test part is held out", "given"),
+    schema = schema | {"task": "anomaly", "classes": whole.classes, "normal_named": bool(named)}
+    if has_test:
+        test, split = (
+            read_test(schema) if read_test else test,
+            Split("as given: the test part is held out", "given"),
         )
-        others, remarks = normal_classes(given, schema)
-        schema["normal"], notes = list(dict.fromkeys(schema["normal"] + others)), notes + remarks
+        normal = with_new_classes(normal, [n for n in present_classes(test) if key(n) in map(key, named)])
+        others, remarks = normal_classes(test, schema | {"classes": present_classes(whole), "normal": normal})
+        normal, notes = with_new_classes(normal, others), notes + remarks
+        schema["classes"] = with_new_classes(schema["classes"], present_classes(test))
+        _refuse_absent(named, schema["classes"])
     elif not is_normal.all():
         split = split._replace(rule=f"{split.rule}, with all anomalies")
-    return Sides(sides[0], sides[1], split, schema | {"classes": whole.classes}, notes)
+    return Sides(train, test, split, schema | {"normal": normal}, notes)
 
 
 def _labelled(reading: Reading) -> dict[str, Dataset]:
@@ -151,14 +143,29 @@ def _normal(dataset: Dataset, given: Any, has_test: bool, notes: list[str]) -> l
     return present
 
 
+def _of_rows(
+    whole: Part, is_normal: Array, given: Dataset | None, has_test: bool, seed: int
+) -> tuple[Dataset, Dataset, Split, Schema]:
+    """Encoded by the normal training rows alone, so that a category which only faults have stays unknown."""
+    normal, others = whole.indices[is_normal], whole.indices[~is_normal]
+    if has_test:
+        division = Division(normal, given.indices if isinstance(given, Part) else others, "", "given")
+    else:
+        division = whole.dataset.divide(normal, _RATIO, seed)
+        division = division._replace(test=np.union1d(division.test, others))
+    fitted, how = whole.dataset.fitted(division.train), (division.rule, division.kind, division.group)
+    train, test = Part(fitted, division.train, *how), Part(fitted, division.test, *how)
+    return train, given if isinstance(given, Samples) else test, split_of(test), fitted.schema
+
+
 def _of_arrays(
-    whole: Dataset, is_normal: Array, schema: Schema, wanted: str | None, seed: int, has_test: bool
-) -> tuple[list[Dataset], Split]:
+    whole: Dataset, is_normal: Array, schema: Schema, wanted: str | None, has_test: bool, seed: int
+) -> tuple[Dataset, Dataset, Split]:
     normal = Subset(whole, np.flatnonzero(is_normal))
     if has_test:
-        return [normal, normal], Split("", "given")
+        return normal, normal, Split("", "given")
     own, held, split = divide(normal, schema, wanted, seed)
     order = np.argsort(own.indices)
     train = Subset(whole, normal.indices[own.indices[order]])
     train.groups = None if own.groups is None else own.groups[order]
-    return [train, Subset(whole, np.union1d(normal.indices[held.indices], np.flatnonzero(~is_normal)))], split
+    return train, Subset(whole, np.union1d(normal.indices[held.indices], np.flatnonzero(~is_normal))), split

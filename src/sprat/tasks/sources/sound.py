@@ -12,9 +12,8 @@ from sprat.tasks.sources.options import DataOptions
 
 
 def read_sound(path: Path, options: DataOptions) -> Clips:
-    task = "classes" if options.task == "anomaly" else options.task
-    clips, fault = read_clips(path, labelling_of(options), options.seconds, options.rate, task)
-    if fault and options.task != "anomaly":
+    clips, fault = read_clips(path, labelling_of(options), options.seconds, options.rate, options.task)
+    if fault:
         raise ValueError(fault)
     return clips
 

@@ -87,13 +87,11 @@ def listing_like(
 
 def _open(root: Path, paths: list[str], naming: Naming, pattern: str | None, classes: list[Any]) -> Listing:
     """For anomalies, where each file has a class, known or not."""
-    read, folders = (
-        functools.partial(read_paths, paths, parent=root.name),
-        [(root / p).parent.name for p in paths],
-    )
-    return _by_path(
-        naming._replace(labels=open_names(read, pattern, classes, folders)), np.ones(len(paths), bool)
-    )
+    folders = [(root / path).parent.name for path in paths]
+    labels = open_names(functools.partial(read_paths, paths, parent=root.name), pattern, classes, folders)
+    if labels != naming.labels:
+        naming = naming._replace(labels=labels, pattern="")
+    return _by_path(naming, np.ones(len(paths), bool))
 
 
 def _named(

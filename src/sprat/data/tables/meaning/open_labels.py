@@ -39,10 +39,14 @@ def open_names(read: Reader, pattern: str | None, classes: list[Any], folders: l
         if pattern and (names := read(pattern, None).labels):
             return names
     known, new = read(None, classes).labels, read(None, None).labels
-    if new is None or len(set(new)) == len(new) > MOST_NUMBERED_FILES:
+    if new is None or (len(set(new)) > MOST_NUMBERED_FILES and _only_count(new)):
         new = [folder or UNLABELLED for folder in folders]
     is_fault = any(hints.ANOMALIES.intersection(words(name)) for name in set(new))
     return known if known and len(set(known)) >= len(set(new)) and not is_fault else new
+
+
+def _only_count(names: list[str]) -> bool:
+    return len(set(names)) == len(names) or all(map(str.isdigit, names))
 
 
 def source_names(data: Rows, pattern: str | None, classes: list[Any]) -> list[str]:

@@ -96,7 +96,9 @@ def _write_layer(w: Writer, use: Use, nodes: list[Node]) -> None:
     else:
         graph = own.Graph(list(inputs.values()), [output])
         paths = {id(tensor): path for path, tensor in graph.named_parameters()}
-        weights = {k: (paths[id(w.tensor(p))], w.order(p)) for k, p in use.layer.named_parameters().items()}
-        graph.origin = own.Origin(describe(use.layer), weights, graph.outline())
+        parameters = use.layer.named_parameters()
+        if all(id(w.tensor(p)) in paths for p in parameters.values()):  # or the layer cannot be made again
+            weights = {k: (paths[id(w.tensor(p))], w.order(p)) for k, p in parameters.items()}
+            graph.origin = own.Origin(describe(use.layer), weights, graph.outline())
         w.steps[y] = w.add(graph, *map(w.last, inputs))
     w.steps[y].note = w.name(use.layer) or type(use.layer).__name__.lower()
