@@ -32,7 +32,7 @@ test-arm: $(OTHERS)/arm/site/.installed
 	$(call test-in,arm) $(ARM_TESTS)
 
 test-lowest: $(OTHERS)/lowest/.installed
-	$(call test-in,lowest/bin) $(WIDER_TESTS) tests/export/test_onnx.py tests/ecosystem/test_sklearn_checks.py
+	$(call test-in,lowest/bin) $(WIDER_TESTS) tests/export/test_onnx*.py tests/export/test_tflite_import.py tests/ecosystem/test_sklearn_checks.py
 
 # PyTorch is not there, so its tests skip even in CI.
 test-in = env -u CI -u SPRAT_DATA PYTHONPATH=$(CURDIR)/src $(OTHERS)/$1/python -m pytest -q -p no:cacheprovider
@@ -93,7 +93,7 @@ $(OTHERS)/%/site/.installed: $(OTHERS)/%/python pyproject.toml | $(BIN)/uv
 $(OTHERS)/lowest/.installed: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv venv -q --clear --python $(BIN)/python $(@D)
 	$(BIN)/uv pip install -q --python $(@D) --resolution lowest-direct -r pyproject.toml \
-		$(addprefix --extra ,onnx plot search sklearn xlsx)
+		$(addprefix --extra ,onnx plot search sklearn tflite xlsx)
 	$(BIN)/uv pip freeze -q --python $(@D) >$(@D)/versions.txt
-	$(BIN)/uv pip install -q --python $(@D) -c $(@D)/versions.txt -r pyproject.toml --extra test-light onnxruntime
+	$(BIN)/uv pip install -q --python $(@D) -c $(@D)/versions.txt -r pyproject.toml --extra test-light ai-edge-litert onnxruntime
 	touch $@

@@ -23,7 +23,7 @@ def schema_by_shape(model: "Module") -> Schema:
         raise ValueError("The model has no input_shape, so its data is unknown. Train it first.")
     if len(model.shapes) > 1:
         raise ValueError("The model has several inputs, and a file holds one. Pass arrays to model.predict.")
-    schema = {
+    schema: Schema = {
         "version": SCHEMA_VERSION,
         "kind": "arrays",
         "sample_shape": list(model.shapes[0]),
@@ -73,7 +73,7 @@ def read_by_position(schema: Schema, source: Any, labels: bool | None, options: 
     inputs = [name for name in scanner.head.layout.names if name != label]
     wanted = [label] if label is not None and labels is not False else []
     if schema["task"] == "values" or not wanted:
-        rows = scanner.read(Plan(inputs, [], *wanted))
+        rows = scanner.read(Plan(inputs, [], label if wanted else None))
         return TensorDataset(rows.numbers, *[rows.target] * len(wanted))
     rows = scanner.read(Plan(inputs, wanted, verbatim=label))
     text = rows.texts[wanted[0]]

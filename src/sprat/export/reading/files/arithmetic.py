@@ -117,8 +117,8 @@ def on_grid(x: Tensor, scale: Any, zero: Any, dtype: Any) -> Tensor:
     """What integers of this type can hold. That may do the work of the activation before."""
     if np.size(scale) > 1:
         raise Unsupported("gives an activation a scale for each channel.")
-    step, integers = np.float32(np.asarray(scale).item()), np.iinfo(dtype)
-    low, high = ((end - int(np.asarray(zero).item())) * float(step) for end in (integers.min, integers.max))
+    step, integers = float(np.float32(np.asarray(scale).item())), np.iinfo(dtype)
+    low, high = ((end - int(np.asarray(zero).item())) * step for end in (integers.min, integers.max))
     if not (low <= 0 <= high and 0 < high - low < 1e38):
         raise Unsupported(f"has the scale {step} and the zero point {zero}, which hold no range round 0.")
     if (limits := (low, high)) == x.limits:
