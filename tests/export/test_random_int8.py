@@ -62,7 +62,7 @@ def check_on(core, folder, export, x, compiler, level):
     assert not run.strays and run.stack_bytes <= board.macros(folder)["STACK_BYTES"]
 
 
-@pytest.mark.parametrize("seed", range(1000, 1005))
+@pytest.mark.parametrize("seed", [166, 237, 1000, 1003, 1004])
 def test_a_few_models(seed, tmp_path, graphs):
     core = CORES[seed % 5]
     export, x = exported(seed, tmp_path, target=core)

@@ -23,6 +23,19 @@ HELPERS = {
     "AT_MOST": "#define AT_MOST(x, high) ((x) > (high) ? (high) : (x))\n",
     "as_float": "static inline float as_float(uint32_t bits) { float x; memcpy(&x, &bits, 4); return x; }\n",
     "as_bits": "static inline uint32_t as_bits(float x) { uint32_t u; memcpy(&u, &x, 4); return u; }\n",
+    "byte_product": """\
+/* GCC would call a routine for wider numbers. */
+static inline __attribute__((always_inline)) int32_t byte_product(int8_t a, int8_t b)
+{
+#ifdef __AVR_HAVE_MUL__
+    int16_t product;
+    __asm__("muls %1, %2\\n movw %0, r0\\n clr r1" : "=r"(product) : "d"(a), "d"(b));
+    return product;
+#else
+    return a * b;
+#endif
+}
+""",
     "to_byte": """\
 /* The whole part, from 0 to 255. NaN gives 0. */
 #if defined(__GNUC__) && defined(__ARM_FP) && defined(__thumb2__)

@@ -13,6 +13,7 @@ class Chip:
     thumb: int = 0  # the version of Arm's instruction set, where there is assembly for it
     has_dsp: bool = False
     has_helium: bool = False
+    word_bytes: int = 4  # of an int and of a pointer
 
     @property
     def has_long_product(self) -> bool:
@@ -38,6 +39,6 @@ CHIPS = {
         ),
         Chip("cortex-m55", f"{_THUMB} && defined(__ARM_FEATURE_MVE)", True, 2, True, True),
         Chip("rv32", "defined(__riscv) && __riscv_xlen == 32", False),
-        Chip("avr", "defined(__AVR__)", False),
+        Chip("avr", "defined(__AVR__)", False, word_bytes=2),
     )
 }

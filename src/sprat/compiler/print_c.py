@@ -103,6 +103,9 @@ class _Printer:
         self.live = _live(nodes)
         nodes = [node for node in nodes if node in self.live]
         self.uses = Counter(item for node in nodes for item in _inputs(node))
+        # Where pointers have 16 bits, so has every index, and a counter that only indexes needs no more.
+        computed_with = {arg for node in nodes for arg in node.args}
+        self.short = set(nodes) - computed_with if function.target.chip.word_bytes == 2 else set()
         self.stems = position_names(nodes, axes) | variable_names(nodes)
         self.regions = regions(nodes, function.workspace)
         self.scratch = {part: self._fresh(part.name, False) for part in dict.fromkeys(self.regions.values())}
@@ -186,8 +189,8 @@ class _Printer:
                 return f"-({args[0].code})" if args[0].code[0] == "-" else f"-{args[0].within(_ATOM)}", _ATOM
             case "abs" | "sqrt":
                 return f"{'fabs' if node.op == 'abs' else 'sqrt'}{suffix}({args[0].code})", _ATOM
-            case "to_byte":
-                return f"to_byte({args[0].code})", _ATOM
+            case "to_byte" | "byte_product":
+                return f"{node.op}({', '.join(arg.code for arg in args)})", _ATOM
             case "fma" if node.dtype == F32:
                 return f"MUL_ADD({', '.join(arg.code for arg in args)})", _ATOM
             case "fma":
@@ -262,7 +265,8 @@ class _Printer:
             self.ranges[node] = 0, count[1]
         free = (name for name in (self.stems.get(node, "i"), *_COUNTERS) if name not in self.taken)
         i = self.names[node] = self._fresh(next(free, "i"), False)
-        return f"for ({c_type(I32 if count else I64)} {i} = 0; {i} < {argument.within(_SUM)}; {i}++) {{"
+        kind = "int" if node in self.short and count and count[1] < 2**15 else c_type(I32 if count else I64)
+        return f"for ({kind} {i} = 0; {i} < {argument.within(_SUM)}; {i}++) {{"
 
     def _settle(self, node: Value, indent: str) -> None:
         """Name what is still waiting, if the statement could change it or would repeat it."""

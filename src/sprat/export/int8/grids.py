@@ -7,7 +7,7 @@ import numpy as np
 
 from sprat.arrays import Array
 from sprat.graph.node import Node
-from sprat.kernels.int8 import LEAST
+from sprat.kernels.int8 import LEAST, MOST
 from sprat.kernels.int8.requantize import Rounding, Scale
 
 _FEWEST_BITS, _GOOD_BITS = 4, 6  # that an int8 result keeps below its point until the last shift
@@ -26,6 +26,22 @@ class Grid(NamedTuple):
 def repeated(*parts: Any) -> list[Array]:
     """Each to their common length, as the channels of a flattened sample repeat."""
     return [np.resize(part, math.lcm(*map(np.size, parts))) for part in parts]
+
+
+def weight_steps(w: Array) -> Array:
+    """For each column. Weights that lie on a grid already, as an int8 file's do, stay on it."""
+    peaks = abs(w).max(0)
+    peaks = np.where(peaks > 0, peaks, min(peaks[peaks > 0], default=1.0))
+    levels = np.full(len(peaks), MOST)
+
+    def are_whole(steps: Array) -> Any:
+        return np.isclose(np.rint(steps), steps, rtol=1e-5, atol=0).all(0)
+
+    for count in range(MOST // 2 + 1, MOST + 1):  # which have every lesser count as a divisor
+        likely = np.flatnonzero(are_whole(w[:16] / peaks * count))
+        levels[likely[are_whole(w[:, likely] / peaks[likely] * count)]] = count
+    steps: Array = peaks / levels
+    return steps
 
 
 def _most_lift(reach: Any) -> int:
@@ -52,5 +68,5 @@ def scale_for(
     shift, step = min(most_shift, unlifted + lift), 2 ** max(_SPARE_BITS - lift, 0)
     multiplier = np.rint(gain * 2.0 ** (32 - lift + shift) / step) * step
     # The product is cut to a whole number, which loses a half on average.
-    offsets = np.floor((offset + 0.5) * 2.0**shift + 0.5)
+    offsets = np.ceil((offset + 0.5) * 2.0**shift - 0.5)
     return Scale(multiplier.astype(np.int64), offsets.astype(np.int64), Rounding(lift, shift, low, high))

@@ -184,7 +184,7 @@ class Mix(RowWise):
 
     def bounds(self, node: Node, *inputs: Array) -> Array:
         assert self.scale
-        return self.scale.bounds(np.tensordot(self.weights, inputs, 1))
+        return self.scale.of(np.arange(node.shape[-1])).bounds(np.tensordot(self.weights, inputs, 1))
 
 
 @dataclass(frozen=True, eq=False)

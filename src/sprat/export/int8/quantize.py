@@ -14,7 +14,7 @@ from sprat.export.constants import constants_of
 from sprat.export.int8.channels import without_dead_channels
 from sprat.export.int8.endings import Member, ending
 from sprat.export.int8.floats import table_of
-from sprat.export.int8.grids import Grid, finest_step, repeated, scale_for
+from sprat.export.int8.grids import Grid, finest_step, repeated, scale_for, weight_steps
 from sprat.export.int8.lowering import integer_prediction
 from sprat.export.int8.operations import LookUp, Mix, Pooled, Product, Quantize, Total
 from sprat.export.int8.preparing import Sum, in_float
@@ -67,12 +67,10 @@ def _before_reshapes(node: Node, graph: Graph) -> Node:
     return node
 
 
-def _weight_steps(w: Array) -> Array:
-    """For each output channel. Weights that lie on one grid already, as an int8 file's may, stay on it."""
-    peaks = abs(w).max(0)
-    steps = np.where(peaks > 0, peaks, min(peaks[peaks > 0], default=1.0)) / MOST
-    is_on_grid = np.allclose(np.rint(w / steps.max()) * steps.max(), w, rtol=1e-5, atol=0)
-    return np.full_like(steps, steps.max()) if is_on_grid else steps
+def _stays_wide(node: Node, graph: Graph) -> bool:
+    """Whether a last node can keep its sums in 32 bits. Pools and clamps work on int8."""
+    is_narrowed = getattr(node.op, "pool", None) or isinstance(getattr(node.op, "activation", None), Clamp)
+    return len(graph.readers[node]) == 1 and not is_narrowed
 
 
 class Quantizer:
@@ -86,7 +84,7 @@ class Quantizer:
         self.limits: tuple[Array, Array] | None = None
         voters = [node.inputs if isinstance(node.op, Vote) else (node,) for node in graph.outputs]
         self.ends = [list(map(self._end, members)) for members in voters]
-        self.last = {node for ends in self.ends for node, _, _ in ends if len(graph.readers[node]) == 1}
+        self.last = {node for ends in self.ends for node, _, _ in ends if _stays_wide(node, graph)}
 
     def predicted(self) -> Prediction:
         """In the portable form, which this CPU can run."""
@@ -147,8 +145,7 @@ class Quantizer:
             raise ValueError(
                 f"{self.subject.place_of(node)} adds up too many terms for int8. Export it in float."
             )
-        is_pooled = isinstance(node.op, Conv) and node.op.pool
-        if node in self.last and not is_pooled and not isinstance(activation, Clamp):
+        if node in self.last:
             scale = np.maximum(np.maximum(4 * abs(unit), abs(bias) / 2**26), 1e-30)
             scale = scale if self.subject.task == "values" else scale.max(keepdims=True)
             numbers = scale_for(unit / scale, bias / scale, reach, None if activation == LINEAR else 0, None)
@@ -161,7 +158,7 @@ class Quantizer:
 
     def _product(self, node: Node, op: Product, x: Grid, w: Array, b: Any, activation: Activation) -> Grid:
         """Weights have no zero point."""
-        steps = _weight_steps(flat := w.reshape(-1, w.shape[-1]))
+        steps = weight_steps(flat := w.reshape(-1, w.shape[-1]))
         integers = np.rint(flat / steps).astype(np.int64)
         unit, op = steps * x.scale * integers.any(0), replace(op, weights=integers.reshape(w.shape))
         bias, reach = b - x.zero * integers.sum(0) * unit, abs(integers).sum(0) * -LEAST

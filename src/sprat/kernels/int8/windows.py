@@ -10,7 +10,7 @@ from sprat.compiler.thumb.language import assembled
 from sprat.kernels.int8.requantize import Rounding, field, greater, numbers
 from sprat.kernels.int8.strips import ALL, Along, Frame, strips
 from sprat.kernels.int8.turns import Turns, rows_of, vectors
-from sprat.kernels.matmul.dots import multiply_add
+from sprat.kernels.matmul.dots import add_product
 
 _HELD_WEIGHTS = 3
 _MOST_UNROLLED = 32  # places of a window
@@ -53,8 +53,7 @@ def _depthwise(y: Tensor, x: Tensor, w: Tensor, scale: Tensor, along: Along, rou
                 ):
                     if column not in inputs:
                         inputs[column] = x[line, column, c].astype(I32)
-                    pair = inputs[column], weights[j]
-                    sums[p] = pair[0] * pair[1] if sums[p] is None else multiply_add(*pair, sums[p])
+                    sums[p] = add_product(sums[p], inputs[column], weights[j])
         own = numbers(scale, c)
         for p in positions:
             rounding.store(y.at(p, c), sums[p], *own)

@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from sprat.compiler import I32, Tensor, Value, fma
+from sprat.compiler import I32, Tensor, Value, current, fma
 from sprat.compiler.chips import Chip
 from sprat.compiler.ir import emit
 from sprat.compiler.thumb.language import assembling, instruction, word
@@ -53,7 +53,15 @@ class Dot:
         return w
 
     def add(self, total: Value | None, x: Value, w: Value) -> Value:
-        return x * w if total is None else multiply_add(x, w, total)
+        return add_product(total, x, w)
+
+
+def add_product(total: Value | None, x: Value, w: Value) -> Value:
+    """Of two small integers, which on an AVR are always bytes."""
+    if current().target.chip.word_bytes == 2:
+        product = emit("byte_product", I32, 1, x, w)
+        return product if total is None else total + product
+    return x * w if total is None else multiply_add(x, w, total)
 
 
 def _is_thumb_2() -> bool:
