@@ -69,3 +69,14 @@ def test_a_macro_places_the_weights(tmp_path):
     board.execute([*board.CORES["cortex-m4"].gcc, "-O2", section, "-c", "net.c"], tmp_path)
     sizes = board.execute(["arm-none-eabi-size", "-A", "net.o"], tmp_path).split()
     assert abs(int(sizes[sizes.index(".weights") + 1]) - export.weight_bytes) < 32
+
+
+def test_a_stack_protector_leaves_the_assembly_alone(tmp_path):
+    """Zephyr turns it on for all functions."""
+    export = exported(separable_net(), tmp_path, target="cortex-m4")
+    with (tmp_path / "net.c").open("a") as source:
+        source.write(
+            "const uintptr_t __stack_chk_guard = 7;\nvoid __stack_chk_fail(void) { __builtin_trap(); }\n"
+        )
+    run = firmware(tmp_path, "cortex-m4", "-fstack-protector-all").run(IMAGES)
+    assert run.outputs.tobytes() == export.outputs(IMAGES).tobytes()

@@ -15,8 +15,13 @@ _KERNEL = """\
 #endif
 """
 _ASSEMBLY = """\
+/* The compiler must add nothing to these functions. */
 #undef ASSEMBLY
+#ifdef __clang__
 #define ASSEMBLY __attribute__((naked, noinline, no_instrument_function))
+#else
+#define ASSEMBLY __attribute__((naked, noinline, no_instrument_function, optimize("no-stack-protector")))
+#endif
 #undef UNUSED
 #define UNUSED __attribute__((unused))
 """
