@@ -28,7 +28,7 @@ HAPT += " --test {root}/imu/hapt_test.csv.xz"
 # Arguments, the archive to unpack, and the least mean accuracy.
 SETS = {
     "sample": ("", None, 0.95),
-    "hapt": (HAPT, None, 0.945),
+    "hapt": (HAPT, None, 0.96),
     "wand": ("magic-wand", "imu/magic-wand-edge-impulse.tar.xz", 0.98),
     "cwru": ("cwru --window 1024", "vibration/cwru-0hp.tar.xz", 0.99),
     "penguins": ("tabular/penguins.csv --label species", "tabular.tar.xz", 0.97),

@@ -54,7 +54,7 @@ def layers(recipe: Recipe, shape: Shape) -> list[nn.Layer]:
     The first is the longest, since it has few inputs. The last lets the mean count combinations of features.
     """
     length, before = (*shape, 1)[:2]
-    taps = min(max(_FIRST_INPUTS // before, 3), recipe.kernel if recipe.lean else 2 * recipe.kernel - 1)
+    taps = min(max(_FIRST_INPUTS // before, 2), recipe.kernel if recipe.lean else 2 * recipe.kernel - 1)
     layers: list[nn.Layer] = []
     for width in recipe.widths[:-1]:
         layers += _block(before, width, taps, stride=2)
