@@ -53,7 +53,7 @@ def candidates(schema: Schema, count: int, model: str | None, epochs: int | None
     if first.voices:  # which destroy the labels of notes, and of machines that differ in their hum alone
         return [first, replace(first, voices=False)]
     if first.model == "cnn1d" and not first.spectra and not schema["classes"] and epochs is None:
-        return [first, signals.cautious(first)]
+        return [first, signals.cautious(first, schema)]
     # How long a table can be trained on depends on how noisy its labels are.
     if first.model == "mlp" and epochs is None and count <= _MOST_ROWS_TO_COMPARE:
         factors = (1, 0.25, 4) if count >= _LEAST_ROWS_TO_PROLONG else (1, 0.25)

@@ -57,7 +57,7 @@ class Recipe:
             return [TimeWarp(0.15, 0.15 * self.voices, 1), Rerecorded(MelBands.floor, **kept)]
         transforms: list[Transform] = [RandomRotation(self.rotation)] if self.rotation else []
         transforms += [TimeWarp(0.05 * self.warp, 0.1 * self.warp)] if self.warp else []
-        transforms += [Jitter((self.noise * spreads).tolist())] if self.noise else []
+        transforms += [Jitter((self.noise * spreads).clip(0, 1e29).tolist())] if self.noise else []
         transforms += [RandomCrop((shape[0], shape[1]), self.shift)] if self.shift else []
         return [*transforms, RandomFlip()] if self.flip else transforms
 

@@ -11,6 +11,7 @@ from sprat.arrays import Array
 from sprat.compiler import Shape
 from sprat.data import Dataset
 from sprat.data.tables import Schema
+from sprat.data.transforms.values import MOST_CHANNELS
 from sprat.nn import Standardize
 from sprat.tasks.recipes.recipe import Recipe, epochs_for
 
@@ -35,9 +36,10 @@ def recipe(count: int, schema: Schema, warp: bool = True) -> Recipe:
     return Recipe("cnn1d", (32, 32, 48, 48), epochs, size, 1e-2, kernel=5, warp=float(warp), beta2=0.95)
 
 
-def cautious(recipe: Recipe) -> Recipe:
+def cautious(recipe: Recipe, schema: Schema) -> Recipe:
     """For values that drift slowly, which a net can look up by the noise in overlapping windows."""
-    return replace(recipe, epochs=math.ceil(recipe.epochs / 10), noise=0.5)
+    takes_noise = math.prod(schema["sample_shape"][1:]) <= MOST_CHANNELS
+    return replace(recipe, epochs=math.ceil(recipe.epochs / 10), noise=0.5 * takes_noise)
 
 
 def member(recipe: Recipe, number: int) -> Recipe:

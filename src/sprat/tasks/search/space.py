@@ -12,7 +12,8 @@ LEAST_WIDTH = 4  # and the unit of all widths, which lets many trials share thei
 
 def default_point(base: Recipe) -> dict[str, Any]:
     """The values for which `propose` returns `base`."""
-    named = {name: getattr(base, name) for name in ("lr", "kernel", "dropout", "rotation", "shift", "flip")}
+    names = "lr", "kernel", "dropout", "rotation", "warp", "shift", "flip"
+    named = {name: getattr(base, name) for name in names}
     return named | {"scale": 1.0, "depth": len(base.widths), "length": 1.0}
 
 
@@ -30,6 +31,8 @@ def propose(trial: Any, base: Recipe, vary_epochs: bool) -> Recipe:
         changes["kernel"] = trial.suggest_int("kernel", 3, 9, step=2)
     if base.rotation:
         changes["rotation"] = trial.suggest_float("rotation", 0, 1.5 * base.rotation, step=base.rotation / 2)
+    if base.warp:
+        changes["warp"] = trial.suggest_float("warp", 0, 2 * base.warp, step=base.warp)
     if base.shift:
         changes["shift"] = trial.suggest_int("shift", 0, base.shift)
     if base.flip:
