@@ -82,11 +82,11 @@ class Stream:
 
     def _start(self, subject: Subject, streaming: Streaming) -> None:
         self.settings, self.window = streaming.settings, streaming.window
-        self._streaming, self._classes = streaming, subject.class_names
+        self._streaming, self.classes = streaming, subject.class_names
         self._columns, self._shape = known_columns(subject.model), subject.inputs.shape[1:]
         fields, hop, channels = streaming.fields, self.settings.hop, streaming.channels
         self._arrays = {name: aligned_zeros(first.shape, first.dtype) for name, first in fields.first.items()}
-        self._result = "smoothed" if self._classes else "latest"
+        self._result = "smoothed" if self.classes else "latest"
         readings, event, smoothed = (fields.tensors[name] for name in ("readings", "event", self._result))
         hops = int(np.clip(_BLOCK_VALUES // max(hop * channels, smoothed.size), 1, _MOST_HOPS_AT_ONCE))
         self._block = np.zeros((hops * hop, channels), readings.dtype)
@@ -176,6 +176,6 @@ class Stream:
         return events
 
     def _meaning(self, number: int, results: Array) -> tuple[Any, float | None]:
-        if self._classes:
-            return self._classes[number], float(results[number])
+        if self.classes:
+            return self.classes[number], float(results[number])
         return float(results[0]) if len(results) == 1 else results.copy(), None
