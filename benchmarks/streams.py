@@ -168,7 +168,7 @@ def state(folder):
         for k in order:  # the extra hop takes the states through all their ages
             stream.push(np.concatenate([x_test[k, :16], x_test[k]]))
             answers.append(stream.latest.argmax())
-        steps = nn.Sequential(layers[0], cell(6, 32, sequence=True), layers[2])
+        steps = nn.Sequential(copy.deepcopy(layers[0]), cell(6, 32, sequence=True), nn.Dense(32, 6))
         steps.load_state_dict(model.state_dict())
         endless = steps.predict(x_test[order].reshape(1, -1, 6))[0, 127::128]
         shares = (
