@@ -18,6 +18,46 @@ class Branches(nn.Module):
         return self.head((both * self.places + self.padded(both)).mean(1)) + x[:, 5] + x.max(1)
 
 
+class RandomNet(nn.Module):
+    """Steps along time, of which each takes earlier results of `(time, 3)`."""
+
+    def __init__(self, seed):
+        self.random, self.parts, self.steps = np.random.default_rng(seed), [], []
+        self.input_shape, self.task = (self.pick(60, 64, 77, 96), 3), "values"
+        for k in range(self.pick(3, 5, 8)):
+            self.steps.append((self.pick(k, k, k, k // 2), self.pick(*range(k + 1)), self.step()))
+
+    def pick(self, *options):
+        return options[self.random.integers(len(options))]
+
+    def step(self):
+        size, stride, cut = self.pick(1, 2, 3), self.pick(1, 1, 2, 3), self.pick(0, 1, 4)
+        padding = self.pick("valid", "valid", "causal", "same")
+        layer = self.pick(
+            *[nn.Conv1D(3, 3, size, stride=stride, dilation=self.pick(1, 2), padding=padding)] * 4,
+            *(nn.MaxPool1D(size, stride), nn.AvgPool1D(size), nn.LayerNorm(3), nn.Dense(3, 3)),
+            nn.GRU(3, 3, sequence=True),
+        )
+        self.parts.append(layer)
+
+        def joined(x, y):
+            shorter = min(x.shape[1], y.shape[1])
+            return np.tanh(x[:, -shorter:] + y[:, :shorter])
+
+        return self.pick(
+            *[lambda x, y: layer(x) if x.shape[1] > 5 else x] * 6,
+            *(joined, joined, lambda x, y: x - y.mean(1, keepdims=True), lambda x, y: x[:, ::-1]),
+            lambda x, y: x[:, min(cut, x.shape[1] - 1) :: stride],
+            lambda x, y: x[:, -4:],
+        )
+
+    def call(self, x):
+        known = [x]
+        for first, second, step in self.steps:
+            known.append(step(known[first], known[second]))
+        return known[-1]
+
+
 def causal(channels, dilation):
     return nn.Residual(nn.Conv1D(channels, channels, 3, dilation=dilation, padding="causal"), nn.ReLU())
 

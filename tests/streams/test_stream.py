@@ -1,8 +1,18 @@
 import itertools
+import os
 
 import numpy as np
 import pytest
-from streams.stream_models import MODELS, each_hop, readings_for, recurrent, signal, unpadded, windows_of
+from streams.stream_models import (
+    MODELS,
+    RandomNet,
+    each_hop,
+    readings_for,
+    recurrent,
+    signal,
+    unpadded,
+    windows_of,
+)
 
 import sprat
 from sprat import nn
@@ -20,6 +30,16 @@ def test_each_hop_gives_what_predict_gives_on_its_window(name):
     wanted = model.predict_proba(windows_of(readings, model.input_shape[0], hop))
     assert np.ptp(wanted, axis=0).max() > 0.01
     np.testing.assert_allclose(each_hop(sprat.Stream(model, hop=hop), readings), wanted, atol=2e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SPRAT_SEEDS", 8))))
+def test_random_nets_give_what_predict_gives(seed):
+    model = RandomNet(seed)
+    readings, hop = readings_for(model, 3), model.pick(1, 2, 3, 4, 6, 8, 12, 16, 24, 96)
+    wanted = model.predict(windows_of(readings, model.input_shape[0], hop))
+    found = each_hop(sprat.Stream(model, hop=hop, exact=True), readings)
+    np.testing.assert_allclose(found, wanted.reshape(len(wanted), -1), atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("kind", [nn.GRU, nn.LSTM])
@@ -105,6 +125,13 @@ def test_settings_come_from_the_caller_then_the_model(tmp_path):
     model.save(tmp_path / "echo.safetensors")
     settings = sprat.Stream(sprat.load(tmp_path / "echo.safetensors"), hop=1).settings
     assert (settings.hop, settings.threshold, settings.background) == (1, 0.25, ("rest",))
+
+
+def test_settings_for_changes_of_state_do_not_carry_over_to_events():
+    model = echo()
+    model.metadata["stream"] = {"hop": 2, "dead_time": 0, "background": []}
+    settings = sprat.Stream(model, background="rest").settings
+    assert (settings.hop, settings.dead_time) == (2, 2)
 
 
 def test_regression_gives_its_value_at_each_hop():

@@ -60,6 +60,13 @@ def settings_for(subject: Subject, given: Mapping[str, Any]) -> Settings:
     for source, what in (stored, 'The model\'s metadata["stream"]'), (given, "stream="):
         if not isinstance(source, Mapping) or not set(source) <= set(NAMES):
             raise ValueError(f"{what} must be a dict with some of the keys {NAMES}, not {source!r:.200}.")
+    named = (
+        _class_list(given["background"], subject.class_names) if given.get("background") is not None else None
+    )
+    if named is not None and "background" in stored and bool(named) != bool(stored["background"]):
+        stored = {
+            name: stored[name] for name in stored if name not in _OF_CLASSES
+        }  # they suit the other mode
     own = {name: value for source in (stored, given) for name, value in source.items() if value is not None}
     is_anomaly = subject.task == "anomaly"
     own.setdefault("background", subject.class_names[:is_anomaly])
@@ -68,7 +75,7 @@ def settings_for(subject: Subject, given: Mapping[str, Any]) -> Settings:
     usual: dict[str, Any] = {
         "hop": own.get("hop") or suited_hop(subject, 8),
         # Overlapping windows err together, so a rare false alarm takes a long average to hide.
-        "smoothing": window if is_anomaly else window // 8,
+        "smoothing": window if is_anomaly else window // 5,
         "threshold": 0.5 if is_anomaly else 0.7 if background else 0.6,
         "dead_time": window * bool(background),
         "exact": False,

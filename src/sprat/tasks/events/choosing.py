@@ -21,7 +21,8 @@ from sprat.tasks.events.matching import Span, match
 from sprat.tasks.events.splicing import spliced
 
 _HOPS_A_WINDOW = 4, 6, 8, 12
-_SMOOTHINGS, _THRESHOLDS = (1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 3 / 4), (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+_FALSE_COST = 3  # in misses. A real stream is far quieter than a spliced one
+_SMOOTHINGS, _THRESHOLDS = (1 / 16, 1 / 8, 1 / 5, 1 / 4, 3 / 8, 1 / 2, 3 / 4), (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 _MOST_WORK, _LEAST_WINDOWS, _MOST_WINDOWS = 4e9, 30, 500  # for the signal that they are tried on
 _MOST_WORK_A_SECOND = 2e6  # multiply-adds, which keep a 64 MHz Cortex-M4 busy for under a tenth of the time
 _LEAST_SAMPLES = 16
@@ -56,39 +57,31 @@ def _chosen(twin: Module, val: Dataset, given: Mapping[str, Any], rate: float | 
     """With few samples in `val`, the defaults stay."""
     subject = Subject.of(twin)
     usual, window = settings_for(subject, given), subject.inputs.shape[0]
-    hops = [usual.hop] if given.get("hop") else _hops(subject, rate)
-    work = sum(window / hop for hop in hops) * max(
-        subject.graph.multiply_adds, 4 * subject.graph.inputs[0].size
-    )
-    background = [subject.class_names.index(name) for name in usual.background]
-    signal, spans = spliced(
-        val, background, int(np.clip(_MOST_WORK / work, _LEAST_WINDOWS, _MOST_WINDOWS)), seed
-    )
+    hops = [usual.hop] if "hop" in given else _hops(subject, rate)
+    work = max(subject.graph.multiply_adds, 4 * subject.graph.inputs[0].size)  # of a window, with its copies
+    windows = np.clip(_MOST_WORK / sum(work * window / hop for hop in hops), _LEAST_WINDOWS, _MOST_WINDOWS)
+    signal, spans = spliced(val, list(map(subject.class_names.index, usual.background)), int(windows), seed)
     if len(val) < _LEAST_SAMPLES or not spans:
         return replace(usual, hop=max(usual.hop, hops[-1]))
-    rules = [
-        replace(
-            usual,
-            smoothing=given.get("smoothing", round(share * window)),
-            threshold=given.get("threshold", threshold),
-        )
-        for share, threshold in itertools.product(_SMOOTHINGS, _THRESHOLDS)
-    ]
-    tried = [replace(rule, hop=hop) for hop in hops for rule in rules]
-    costs = np.array(
-        [_errors(twin, subject, signal, spans, [replace(rule, hop=hop) for rule in rules]) for hop in hops]
+    smoothings = [usual.smoothing] if "smoothing" in given else [int(window * n) for n in _SMOOTHINGS]
+    thresholds = [usual.threshold] if "threshold" in given else _THRESHOLDS
+    weight = min(len(val) / 2 / len(spans), 1)  # samples that are used again tell nothing new
+    costs = {}
+    for hop in hops:
+        pairs = itertools.product(smoothings, thresholds)
+        rules = [replace(usual, hop=hop, smoothing=s, threshold=t) for s, t in pairs]
+        for rule, errors in zip(rules, _errors(twin, subject, signal, spans, rules), strict=True):
+            costs[rule] = weight * errors + _distance(rule, usual, window)
+    return min(costs, key=costs.__getitem__)
+
+
+def _distance(rule: Settings, usual: Settings, window: int) -> float:
+    """In errors. Among near equals, the defaults are the safest."""
+    smoothing, threshold = (
+        abs(rule.smoothing - usual.smoothing) / window,
+        abs(rule.threshold - usual.threshold),
     )
-    costs = _blurred(costs.reshape(len(hops), len(_SMOOTHINGS), -1)).ravel() * min(
-        len(val) / 2 / len(spans), 1
-    )
-    # Among near equals, the defaults are the safest.
-    costs += [
-        4 * abs(own.smoothing - usual.smoothing) / window
-        + abs(own.threshold - usual.threshold)
-        + abs(math.log(own.hop / usual.hop))
-        for own in tried
-    ]
-    return tried[costs.argmin()]
+    return 4 * smoothing + threshold + abs(math.log(rule.hop / usual.hop))
 
 
 def _hops(subject: Subject, rate: float | None) -> list[int]:
@@ -112,13 +105,5 @@ def _errors(
         found, false = match(
             zip((window - 1 + hop * hops).tolist(), classes.tolist(), strict=True), spans, window
         )
-        errors.append(len(spans) - len(found) + len(false))
+        errors.append(len(spans) - len(found) + _FALSE_COST * len(false))
     return errors
-
-
-def _blurred(costs: Array) -> Array:
-    """With a share of each neighbour's, so that the middle of a wide valley wins, and not a lucky spot."""
-    for axis in (1, 2):
-        places = np.arange(costs.shape[axis])
-        costs = costs / 2 + sum(costs.take(places + k, axis, mode="clip") for k in (-1, 1)) / 4
-    return costs
