@@ -98,14 +98,6 @@ def loudness(path):
     )
     model[-1].weight[...], model[-1].bias[...] = [[0, 0], [0, 1], [0, 0], [0, 0]], [0, 6]
     model.classes = ["quiet", "tone"]
-    schema = {
-        "version": 2,
-        "kind": "arrays",
-        "sample_shape": [2000, 1],
-        "task": "classes",
-        "byte_divisor": None,
-    }
-    model.metadata |= {"data": schema | {"classes": model.classes, "sample_rate": 8000}}
     model.save(path)
 
 

@@ -87,9 +87,9 @@ def screen(blind: Tensor, readings: Tensor, window: int) -> None:
                     blind[0] = maximum(row.astype(I32) + (window - count + 1), 0)
 
 
-def judge(sound: Tensor, latest: Tensor, blind: Tensor) -> None:
-    """`sound` counts the windows in a row that were whole and finite, up to 2."""
-    sound[0] = where(blind[0].equals(0) & _is_finite(latest), minimum(sound[0] + 1, 2), 0)
+def judge(valid: Tensor, latest: Tensor, blind: Tensor) -> None:
+    """`valid` counts the windows in a row that were whole and finite, up to 2."""
+    valid[0] = where(blind[0].equals(0) & _is_finite(latest), minimum(valid[0] + 1, 2), 0)
 
 
 def _fixed(chance: Value) -> Value:
@@ -108,13 +108,13 @@ def _chance(latest: Tensor, c: Index, task: str) -> Value:
 
 
 def decide(
-    event: Tensor, memory: Memory, latest: Tensor, sound: Tensor, rule: Rule, hop: Operand, task: str
+    event: Tensor, memory: Memory, latest: Tensor, valid: Tensor, rule: Rule, hop: Operand, task: str
 ) -> None:
     """One hop, after `judge`: `event` is the class to report, or NONE."""
     smoothed, average, current, wait = memory
     event[0], wait[0] = NONE, maximum(wait[0] - hop, 0)
-    with when(sound[0] > 0):
-        past = where(sound[0] > 1, maximum(rule.smoothing[0], 0), 0).astype(I64)
+    with when(valid[0] > 0):
+        past = where(valid[0] > 1, maximum(rule.smoothing[0], 0), 0).astype(I64)
         now, likeliest = conform(hop, I32, 1).astype(I64), Var(constant(0, I32))
         for c in loop(average.size):
             total = past * average[c].astype(I64) + now * _chance(latest, c, task).astype(I64)
@@ -134,6 +134,6 @@ def decide(
             event[0], current[0], wait[0] = best, best, rule.dead_time[0]
 
 
-def report_values(event: Tensor, sound: Tensor) -> None:
-    """Each sound window is an event of class 0."""
-    event[0] = where(sound[0] > 0, constant(0, I32), NONE)
+def report_values(event: Tensor, valid: Tensor) -> None:
+    """Each valid window is an event of class 0."""
+    event[0] = where(valid[0] > 0, constant(0, I32), NONE)

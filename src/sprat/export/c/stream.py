@@ -33,7 +33,7 @@ _OPEN_FIELDS = {
     "background": "for each class, whether it is no event",
     "smoothed": "to read: the running average of each class's probability",
     "latest": "to read: what predict gives for the last hop's window",
-    "sound": "to read: 0 unless that window was whole and finite",
+    "valid": "to read: 0 unless that window was whole and finite",
 }
 _OTHER_KINDS = "table", "vectors", "images", "patches"
 
@@ -172,12 +172,8 @@ def _definitions(job: Job, streaming: Streaming) -> tuple[str, int]:
         other = _lowered(job, streaming.settings, live)
         functions.append(_function(job, "stream_hop_learned", other.fields, other.each_hop, reporting, slots))
         hopping = f"samples_needed(stream->normal) ? {hopping} : stream_hop_learned(stream, arena)"
-    onward = f"""\
-    stream->filled = 0;
-    if (++stream->ticks < {streaming.ticks}) return -1;
-    stream->ticks = 0;
-    return {hopping};
-"""
+    counting = f"    if (++stream->ticks < {streaming.ticks}) return -1;\n    stream->ticks = 0;\n"
+    onward = f"    stream->filled = 0;\n{counting * (streaming.ticks > 1)}    return {hopping};\n"
     functions.append(_function(job, "stream_tick", fields, streaming.each_tick, onward))
     texts, sizes = zip(*functions, strict=True)
     text = f"""\

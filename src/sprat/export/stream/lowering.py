@@ -124,7 +124,7 @@ def lower_stream(
     parts = decision(fields, settings, classes) if classes else None
     size = graph.outputs[0].shape[-1] if classes else sum(y.size for y in graph.outputs)
     latest = fields.add("latest", (size,), F32)
-    sound, event, blind = (fields.add(name) for name in ("sound", "event", "blind"))
+    valid, event, blind = (fields.add(name) for name in ("valid", "event", "blind"))
 
     def carry(op: Recurrent, units: int, first: int) -> carried.Carried:
         states = fields.add(fields.numbered("states"), (len(CELLS[op.cell].states), 2, units, 1), F32)
@@ -161,9 +161,9 @@ def lower_stream(
     for y in run(back):
         y = y.reshape(-1).at(slice(-size, None))
         builder.call(copy, latest.at(slice(start, start := start + y.size)), y)
-    builder.call(judge, sound, latest, blind)
+    builder.call(judge, valid, latest, blind)
     if parts:
-        builder.call(decide, event, parts[1], latest, sound, parts[0], hop, subject.task)
+        builder.call(decide, event, parts[1], latest, valid, parts[0], hop, subject.task)
     else:
-        builder.call(report_values, event, sound)
+        builder.call(report_values, event, valid)
     return Streaming(settings, window, tick, fields, each_tick, program.steps, work)

@@ -12,11 +12,11 @@ from sprat.kernels.stream import NONE, Memory, Rule, decide
 
 
 def _decide_each(
-    events: Tensor, chances: Tensor, count: Value, hop: Value, rule: Rule, memory: Memory, sound: Tensor
+    events: Tensor, chances: Tensor, count: Value, hop: Value, rule: Rule, memory: Memory, valid: Tensor
 ) -> None:
     for k in loop(count):
-        sound[0] = minimum(sound[0] + 1, 2)
-        decide(events.at(k), memory, chances.at(k), sound, rule, hop.astype(I32), "classes")
+        valid[0] = minimum(valid[0] + 1, 2)
+        decide(events.at(k), memory, chances.at(k), valid, rule, hop.astype(I32), "classes")
 
 
 def replayed(chances: Array, classes: list[Any], rules: list[Settings]) -> list[tuple[Array, Array]]:
@@ -25,7 +25,7 @@ def replayed(chances: Array, classes: list[Any], rules: list[Settings]) -> list[
     events = np.empty(len(chances), np.int32)
     for settings in rules:
         fields = Fields()
-        parts = *decision(fields, settings, classes), fields.add("sound")
+        parts = *decision(fields, settings, classes), fields.add("valid")
         slots = slot((ANY, 1), I32), slot((ANY, chances.shape[1])), integer(0), integer(0)
         routine = routine or Routine(_decide_each, *slots, *parts)
         routine(events, chances, len(chances), settings.hop, *fields.first.values())

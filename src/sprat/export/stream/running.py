@@ -117,12 +117,12 @@ class Stream:
     @property
     def latest(self) -> Array | None:
         """The probabilities, score or values of the last hop's window. None if it was not whole."""
-        return self._arrays["latest"].copy() if self._arrays["sound"][0] else None
+        return self._arrays["latest"].copy() if self._arrays["valid"][0] else None
 
     @property
     def smoothed(self) -> Array | None:
         """The running average of each class's probability. Values are not averaged."""
-        return self._arrays[self._result].copy() if self._arrays["sound"][0] else None
+        return self._arrays[self._result].copy() if self._arrays["valid"][0] else None
 
     def push(self, readings: Any) -> list[Event]:
         """Takes any number of rows, and returns the events that they complete.

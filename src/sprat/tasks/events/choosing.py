@@ -13,7 +13,6 @@ from sprat.arrays import Array
 from sprat.data import Dataset
 from sprat.data.tables import Schema
 from sprat.export.checks import Subject
-from sprat.export.stream.replaying import replayed
 from sprat.export.stream.settings import Settings, checked, settings_for, suited_hop
 from sprat.graph.streaming.cut import cut
 from sprat.nn import Module
@@ -98,6 +97,8 @@ def _errors(
     twin: Module, subject: Subject, signal: Array, spans: list[Span], rules: list[Settings]
 ) -> list[int]:
     """Of rules with one hop."""
+    from sprat.export.stream.replaying import replayed  # which loads the exporter
+
     window, hop = subject.inputs.shape[0], rules[0].hop
     windows = np.moveaxis(sliding_window_view(signal, window, 0)[::hop], -1, 1)
     errors = []

@@ -17,7 +17,7 @@ from sprat.data.tables.reading.cells import listing
 from sprat.data.tables.reading.spool import changes, sweep
 from sprat.data.tables.samples.logs import Log, read_log, read_log_like
 from sprat.files import PathLike
-from sprat.nn import Module
+from sprat.nn import LogMel, Module
 from sprat.tasks.events.matching import Span
 from sprat.tasks.events.tracks import read_track
 from sprat.tasks.sources.formats import format_of
@@ -56,7 +56,7 @@ class Truth:
 
 def recordings(model: Module, source: Any, truth: Truth | None, options: dict[str, Any]) -> Recordings:
     """With `truth`, they need labels."""
-    schema, given = schema_of(model), DataOptions(**options)
+    schema, given = _with_rate(schema_of(model), model), DataOptions(**options)
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     form = format_of(path) if path else "rows" if column_names(source) else "array"
     if schema["kind"] in ("table", "images", "patches") or form not in ("rows", "sound", "numpy", "array"):
@@ -78,6 +78,12 @@ def recordings(model: Module, source: Any, truth: Truth | None, options: dict[st
     )
     stretch.spans = _track(truth, path, stretch.rate, schema) if truth else []
     return Recordings([stretch], [])
+
+
+def _with_rate(schema: Schema, model: Module) -> Schema:
+    """A model that was trained by hand may know it from its spectra."""
+    rates = (layer.rate for _, layer in model.walk() if isinstance(layer, LogMel))
+    return schema | {"sample_rate": schema.get("sample_rate") or next(rates, None)}
 
 
 def _mapped(path: Path) -> Array:

@@ -68,6 +68,8 @@ def score_events(
         is_judged = (lambda position: True) if settings.background else _has_state(spans)
         false.update(name for position, name in matches.false if is_judged(position))
     hours = None if np.isnan(seconds) else seconds / 3600
+    if hours is None:
+        notes.append("The log has no times, and the model no rate= from training, so hours are unknown.")
     return {
         "n_events": true.total(),
         "n_found": found.total(),
