@@ -39,6 +39,7 @@ INTERNAL = {  # members without an underscore that only Sprat's own parts call
     *(
         "adopt",
         "on_one_thread",
+        "fitting",
         "curves",
         "add_validation",
         "children",

@@ -6,6 +6,7 @@ import signal
 import threading
 import time
 import weakref
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -99,6 +100,27 @@ def test_joined_epochs_keep_sample_weights_and_frozen_steps():
             trainer.fit((X, Y), 30, sample_weights=weights, progress=False, callback=callback)
             callback and SHELF.clear()
     assert_same(*trainers)
+
+
+def test_short_fits_in_groups_end_as_they_do_alone():
+    class Doubled(nn.Layer):
+        def forward(self, x):
+            return 2 * x
+
+        def backward(self, grad_out):
+            return 2 * grad_out
+
+    def trainer(k):
+        model = nn.Sequential(nn.Dense(5, 4), *[Doubled()] * (k == 40), nn.Dense(4, 1), seed=k)
+        return sprat.Trainer(model, sprat.SGD(9 if k % 7 == 3 else 0.01), "mse", seed=k, threads=1)
+
+    trainers, pair = list(map(trainer, range(60))), (X, X[:, 0])
+    histories = sprat.fit_many(trainers, pair, 9, progress=False)
+    assert [k for k, history in enumerate(histories) if history.error] == list(range(3, 60, 7))
+    for k, twin in enumerate(map(trainer, range(60))):
+        with suppress(ValueError):
+            assert twin.fit(pair, 9, progress=False, callback=id) == histories[k]
+        assert_same(trainers[k], twin)
 
 
 def test_numbers_differ_without_compiling_or_lowering_again(monkeypatch):

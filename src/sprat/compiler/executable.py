@@ -4,7 +4,7 @@ import functools
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,14 @@ from sprat.compiler.tensor import Tensor
 _Stage = Callable[[int, int], bool]  # runs steps, and says whether it halted
 _RUN_SECONDS = 0.04
 _NEVER_RUN = memoryview(np.zeros(runtime.ENTRIES, np.int64).data)
+
+
+class Run(NamedTuple):
+    """Steps that are about to be run."""
+
+    executable: "Executable"
+    start: int
+    stop: int
 
 
 class Executable:
@@ -59,6 +67,12 @@ class Executable:
             return stages[0](start, stop)
         return any(stage(step, step + 1) for step in range(start, stop) for stage in stages)
 
+    def about_to_run(self, start: int, stop: int) -> Run:
+        """From now on, `reached` is about these steps."""
+        _, self._clock = self._sections.get(0) or self._link(0)
+        self._clock[runtime.CURRENT_STEP], self._clock[runtime.HALTED] = start, 0
+        return Run(self, start, stop)
+
     @property
     def reached(self) -> int:
         """The first step of the last run that was not completed."""
@@ -98,6 +112,15 @@ class Executable:
                     self._uses[external].append((native.words, index, offset))
         self._sections[section] = stages, native.words
         return self._sections[section]
+
+
+def run_all(runs: Sequence[Run]) -> list[bool]:
+    """Whether each has halted. Unless one has Python in its steps, they take a single native call."""
+    if any(len(run.executable.plan.section(0)) > 1 for run in runs):
+        return [executable.run(start, stop) for executable, start, stop in runs]
+    tables = [run.executable._clock for run in runs]
+    team.run_each([(table.obj, run.stop) for table, run in zip(tables, runs, strict=True)])
+    return [table[runtime.HALTED] != 0 for table in tables]
 
 
 def _run_host(function: Callable[[int], None], start: int, stop: int) -> bool:

@@ -26,7 +26,6 @@ CLAIMS = 2 * LINE
 TEAM_WORDS = CLAIMS + MOST_THREADS * LINE
 
 _SPINS_TO_STEAL = 32
-_SPINS_FOR_GIL = 200
 _SPINS_TO_YIELD = 256
 _SPINS_TO_SLEEP = 1500  # about half a millisecond, which bridges the Python between two runs
 
@@ -39,6 +38,12 @@ def run_alone(table: Tensor, stop: Value) -> None:
                 for shard in loop(table[SHARDS]):
                     _run_shard(table, phase.astype(), shard.astype(), table[CURRENT_STEP])
         table[CURRENT_STEP] += table[HALTED].equals(0).astype(I64)
+
+
+def run_each(runs: Tensor, count: Value) -> None:
+    """`runs` has the address of each table, and then its stop."""
+    for number in loop(count):
+        run_alone(_follow(runs.at(2 * number)), runs[2 * number + 1])
 
 
 def lead(team: Tensor, table: Tensor, stop: Value) -> None:
@@ -65,21 +70,6 @@ def assist(team: Tensor, home: Value) -> None:
         _work_or_wait(team, home, spins)
 
 
-def take_turn(turns: Tensor, has_turn: Tensor, most_spins: Value) -> None:
-    """Wait until `turns[RUNNING]` is 0, and make it 1. `turns` has the form of a team."""
-    spins = Var(constant(0, I64))
-    with repeat(lambda: has_turn[0].equals(0) & (spins.value < most_spins)):
-        with when(_observe(turns, RUNNING).equals(0)):
-            has_turn[0] = 1 - native(
-                "{out} = atomicrmw xchg ptr {0}, i64 1 acquire", turns.at(RUNNING).address()
-            )
-        spins.value += 1
-        _pause(turns, spins)
-    # Whoever has just given way still holds the GIL for a moment, and to ask for it now would mean to sleep.
-    for _ in loop((spins.value > 1).astype(I64) * _SPINS_FOR_GIL):
-        _pause(turns, Var(constant(1, I64)))
-
-
 def _work_or_wait(team: Tensor, home: Value, spins: Var) -> None:
     shard = Var(constant(-1, I64))
     shards = _observe(team, TEAM_SHARDS)
@@ -101,10 +91,6 @@ def _work_or_wait(team: Tensor, home: Value, spins: Var) -> None:
         with when(others.equals(0)):
             _finish_phase(team, table)
         spins.value = 0
-    _pause(team, spins)
-
-
-def _pause(team: Tensor, spins: Var) -> None:
     with when(spins.value > _SPINS_TO_YIELD):
         native("{out} = load ptr, ptr {0}\ncall void {out}()", team.at(YIELD).address())
     if _architecture() == "x86_64":

@@ -33,19 +33,10 @@ def _code(kernel: Callable[..., None], arrays: int) -> tuple[Callable[..., None]
     return jit.ENTRY(code.address), code
 
 
-def entry(kernel: Callable[..., None], *arrays: NDArray[Any]) -> Callable[[int], None]:
+def _entry(kernel: Callable[..., None], *arrays: NDArray[Any]) -> Callable[[int], None]:
     """A function of the runtime, with its arrays filled in. The caller keeps them alive."""
     arguments = (ctypes.c_int64 * (1 + len(arrays)))(0, *map(address_of, arrays))
     return functools.partial(_code(kernel, len(arrays))[0], arguments)
-
-
-def yielding() -> int | None:
-    """The address of the system's function by which a thread lets others run."""
-    if sys.platform == "win32":
-        give_way = ctypes.windll.kernel32.SwitchToThread
-    else:
-        give_way = ctypes.CDLL(None).sched_yield
-    return ctypes.cast(give_way, ctypes.c_void_p).value
 
 
 class _Team:
@@ -67,8 +58,12 @@ class _Team:
                 alarm.release()
 
     def _hire(self) -> None:
-        self.state[runtime.YIELD] = yielding()
-        assist, alarm, home = entry(runtime.assist, self.state), threading.Lock(), len(self.alarms) + 1
+        if sys.platform == "win32":
+            give_way = ctypes.windll.kernel32.SwitchToThread
+        else:
+            give_way = ctypes.CDLL(None).sched_yield
+        self.state[runtime.YIELD] = ctypes.cast(give_way, ctypes.c_void_p).value
+        assist, alarm, home = _entry(runtime.assist, self.state), threading.Lock(), len(self.alarms) + 1
 
         def serve() -> None:
             while alarm.acquire():
@@ -85,8 +80,14 @@ if hasattr(os, "register_at_fork"):
 
 def runner(table: NDArray[np.int64]) -> Callable[[int], None]:
     """A function that runs a table up to a step."""
-    alone = entry(runtime.run_alone, table)
+    alone = _entry(runtime.run_alone, table)
     return alone if table[runtime.SHARDS] == 1 else _SharedRun(table, alone).run
+
+
+def run_each(runs: list[tuple[Any, int]]) -> None:
+    """Tables up to their stops, one after the other on this thread."""
+    words = np.array([(address_of(table), stop) for table, stop in runs], np.int64)
+    _entry(runtime.run_each, words)(len(runs))
 
 
 class _SharedRun:
@@ -98,7 +99,7 @@ class _SharedRun:
 
     def __init__(self, table: NDArray[np.int64], alone: Callable[[int], None]) -> None:
         self.words, self.helpers = table.data, int(table[runtime.SHARDS]) - 1
-        self.alone, self.lead = alone, entry(runtime.lead, _team.state, table)
+        self.alone, self.lead = alone, _entry(runtime.lead, _team.state, table)
         self.prefers_alone = False
         self.usual: deque[float] = deque(maxlen=_STRETCHES)  # seconds a step, of late
         self.trial: deque[float] | None = None

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sprat.arrays import whole_number
-from sprat.compiler.side_by_side import side_by_side
+from sprat.compiler.interleaving import Work, interleaved
 from sprat.data import DataLoader
 from sprat.graph.running.faults import Diverged
 from sprat.samples import is_pair, several
@@ -41,16 +41,15 @@ def fit_many(
     sizes = _each("batch_size", batch_size, isinstance(batch_size, Sequence), count)
     tally = Tally(count) if progress else None
 
-    def fit(number: int) -> History:
+    def fit(number: int) -> Work[History]:
         with trainers[number].on_one_thread() as trainer:
             try:
-                history = trainer.fit(
+                history = yield from trainer.fitting(
                     _own(sources[number]),
                     lengths[number],
                     sizes[number],
                     val=_own(held_out[number]),
                     patience=patience,
-                    progress=False,
                     monitor=monitor,
                 )
             except Diverged as error:
@@ -64,7 +63,7 @@ def fit_many(
         return history
 
     try:
-        return side_by_side(fit, count, jobs)
+        return interleaved(fit, count, jobs)
     finally:
         if tally:
             tally.close()

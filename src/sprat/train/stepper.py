@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from sprat.arrays import Array, Storage
+from sprat.compiler.interleaving import Work
 from sprat.compiler.kernel import is_plain
-from sprat.compiler.side_by_side import giving_way
 from sprat.graph.running.faults import Diverged, refuse_batch
 from sprat.graph.running.likeness import SHELF, Likeness, likeness_of_graph
 from sprat.graph.running.programs import Programs, Revisions, form_of
@@ -116,7 +116,7 @@ class Stepper:
         fit: range,
         advance: Callable[[int], Any] | None,
         losses: list[float],
-    ) -> tuple[float, float]:
+    ) -> Work[tuple[float, float]]:
         """Train on data that has been checked. Returns the summed loss and its summed weight.
 
         Of several epochs, these are the last one's. The mean losses of the others are added to `losses`.
@@ -137,10 +137,9 @@ class Stepper:
             for start, stop in executable.paced(stretch.first_step, -(-count // stretch.size), RATES):
                 lr = rates(optimizer.lr, range(before + start, before + stop), fit)
                 step.rates[start % RATES : start % RATES + stop - start] = lr
+                run = executable.about_to_run(start, stop)
                 try:
-                    with giving_way():
-                        has_halted = executable.run(start, stop)
-                    if has_halted:
+                    if (yield run):
                         self._explain_halt(stretch, step, before)
                 finally:  # Ctrl-C strikes as the native code returns, with its steps done
                     self.state.steps = before + min(max(executable.reached, start), stop)

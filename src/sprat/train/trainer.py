@@ -9,6 +9,7 @@ import numpy as np
 
 from sprat.arrays import real_number, whole_number
 from sprat.by_name import as_known, has_same_columns, remember_columns
+from sprat.compiler.interleaving import Work, carried_out
 from sprat.data import DataLoader
 from sprat.files import PathLike
 from sprat.graph.running.faults import Diverged
@@ -124,6 +125,24 @@ class Trainer:
         `callback` gets the history after each epoch, and stops the fit by returning True.
         `sample_weights` has a factor for each training sample's loss.
         """
+        options = val, shuffle, patience, checkpoint, progress, callback, sample_weights, monitor
+        return carried_out(self.fitting(data, epochs, batch_size, *options))
+
+    def fitting(
+        self,
+        data: Any,
+        epochs: int,
+        batch_size: int,
+        val: Any,
+        shuffle: bool | int = _SHUFFLE,
+        patience: int | None = None,
+        checkpoint: PathLike | None = None,
+        progress: bool = False,
+        callback: Callable[[History], object] | None = None,
+        sample_weights: object = None,
+        monitor: Monitor = "loss",
+    ) -> Work[History]:
+        """`fit`, with its native runs left to the caller."""
         is_known = has_same_columns(self.model, data)
         if is_known and not isinstance(data, DataLoader):
             data = as_known(self.model, data, labelled=True)
@@ -151,7 +170,9 @@ class Trainer:
         is_watched = val is not None or callback is not None or saver is not None
         try:
             while not fit.finished:
-                self._train_epochs(fit, feed, bar, 1 if is_watched else fit.epochs - len(fit.history.loss))
+                yield from self._train_epochs(
+                    fit, feed, bar, 1 if is_watched else fit.epochs - len(fit.history.loss)
+                )
                 if val is not None:
                     self._validate(fit, val)
                 if callback and (verdict := callback(fit.history)) is not None:
@@ -225,7 +246,7 @@ class Trainer:
         self._stepper.forget_programs()
         self._evaluator.forget_programs()
 
-    def _train_epochs(self, fit: Fit, feed: Feed, bar: Progress | None, most: int) -> None:
+    def _train_epochs(self, fit: Fit, feed: Feed, bar: Progress | None, most: int) -> Work[None]:
         """One epoch or, if they are short, up to `most`."""
         span, losses = range(fit.first_step, fit.first_step + fit.epochs * feed.n_batches), fit.history.loss
         summed = weight = 0.0
@@ -238,7 +259,7 @@ class Trainer:
                 self._stepper.check(stretch.shapes, stretch.storage, stretch.names)
             try:
                 with self._turns.lock:
-                    loss, mass = self._stepper.run(
+                    loss, mass = yield from self._stepper.run(
                         stretch, self._optimizer, span, bar.advance if bar else None, losses
                     )
             finally:  # the model takes on its new task with its first update, even if Ctrl-C follows
