@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import pytest
 from click.testing import CliRunner
-from export.tools import board, classify_emulated, need
+from export.tools import board, classify_emulated, firmware, need
 
 import sprat
 from sprat.cli.app import app
@@ -66,6 +66,27 @@ def test_eval_scores_what_the_int8_export_computes(trained):
     chances = export.outputs(x)
     assert in_int8["accuracy"] == np.mean(chances.argmax(1) == y)
     assert in_int8["loss"] == pytest.approx(-np.log(chances[np.arange(len(y)), y]).mean()) != in_float["loss"]
+
+
+@pytest.mark.slow
+def test_the_default_model_runs_on_an_atmega2560(trained, tmp_path):
+    options = (
+        "--name",
+        "net",
+        "--int8",
+        SAMPLE,
+        "--counts",
+        "1/500",
+        "--target",
+        "avr",
+        "--package",
+        "arduino",
+    )
+    command("export", trained, "--out", tmp_path, *options)
+    model = sprat.load(trained)
+    x = np.array([x for x, _ in read_for(model, SAMPLE, part="test")][::30])
+    run = firmware(tmp_path / "src", "avr").run(np.rint(x * 500))
+    assert run.labels.tolist() == model.predict(x).tolist()
 
 
 def test_a_package_with_stated_units(trained, tmp_path):

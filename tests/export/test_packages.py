@@ -46,7 +46,7 @@ def run_sketch(folder, readings):
     return said, np.array(times, int), np.array([row.split() for row in inputs], float)
 
 
-@pytest.mark.parametrize("counts", [None])
+@pytest.mark.parametrize("counts", [None, pytest.param((0.01, 0.0001), marks=pytest.mark.slow)])
 def test_the_sketch_feeds_the_units_and_the_rate_that_the_model_learned(counts, tmp_path):
     assert "To do" not in str(export(tmp_path, "arduino", counts=counts))
     said, times, inputs = run_sketch(tmp_path, 17)
@@ -105,7 +105,7 @@ def test_channels_by_their_names_and_units(name, unit, source):
 @pytest.mark.parametrize("facts", [FACTS, {}])
 def test_arduinos_builder_makes_firmware_for_an_uno(facts, tmp_path):
     need("arduino-builder", "avr-gcc", ARDUINO / "arduino/avr")
-    export(tmp_path / "libraries/net", "arduino", facts, int8=X, target="avr")
+    export(tmp_path / "libraries/net", "arduino", facts, int8=X, counts=0.01, target="avr")
     assert "Sketch uses" in build_sketch(tmp_path, "uno")
 
 

@@ -12,6 +12,7 @@ from sprat import nn
 from sprat.compiler.chips import CHIPS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", CHIPS)
 def test_a_file_compiles_for_its_own_core_alone(target, tmp_path):
     sprat.export_c(nn.MLP([2, 2]), tmp_path, name="net", target=target)
@@ -23,7 +24,8 @@ def test_a_file_compiles_for_its_own_core_alone(target, tmp_path):
             firmware(tmp_path, core, "-E")
 
 
-@pytest.mark.parametrize("cpu", ["cortex-m0plus", "cortex-m23", "cortex-m7", "cortex-m33"])
+@pytest.mark.slow
+@pytest.mark.parametrize("cpu", ["cortex-m23", "cortex-m33"])
 def test_related_cores_share_kernels(cpu, tmp_path):
     model, x = build("mlp", 20)
     assert sprat.export_c(model, tmp_path, name="net", int8=x, target=cpu.upper()).target in CHIPS

@@ -17,14 +17,18 @@ _OPERATIONS: dict[str, Any] = {
 }
 
 
-def executed(function: Function) -> Iterator[tuple[Value, float]]:
-    """Each instruction with its count, which for a loop is that of its turns.
+def executed(function: Function, calls: int = 1) -> Iterator[tuple[Value, float]]:
+    """Each instruction with its count, or a loop's turns. A number among the parameters counts the calls.
 
     Counts and conditions that follow from the counters are averaged over probes, each a turn of every
     loop. A condition on data is taken to hold half of the time.
     """
-    known: dict[Value, Any] = {}
     rng = np.random.default_rng(0)
+
+    def counter(turns: Any) -> Any:
+        return ((rng.permutation(_PROBES) + 0.5) / _PROBES * turns).astype(np.int64)
+
+    known = {number: counter(calls) for number in function.parameters if isinstance(number, Value)}
 
     def value_of(node: Value) -> Any:
         return node.detail if node.op == "const" else known.get(node)
@@ -35,7 +39,7 @@ def executed(function: Function) -> Iterator[tuple[Value, float]]:
             args = [value_of(arg) for arg in node.args]
             if node.op in ("loop", "repeat"):
                 turns = np.maximum(args[0], 0) if args and args[0] is not None else _UNKNOWN_TURNS
-                known[node] = ((rng.permutation(_PROBES) + 0.5) / _PROBES * turns).astype(np.int64)
+                known[node] = counter(turns)
                 yield node, float(np.mean(weights * turns))
                 yield from walk(node.detail, weights * turns)
                 continue
@@ -45,4 +49,4 @@ def executed(function: Function) -> Iterator[tuple[Value, float]]:
             elif node.op in _OPERATIONS and node.dtype.kind != "f" and all(arg is not None for arg in args):
                 known[node] = _OPERATIONS[node.op](*args)
 
-    return walk(function.body, 1.0)
+    return walk(function.body, float(calls))

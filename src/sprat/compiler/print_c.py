@@ -80,6 +80,16 @@ def _live(nodes: list[Value]) -> set[Value | Pointer]:
     return live
 
 
+def _is_of_literals(node: Value) -> bool:
+    """Whether literals alone would decide the type of this arithmetic in C."""
+
+    def is_literal(value: Value) -> bool:
+        return value.op == "const" or (value.op == "where" and all(map(is_literal, value.args[1:])))
+
+    typed = node.args[:1] if node.op in ("<<", ">>") else node.args * (node.op in _ARITHMETIC)
+    return bool(typed) and all(map(is_literal, typed))
+
+
 class _Text(NamedTuple):
     code: str
     binding: int = _ATOM
@@ -180,6 +190,8 @@ class _Printer:
             self._narrow(node)
             if node not in self.ranges and len(args) == 2 and all(map(self._range, node.args)):
                 args[0] = args[0]._replace(code=f"(int64_t){args[0].within(_ATOM)}", binding=_ATOM)
+        elif node.dtype.kind in "iu" and _is_of_literals(node):  # which have 16 bits on an AVR
+            args[0] = args[0]._replace(code=f"({c_type(node.dtype)}){args[0].within(_ATOM)}", binding=_ATOM)
         return _Text(*self._formula(node, args), frozenset().union(*[arg.reads for arg in args]))
 
     def _formula(self, node: Value, args: list[_Text]) -> tuple[str, int]:

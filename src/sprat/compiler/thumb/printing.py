@@ -21,11 +21,6 @@ class Assembly(NamedTuple):
     parameters: tuple[str, ...]
     stack_bytes: int
 
-    @property
-    def code_bytes(self) -> int:
-        """At most."""
-        return 4 * len(self.lines)
-
     def in_c(self, name: str) -> str:
         texts = [".syntax unified", *[text for text, _ in self.lines]]
         statements = [

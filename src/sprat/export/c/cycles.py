@@ -1,30 +1,37 @@
 """An estimate of the cycles that a prediction takes, from the instructions of its kernels."""
 
+import re
 from collections.abc import Sequence
+from statistics import fmean
 
 from sprat.compiler.chips import Chip
 from sprat.compiler.counting import executed
 from sprat.compiler.ir import COMPARISONS, Value
+from sprat.compiler.thumb.printing import assembly
 from sprat.export.steps import Step
 
-_CORES = "cortex-m0", "cortex-m3", "cortex-m4", "cortex-m55", "rv32", "avr"
+CORES = "cortex-m0", "cortex-m3", "cortex-m4", "cortex-m55", "rv32", "avr"
 CYCLES = {
-    # What each kind costs with GCC at -O2, on those cores. python -m scripts.chip_costs fits them anew.
-    "load": (3, 2, 1.6, 1.2, 2, 6),
-    "store": (3, 1.5, 1.2, 1, 1.5, 6),
-    "turn": (7, 5, 5, 1.5, 5, 16),
-    "plain": (1.3, 1, 0.8, 0.8, 1, 5),
-    "product": (1.5, 1, 0.5, 0.5, 1, 30),
-    "choice": (3, 1.5, 1.5, 1.5, 2, 8),
-    "wide": (6, 2, 1.5, 1.5, 3, 50),
-    "wide product": (50, 4, 1, 1, 4, 300),
-    "quotient": (60, 8, 8, 8, 20, 600),
-    "float sum": (70, 50, 1, 1, 90, 110),
-    "float product": (120, 45, 1.5, 1, 110, 140),
-    "float quotient": (450, 160, 14, 14, 160, 480),
-    "float comparison": (50, 40, 2, 2, 40, 60),
-    "float conversion": (50, 30, 2, 2, 40, 70),
-    "assembly": (1, 1, 1, 1, 1, 1),
+    # What each kind costs with GCC at -O2, on those cores, from python -m benchmarks.estimates --fit.
+    "load": (2.9, 1.9, 1.6, 0.94, 2.7, 6.1),
+    "store": (2.9, 1.5, 1.3, 1, 1.3, 6.4),
+    "turn": (6.1, 4.3, 4.6, 1.4, 3.1, 17),
+    "plain": (1.1, 0.87, 0.82, 1.1, 0.78, 11),
+    "product": (1.5, 1, 0.53, 0.61, 2.6, 50),
+    "choice": (2.7, 1.4, 1.5, 1.7, 1.4, 8.8),
+    "wide": (6, 2, 1.5, 1.5, 2.5, 50),
+    "wide product": (50, 3.9, 1, 1, 3.2, 300),
+    "quotient": (57, 8, 8, 8.3, 20, 630),
+    "float sum": (74, 45, 1.1, 0.62, 94, 120),
+    "float product": (150, 46, 1.7, 0.61, 120, 160),
+    "float quotient": (600, 210, 28, 28, 180, 590),
+    "float comparison": (47, 34, 2.2, 2.5, 39, 57),
+    "float conversion": (54, 33, 2.3, 3.6, 46, 73),
+    "call": (18, 11, 11, 13, 9.9, 41),
+    "assembly": (0.94, 1.3, 1, 1, 1, 1),
+    "assembly access": (1, 0.61, 0.58, 0.2, 1, 1),
+    "assembly branch": (1, 2, 2, 1.9, 1, 1),
+    "assembly vector": (1, 1, 1, 0.43, 1, 1),
 }
 _OF_FLOATS = {
     "+": ["float sum"],
@@ -34,30 +41,51 @@ _OF_FLOATS = {
     "/": ["float quotient"],
     "sqrt": ["float quotient"],
     "cast": ["float conversion"],
+    "to_byte": ["float conversion"],
     **{op: ["float comparison"] for op in COMPARISONS},
 }
 _FREE = "var", "get", "set", "cast", "bitcast", "const"
 
 
-def estimated_cycles(steps: Sequence[Step], chip: Chip) -> int:
+def estimated_cycles(counts: dict[str, float], chip: Chip) -> int:
     """Portable C is counted for a Cortex-M4. Memory is taken to have no wait states."""
-    core = _CORES.index(chip.name if chip.name in _CORES else "cortex-m4")
-    return round(sum(count * CYCLES[kind][core] for kind, count in tally(steps).items()))
+    core = CORES.index(chip.name if chip.name in CORES else "cortex-m4")
+    return round(sum(count * CYCLES[kind][core] for kind, count in counts.items()))
+
+
+def float_share(counts: dict[str, float]) -> float:
+    """Of the kinds of float instruction, the share that is used."""
+    return fmean(count > 0 for kind, count in counts.items() if kind.startswith("float"))
 
 
 def tally(steps: Sequence[Step]) -> dict[str, float]:
     """How often each kind of instruction runs."""
     counts = dict.fromkeys(CYCLES, 0.0)
     for step in steps:
-        for node, times in executed(step.function):
+        counts["call"] += step.repeats
+        for node, times in executed(step.function, step.repeats):
             for kind in _kinds(node):
                 counts[kind] += times
+            for line, runs in assembly(node.detail).lines if node.op == "call" else ():
+                for kind in _kinds_of_line(line):
+                    counts[kind] += times * runs
     return counts
+
+
+def _kinds_of_line(line: str) -> list[str]:
+    mnemonic, _, operands = line.partition(" ")
+    if mnemonic.startswith("v"):
+        return ["assembly", "assembly vector"]
+    if re.match(r"ldm|stm|push|pop|ldrd|strd", mnemonic):
+        return ["assembly", *["assembly access"] * max(2, operands.count(","))]
+    if re.match(r"ldr|str", mnemonic):
+        return ["assembly", "assembly access"]
+    return ["assembly", *["assembly branch"] * bool(re.fullmatch(r"b(ne|l)?(\.w)?", mnemonic))]
 
 
 def _kinds(node: Value) -> list[str]:
     types = {node.dtype, *[arg.dtype for arg in node.args]}
-    if node.op in ("load", "store"):
+    if node.op in ("load", "store", "call"):
         return [node.op]
     if node.op in ("loop", "repeat"):
         return ["turn"]

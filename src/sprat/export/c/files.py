@@ -10,14 +10,14 @@ from sprat.arrays import real_number
 from sprat.compiler.c_syntax import INCLUDES
 from sprat.compiler.chips import PORTABLE, Chip
 from sprat.export.c.anomalies import anomaly_part
-from sprat.export.c.cycles import estimated_cycles
+from sprat.export.c.cycles import estimated_cycles, float_share, tally
+from sprat.export.c.footprint import check_fits_avr, code_bytes, stack_bytes
 from sprat.export.c.header import BANNER, header
 from sprat.export.c.packages.example import check_package, packaged
 from sprat.export.c.parts import Job, Part
 from sprat.export.c.result import CExport
 from sprat.export.c.selftest import selftest
 from sprat.export.c.source import Source
-from sprat.export.c.stack import stack_bytes
 from sprat.export.c.stream import stream_part
 from sprat.export.c.text import c_array, c_string, comment
 from sprat.export.c.training import Options, Training
@@ -90,6 +90,8 @@ def export_c(
     check_package(package, name)
     if trainable and counts is not None:
         raise ValueError("Training on the chip takes floats. Export with counts or with trainable, not both.")
+    if trainable and subject.options.chip.name == "avr":
+        raise ValueError("Training on the chip is not for AVR. Export with another target, or not trainable.")
     if trainable and int8 is not None and int8 is not False:
         raise ValueError("Training needs float weights. Export with int8 or with trainable, not both.")
     options = Options(
@@ -166,15 +168,16 @@ def _printed(
     training: Training | None,
     stream: Mapping[str, Any],
 ) -> CExport:
-    work, source = (
-        subject.graph.multiply_adds,
-        Source(name, (f"{name}_{suffix}" for suffix in _PUBLIC), subject.options.chip),
-    )
-    job, chip = Job(name, subject, prediction, source, stream), subject.options.chip
+    work, chip, counts = subject.graph.multiply_adds, subject.options.chip, tally(prediction.steps)
+    source = Source(name, (f"{name}_{suffix}" for suffix in _PUBLIC), chip)
+    job = Job(name, subject, prediction, source, stream)
     predicting, training_bytes = _predicting(job, training)
-    weight_bytes, code_bytes = source.constant_bytes, source.code_bytes  # linkers drop the parts not called
+    # Linkers drop the further parts unless they are called.
+    weight_bytes, code = source.constant_bytes, code_bytes(source, chip, float_share(counts))
+    if chip.name == "avr":
+        check_fits_avr(source)
     parts = [predicting, *filter(None, (part(job) for part in _PARTS))]
-    arena_bytes, stack = max(part.arena_bytes for part in parts), stack_bytes(prediction.steps)
+    arena_bytes, stack = max(part.arena_bytes for part in parts), stack_bytes(prediction.steps, chip)
     classes = [str(label) for label in subject.class_names]
     facts = f"{work:,} multiply-adds a sample"
     facts += f" {prediction.form.phrase}; {comparison}." if comparison else f", {prediction.form.phrase}."
@@ -208,13 +211,13 @@ def _printed(
         header=interface,
         source="\n".join(filter(None, sections)),
         weight_bytes=weight_bytes,
-        flash_bytes=weight_bytes + code_bytes + names_bytes,
+        flash_bytes=weight_bytes + code + names_bytes,
         arena_bytes=arena_bytes,
         input_bytes=prediction.input.size * prediction.input.dtype.itemsize,
         output_bytes=4 * prediction.output.size,
         stack_bytes=stack,
         multiply_adds=work,
-        cycles=estimated_cycles(prediction.steps, chip),
+        cycles=estimated_cycles(counts, chip),
         comparison=comparison,
         training_bytes=training_bytes,
         _remarks=tuple(filter(None, remarks)),

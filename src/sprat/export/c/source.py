@@ -20,7 +20,6 @@ from sprat.export.steps import Pace, Step, is_constant, plan_arena
 
 _WEIGHTS = "w", "dw"
 _IN_MATH_H = "exp2", "exp10", "log2", "log10", "pow10", "j1", "y1"  # such as the second layer of a class Exp
-_BYTES_AN_INSTRUCTION = 2.5  # of the kernel language, as GCC compiles it for a Cortex-M4 at -O2
 
 
 def _axes(name: str, tensor: Tensor) -> list[Axis]:
@@ -60,8 +59,8 @@ class Source:
         self._functions: dict[str, str] = {}
         self.constants: list[str] = []
         self.functions: list[str] = []
-        self.constant_bytes = 0
-        self.code_bytes = 0  # an estimate
+        self.constant_bytes = self.largest_constant = 0
+        self.instruction_count = self.assembly_lines = self.call_count = 0
 
     def helpers(self) -> str:
         return preamble(self._section, self._chip, self.functions)
@@ -78,6 +77,7 @@ class Source:
                 c_constant(self._constants[key], array).replace("] = {", f"] {self._section} = {{", 1)
             )
             self.constant_bytes += array.nbytes
+            self.largest_constant = max(self.largest_constant, array.nbytes)
         return self._constants[key]
 
     def _function(self, step: Step) -> str:
@@ -104,17 +104,14 @@ class Source:
             self.functions.append(
                 f"{comment(title)}KERNEL {print_c(replace(step.function, name=name), axes)}"
             )
-            self.code_bytes += round(
-                _BYTES_AN_INSTRUCTION
-                * sum(1 + (node.op == "fma") for node in instructions(step.function.body))
-            )
+            self.instruction_count += sum(1 + (node.op == "fma") for node in instructions(step.function.body))
         return self._functions[key]
 
     def _routine(self, function: Function, label: str) -> str:
         if (routine := assembly(function)) not in self._routines:
             name = self._routines[routine] = self._fresh(f"{label}_{function.name}")
             self.functions.append(routine.in_c(name))
-            self.code_bytes += routine.code_bytes
+            self.assembly_lines += len(routine.lines)
         return self._routines[routine]
 
     def body(self, steps: Sequence[Step], slots: Mapping[Any, str], on_halt: str = "") -> tuple[str, int]:
@@ -145,7 +142,7 @@ class Source:
                     yield from [f"{indent}if ({_is_due(step.pace)})\n"] if step.pace else []
                     yield c_list(self._function(step), arguments, indent + "    " * bool(step.pace)) + ";\n"
                     yield f"{indent}if (halt) {on_halt}\n" * (HALT.base in step.bases())
-                    self.code_bytes += 4 + 6 * len(arguments) + 16 * bool(step.pace)
+                    self.call_count += 1
 
         for loop, group in itertools.groupby(steps, lambda step: step.pace and step.pace.loop):
             run = list(group)

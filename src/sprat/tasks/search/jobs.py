@@ -9,6 +9,7 @@ import numpy as np
 from sprat.data import Dataset, Subset
 from sprat.data.tables import Schema
 from sprat.export.c.files import export_c
+from sprat.export.c.footprint import AVR_ARRAY_BYTES
 from sprat.export.c.result import CExport
 from sprat.graph.running.faults import Diverged
 from sprat.nn import Sequential
@@ -51,11 +52,12 @@ def fit_budget(
     outputs = len(schema["classes"]) if schema["classes"] else np.size(few[0][1])
     scaling, front = fit_scalings(few, schema)[0], front_of(recipe, schema)
     shape = tuple((front.inner_schema if front else schema)["sample_shape"])
+    most_weights = min(max_flash, 0.9 * AVR_ARRAY_BYTES) if work.target == "avr" else max_flash
     while True:
         model = build(recipe, scaling, shape, outputs, work.seed)
         model = front.before(model) if front else model
         model.task, model.classes = schema["task"], schema["classes"]
-        excess = count_parameters(model)[0] * (1 if work.int8 else 4) / max_flash
+        excess = count_parameters(model)[0] * (1 if work.int8 else 4) / most_weights
         if excess <= 1 or not shrunk(recipe, 1):  # else the weights alone are too many
             export = work.exported(model, few)
             room = max_flash - (export.flash_bytes - export.weight_bytes)  # the code hardly shrinks
