@@ -10,20 +10,24 @@ from tasks.made_up import AXES, shaking, table_rows, write_csv, write_images
 from sprat import data, nn
 
 
-def log(name, subjects=range(5), labelled=True):
+def log(name, subjects=range(5), labelled=True, axes=AXES):
     """Each recording is long enough for a few windows of 128 rows."""
     random = np.random.default_rng(subjects[0])
     rows = [
-        [activity, subject, *row]
+        [activity, subject, *np.resize(row, len(axes))]
         for subject in subjects
         for activity in ("slow", "fast")
         for row in shaking(random, activity == "fast", 400)
     ]
-    write_csv(name, None, [row[not labelled :] for row in (["activity", "subject", *AXES], *rows)])
+    write_csv(name, None, [row[not labelled :] for row in (["activity", "subject", *axes], *rows)])
 
 
 def new_subject(name):
     log(name, [5])
+
+
+def with_gyroscope(name, subjects=range(5)):
+    log(name, subjects, axes=[*AXES, "gyro_x", "gyro_y", "gyro_z"])
 
 
 def packed(write):
@@ -76,8 +80,8 @@ FILES = {
     "next_week.csv": new_subject,
     "unlabelled.csv": lambda name: log(name, [6], labelled=False),
     "walks.csv.xz": packed(log),
-    "hapt_train.csv.xz": packed(log),
-    "hapt_test.csv.xz": packed(new_subject),
+    "hapt_train.csv.xz": packed(with_gyroscope),
+    "hapt_test.csv.xz": packed(lambda name: with_gyroscope(name, [5])),
     "penguins.csv": lambda name: write_csv(name, ["mass", "island", "species"], table_rows()),
     "photos/": lambda name: write_images(Path(name), {"roses": 0, "ferns": 1}, 8),
     "mnist/": idx_folder,
