@@ -31,6 +31,7 @@ def test_columns_go_by_position_and_labels_show_logits(cli, tmp_path):
             [[names[k], *row] for k, row in [(1, [5, 1]), (0, [1, 3]), (1, [0, 1]), (0, [1, 1])]],
         )
         assert cli("eval", "net.onnx", "test.csv", "--json").json["accuracy"] == 0.75
+    assert "'p', 'q', in this order" in cli("predict", "net.onnx", "new.csv").err
     write_csv("ids.csv", ["id", "p", "q"], [[1, 1, 3], [2, 5, 1]])
     assert "needs its 2 inputs in their order" in cli("predict", "net.onnx", "ids.csv", fails=True)
 

@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from sprat.nn import Module
 
 
+class _Rows(TensorDataset):
+    notes: list[str]
+
+
 def schema_by_shape(model: "Module") -> Schema:
     if model.shapes is None:
         raise ValueError("The model has no input_shape, so its data is unknown. Train it first.")
@@ -53,7 +57,7 @@ def are_named_in_order(schema: Schema, names: list[Any]) -> bool:
 
 
 def assumptions(schema: Schema, dataset: Dataset, has_bytes: bool) -> list[str]:
-    notes = []
+    notes = list(dataset.notes) if isinstance(dataset, _Rows) else []
     if has_bytes and "pixels" in schema:
         black, white = schema["pixels"]
         notes.append(
@@ -74,11 +78,14 @@ def read_by_position(schema: Schema, source: Any, labels: bool | None, options: 
     wanted = [label] if label is not None and labels is not False else []
     if schema["task"] == "values" or not wanted:
         rows = scanner.read(Plan(inputs, [], label if wanted else None))
-        return TensorDataset(rows.numbers, *[rows.target] * len(wanted))
-    rows = scanner.read(Plan(inputs, wanted, verbatim=label))
-    text = rows.texts[wanted[0]]
-    classes, places = np.unique(text.values, return_inverse=True)
-    return TensorDataset(rows.numbers, places[text.codes], classes=classes.tolist())
+        table = _Rows(rows.numbers, *[rows.target] * len(wanted))
+    else:
+        rows = scanner.read(Plan(inputs, wanted, verbatim=label))
+        text = rows.texts[wanted[0]]
+        classes, places = np.unique(text.values, return_inverse=True)
+        table = _Rows(rows.numbers, places[text.codes], classes=classes.tolist())
+    table.notes = [*rows.notes, f"The model's inputs are taken to be {listing(inputs)}, in this order."]
+    return table
 
 
 def _label(head: Head, count: int) -> str | None:
