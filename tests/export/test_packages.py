@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from export.models import build
 from export.tools import board, need
 
 import sprat
@@ -142,6 +143,22 @@ def test_examples_fit_stand_ins_for_the_vendors_headers(package, facts, tmp_path
         (tmp_path / header).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / header).write_text(f'#include "{HERE / "vendor_stand_ins.h"}"')
     board.execute(["gcc", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", "-I.", "-Isrc", source], tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["values", "binary", "one-channel"])
+def test_the_example_of_any_model_prints_its_answers(name, tmp_path):
+    need("gcc")
+    model, x = build(name, 2)
+    model.metadata["data"] = {"kind": "images"} if x.ndim > 2 else {}
+    sprat.export_c(model, tmp_path, name="net", package="cmake")
+    board.execute(
+        ["gcc", "-Wall", "-Werror", "-Isrc", "examples/net_example.c", "src/net.c", "-lm"], tmp_path
+    )
+    done = subprocess.run(
+        tmp_path / "a.out", input=" ".join(map(str, x.flat)), capture_output=True, text=True
+    )
+    np.testing.assert_allclose(np.array(done.stdout.split(), float), model.predict(x).ravel(), rtol=1e-4)
 
 
 def test_edited_files_are_kept(tmp_path):

@@ -76,13 +76,17 @@ def _note_stated(model: Module, stated: DataOptions) -> None:
         from sprat.tasks.sources.reread import schema_of
 
         facts = describe_input(with_stated(schema_of(model), stated))
-        model.metadata["input"] = model.metadata.get("input", {}) | facts
+        model.metadata["input"] = _input_facts(model) | facts
+
+
+def _input_facts(model: Module) -> dict[str, Any]:
+    return facts if isinstance(facts := model.metadata.get("input"), dict) else {}
 
 
 def _loaded(path: Path, task: str | None, pixels: Any = None) -> Module:
     """Some stored models describe their data, but not their input, or not its units."""
     model = opened(path, task, pixels)
-    if "data" in model.metadata and "units" not in (known := model.metadata.get("input", {})):
+    if "data" in model.metadata and "units" not in (known := _input_facts(model)):
         from sprat.tasks.sources.reread import schema_of
 
         model.metadata["input"] = describe_input(schema_of(model)) | known
