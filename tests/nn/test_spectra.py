@@ -1,10 +1,12 @@
-"""Spectra against float64 NumPy, and in each export."""
+"""Spectra against float64 NumPy."""
 
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
+from stacks import force
 
 from sprat import nn
+from sprat.compiler.target import host_target
 
 
 def power(x, frame, hop):
@@ -27,6 +29,12 @@ def test_a_spectrogram_of_any_length_is_numpys(frame):
     wanted = power(x, frame, 7)
     found = nn.Spectrogram(frame, 7).forward(x)
     np.testing.assert_allclose(found, wanted.reshape(3, 6, -1), rtol=0, atol=2e-6 * wanted.max())
+
+
+def test_threads_share_the_frames_of_one_recording(monkeypatch):
+    force(monkeypatch, host_target(), False, 1, 2)
+    x = noise(1, 500, 1)
+    np.testing.assert_allclose(nn.Spectrogram(8, 3).forward(x), power(x, 8, 3)[..., 0], rtol=0, atol=1e-5)
 
 
 def test_a_tone_is_in_its_band_whatever_the_offset():

@@ -131,6 +131,12 @@ def _cost(passes: tuple[int, ...]) -> tuple[int, int]:
     return len(passes), sum(passes)
 
 
+def operations(n: int) -> int:
+    """About how many additions and multiplications a transform takes."""
+    first = radices(n)[0]
+    return round(n * (2.5 * math.log2(n) + first * (first > LONGEST_UNROLLED)))
+
+
 def twiddles(n: int) -> Array:
     """The roots of unity that the passes read, one after the other, as `[root, 2]`."""
     length, *later = radices(n)

@@ -8,8 +8,9 @@ import numpy as np
 from sprat.arrays import Array
 from sprat.compiler import Shape, Tensor, wrap
 from sprat.graph.lowering.builder import Builder
+from sprat.graph.lowering.layout import ALL
 from sprat.graph.node import Lowered, Node, Op, ShapeError, Tensors, Wanted, check_size
-from sprat.kernels.fourier import radices, twiddles
+from sprat.kernels.fourier import operations, twiddles
 from sprat.kernels.spectrum import Sparse, Tables, spectrum, spectrum_backward
 
 LONGEST_FRAME = 1 << 16
@@ -63,7 +64,7 @@ class Spectrum(Op):
     hop: int
     bands: MelBands | EqualBands | None = None
     coefficients: int = 0
-    needs_batch = stays_in_float = True
+    needs_batch = is_shared = stays_in_float = True
 
     @property
     def features(self) -> int:
@@ -101,16 +102,18 @@ class Spectrum(Op):
         return (x.shape[0] - self.frame) // self.hop + 1, self.features * x.shape[1]
 
     def multiply_adds(self, node: Node) -> int:
-        first, *later = radices(self.frame)
-        each = self.frame * (max(first, 8) + 8 * len(later))
-        return node.size // self.features * each
+        return node.size // self.features * operations(self.frame)
 
     def lower(self, builder: Builder, node: Node, inputs: Tensors, wanted: Wanted) -> Lowered:
         (x,), y = inputs, builder.empty(node.shape)
         bands, cosines, *_ = *map(_sparse, self.matrices()), None, None
         tables = Tables(wrap(self.window().astype(np.float32)), wrap(twiddles(self.frame)), bands, cosines)
         split = *y.shape[:2], self.features, *x.shape[2:]
-        builder.call(spectrum, y.reshape(*split), x, tables, self.hop, self.floor)
+        is_single = y.shape[0] == 1  # helpers then share its frames, and else the samples
+        for part in builder.program.helped(y.shape[1] if is_single else y.shape[0]):
+            readings = slice(part.start * self.hop, (part.stop - 1) * self.hop + self.frame)
+            own, source = ((ALL, part), (ALL, readings)) if is_single else ((part,), (part,))
+            builder.call(spectrum, y.reshape(*split).at(*own), x.at(*source), tables, self.hop, self.floor)
 
         def backward(dy: Tensor) -> list[Tensor]:
             dx = builder.like(x)
