@@ -5,6 +5,7 @@ import struct
 from pathlib import Path
 
 import numpy as np
+from sounds import words
 from tasks.made_up import AXES, shaking, table_rows, write_csv, write_images
 
 from sprat import data, nn
@@ -84,6 +85,7 @@ FILES = {
     "hapt_test.csv.xz": packed(lambda name: with_gyroscope(name, [5])),
     "penguins.csv": lambda name: write_csv(name, ["mass", "island", "species"], table_rows()),
     "photos/": lambda name: write_images(Path(name), {"roses": 0, "ferns": 1}, 8),
+    "fsdd/": lambda name: words(Path(name), 2),
     "mnist/": idx_folder,
     "net.tflite": tflite_file,
     "digits.safetensors": lambda name: nn.Sequential(nn.Flatten(), nn.Dense(784, 10)).save(name),

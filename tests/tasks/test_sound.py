@@ -127,7 +127,8 @@ def test_slow_signals_get_no_trial_of_spectra():
     assert may_suit(TensorDataset(*vibrations([0.2])), {"kind": "signals", "sample_shape": [256, 1]})
 
 
-@pytest.mark.parametrize("flags", [pytest.param([], marks=pytest.mark.slow), ["--int8"]])
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", [[], ["--int8"]])
 def test_the_emulated_chip_hears_what_python_does(flags, trained, cli, tmp_path):
     (folder, result), (x, y) = trained, clips(3)
     result.model.save("net.safetensors")
