@@ -56,6 +56,7 @@ bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.meaning
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.firmware
+	$(BIN)/python -m benchmarks.sound
 	$(BIN)/python -m benchmarks.grid_search
 	for part in series ensemble hapt cmapss; do $(BIN)/python -m benchmarks.accuracy $$part || exit; done
 	$(BIN)/python -m benchmarks.anomalies
