@@ -24,7 +24,7 @@ _CLIPPING_MARGIN = 0.95
 _LEAST_TO_COMPARE_ON = 20
 _TRIAL_SHARE = 6  # augmentations are compared in a sixth of the epochs
 _AUGMENTATION_MARGIN = 0.8  # short trials understate what an augmentation gains, so it has to do clear harm
-_WARP_MARGIN = 0.95  # a warp has more epochs, so that it gains in a short trial too
+_SWINGS_MARGIN = 0.95  # but quick swings are often told by their pitch, which a warp changes
 
 
 class Wanted(NamedTuple):
@@ -66,7 +66,7 @@ def learn(parts: Parts, wanted: Wanted, say: Callable[[str], None] | None = None
     twin: Module | None = None
     if halves and len(recipes) > 1:
         tell(f"Comparing recipes on {len(halves[1]):,} validation samples")
-        recipe, trial, twin = _choose(recipes, scaling, halves, schema, seed)
+        recipe, trial, twin = _choose(recipes, scaling, halves, schema, seed, may_vibrate)
     if halves and may_vibrate:
         tell(f"Comparing spectra with the raw signal on {len(halves[1]):,} validation samples")
         rivals = [recipe, _as_wanted(vibration.recipe(len(parts.train), wanted.epochs), wanted)]
@@ -132,15 +132,20 @@ def _choose_scaling(
     return scalings[tight < _CLIPPING_MARGIN * wide]
 
 
-def _margin(first: Recipe, rival: Recipe) -> float:
+def _margin(first: Recipe, rival: Recipe, swings: bool) -> float:
     """The share of the first recipe's loss that a rival must stay below."""
-    if first.warp and rival.model == first.model and not rival.warp:
-        return _WARP_MARGIN
+    if swings and first.warp and not rival.warp:
+        return _SWINGS_MARGIN
     return _AUGMENTATION_MARGIN if first.is_augmented and rival != first else 1
 
 
 def _choose(
-    recipes: list[Recipe], scaling: Standardize, halves: Halves, schema: Schema, seed: int
+    recipes: list[Recipe],
+    scaling: Standardize,
+    halves: Halves,
+    schema: Schema,
+    seed: int,
+    swings: bool = False,
 ) -> tuple[Recipe, History, Sequential]:
     """The first two are tried together, and the others only if the second does not beat the first."""
     (train, val), first = halves, recipes[0]
@@ -150,7 +155,8 @@ def _choose(
             Order(_short(own) if first.is_augmented else own, train, val, scaling, seed) for own in some
         ]
         for recipe, (model, history) in zip(some, fit_each(orders, schema), strict=True):
-            trials.append((_loss(model, recipe, val) / _margin(first, recipe), recipe, history, model))
+            loss = _loss(model, recipe, val) / _margin(first, recipe, swings)
+            trials.append((loss, recipe, history, model))
         if trials[-1][0] < trials[0][0]:
             break
     return min(trials, key=lambda trial: trial[0])[1:]
