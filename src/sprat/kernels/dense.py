@@ -1,8 +1,10 @@
 """Dense layers, on activations seen as `[row, feature, lane]`."""
 
-from sprat.compiler import Tensor, Value, each, merged
+from sprat.compiler import Tensor, Value, blocks, each, merged
 from sprat.kernels.activation import Activation
 from sprat.kernels.matmul.product import Finish, matmul
+
+_PAGE_FLOATS, _ROWS_IN_A_SET = 1024, 5
 
 
 def by_row(x: Tensor) -> Tensor:
@@ -25,7 +27,14 @@ def with_bias(y: Tensor, bias: Tensor | None) -> list[Tensor]:
 
 
 def dense(y: Tensor, x: Tensor, w: Tensor, b: Tensor | None, activation: Activation) -> None:
-    matmul("ril,io->rol", with_bias(by_row(y), b), by_row(x), w, epilogue(activation))
+    y, x = by_row(y), by_row(x)
+    # Rows a page apart share a set of the first cache, so a tile of many would evict its own input.
+    crowds = x.shape[2] > 1 and x.shape[0] > _ROWS_IN_A_SET and x.strides[0] % _PAGE_FLOATS == 0
+    if not crowds:
+        matmul("ril,io->rol", with_bias(y, b), x, w, epilogue(activation))
+        return
+    for rows in blocks(x.shape[0], _ROWS_IN_A_SET):
+        matmul("ril,io->rol", with_bias(y.at(rows), b), x.at(rows), w, epilogue(activation))
 
 
 def rescale(y: Tensor, scale: Tensor, bias: Tensor | None, activation: Activation) -> None:
