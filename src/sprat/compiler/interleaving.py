@@ -8,6 +8,7 @@ interpreter's memory, which takes longer than a small model trains.
 from __future__ import annotations
 
 import itertools
+import math
 import threading
 import time
 from collections.abc import Callable, Generator
@@ -19,7 +20,9 @@ from sprat.compiler.side_by_side import answer_interrupt, cores_at_hand, side_by
 
 Result = TypeVar("Result")
 Work = Generator[Run, bool, Result]
-_GROUP_SECONDS, _MOST_IN_GROUP = 0.012, 16
+_ROUND_SECONDS, _MOST_IN_GROUP = 0.012, 16
+_BRIEF_PYTHON = 1.5e-3  # seconds between a job's runs. More is likely to be spent without the GIL
+_BRIEF_RUNS = 4e-4  # seconds for all of a round's, which do not pay for a change of turns
 
 
 def carried_out(work: Work[Result]) -> Result:
@@ -43,15 +46,10 @@ def interleaved(job: Callable[[int], Work[Result]], count: int, cores: int | Non
     numbers, turn = iter(range(count)), threading.Lock()
 
     def serve(_: int) -> None:
-        size = 1
+        server, size = _Server(turn, results), 1
         while group := list(itertools.islice(numbers, size)):
             answer_interrupt()
-            began = time.perf_counter()
-            if len(group) == 1:
-                results[group[0]] = carried_out(job(group[0]))
-            else:
-                _carry_out_together({number: job(number) for number in group}, results, turn)
-            fitting = len(group) * _GROUP_SECONDS / max(time.perf_counter() - began, 1e-6)
+            fitting = _ROUND_SECONDS / server.carry_out({number: job(number) for number in group})
             # The last groups are small, so that the cores end together.
             size = max(1, min(int(fitting), 4 * size, _MOST_IN_GROUP, (count - group[-1]) // (2 * cores)))
 
@@ -59,18 +57,43 @@ def interleaved(job: Callable[[int], Work[Result]], count: int, cores: int | Non
     return results
 
 
-def _carry_out_together(works: dict[int, Work[Any]], results: list[Any], turn: threading.Lock) -> None:
-    """Groups take turns at Python, or each of NumPy's short calls would pass the GIL on."""
-    with ExitStack() as stack:
-        for work in works.values():
-            stack.enter_context(closing(work))
+class _Server:
+    """Threads take turns at brief Python, or each of NumPy's short calls would pass the GIL on."""
+
+    def __init__(self, turn: threading.Lock, results: list[Any]) -> None:
+        self._turn, self._has_turn, self._results = turn, False, results
+        self._python = self._native = math.inf  # seconds for each job, in the last round
+
+    def carry_out(self, works: dict[int, Work[Any]]) -> float:
+        """Returns the seconds that a round takes for each job."""
         halted: dict[int, Any] = dict.fromkeys(works)
-        while halted:
-            runs = {}
-            with turn:
-                for number, has_halted in halted.items():
-                    try:
-                        runs[number] = works[number].send(has_halted)
-                    except StopIteration as end:
-                        results[number] = end.value
-            halted = dict(zip(runs, run_all(list(runs.values())), strict=True))
+        seconds, count = 0.0, 0
+        with ExitStack() as stack:
+            stack.callback(self._keep_turn, False)
+            for work in works.values():
+                stack.enter_context(closing(work))
+            while runs := self._next_runs(works, halted):
+                self._keep_turn(self._has_turn and len(runs) * self._native < _BRIEF_RUNS)
+                began = time.perf_counter()
+                halted = dict(zip(runs, run_all(list(runs.values())), strict=True))
+                self._native = (time.perf_counter() - began) / len(runs)
+                seconds, count = seconds + self._python + self._native, count + 1
+        return seconds / count if seconds else _ROUND_SECONDS
+
+    def _next_runs(self, works: dict[int, Work[Any]], halted: dict[int, bool]) -> dict[int, Run]:
+        self._keep_turn(self._python < _BRIEF_PYTHON)
+        runs, began = {}, time.perf_counter()
+        for number, has_halted in halted.items():
+            try:
+                runs[number] = works[number].send(has_halted)
+            except StopIteration as end:
+                self._results[number] = end.value
+        self._python = (time.perf_counter() - began) / len(halted)
+        return runs
+
+    def _keep_turn(self, wanted: bool) -> None:
+        if wanted and not self._has_turn:
+            self._has_turn = self._turn.acquire()
+        elif self._has_turn and not wanted:
+            self._has_turn = False
+            self._turn.release()
