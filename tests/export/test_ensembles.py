@@ -20,7 +20,9 @@ def ensemble(task):
     return nn.Ensemble(*map(member, range(3)), task=task)
 
 
-@pytest.mark.parametrize("task", ["classes", "binary", "values"])
+@pytest.mark.parametrize(
+    "task", ["classes", *[pytest.param(task, marks=pytest.mark.slow) for task in ("binary", "values")]]
+)
 def test_c_int8_and_onnx_give_the_mean(task, tmp_path):
     model = ensemble(task)
     wanted = np.mean([answers(member, X) for member in model], 0)
@@ -28,12 +30,14 @@ def test_c_int8_and_onnx_give_the_mean(task, tmp_path):
     np.testing.assert_allclose(classify_here(tmp_path, X, "gcc")[0], wanted, atol=1e-5)
     export = sprat.export_c(model, tmp_path, name="net", int8=X, max_drop=1)
     np.testing.assert_allclose(export.outputs(X), wanted, atol=0.02)
-    np.testing.assert_allclose(classify_here(tmp_path, X, "gcc")[0], export.outputs(X), atol=1e-5)
+    assert export.form == "int8"
+    assert classify_here(tmp_path, X, "gcc")[0].tobytes() == export.outputs(X).tobytes()
     sprat.export_onnx(model, tmp_path / "net.onnx")
     found = onnxruntime.InferenceSession(tmp_path / "net.onnx").run(None, {"input": X})[0]
     np.testing.assert_allclose(found, wanted, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_pytorch_gives_the_mean():
     torch, model = pytest.importorskip("torch"), ensemble("classes")
     with torch.no_grad():

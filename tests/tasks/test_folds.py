@@ -56,6 +56,7 @@ def test_a_fold_learns_its_encoding_from_its_own_training_part(table):
     assert all(fold.schema == fold.test.schema for fold in found)
 
 
+@pytest.mark.slow
 def test_labels_that_only_a_group_tells_score_no_better_than_chance():
     groups = np.arange(240) // 6
     x, y = RNG.normal(size=(40, 12))[groups] + RNG.normal(0, 0.1, (240, 12)), RNG.permutation(40)[groups] % 2
@@ -72,11 +73,13 @@ def test_overlapping_windows_and_copies_stay_on_one_side():
         assert len(fold.test) == 120 and not set(fold.train.indices % 240) & set(fold.test.indices % 240)
 
 
+@pytest.mark.slow
 def test_a_given_test_part_stays_out_of_the_folds():
     result = sprat.fit((X[:200], X[:200, 0]), test=(X[200:], -X[200:, 0]), folds=2, epochs=20)
     assert result.evaluation.r2 < 0 and result.facts()["cv_score"] > 0.9 and result.facts()["n_test"] == 40
 
 
+@pytest.mark.slow
 def test_an_ensemble_is_one_model_that_reads_its_table(cli, table):
     words = "train", table, "--label", "y", "--epochs", 5, "--ensemble", 3, "--report", "r.html", "--json"
     facts = cli(*words).json
@@ -86,6 +89,7 @@ def test_an_ensemble_is_one_model_that_reads_its_table(cli, table):
     assert cli("eval", facts["model"], table, "--json").json["accuracy"] == facts["accuracy"]
 
 
+@pytest.mark.slow
 def test_balance_finds_a_rare_class():
     rng = np.random.default_rng(1)
     y = (rng.random(4000) < 0.04).astype(int)
@@ -98,7 +102,7 @@ def test_balance_finds_a_rare_class():
     ("options", "message"),
     [
         ({"folds": 1}, "at least 2"),
-        ({"ensemble": 101}, "at most 100"),
+        ({"ensemble": 33}, "at most 32"),
         ({"balance": True, "task": "values"}, "balance= does not apply"),
         ({"folds": 3, "task": "anomaly"}, "folds= does not apply"),
     ],

@@ -23,7 +23,7 @@ from sprat.tasks.sources.options import DataOptions
 from sprat.tasks.sources.parts import Parts
 from sprat.train.history import History
 
-MOST_NETS = 100
+MOST_NETS = 32  # of any recipe fit the layers of a model file
 
 
 class Result(Outcome):
