@@ -50,7 +50,7 @@ def aligned_zeros(shape: Sequence[int], dtype: DTypeLike = np.float32) -> NDArra
 
 
 def several_aligned(shapes: Sequence[tuple[int, ...]]) -> list[NDArray[np.float32]]:
-    """As `aligned_zeros` for each, in a third of the time."""
+    """As `aligned_zeros` for each, from one allocation."""
     starts = [0, *itertools.accumulate([round_up(4 * math.prod(shape), ALIGNMENT) for shape in shapes])]
     block = aligned_zeros(starts[-1:], _BYTE)
     return [np.ndarray(shape, _FLOAT, block, start) for shape, start in zip(shapes, starts, strict=False)]

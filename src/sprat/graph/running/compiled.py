@@ -22,7 +22,7 @@ def _place(likeness: Likeness, form: Hashable, threads: int | None) -> Hashable:
 
 
 class Compiled:
-    """A copy costs a fiftieth of tracing, rewriting and lowering again.
+    """A copy needs no tracing, rewriting or lowering.
 
     Each array that the kernels write, and each that differs between models, must be among those of `_link`.
     """
