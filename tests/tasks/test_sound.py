@@ -113,8 +113,8 @@ def vibrations(hertz, count=150, length=256):
 
 @pytest.mark.slow
 def test_validation_picks_spectra_for_tones_and_the_raw_signal_for_shapes(tmp_path):
-    result = sprat.fit(vibrations([0.21, 0.22, 0.23], 300), epochs=20, report=tmp_path / "report.html")
-    assert isinstance(result.model[0], nn.BandPower) and result.evaluation.accuracy > 0.9
+    result = sprat.fit(vibrations(np.linspace(0.1, 0.45, 24), 360), report=tmp_path / "report.html")
+    assert isinstance(result.model[0], nn.BandPower) and result.evaluation.accuracy > 0.7
     x, y = vibrations([0.3, 0.3], 300)
     x[:, ::16, 0] += 8 * (2 * y[:, None] - 1)  # knocks in either direction have one spectrum
     result = sprat.fit((x, y), epochs=20)

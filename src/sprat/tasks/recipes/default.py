@@ -149,13 +149,13 @@ def _choose(
 ) -> tuple[Recipe, History, Sequential]:
     """The first two are tried together, and the others only if the second does not beat the first."""
     (train, val), first = halves, recipes[0]
+    # A short trial would hide that a net learns the noise of a raw signal by heart.
+    is_brief = first.is_augmented and first.spectra == recipes[-1].spectra
     trials: list[tuple[float, Recipe, History, Sequential]] = []
     for some in filter(None, (recipes[:2], recipes[2:])):
-        orders = [
-            Order(_short(own) if first.is_augmented else own, train, val, scaling, seed) for own in some
-        ]
+        orders = [Order(_short(own) if is_brief else own, train, val, scaling, seed) for own in some]
         for recipe, (model, history) in zip(some, fit_each(orders, schema), strict=True):
-            loss = _loss(model, recipe, val) / _margin(first, recipe, swings)
+            loss = _loss(model, recipe, val) / (_margin(first, recipe, swings) if is_brief else 1)
             trials.append((loss, recipe, history, model))
         if trials[-1][0] < trials[0][0]:
             break

@@ -17,7 +17,7 @@ _MOST_DIRECT = 1024  # readings in a transform that has no small factors
 
 def recipe(count: int, epochs: int | None) -> Recipe:
     epochs = epochs or epochs_for(count, 30, 100_000, 2_000_000)
-    return Recipe("mlp", (64, 32), epochs, 64 if count >= 2000 else 32, dropout=0.1, spectra="bands")
+    return Recipe("mlp", (128,), epochs, 64 if count >= 2000 else 32, dropout=0.5, spectra="bands")
 
 
 def front(schema: Schema) -> nn.BandPower:
