@@ -1,4 +1,6 @@
-"""Streams, from files to the emulated Cortex-M4: python -m benchmarks.streams [wand] [hops] [words] [state] [host]
+"""Streams, from files to the emulated Cortex-M4.
+
+    python -m benchmarks.streams [wand] [hops] [words] [state] [host]
 
 All but `hops` and `host` read the folder that SPRAT_DATA names. It fails if a target is missed.
 """
@@ -30,7 +32,7 @@ def arrays(dataset):
 
 
 def spliced(dataset, quiet, background, between, rate, track, seed=0):
-    """Each clip of an event, after `between` quiet clips of which the first is cut short. Writes their track."""
+    """Each clip of an event, after quiet clips of which the first is cut short. Writes their track."""
     (x, y), classes, random = arrays(dataset), dataset.classes, np.random.default_rng(seed)
     fillers, parts, lines = np.flatnonzero(y == classes.index(quiet)), [], []
     for k in random.permutation([k for k, label in enumerate(y) if classes[label] not in background])[:100]:
@@ -71,9 +73,8 @@ def wand(folder):
         met.append((plain["share_found"], plain["false_per_hour"] * 8 / 60))
     export = sprat.export_c(model, folder, name="net", int8=result.parts.train, target="cortex-m4")
     work = on_m4(export, folder, readings[:6000]) // 60
-    print(
-        f"M4: {work:,} instructions a second, {device.flash_bytes(folder):,} of flash, {stream_bytes(export):,} of RAM"
-    )
+    flash, ram = device.flash_bytes(folder), stream_bytes(export) + export.stack_bytes
+    print(f"M4: {work:,} instructions a second, {flash:,} bytes of flash, {ram:,} of RAM")
     found, false = np.mean(met, 0)
     print(f"Mean: {found:.1%} found, {false:.1f} false events in 8 minutes")
     return found >= 0.95 and false <= 2
@@ -127,7 +128,7 @@ def words(folder):
     soundfile.write(folder / "talk.wav", readings, 16000, "FLOAT")
     facts = sprat.score_events(result.model, folder / "talk.wav")
     print(
-        f"Clips: {result.evaluation.accuracy:.1%}. Stream: {facts['n_found']} of {facts['n_events']} words found, "
+        f"Clips: {result.evaluation.accuracy:.1%}. Stream: {facts['share_found']:.0%} of the words found, "
         f"{facts['n_false']} false events in {facts['hours'] * 60:.1f} minutes, with {facts['stream']}"
     )
     row("Readings", "Instructions a second", "Flash", "RAM with the stack")

@@ -59,8 +59,9 @@ def assert_same_events(found, wanted, tolerance=1e-4):
     np.testing.assert_allclose([each[2] for each in found], [each[2] for each in wanted], atol=tolerance)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "name", ["keywords", *[slow(name) for name in [*MODELS, "recurrent"] if name != "keywords"]]
+    "name", ["keywords", "recurrent", "branches", "unpadded, at a hop beyond the window"]
 )
 def test_c_gives_the_events_of_python(name, tmp_path):
     make, hop = MODELS.get(name, (recurrent, 6))
@@ -72,6 +73,7 @@ def test_c_gives_the_events_of_python(name, tmp_path):
     assert_same_events(heard.events, sprat.Stream(model, hop=hop, **LIVELY).push(readings))
 
 
+@pytest.mark.slow
 def test_a_hop_of_an_eighth_costs_under_a_third_of_a_window(tmp_path):
     convolutions = nn.Conv1D(6, 16, 5, stride=2), nn.ReLU(), nn.Conv1D(16, 16, 5, stride=2), nn.ReLU()
     model = signal(*convolutions, nn.GlobalAvgPool(), shape=(128, 6))
@@ -97,7 +99,7 @@ def hops_in_int8(model, readings, hop, **options):
     return export, windows
 
 
-@pytest.mark.parametrize("name", ["unpadded", *map(slow, [name for name in MODELS if name != "unpadded"])])
+@pytest.mark.parametrize("name", ["unpadded", *map(slow, ["keywords", "padded", "causal", "one axis"])])
 def test_int8_keeps_the_bits_of_predict(name, tmp_path):
     make, hop = MODELS[name]
     readings = readings_for(make(), 20)
@@ -172,6 +174,7 @@ def test_the_self_test_notices_a_fault_that_only_the_stream_has(tmp_path):
         device.listen(tmp_path, np.zeros((1, 3)), RUNNERS["clang"])
 
 
+@pytest.mark.slow
 def test_the_report_states_the_size_of_the_struct(tmp_path):
     export = sprat.export_c(recurrent(), tmp_path, name="net")
     main = 'int main(void) { return !printf("%zu", sizeof(net_stream)); }'

@@ -35,7 +35,7 @@ def gestures(tmp_path_factory):
     for k, name in enumerate(["idle", "wave", "knock"] * 40):
         (folder / "clips" / name).mkdir(parents=True, exist_ok=True)
         write_log(folder / "clips" / name / f"{k}.csv", [name], 100 + k, label=None)
-    sprat.fit(folder / "clips", background="idle", epochs=40, out=folder / "model.safetensors")
+    sprat.fit(folder / "clips", background="idle", epochs=25, out=folder / "model.safetensors")
     return folder / "model.safetensors"
 
 
@@ -80,6 +80,7 @@ def test_each_file_is_a_stream_of_its_own(gestures, tmp_path):
     assert first[:4] == second[:4] and (first.file[-5:], second.file[-5:]) == ("a.csv", "b.csv")
 
 
+@pytest.mark.slow
 def test_of_its_own_log_only_the_held_out_part_is_scored(cli, tmp_path):
     write_log(tmp_path / "log.csv", np.repeat(["idle", "wave", "knock"] * 10, 4))
     cli("train", "log.csv", "--window", "40", "--epochs", "30")

@@ -106,5 +106,10 @@ def _errors(
         found, false = match(
             zip((window - 1 + hop * hops).tolist(), classes.tolist(), strict=True), spans, window
         )
-        errors.append(len(spans) - len(found) + _FALSE_COST * len(false))
+        missed = set(spans).difference(span for span, _ in found)
+        # Taking one class for another does not grow with the quiet time.
+        mistaken = match(
+            [(at, None) for at, _ in false], [span._replace(label=None) for span in missed], window
+        )
+        errors.append(len(missed) + len(mistaken.found) + _FALSE_COST * len(mistaken.false))
     return errors
