@@ -51,14 +51,14 @@ class Memory(NamedTuple):
     wait: Tensor  # what is left of the dead time
 
 
-def append(kept: Tensor, new: Tensor) -> None:
+def append(kept: Tensor, fresh: Tensor) -> None:
     """Drops the oldest values, to make room for the new ones at the end."""
-    kept, old = kept.reshape(-1), kept.size - new.size
+    kept, old = kept.reshape(-1), kept.size - fresh.size
     for span in blocks(old, _MOVED_AT_ONCE):
         places = [Index.of(span.start) + k for k in range(span.length)]
-        for place, value in zip(places, [kept[place + new.size] for place in places], strict=True):
+        for place, value in zip(places, [kept[place + fresh.size] for place in places], strict=True):
             kept[place] = value
-    copy(kept.at(slice(old, None)).reshape(*new.shape), new)
+    copy(kept.at(slice(old, None)).reshape(*fresh.shape), fresh)
 
 
 def _flaw(x: Value) -> Value:
