@@ -57,6 +57,7 @@ bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.firmware
 	$(BIN)/python -m benchmarks.sound
+	$(BIN)/python -m benchmarks.streams
 	$(BIN)/python -m benchmarks.grid_search
 	$(BIN)/python -m benchmarks.many_models
 	for part in series ensemble hapt cmapss; do $(BIN)/python -m benchmarks.accuracy $$part || exit; done

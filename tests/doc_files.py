@@ -71,7 +71,17 @@ def fan(name):
             captures(Path(name, f"fan_0_{speed}_{coins}_weight"), 12, coins)
 
 
+def wand(name):
+    random = np.random.default_rng(0)
+    for k in range(24):
+        label = ("_idle", "_unknown", "alpha")[k % 3]
+        write_csv(Path(name, f"{label}.{k}.csv"), AXES, shaking(random, label == "alpha", 24))
+
+
 FILES = {
+    "wand/": wand,
+    "day.csv": lambda name: write_csv(name, AXES, shaking(np.random.default_rng(0), True, 200)),
+    "day.txt": lambda name: Path(name).write_text("0\t1\talpha\n"),
     "fan/": fan,
     "fan_0_low-deploy/": captures,
     "log.csv": log,

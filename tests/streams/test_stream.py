@@ -16,6 +16,8 @@ from streams.stream_models import (
 
 import sprat
 from sprat import nn
+from sprat.export.checks import Subject
+from sprat.export.stream.settings import settings_for
 
 QUICK = "unpadded", "causal", "branches", "keywords"
 
@@ -132,6 +134,19 @@ def test_settings_for_changes_of_state_do_not_carry_over_to_events():
     model.metadata["stream"] = {"hop": 2, "dead_time": 0, "background": []}
     settings = sprat.Stream(model, background="rest").settings
     assert (settings.hop, settings.dead_time) == (2, 2)
+
+
+@pytest.mark.parametrize(
+    ("layers", "window", "hop"),
+    [
+        ([nn.Conv1D(1, 2, 3, stride=4)], 150, 20),
+        ([nn.MaxPool1D(16), nn.MaxPool1D(2)], 128, 16),
+        ([nn.Spectrogram(64, 48)], 256, 48),
+    ],
+)
+def test_the_default_hop_is_near_an_eighth_and_suits_the_strides(layers, window, hop):
+    model = signal(*layers, nn.GlobalAvgPool(), shape=(window, 1))
+    assert settings_for(Subject.of(model), {}).hop == hop
 
 
 def test_regression_gives_its_value_at_each_hop():

@@ -49,7 +49,8 @@ def window_of(subject: Subject) -> int:
 def suited_hop(subject: Subject, hops_a_window: int) -> int:
     """The nearest hop at which the model can keep its columns."""
     window = window_of(subject)
-    unit = hop_unit(subject.graph, window // 4)
+    unit = hop_unit(subject.graph, window // hops_a_window)
+    unit = unit if unit > 1 else hop_unit(subject.graph, window // 2)  # long frames are worth a longer hop
     return unit * max(1, round(window / hops_a_window / unit))
 
 
