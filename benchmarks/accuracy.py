@@ -133,7 +133,7 @@ if __name__ == "__main__":
     parser.add_argument("names", nargs="*", help="some of the sets")
     parser.add_argument("--seeds", type=int, nargs="+")
     parser.add_argument("--python", default=sys.executable, help="an interpreter that has aeon")
-    chosen = parser.parse_args()
+    chosen = parser.parse_intermixed_args()
     with tempfile.TemporaryDirectory() as temporary:
         met = parts[chosen.part](Inputs(temporary), chosen)
     sys.exit(0 if met else "A target was missed.")
