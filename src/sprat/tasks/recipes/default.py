@@ -69,8 +69,11 @@ def learn(parts: Parts, wanted: Wanted, say: Callable[[str], None] | None = None
         recipe, trial, twin = _choose(recipes, scaling, halves, schema, seed, may_vibrate)
     if halves and may_vibrate:
         tell(f"Comparing spectra with the raw signal on {len(halves[1]):,} validation samples")
-        rivals = [recipe, _as_wanted(vibration.recipe(len(parts.train), wanted.epochs), wanted)]
-        recipe, trial, twin = _choose(rivals, scaling, halves, schema, seed)
+        spectra = _as_wanted(vibration.recipe(len(parts.train), wanted.epochs), wanted)
+        epochs = max(signals.cheap_epochs(len(halves[0]), schema), _short(recipe).epochs)
+        raw = replace(recipe, epochs=min(epochs, recipe.epochs))  # a large set is not learnt by heart
+        better, trial, twin = _choose([raw, spectra], scaling, halves, schema, seed)
+        recipe = recipe if better == raw else spectra
     tell(f"Training {f'{wanted.ensemble} nets: ' * (wanted.ensemble > 1)}{recipe}")
     orders = [
         Order(signals.member(recipe, number), parts.train, parts.val, scaling, own)

@@ -28,12 +28,22 @@ def recipe(count: int, schema: Schema, warp: bool = True) -> Recipe:
 
     Values are never warped: they are often a time, a frequency or the state in the last row.
     """
-    work = count * max(schema["sample_shape"][0] // 128, 1)  # a long window counts as several
+    work = _work(count, schema)
     epochs = epochs_for(work, 20, 64_000, _MOST_SEEN)
     size = 64 if count >= 2000 else 32 if count >= 1000 else 16
     if warp := warp and bool(schema["classes"]):  # samples that keep changing bear more epochs
         epochs = max(min(3 * epochs // 2, _MOST_SEEN // work), min(48_000 // work, 900), 1)
     return Recipe("cnn1d", (32, 32, 48, 48), epochs, size, 1e-2, kernel=5, warp=float(warp), beta2=0.95)
+
+
+def cheap_epochs(count: int, schema: Schema) -> int:
+    """Those that take a few seconds."""
+    return 80_000 // _work(count, schema)
+
+
+def _work(count: int, schema: Schema) -> int:
+    """A long window counts as several."""
+    return count * max(int(schema["sample_shape"][0]) // 128, 1)
 
 
 def cautious(recipe: Recipe, schema: Schema) -> Recipe:
