@@ -55,7 +55,9 @@ bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.meaning
 	$(BIN)/python -m benchmarks.memory
+	$(BIN)/python -m benchmarks.chips
 	$(BIN)/python -m benchmarks.firmware
+	$(BIN)/python -m benchmarks.estimates
 	$(BIN)/python -m benchmarks.sound
 	$(BIN)/python -m benchmarks.streams
 	$(BIN)/python -m benchmarks.grid_search
