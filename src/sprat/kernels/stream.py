@@ -4,6 +4,7 @@ Times are counted in readings, and only ever count down, so nothing overflows. F
 bits, so that every chip decides alike, and one without an FPU needs no float routine.
 """
 
+import operator
 from typing import NamedTuple
 
 from sprat.compiler import (
@@ -67,7 +68,7 @@ def _flaw(x: Value) -> Value:
 
 
 def _is_finite(x: Tensor) -> Value:
-    return fold(x.size, lambda k: _flaw(x[k]), Value.__or__, constant(0, U32)) < 2**31
+    return fold(x.size, lambda k: _flaw(x[k]), operator.or_, constant(0, U32)) < 2**31
 
 
 def screen(blind: Tensor, readings: Tensor, window: int) -> None:
