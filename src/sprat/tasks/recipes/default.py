@@ -57,7 +57,8 @@ def learn(parts: Parts, wanted: Wanted, say: Callable[[str], None] | None = None
         wanted = wanted._replace(model="cnn") if _suit_convolutions(parts, scalings[0], wanted) else wanted
     recipes = _candidates(parts, wanted)
     may_vibrate = wanted.model is None and vibration.may_suit(parts.train, schema)
-    if may_vibrate:  # the trial of spectra takes the time that more epochs for warps would
+    if may_vibrate and recipes[-1].epochs > signals.cheap_epochs(len(parts.train), schema):
+        # On a large set, the trial of spectra takes the time that more epochs for warps would.
         recipes = [replace(each, epochs=recipes[-1].epochs) if each.warp else each for each in recipes]
     has_choices = may_vibrate or len(recipes) > 1 or len(scalings) > 1 or schema["classes"]
     apart = parts.for_choosing(seed) if has_choices else None
