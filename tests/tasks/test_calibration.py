@@ -3,7 +3,8 @@ import pytest
 from tasks.made_up import write_csv
 
 import sprat
-from sprat.tasks.recipes.calibration import best_gain
+from sprat import data, nn
+from sprat.tasks.recipes.calibration import best_gain, calibrate
 
 
 def softmax(logits):
@@ -23,6 +24,16 @@ def test_certainty_grows_with_the_number_of_right_answers():
     gains = [best_gain(chances.repeat(n, 0), np.zeros(n, int)) for n in (5, 50, 5000)]
     few, some, many = (softmax(gain * np.log(chances))[0, 0] for gain in gains)
     assert 0.92 < few < 0.97 < some < 0.998 < many
+
+
+def test_many_samples_of_few_people_count_as_few():
+    x, labels, gains = np.ones((3000, 1), np.float32), np.zeros(3000, int), []
+    for groups in None, np.arange(3000) % 3:
+        model = nn.Sequential(nn.Dense(1, 2))
+        model[0].weight[...], model[0].bias[...] = [[3, 0]], 0
+        calibrate(model, data.TensorDataset(x, labels, classes=[0, 1], groups=groups))
+        gains.append(model[0].weight[0, 0] / 3)
+    assert 1.2 < gains[1] < 1.7 and gains[0] > 2.4
 
 
 def test_a_trained_model_is_right_as_often_as_it_says(cli, tmp_path):

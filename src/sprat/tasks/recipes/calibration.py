@@ -14,6 +14,7 @@ _MOST_SAMPLES = 20_000
 _CHEAP_WORK, _WORK_TO_FEED = 4 * 10**9, 2000  # in multiply-adds: a fifth of a second, and a sample
 _MOST_GAIN = 8.0
 _PRIOR_SPREAD = 0.5  # of the gain's logarithm. Without a prior, a few right answers would ask for certainty
+_WORTH_OF_A_GROUP = 15  # in samples, at most: a few easy people must not ask for certainty either
 
 
 def calibrate(
@@ -23,13 +24,13 @@ def calibrate(
 
     If the model has been trained on `val`, give a `twin` of the same recipe that has not. It is scaled alike.
     """
+    worth = len(val) if val.groups is None else _WORTH_OF_A_GROUP * len(np.unique(val.groups))
     val = portion(val, 0, -(-len(val) // _MOST_SAMPLES))
     labels = val.class_labels()
     assert labels is not None
     twin = model if twin is None else twin
-    gain = best_gain(
-        twin.predict_proba(val), labels, None if class_weights is None else class_weights[labels]
-    )
+    weights = np.ones(len(labels)) if class_weights is None else class_weights[labels]
+    gain = best_gain(twin.predict_proba(val), labels, weights * min(worth / len(labels), 1))
     nets: list[Any] = [
         net for each in (model, twin) for net in (each if isinstance(each, Ensemble) else [each])
     ]
