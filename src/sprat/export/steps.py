@@ -208,13 +208,13 @@ class Prediction:
     is_exact: bool = False  # whether every chip gives the same bits
 
     def run(self, samples: Array) -> Array:
-        """The outputs for contiguous samples of the right shape and type."""
+        """The outputs for samples of the right shape and type."""
         if self.twin:
             return self.twin.run(samples)
         outputs = np.empty((len(samples), *self.output.shape[1:-1]), np.float32)
         program = executable(self.steps)
         program.bind(self.label, np.zeros(1, np.int32))
-        for sample, output in zip(samples, outputs, strict=True):
+        for sample, output in zip(np.require(samples, None, ["C", "A"]), outputs, strict=True):
             program.bind(self.input, sample)
             program.bind(self.output, output)
             if program.run():

@@ -61,4 +61,4 @@ def compare(
 
 
 def _is_real(losses: Array, allowed: float) -> bool:
-    return bool(losses.sum() > max(allowed * losses.size, 2 * math.sqrt(np.count_nonzero(losses))))
+    return float(losses.sum()) > max(allowed * losses.size, 2 * math.sqrt(np.count_nonzero(losses)))
