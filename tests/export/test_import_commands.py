@@ -48,3 +48,20 @@ def test_pixels_have_the_scale_that_the_model_shows(cli, tmp_path):
     run = cli("eval", "net.tflite", "photos", "--json")
     assert run.json["accuracy"] == 1 and "from 0 to 255" in run.err and "'dark', 'light'" in run.err
     assert cli("eval", "net.tflite", "photos", "--json", "--pixels", "-1,1").json["accuracy"] == 0.5
+
+
+def test_pixels_that_the_model_does_not_show_are_asked_for(cli, tmp_path):
+    g = Graph([1, 2, 2, 3])
+    y = g.add("FULLY_CONNECTED", g.x, np.eye(12)[:3].tolist(), -1, options="FullyConnected")
+    (tmp_path / "net.tflite").write_bytes(g.bytes(y))
+    for k, name in enumerate(["a", "b", "c"]):
+        (folder := tmp_path / "photos" / name).mkdir(parents=True)
+        Image.fromarray(np.tile(np.uint8(255 * np.eye(3)[k]), (2, 2, 1))).save(folder / "0.png")
+    np.save("bytes.npy", np.full((1, 2, 2, 3), 51, np.uint8))
+    for words in ("eval", "net.tflite", "photos"), ("predict", "net.tflite", "bytes.npy"):
+        assert "--pixels" in cli(*words, fails=True)
+    assert cli("eval", "net.tflite", "photos", "--json", "--pixels", "0,1").json["accuracy"] == 1
+    (row,) = cli("predict", "net.tflite", "bytes.npy", "--pixels", "0,1,-1,1,5,10").rows
+    np.testing.assert_allclose([float(cell) for cell in row.values()][:3], [0.2, -0.6, 6], rtol=1e-6)
+    assert "--task classes" in cli("export", "net.tflite", "--out", "c").err
+    assert not cli("export", "net.tflite", "--out", "c", "--task", "values").err

@@ -20,6 +20,7 @@ from sprat.tasks.sources.normal import named_classes, normal_classes
 from sprat.tasks.sources.portions import runs
 from sprat.tasks.sources.reread import read_as, read_for, schema_of
 from sprat.tasks.sources.seen import unseen
+from sprat.tasks.sources.unknown import may_give_logits
 from sprat.train.evaluation import Evaluation
 
 
@@ -72,18 +73,21 @@ def _judge_anomalies(
 
 def _as_labels_show(model: Module, source: Path, options: dict[str, Any]) -> Module:
     """A file's bare outputs are logits if there are several, and the data has one class a sample."""
-    if model.task != "values" or "data" in model.metadata or model.shapes is None:
-        return model
-    first, *others = model.graph(model.shapes).outputs
-    if others or len(first.shape) != 1 or first.size == 1:
+    if not may_give_logits(model):
         return model
     classifier = copy.deepcopy(model)
     classifier.task = "classes"
-    try:
-        read_for(classifier, source, labels=True, part="test", **options)
-    except ValueError:
-        return model
-    return classifier
+    errors = []
+    for candidate in classifier, model:
+        try:
+            read_for(candidate, source, labels=True, part="test", **options)
+            return candidate
+        except ValueError as error:
+            errors.append(str(error))
+    as_classes, as_values = errors
+    if as_classes == as_values:
+        raise ValueError(as_values)
+    raise ValueError(f"If the model gives classes: {as_classes}\nIf it gives values: {as_values}")
 
 
 def evaluate(

@@ -1,6 +1,7 @@
 """The jobs behind `sprat export`."""
 
 import re
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -54,6 +55,8 @@ def write_c(
         )
     loaded = _loaded(model, task, pixels)
     _note_stated(loaded, stated)
+    if task is None and "pixels" in loaded.metadata:  # as every imported model has
+        _note_bare_outputs(loaded)
     for layer in [layer for layer in loaded.children() if layer.collect_params()][:-last] if last else ():
         layer.trainable = False
     if out.suffix in (".c", ".h") and not out.is_dir():
@@ -69,6 +72,17 @@ def write_c(
     return out / ("src" if chip.get("package") else "") / name, export_c(
         loaded, out, name=name, int8=data, trainable=trainable or bool(last), max_drop=max_drop, **chip
     )
+
+
+def _note_bare_outputs(model: Module) -> None:
+    from sprat.tasks.sources.unknown import may_give_logits
+
+    if may_give_logits(model):
+        warnings.warn(
+            "The file ends without a softmax, so the C writes its values and returns 0. "
+            "If they are a classifier's logits, --task classes gives probabilities and the class.",
+            stacklevel=1,
+        )
 
 
 def _note_stated(model: Module, stated: DataOptions) -> None:

@@ -25,7 +25,13 @@ from sprat.tasks.sources.images import labelling_of, read_images_like
 from sprat.tasks.sources.options import DataOptions
 from sprat.tasks.sources.sound import as_sound
 from sprat.tasks.sources.stored_schema import checked_schema
-from sprat.tasks.sources.unknown import are_named_in_order, assumptions, read_by_position, schema_by_shape
+from sprat.tasks.sources.unknown import (
+    are_named_in_order,
+    as_pixels,
+    assumptions,
+    read_by_position,
+    schema_by_shape,
+)
 
 if TYPE_CHECKING:
     from sprat.nn import Module
@@ -183,12 +189,10 @@ def _inputs(schema: Schema, field: Field, where: object) -> Field:
         divisor = schema["byte_divisor"] or divisor
         if x.shape[1:] == (*shape[:2], 3) and shape[2:] in ((), (1,)):
             x = np.rint(x @ _LUMA).astype(np.uint8)
-        if "pixels" in schema:
-            black, white = map(np.float32, schema["pixels"])
-            x, divisor = (x * ((white - black) / 255) + black, 1.0) if black else (x, 255 / float(white))
     if [n for n in x.shape[1:] if n != 1] != [n for n in shape if n != 1]:
         raise ValueError(f"{where} has samples of shape {x.shape[1:]}, but the model takes {shape}.")
-    return Field(x.reshape(len(x), *shape), divisor)
+    x = x.reshape(len(x), *shape)
+    return Field(*as_pixels(schema, x)) if x.dtype == np.uint8 and "pixels" in schema else Field(x, divisor)
 
 
 def _renumbered(y: Array, own: list[Any], known: list[Any], where: object) -> Array:

@@ -1,10 +1,11 @@
 """Data for a model that remembers none, as an imported one: columns and classes go by their order."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sprat.arrays import real_number
+from sprat.arrays import Array, real_number
 from sprat.data import Dataset, TensorDataset
 from sprat.data.tables import Schema
 from sprat.data.tables.meaning.hints import is_label_name
@@ -39,15 +40,45 @@ def schema_by_shape(model: "Module") -> Schema:
         output = model.graph(model.shapes).outputs[0]
         count = 2 if model.task == "binary" else (output.shape or (1,))[-1]
         schema |= {"classes": list(range(count)), "unnamed": True}
-    if (pixels := model.metadata.get("pixels")) is not None:
-        if not isinstance(pixels, list | tuple) or len(pixels) != 2:
-            raise ValueError(
-                f"pixels are the numbers for black and for white, as in 0,255, not {pixels!r:.40}."
-            )
-        schema["pixels"] = [real_number(end, "Each of pixels") for end in pixels]
-        if schema["pixels"][0] >= schema["pixels"][1]:
-            raise ValueError(f"pixels must rise from black to white, unlike {pixels}.")
+    if "pixels" in model.metadata:
+        schema["pixels"] = _checked_pixels(model.metadata["pixels"], model.shapes[0])
     return schema
+
+
+def _checked_pixels(pixels: Any, shape: Sequence[int]) -> list[float] | None:
+    if pixels is None:
+        return None
+    if not isinstance(pixels, list | tuple) or len(pixels) not in (2, 6 if shape[-1:] == (3,) else 2):
+        raise ValueError(
+            "pixels are the numbers for black and for white, as in 0,255, or such a pair for each of "
+            f"three colours, not {pixels!r:.40}."
+        )
+    ends = [real_number(end, "Each of pixels") for end in pixels]
+    if (np.diff(ends)[::2] <= 0).any():
+        raise ValueError(f"pixels must rise from black to white, unlike {pixels}.")
+    return ends
+
+
+def as_pixels(schema: Schema, x: Array) -> tuple[Array, float]:
+    """Bytes as an imported model takes them, and what they are still to be divided by."""
+    if schema["pixels"] is None:
+        raise ValueError(
+            "The model's file does not show which numbers it takes for black and white. Give those that it "
+            'learned as --pixels, or as model.metadata["pixels"]: 0,1 after torchvision\'s ToTensor, -1,1 or '
+            "0,255, or -2.12,2.25,-2.04,2.43,-1.8,2.64 for colours with ImageNet's mean and deviation."
+        )
+    black, white = np.array(schema["pixels"], np.float32).reshape(-1, 2).T
+    if len(black) == 1 and not black[0]:
+        return x, 255 / float(white[0])
+    return x * ((white - black) / 255) + black, 1.0
+
+
+def may_give_logits(model: "Module") -> bool:
+    """Whether it gives one row of bare values, and no data has told what they are."""
+    if model.task != "values" or "data" in model.metadata or model.shapes is None:
+        return False
+    first, *others = model.graph(model.shapes).outputs
+    return not others and len(first.shape) == 1 and first.size > 1
 
 
 def are_named_in_order(schema: Schema, names: list[Any]) -> bool:
@@ -58,11 +89,9 @@ def are_named_in_order(schema: Schema, names: list[Any]) -> bool:
 
 def assumptions(schema: Schema, dataset: Dataset, has_bytes: bool) -> list[str]:
     notes = list(dataset.notes) if isinstance(dataset, _Rows) else []
-    if has_bytes and "pixels" in schema:
-        black, white = schema["pixels"]
-        notes.append(
-            f"The model gets pixels from {black:g} to {white:g}. If it learned others, give --pixels."
-        )
+    if has_bytes and (pixels := schema.get("pixels")):
+        ranges = ", ".join(f"{black:g} to {white:g}" for black, white in np.reshape(pixels, (-1, 2)))
+        notes.append(f"The model gets pixels from {ranges}. If it learned others, give --pixels.")
     if are_named_in_order(schema, dataset.classes or []):
         notes.append(f"The model's classes are taken to be {listing(dataset.classes or [])}, in this order.")
     return notes

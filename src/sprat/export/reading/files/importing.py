@@ -14,7 +14,7 @@ from sprat.compiler import Shape
 from sprat.export.int8.scales import mark_as_int8
 from sprat.export.reading.assembling import assembled
 from sprat.export.reading.files.operators import DAMAGED, Body, Port, Refusal, Rules, Walk
-from sprat.export.reading.files.pixels import likely_pixels
+from sprat.export.reading.files.pixels import shown_pixels
 from sprat.export.reading.files.tensors import Tensor, checked
 from sprat.export.reading.files.tidying import tidied
 from sprat.export.reading.steps import Step, between
@@ -78,9 +78,7 @@ def _model(contents: Contents, shapes: Sequence[Shape] | None, channels_first: b
     outputs = tidied(inputs, [_output(y, any(form.is_first for form in forms)) for y in tensors])
     model = assembled("Module", _members(between(inputs, outputs)), inputs, outputs, len(outputs) > 1)
     model.task = _task(inputs, outputs)
-    shape = inputs[0].note.node.shape
-    if len(shape) > 1 and shape[0] == shape[1] and shape[2:] in ((), (1,), (3,)):
-        model.metadata["pixels"] = likely_pixels(between(inputs, outputs))
+    model.metadata["pixels"] = shown_pixels(between(inputs, outputs))
     for name, value in contents.facts.items():
         setattr(model, name, value)
     if contents.is_int8:
