@@ -7,6 +7,8 @@ import numpy as np
 from sprat import nn
 from sprat.export.int8 import operations as ops
 from sprat.export.int8.endings import Ending
+from sprat.export.int8.joins import Pad
+from sprat.graph.operations.elementwise import Broadcast
 from sprat.graph.operations.views import Concatenate, Reshape, Slice
 
 CHANNELS = 1, 2, 3, 4, 5, 8, 12, 16, 17, 20, 32
@@ -21,6 +23,23 @@ class Joined(nn.Module):
         return np.concatenate(
             [x[..., 1:] if x.shape[-1] > 1 else x, np.tanh(self.side(x)) + self.side(turned)], -1
         )
+
+
+class Gated(nn.Module):
+    """By channel, by value or by position, and then less its input."""
+
+    def __init__(self, side, kind):
+        self.side, self.kind = side, kind
+
+    def call(self, x):
+        axes = tuple(range(1, x.ndim - 1))
+        seen = [x.mean(axes, keepdims=True), x, x][self.kind]
+        gate = np.tanh(self.side(seen))
+        return gate * x - x
+
+
+def _padded(widths):
+    return nn.Lambda(lambda x: np.pad(x, [(0, 0), *widths]))
 
 
 def _conv(rng, shape, outputs=None):
@@ -38,13 +57,20 @@ def _conv(rng, shape, outputs=None):
     return (nn.Conv1D if axes == 1 else nn.Conv2D)(inputs, outputs, tuple(sizes), groups=groups, **options)
 
 
-def _block(rng, shape):
+def _block(rng, shape, kinds):
     channels, is_signal = shape[-1], len(shape) == 2
     activation = [nn.ReLU(), nn.ReLU(), nn.ReLU6(), nn.Clip(-0.5, 0.25), nn.Tanh(), nn.Dropout(0.1)][
         rng.integers(6)
     ]
     pools = (nn.MaxPool1D, nn.AvgPool1D) if is_signal else (nn.MaxPool2D, nn.AvgPool2D)
-    match rng.integers(12):
+    match rng.integers(kinds):
+        case 12 | 13 | 16 | 17 | 18:
+            kind = int(rng.integers(3))
+            return [Gated(nn.Dense(channels, 1 if kind == 2 else channels), kind), activation]
+        case 14 | 19:
+            return [_padded(rng.integers(0, 3, (len(shape), 2)).tolist())]
+        case 15:
+            return [nn.Upsample(2)]
         case 0 | 1:
             return [
                 pools[rng.integers(2)](int(rng.choice([2, 2, 3, 6])), [None, None, 1, 2][rng.integers(4)])
@@ -98,7 +124,7 @@ def random_model(seed, spoiled=True):
     layers, now = [nn.Standardize(mean * std, std, **limits)], shape
     for _ in range(rng.integers(1, 7)):
         try:
-            block = nn.Sequential(*_block(rng, now))
+            block = nn.Sequential(*_block(rng, now, 20 if seed % 7 < 3 else 12))
             if np.prod(after := block.output_shape(now)) < 12_000:
                 layers, now = [*layers, block], after
         except ValueError:  # its window does not fit
@@ -154,6 +180,13 @@ def _computed(node, x, *others):
             )
         case ops.Mix():
             return _rounded(np.tensordot(op.weights, [x, *others], 1), op.scale)
+        case ops.Gate():
+            return _rounded((x - op.zeros[0]) * (others[0] - op.zeros[1]), op.scale)
+        case Pad():
+            widths = [(op.before, op.after) if k == op.axis else (0, 0) for k in range(x.ndim)]
+            return np.pad(x, widths, constant_values=op.filling)
+        case Broadcast():
+            return np.broadcast_to(x, node.shape)
         case ops.Pooled():
             return (
                 _rounded(_windows(op, x).sum((2, 3)), op.scale) if op.scale else _windows(op, x).max((2, 3))

@@ -5,7 +5,7 @@ import pytest
 from export.models import build, offset_batch_norm, with_task
 
 import sprat
-from sprat import data, nn
+from sprat import data, nn, ops
 
 
 def calibrated(model, samples, **options):
@@ -18,6 +18,36 @@ def lopsided():
     model = nn.MLP([2, 2])
     model[0].weight = [[-1e4, 1e4], [0, 0]]
     return model, x, (x[:, 0] > 0).astype(int)
+
+
+def test_the_order_of_the_data_in_memory_does_not_matter():
+    """As when PyTorch's channels are moved last."""
+    model = nn.Sequential(nn.Conv1D(3, 5, 3), nn.Flatten(), nn.Dense(30, 2), input_shape=(8, 3))
+    x = np.random.default_rng(0).standard_normal((50, 3, 8), np.float32).transpose(0, 2, 1)
+    model.task = "values"
+    assert calibrated(model, x).comparison == calibrated(model, x.copy()).comparison
+
+
+FORMULAS = {
+    "squeeze and excite": lambda a, b: a * ops.sigmoid(b.mean(1, keepdims=True)),
+    "gate": lambda a, b: np.tanh(a) * ops.sigmoid(b),
+    "by position": lambda a, b: np.maximum(a.max(-1, keepdims=True) * b, 0),
+    "difference": lambda a, b: a - b.mean(1, keepdims=True),
+    "one table": lambda a, b: a * (1 + np.tanh(a + 0.04 * a * a * a)) + b,
+    "a step that is read twice": lambda a, b: (a + (h := np.tanh(a))) * b + h,
+    "slopes": lambda a, b: np.maximum(a, 0) + np.minimum(a, 0) * np.arange(-2, 3),
+    "numbers first": lambda a, b: np.arange(5) - np.tanh(a) * (b - np.arange(5)),
+    "padding": lambda a, b: np.pad(a + 1, [(0, 0), (2, 1), (0, 3)]),
+}
+
+
+@pytest.mark.parametrize("name", FORMULAS)
+def test_formulas_of_two_activations_are_all_in_integers(name):
+    layers = nn.Conv1D(3, 10, 3), nn.Lambda(lambda x: FORMULAS[name](x[..., :5], x[..., 5:]))
+    model = nn.Sequential(*layers, input_shape=(9, 3))
+    model.task, x = "values", np.random.default_rng(0).standard_normal((30, 9, 3), np.float32)
+    export, wanted = calibrated(model, x), model.predict(x)
+    assert export.form == "int8" and abs(export.outputs(x) - wanted).max() < 0.03 * np.ptp(wanted)
 
 
 def test_a_large_drop_is_an_error_and_writes_nothing(tmp_path):

@@ -63,7 +63,7 @@ def test_every_layer_stays_near_float(name):
 
 def test_a_large_drop_is_an_error():
     model = with_task(
-        "values", nn.Dense(2, 1), nn.Lambda(lambda x: x - x.mean(1, keepdims=True) / 2), shape=(2, 2)
+        "values", nn.Dense(2, 1), nn.Lambda(lambda x: np.maximum(x, x.mean(1, keepdims=True))), shape=(2, 2)
     )
     model[0].weight = [[1e3], [1e-3]]
     x = np.random.default_rng(0).standard_normal((50, 2, 2)) * [1e-3, 1e3]

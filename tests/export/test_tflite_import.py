@@ -303,3 +303,16 @@ def test_mlperf_tiny_on_spectra(real):
     model = sprat.from_tflite(path := real[0] / "ad01_int8.tflite")
     for found in model.predict(levels), sprat.export_c(model, None, name="net").outputs(levels):
         assert abs(found - run(path.read_bytes(), levels, delegates=True)).max() < 4 * 0.365  # its step
+
+
+def test_an_int8_file_with_gates_and_padding_stays_in_integers(tmp_path):
+    g = Graph([1, 6, 6, 5], grid=(1 / 40, 3))
+    means = g.add("MEAN", g.x, [1, 2], options="Reducer", keepDims=True, grid=(0.004, -7))
+    gate = g.add("LOGISTIC", means, grid=(1 / 256, -128))
+    y = g.add("MUL", g.x, gate, options="Mul", fusedActivationFunction=1, grid=(0.005, -128))
+    y = g.add("SUB", y, g.x, options="Sub", grid=(grid := (0.02, -20)))
+    content = g.bytes(g.add("PAD", y, [[0, 0], [1, 0], [0, 2], [1, 1]], grid=grid))
+    x = g.random.normal(size=(20, 6, 6, 5))
+    (tmp_path / "net.tflite").write_bytes(content)
+    export = sprat.export_c(sprat.from_tflite(tmp_path / "net.tflite"), None, name="net")
+    assert export.form == "int8" and abs(export.outputs(x) - run(content, x)).max() < 1.1 * grid[0]

@@ -8,6 +8,7 @@ from sprat.compiler.memory import Buffer
 from sprat.compiler.target import INTEGER_CHIP
 from sprat.export.checks import Subject
 from sprat.export.int8.endings import Ending
+from sprat.export.int8.joins import Pad
 from sprat.export.int8.operations import RowWise, image_shape
 from sprat.export.int8.rows import WHOLE, Needs, Schedule, scheduled, source
 from sprat.export.lowering import ChipBuilder, blank_prediction, in_units
@@ -17,9 +18,9 @@ from sprat.graph.node import Graph, Node, ancestry
 from sprat.graph.operations.elementwise import Broadcast
 from sprat.graph.operations.views import Concatenate, Reshape, Slice, Transpose
 from sprat.graph.rewrites.preparing import lowered
-from sprat.kernels.copy import copy
+from sprat.kernels.copy import copy, fill
 
-_MOVES = Broadcast | Concatenate | Reshape | Slice | Transpose
+_MOVES = Broadcast | Concatenate | Pad | Reshape | Slice | Transpose
 _SMALL_ARENA = 2560  # bytes, below which a core with DSP instructions would rather have the time
 
 
@@ -111,6 +112,11 @@ class Lowering:
             ):
                 builder.call(copy, part, x)
             return y
+        if isinstance(op, Pad):
+            builder.call(fill, y := builder.empty(node.shape, first.dtype), op.filling)
+            inside = slice(op.before, node.shape[op.axis] - op.after)
+            builder.call(copy, y.at(*[slice(None)] * (1 + op.axis), inside), first)
+            return y
         if isinstance(op, Broadcast):
             return first.at(0, *[None] * (len(node.shape) - len(node.inputs[0].shape) + 1)).broadcast(
                 (1, *node.shape, 1)
@@ -154,6 +160,6 @@ class Lowering:
         sizes = {
             node: node.size * y.dtype.itemsize
             for node, y in self._tensors.items()
-            if isinstance(y.base, Buffer) and isinstance(node.op, RowWise | Concatenate)
+            if isinstance(y.base, Buffer) and isinstance(node.op, RowWise | Concatenate | Pad)
         }
         return scheduled(graph, Needs(turns, sizes, scratch), _SMALL_ARENA * self._options.chip.has_dsp)

@@ -184,7 +184,26 @@ class Mix(RowWise):
 
     def bounds(self, node: Node, *inputs: Array) -> Array:
         assert self.scale
-        return self.scale.of(np.arange(node.shape[-1])).bounds(np.tensordot(self.weights, inputs, 1))
+        terms = [np.sort(weight * x, 0) for weight, x in zip(self.weights, inputs, strict=True)]
+        return self.scale.of(np.arange(node.shape[-1])).bounds(np.sum(terms, 0))
+
+
+@dataclass(frozen=True, eq=False)
+class Gate(RowWise):
+    """The product of two inputs. The second may have one value for each channel."""
+
+    zeros: tuple[int, int]
+
+    def add(self, program: Recording, node: Node, y: Tensor, x: list[Tensor], turns: Turns) -> None:
+        assert self.scale
+        table = self.scale.of(np.arange(y.shape[2])).table(_lanes(program.target.chip))
+        kernel = maps.multiply if node.inputs[1].shape == node.shape else maps.multiply_channels
+        program.call(kernel, y, *x, self.zeros, wrap(table), self.scale.rounding, turns)
+
+    def bounds(self, node: Node, *inputs: Array) -> Array:
+        assert self.scale
+        corners = (inputs[0] - self.zeros[0])[:, None] * (inputs[1] - self.zeros[1])
+        return self.scale.bounds(np.stack([corners.min((0, 1)), corners.max((0, 1))]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,9 +15,10 @@ from sprat.export.int8.channels import without_dead_channels
 from sprat.export.int8.endings import Member, ending
 from sprat.export.int8.floats import table_of
 from sprat.export.int8.grids import Grid, finest_step, repeated, scale_for, weight_steps
+from sprat.export.int8.joins import Join, Pad
 from sprat.export.int8.lowering import integer_prediction
-from sprat.export.int8.operations import LookUp, Mix, Pooled, Product, Quantize, Total
-from sprat.export.int8.preparing import Sum, in_float
+from sprat.export.int8.operations import Gate, LookUp, Mix, Pooled, Product, Quantize, Total
+from sprat.export.int8.preparing import in_float
 from sprat.export.steps import Prediction
 from sprat.graph.node import Graph, Node, Op
 from sprat.graph.operations.conv import Conv
@@ -57,7 +58,7 @@ def unsupported(graph: Graph) -> Node | None:
 
 def _has_rule(node: Node) -> bool:
     first, *others = (x.batched for x in node.inputs)
-    joins = isinstance(node.op, Sum | Concatenate)
+    joins = isinstance(node.op, Join | Concatenate)
     return type(node.op) in RULES and first and (all(others) if joins else not any(others))
 
 
@@ -184,7 +185,7 @@ class Quantizer:
         activation: Activation,
     ) -> Grid:
         bias = bias - unit * sum(weight * x.zero for weight, x in zip(weights, terms, strict=True))
-        reach = sum(weight * x.reach for weight, x in zip(weights, terms, strict=True))
+        reach = sum(abs(weight) * x.reach for weight, x in zip(weights, terms, strict=True))
 
         def make(scale: Scale) -> Node:
             return node.remade([x.q for x in terms], Mix(weights, scale=scale))
@@ -222,12 +223,22 @@ class Quantizer:
         x = self._integers(node.inputs[0])
         return self._mixed(node, [x], (1,), gain * x.scale, b - mean * gain, op.activation)
 
-    def sum(self, node: Node, op: Sum, *terms: Grid) -> Grid:
+    def join(self, node: Node, op: Join, a: Grid, b: Grid) -> Grid:
+        return self._gated(node, op, a, b) if op.function == "multiply" else self._summed(node, op, a, b)
+
+    def _gated(self, node: Node, op: Join, a: Grid, b: Grid) -> Grid:
+        def make(scale: Scale) -> Node:
+            return node.remade([a.q, b.q], Gate((a.zero, b.zero), scale=scale))
+
+        return self._requantized(node, make, a.scale * b.scale, 0.0, (MOST - LEAST) ** 2, op.activation)
+
+    def _summed(self, node: Node, op: Join, a: Grid, b: Grid) -> Grid:
         """The weights are the best fraction for the ratio of the two scales."""
-        lesser, greater = sorted(x.scale for x in terms)
+        lesser, greater = sorted([a.scale, b.scale])
         denominator = Fraction(lesser / greater).limit_denominator(_MOST_WEIGHT).denominator
         unit = greater / (_MOST_WEIGHT // denominator * denominator)
-        return self._mixed(node, terms, tuple(round(x.scale / unit) for x in terms), unit, 0.0, op.activation)
+        weights = round(a.scale / unit), round(b.scale / unit) * (-1 if op.function == "subtract" else 1)
+        return self._mixed(node, [a, b], weights, unit, 0.0, op.activation)
 
     def _pooled(self, node: Node, x: Grid, window: Window, kind: str) -> Grid:
         count = 1 if kind == "max" else math.prod(window.size)
@@ -269,6 +280,9 @@ class Quantizer:
     def view(self, node: Node, op: Op, x: Grid) -> Grid:
         return x._replace(q=node.remade([x.q]))
 
+    def pad(self, node: Node, op: Pad, x: Grid) -> Grid:
+        return x._replace(q=node.remade([x.q], replace(op, filling=x.zero)))
+
     def concatenate(self, node: Node, op: Concatenate, *parts: Grid) -> Grid:
         """Each part goes through a table onto the common grid."""
         alike = [self._looked_up(node, x, np.asarray) for x in parts]
@@ -301,11 +315,12 @@ RULES: dict[type, Callable[..., Grid]] = {
     Conv: Quantizer.conv,
     Dense: Quantizer.dense,
     Fused: Quantizer.formula,
+    Join: Quantizer.join,
+    Pad: Quantizer.pad,
     Pool: Quantizer.pool,
     Reduce: Quantizer.reduce,
     Reshape: Quantizer.view,
     Slice: Quantizer.view,
     Standardize: Quantizer.standardize,
-    Sum: Quantizer.sum,
     Transpose: Quantizer.view,
 }

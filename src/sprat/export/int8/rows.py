@@ -53,6 +53,8 @@ class _Loop:
         op, inner = node.op, [x for x in map(source, node.inputs) if x in self.paces]
         if not isinstance(op, RowWise) or any(isinstance(x.op, Total) for x in inner):
             return False
+        if any(image_shape(x.shape)[0] != image_shape(node.inputs[0].shape)[0] for x in inner):
+            return False  # a gate for all rows must be whole before the first
         (height, rows, _), stride = self._turns[node], op.window.stride[0]
         starts = np.arange(0, height, rows)
         last_row = image_shape(node.inputs[0].shape)[0] - 1

@@ -8,6 +8,7 @@ import hashlib
 from collections.abc import Sequence
 
 from sprat import nn
+from sprat.export.int8.joins import Pad
 from sprat.graph.node import Graph, Node, Use
 from sprat.graph.operations.elementwise import Activate, Broadcast, Map
 from sprat.graph.operations.pool import Pool
@@ -77,4 +78,4 @@ def _next_range(node: Node, graph: Graph) -> Range | None:
 def _keeps_range(node: Node) -> bool:
     if isinstance(node.op, Reduce):
         return node.op.kind != "sum"
-    return isinstance(node.op, Broadcast | Concatenate | Pool | Reshape | Slice | Transpose)
+    return isinstance(node.op, Broadcast | Concatenate | Pad | Pool | Reshape | Slice | Transpose)

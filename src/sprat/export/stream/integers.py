@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from sprat.compiler import I32, Tensor
 from sprat.export.int8.endings import Ending
+from sprat.export.int8.joins import Pad
 from sprat.export.int8.lowering import Lowering
 from sprat.export.int8.operations import Quantize, RowWise, Total
 from sprat.export.int8.rows import WHOLE
@@ -13,7 +14,7 @@ from sprat.export.options import ChipOptions
 from sprat.export.stream.lowering import Lower
 from sprat.graph.node import Graph, Node, Op
 from sprat.graph.operations.elementwise import Map
-from sprat.graph.streaming.reach import POINTWISE, Reach, narrowed, reach
+from sprat.graph.streaming.reach import POINTWISE, Reach, narrowed, pointwise, reach
 
 reach.register(Rescale, reach.dispatch(Map))
 
@@ -22,7 +23,14 @@ reach.register(Rescale, reach.dispatch(Map))
 def _(op: RowWise, node: Node) -> Reach | None:
     if len(node.shape) == 1:  # its one axis counts as channels
         return POINTWISE if isinstance(op, Quantize) and op.low.size == 1 else None
-    return None if isinstance(op, Total) else Reach(op.window.reach(0), op.window.stride[0], op.margins[0][0])
+    if isinstance(op, Total) or node.inputs[-1].shape[0] != node.inputs[0].shape[0]:  # a gate for all times
+        return None
+    return Reach(op.window.reach(0), op.window.stride[0], op.margins[0][0])
+
+
+@reach.register
+def _(op: Pad, node: Node) -> Reach | None:
+    return pointwise(node)
 
 
 @narrowed.register

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from sprat.compiler import I32, Index, Tensor, Var, loop, unrolled, when
+from sprat.compiler import I32, Index, Tensor, Value, Var, loop, unrolled, when
 from sprat.compiler.ir import conform
 from sprat.compiler.thumb.language import assembled, assembling
 from sprat.kernels.int8 import LEAST
@@ -40,6 +40,35 @@ def _mix(
             for term, weight in zip(x[1:], weights[1:], strict=True):
                 total = multiply_add(term[p, c].astype(I32), conform(weight, I32, c.width), total)
             rounding.store(y.at(p, c), total, *own)
+
+
+def multiply(
+    y: Tensor, a: Tensor, b: Tensor, zeros: tuple[int, int], scale: Tensor, rounding: Rounding, turns: Turns
+) -> None:
+    """A gate for each value."""
+    for out, values, gates in turns.alike(y, a, b):
+        assembled(_multiply, out, values, gates, zeros, scale, rounding)
+
+
+def multiply_channels(
+    y: Tensor, a: Tensor, b: Tensor, zeros: tuple[int, int], scale: Tensor, rounding: Rounding, turns: Turns
+) -> None:
+    """A gate for each channel, as in squeeze-and-excite."""
+    for out, values in turns.alike(y, a):
+        assembled(_multiply, out, values, b.reshape(1, -1), zeros, scale, rounding)
+
+
+def _multiply(
+    y: Tensor, a: Tensor, b: Tensor, zeros: tuple[int, int], scale: Tensor, rounding: Rounding
+) -> None:
+    def centred(x: Value, zero: int) -> Value:
+        return x.astype(I32) + conform(-zero, I32, x.width)
+
+    for c in vectors(y.shape[1]):
+        own, shared = numbers(scale, c), centred(b[0, c], zeros[1]) if b.shape[0] == 1 else None
+        for p in unrolled(y.shape[0], _unroll()):
+            gate = centred(b[p, c], zeros[1]) if shared is None else shared
+            rounding.store(y.at(p, c), centred(a[p, c], zeros[0]) * gate, *own)
 
 
 def look_up(y: Tensor, x: Tensor, table: Tensor, turns: Turns) -> None:

@@ -193,4 +193,4 @@ def standardised(x: Any, axes: Sequence[int], eps: float) -> Any:
 def prelu(x: Any, slope: Any) -> Any:
     if slope.size == 1:
         return activated(x, nn.LeakyReLU, known(slope).item())
-    return mapped(lambda x, slope: np.where(x > 0, x, x * slope), x, slope)
+    return mapped(lambda x, slope: np.maximum(x, 0) + np.minimum(x, 0) * slope, x, slope)  # has an int8 form

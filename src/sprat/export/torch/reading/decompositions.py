@@ -99,6 +99,6 @@ DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "multi_head_attention_forward": _multi_head,
     "normalize": lambda x, p, dim, eps, out: x / x.norm(p, dim, keepdim=True).clamp(eps),
     "one_hot": lambda x, num_classes: (x[..., None] == torch.arange(num_classes, device=x.device)).long(),
-    "prelu": lambda x, weight: torch.where(x > 0, x, x * weight.reshape(-1, *[1] * (x.dim() - 2))),
+    "prelu": lambda x, weight: x.relu() - (-x).relu() * weight.reshape(-1, *[1] * (x.dim() - 2)),
     "scaled_dot_product_attention": _scaled_dot_product,
 }
