@@ -115,6 +115,22 @@ def test_int8_keeps_the_bits_of_predict(name, tmp_path):
 
 
 @pytest.mark.slow
+def test_gates_and_padding_keep_the_bits_of_predict(tmp_path):
+    def gated(x):
+        y = np.pad(np.tanh(x[..., :3]) * x[..., 3:], [(0, 0), (0, 0), (1, 0)])
+        return y * np.tanh(y.mean(1, keepdims=True))
+
+    model = signal(nn.Conv1D(3, 6, 5), nn.Lambda(gated), nn.Conv1D(4, 4, 3), nn.GlobalAvgPool())
+    readings = readings_for(model, 8)
+    export, windows = hops_in_int8(
+        balanced(model, readings), readings, 8, folder=tmp_path, target="cortex-m4"
+    )
+    assert export.form == "int8"
+    np.testing.assert_array_equal(each_hop(export.stream(), readings), export.outputs(windows))
+    assert_same_events(device.listen(tmp_path, readings, on_m4).events, export.stream().push(readings), 1e-8)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["classes", "binary", "values"])
 def test_counts_need_no_float_routine(task, tmp_path):
     model = signal(nn.Conv1D(3, 4, 5), nn.ReLU(), nn.GlobalAvgPool(), classes=3 if task == "classes" else 1)
