@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sprat.compiler import I32, Index, Span, Tensor, blocks, grid, loop, scratch, unrolled, wrap
+from sprat.compiler import I32, Index, Span, Tensor, blocks, loop, scratch, unrolled, wrap
 from sprat.compiler.chips import Chip
 from sprat.compiler.thumb.language import WORD, assembled, assembling, flat, word
 from sprat.kernels.int8 import LEAST
@@ -129,5 +129,7 @@ def _finish_in_a_loop(y: Tensor, scale: Tensor, sums: Sums, rounding: Rounding) 
     totals = scratch(*y.shape, dtype=I32)
     for cell, total in sums.items():
         totals[cell] = total
-    for c, p in grid(*y.shape[::-1]):
-        rounding.store(y.at(p, c), totals[p, c], *numbers(scale, c))
+    for c in loop(y.shape[1]):
+        own = numbers(scale, c)
+        for p in range(y.shape[0]):
+            rounding.store(y.at(p, c), totals[p, c], *own)
