@@ -288,3 +288,9 @@ def test_pytorch_with_branches(exporter, tmp_path):
         torch.onnx.export(module, (x[:batch],), tmp_path / "net.onnx", verbose=False, **exporter)
         found = sprat.from_onnx(tmp_path / "net.onnx").predict(last(x.numpy()))
         np.testing.assert_allclose(found, module(x).detach().numpy(), atol=1e-5)
+
+
+def test_a_fixed_batch_that_the_output_does_not_show_gets_its_remedy(tmp_path):
+    content = onnx_file("(float[4,1,5] x) => (float[A,B,C] y)", "y = Conv(x, w)", w=[[[1.0, 2.0]]])
+    with pytest.raises(ValueError, match="first 4 are a batch, export it with a batch of 1"):
+        imported(content, tmp_path)

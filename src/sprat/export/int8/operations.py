@@ -198,7 +198,7 @@ class Gate(RowWise):
         assert self.scale
         table = self.scale.of(np.arange(y.shape[2])).table(_lanes(program.target.chip))
         kernel = maps.multiply if node.inputs[1].shape == node.shape else maps.multiply_channels
-        program.call(kernel, y, *x, self.zeros, wrap(table), self.scale.rounding, turns)
+        program.call(kernel, y, x[0], x[1], self.zeros, wrap(table), self.scale.rounding, turns)
 
     def bounds(self, node: Node, *inputs: Array) -> Array:
         assert self.scale

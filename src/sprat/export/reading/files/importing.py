@@ -138,6 +138,8 @@ def _recorded(contents: Contents, forms: Sequence[_Form], batch: int) -> tuple[l
     trace = Trace(BATCHES[0])
     inputs = [form.tensor(trace) for form in forms]
     remedy = f" Its batch is fixed at {batch}: export it with a batch of 1." * (batch > 1)
+    if forms[0].axis != 0 and len(forms[0].declared) > 1 and forms[0].declared[0]:
+        remedy = f" If its input's first {forms[0].declared[0]} are a batch, export it with a batch of 1."
     try:
         outputs = Walk(contents.rules, batch).run(contents.body, inputs)
     except Refusal as error:
