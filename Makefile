@@ -64,6 +64,7 @@ bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.many_models
 	for part in series ensemble hapt cmapss; do $(BIN)/python -m benchmarks.accuracy $$part || exit; done
 	$(BIN)/python -m benchmarks.anomalies
+	for part in others twelve; do $(BIN)/python -m benchmarks.tables $$part || exit; done
 
 docs: $(VENV)/.installed-test
 	$(BIN)/python -m scripts.api_page

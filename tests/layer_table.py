@@ -40,6 +40,8 @@ LAYERS = {
         lambda: [nn.Standardize([1, 2, 3], [4, 5, 6]), nn.Flatten(), nn.Standardize(1, 2)],
         (7, 3),
     ),
+    "bins": (lambda: [nn.Dense(7, 7), nn.Bins([0, 1, 5], [[-9, 0.1, 9], [-1, 0, 2], [0.2, 0.3, 1]])], (7,)),
+    "one-hot embedding": (lambda: [nn.OneHotEmbedding([(1, 8), (8, 11), (13, 16)], 3)], (17,)),
     "standardize with limits": (
         lambda: [nn.Standardize([1, 2, 3], [4, 5, 6], low=[-0.5, -9, 0.25], high=[9, 0.5, 0.25])],
         (7, 3),

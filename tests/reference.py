@@ -1,5 +1,7 @@
 """Sprat's models written again with PyTorch's operations, in float64: the independent answer."""
 
+import itertools
+
 import numpy as np
 import scipy.fft
 import torch
@@ -63,6 +65,15 @@ class Twin:
                 return x.flatten(1)
             case nn.Reshape():
                 return x.reshape(len(x), *layer.shape)
+            case nn.Bins():
+                picked, edges = x[:, layer.columns], torch.tensor(layer.edges, dtype=x.dtype).T
+                ramps = [((picked - a) / (b - a)).clamp(0, 1) for a, b in itertools.pairwise(edges)]
+                return torch.cat([x, *ramps], 1)
+            case nn.OneHotEmbedding():
+                parts = list(x.tensor_split([end for span in layer.spans for end in span], 1))
+                tables = w.split([stop - start for start, stop in layer.spans])
+                parts[1::2] = map(torch.matmul, parts[1::2], tables)
+                return torch.cat(parts, 1)
             case nn.Standardize():
                 x = x if layer.low is None else x.clamp(self.copy(layer.low), self.copy(layer.high))
                 return (x - self.copy(layer.mean)) / self.copy(layer.std)

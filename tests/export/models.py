@@ -112,6 +112,12 @@ BUILDERS = {
     "decoder": lambda: nn.Sequential(
         *map(copy.deepcopy, every_sequence_layer()[:7]), nn.GlobalMaxPool(), input_shape=(2, 1, 2)
     ),
+    "one-hot-embedding": lambda: nn.Sequential(
+        nn.OneHotEmbedding([(1, 6)], 3), nn.Dense(7, 3), input_shape=(9,)
+    ),
+    "bins": lambda: nn.Sequential(
+        nn.Bins([0, 2], [[-1, 0, 2], [-2, 1, 3]]), nn.Dense(7, 3), input_shape=(3,)
+    ),
     "one-channel": lambda: nn.CNN2D((11, 10), 3, filters=7, fc_units=0),
     "binary": lambda: with_task(
         "binary", nn.Dense(7, 9), nn.Tanh(), nn.Dense(9, 1), nn.Sigmoid(), shape=(7,)

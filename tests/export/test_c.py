@@ -24,7 +24,14 @@ def compilers(name):
 def test_the_models_hold_every_layer():
     found = {
         type(layer)
-        for name in ("image-layers", "token-layers", "sequence-layers", "spectral-layers")
+        for name in (
+            "image-layers",
+            "token-layers",
+            "sequence-layers",
+            "spectral-layers",
+            "bins",
+            "one-hot-embedding",
+        )
         for _, layer in build(name)[0].walk()
     }
     assert found == BUILT_IN

@@ -17,6 +17,7 @@ from sprat.nn.layers.activations import (
     Tanh,
 )
 from sprat.nn.layers.attention import Attention
+from sprat.nn.layers.columns import Bins, OneHotEmbedding
 from sprat.nn.layers.conv import Conv1D, Conv2D, ConvTranspose1D, ConvTranspose2D
 from sprat.nn.layers.dense import Dense
 from sprat.nn.layers.dropout import Dropout
@@ -48,6 +49,7 @@ __all__ = [
     "AvgPool2D",
     "BandPower",
     "BatchNorm",
+    "Bins",
     "ClassToken",
     "Clip",
     "Conv1D",
@@ -71,6 +73,7 @@ __all__ = [
     "MaxPool1D",
     "MaxPool2D",
     "Module",
+    "OneHotEmbedding",
     "Parameter",
     "Patches",
     "Positions",

@@ -1,7 +1,7 @@
 """Making a classifier's probabilities mean what they say."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from sprat.data import Dataset
 from sprat.nn import Ensemble, Module, Sequential
 from sprat.tasks.sources.portions import portion
 
-_MOST_SAMPLES = 20_000
+_MOST_SAMPLES, _MOST_CHANCES = 20_000, 500_000
 _CHEAP_WORK, _WORK_TO_FEED = 4 * 10**9, 2000  # in multiply-adds: a fifth of a second, and a sample
 _MOST_GAIN = 8.0
 _PRIOR_SPREAD = 0.5  # of the gain's logarithm. Without a prior, a few right answers would ask for certainty
@@ -60,3 +60,34 @@ def best_gain(chances: Array, labels: Array, sample_weights: Array | None = None
         slope = gain * (expected - right) + math.log(gain) / _PRIOR_SPREAD**2
         low, high = (gain, high) if slope < 0 else (low, gain)
     return gain
+
+
+class Correction(NamedTuple):
+    """Logits become `gain * logits + shifts`."""
+
+    gain: float
+    shifts: Array
+
+    def apply(self, net: Sequential) -> None:
+        last = net[-1]
+        last.weight[...], last.bias[...] = self.gain * last.weight, self.gain * last.bias + self.shifts
+
+
+def best_correction(chances: Array, labels: Array, weights: Array | None = None) -> tuple[Correction, float]:
+    """And the log loss that it leaves. The shifts keep each class as likely on average as it is frequent.
+
+    So a net that has learnt nothing ends near the class shares, where a gain alone would make them equal.
+    """
+    some = slice(None, None, chances.size // _MOST_CHANCES + 1)
+    logits, labels = np.log(np.maximum(chances[some].T, 1e-30), dtype=np.float64, order="C"), labels[some]
+    weights = np.ones(len(labels)) if weights is None else weights[some]
+    counts, found = np.bincount(labels, weights, len(logits)), []
+    for gain in 2 ** np.arange(-4, 2.1, 0.25):
+        odds, factors = np.exp(gain * logits), np.ones(len(logits))
+        for _ in range(8):  # one made-up sample a class holds back the shift of one that is hardly seen
+            factors = (counts + 1) / (odds @ (weights / (factors @ odds)) + 1)
+        right = factors[labels] * odds[labels, np.arange(len(labels))] / (factors @ odds)
+        loss = -float(weights @ np.log(right))
+        found.append((loss + math.log(gain) ** 2 / 2, loss, Correction(float(gain), np.log(factors))))
+    _, loss, correction = min(found, key=lambda each: each[0])
+    return correction, loss / weights.sum()

@@ -13,15 +13,24 @@ from sprat.data import DataLoader, Dataset, Subset, TensorDataset
 from sprat.data.tables import Schema
 from sprat.graph.lowering.estimate import Estimate
 from sprat.graph.running.faults import Diverged
-from sprat.nn import Ensemble, Module, Sequential, Standardize
+from sprat.nn import Clip, Ensemble, Lambda, Module, Sequential, Standardize
 from sprat.nn.shapes import each_shape
 from sprat.randomness import Stream, derive
 from sprat.samples import storage_of
+from sprat.tasks.recipes import columns, tables
 from sprat.tasks.recipes.fronts import Front, front_of
 from sprat.tasks.recipes.input_notes import describe_input
 from sprat.tasks.recipes.kinds import build
 from sprat.tasks.recipes.recipe import Recipe
-from sprat.tasks.recipes.scaling import TAIL, Spread, fit_scalings, spreads_of, without_codes, without_garbage
+from sprat.tasks.recipes.scaling import (
+    TAIL,
+    Spread,
+    fit_scalings,
+    spreads_of,
+    targets_of,
+    without_codes,
+    without_garbage,
+)
 from sprat.tasks.recipes.scoring import LOSSES, class_weights, evaluated
 from sprat.tasks.recipes.signals import as_one_channel, suited, whiten, with_room_to_turn
 from sprat.tasks.sources.portions import portion, portion_count
@@ -33,6 +42,7 @@ from sprat.train.schedules import Cosine
 from sprat.train.trainer import Trainer
 
 WARMUP = 0.15
+_LEAST_SHARE = 1e-4  # of the mean, that a log link predicts
 _COST_OF_SHARING = 1.2  # what threads that share a step lose, beyond the estimate
 
 
@@ -165,19 +175,26 @@ def _prepared(order: Order, raw_schema: Schema, threads: int, spectra: _Spectra)
     recipe = suited(recipe, scaling)
     if recipe.rotation and scaling.low is not None:
         scaling = with_room_to_turn(scaling, recipe.rotation)
-    model = build(recipe, scaling, shape, len(scale.mean if scale else classes), seed)
+    encoders = columns.layers(recipe, scaling, train, schema)
+    model = build(recipe, scaling, shape, len(scale.mean if scale else classes), seed, encoders)
+    weights = None if recipe.teachers else class_weights(recipe, train)
+    is_of_rows = raw_schema["kind"] in tables.KINDS and not (front or recipe.model == "cnn1d")
+    if classes and is_of_rows and not (recipe.balance or recipe.teachers):
+        tables.start_at_shares(model, train)
+    if scale and recipe.log_link:
+        scale = scale._replace(mean=0 * scale.mean, std=np.maximum(scale.mean, 1e-3 * scale.std))
     if recipe.model == "cnn1d" and not front:
         whiten(model, train)
     batch_size = min(recipe.batch_size, len(train) // count)
     trainer = Trainer(
         model,
         AdamW(Cosine(recipe.lr, WARMUP), recipe.weight_decay, (0.9, recipe.beta2)),
-        LOSSES[schema["task"]],
+        "poisson" if recipe.log_link else LOSSES[schema["task"]],
         threads=threads,
         seed=seed,
         # What smoothing gives a rare class would be multiplied by its weight, and outweigh the labels.
         label_smoothing=recipe.label_smoothing if classes and not recipe.balance else 0.0,
-        class_weights=class_weights(recipe, train),
+        class_weights=weights,
     )
     transforms = recipe.transforms(shape, scaling.std)
 
@@ -186,7 +203,11 @@ def _prepared(order: Order, raw_schema: Schema, threads: int, spectra: _Spectra)
         return DataLoader(part, batch_size, True, seed=key, transform=transforms)
 
     def finish() -> Sequential:
-        if scale:
+        if scale and recipe.log_link:
+            model[-1].bias[...] += np.log(scale.std)
+            model.add(Clip(float(np.log(_LEAST_SHARE * scale.std.min())), float(np.log(scale.high.max()))))
+            model.add(Lambda(np.exp))
+        elif scale:
             last = model[-1]
             last.weight[...], last.bias[...] = last.weight * scale.std, last.bias * scale.std + scale.mean
         whole = front.before(model) if front else model
@@ -222,8 +243,7 @@ class _InPortions(Feed):
 
 
 def _target_scale(train: Dataset) -> Spread:
-    storage = _stored(train)
-    y = storage.fields[1].take(storage.locate(slice(None))).reshape(len(train), -1).astype(np.float64)
+    y = targets_of(train)
     if not np.isfinite(y).all():
         raise ValueError("The targets hold NaN or an infinite value. Drop those samples first.")
     scale = spreads_of(y[:, None], codes=max(TAIL, 2 / len(y)))[0]

@@ -1,6 +1,7 @@
 """Which recipe suits which kind of data, and the net that it stands for."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from sprat import nn
@@ -12,7 +13,7 @@ from sprat.tasks.recipes.recipe import Recipe
 
 _ALIASES = {"cnn1d": "cnn", "cnn2d": "cnn"}
 _SIGNALS = "recordings", "signals"
-_MOST_ROWS_TO_COMPARE = 200_000
+MOST_ROWS_TO_COMPARE = 200_000
 _LEAST_ROWS_TO_PROLONG = 1000  # with fewer, the validation part is too small to show overfitting
 
 
@@ -27,6 +28,8 @@ def default_recipe(schema: Schema, count: int, model: str | None = None) -> Reci
     if kind == "sound":
         recipe = sound.recipe(count, schema) if name == "cnn" else tables.recipe(count, name)
         return replace(recipe, spectra="mel", voices=True)
+    if name == "mlp" and kind in tables.KINDS:
+        return tables.for_columns(count, schema)
     if name == "cnn":
         recipe = images.recipe(count, shape) if kind == "images" else signals.recipe(count, schema)
     else:
@@ -54,22 +57,31 @@ def candidates(schema: Schema, count: int, model: str | None, epochs: int | None
         return [first, replace(first, voices=False)]
     if first.model == "cnn1d" and not first.spectra and not schema["classes"] and epochs is None:
         return [first, signals.cautious(first, schema)]
-    # How long a table can be trained on depends on how noisy its labels are.
-    if first.model == "mlp" and epochs is None and count <= _MOST_ROWS_TO_COMPARE:
+    # How long dense layers can be trained depends on how noisy the labels are.
+    if first.model == "mlp" and epochs is None and count <= MOST_ROWS_TO_COMPARE:
         factors = (1, 0.25, 4) if count >= _LEAST_ROWS_TO_PROLONG else (1, 0.25)
         return [replace(first, epochs=math.ceil(first.epochs * factor)) for factor in factors]
     return [first]
 
 
-def build(recipe: Recipe, scaling: nn.Standardize, shape: Shape, outputs: int, seed: int) -> nn.Sequential:
+def build(
+    recipe: Recipe,
+    scaling: nn.Standardize,
+    shape: Shape,
+    outputs: int,
+    seed: int,
+    encoders: Sequence[nn.Layer] = (),
+) -> nn.Sequential:
     """A model that takes raw samples, or the spectra of a `Front`, and ends in a dense layer."""
     is_sound = recipe.spectra == "mel"
     first = [nn.RelativeLevel()] * is_sound
-    model = nn.Sequential(*first, nn.Standardize(**scaling.settings()), seed=seed, input_shape=shape)
+    model = nn.Sequential(
+        *first, nn.Standardize(**scaling.settings()), *encoders, seed=seed, input_shape=shape
+    )
     body = {"cnn1d": sound if is_sound else signals, "cnn2d": images, "vit": patches}.get(
         recipe.model, tables
     ).layers
-    for layer in body(recipe, shape):
+    for layer in body(recipe, model.output_shape(shape)):
         model.add(layer)
     if recipe.dropout and recipe.widths:
         model.add(nn.Dropout(recipe.dropout))

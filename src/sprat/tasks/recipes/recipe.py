@@ -45,6 +45,14 @@ class Recipe:
     """How much of its mean of squared gradients Adam keeps at each step."""
     balance: bool = False
     """Whether each class counts alike in the loss, however few its samples."""
+    bins: int = 0
+    """Into how many quantiles each column of numbers is also cut."""
+    embedding: int = 0
+    """The numbers that stand for a category with many values."""
+    log_link: bool = False
+    """Whether the net learns the logarithm of a target's mean, by Poisson's loss."""
+    teachers: int = 0
+    """If the net learns made-up rows and not the data, the nets whose mean answer they have."""
 
     @property
     def is_augmented(self) -> bool:
@@ -67,6 +75,9 @@ class Recipe:
         words += ["changes of speed, pitch and tone colour"] * self.voices
         words += [f"rotation up to {self.rotation:g} degrees"] * bool(self.rotation)
         words += ["time warps"] * bool(self.warp) + ["noise"] * bool(self.noise)
+        words += [f"{self.bins} bins"] * bool(self.bins) + ["embeddings"] * bool(self.embedding)
+        words += ["a log link"] * self.log_link
+        words += [f"taught by {self.teachers} nets of folds"] * bool(self.teachers)
         words += ["balanced classes"] * self.balance
         return ", ".join(words + [f"shifts up to {self.shift} px"] * bool(self.shift) + ["flips"] * self.flip)
 

@@ -10,6 +10,7 @@ from sprat.arrays import Array
 from sprat.data import Dataset
 from sprat.data.tables import Schema
 from sprat.data.tables.meaning import evidence
+from sprat.samples import storage_of
 from sprat.tasks.recipes import sound
 from sprat.tasks.sources.portions import portion, runs
 
@@ -136,7 +137,7 @@ def fit_scalings(train: Dataset, schema: Schema) -> list[nn.Standardize]:
     shape = schema["sample_shape"]
     some = portion(train, 0, len(train) // max(_VALUES_FOR_SCALING // math.prod(shape), 256) + 1)
     has_channels = schema["kind"] != "patches" and (schema["kind"] != "images" or len(shape) == 3)
-    x = _inputs(some).reshape(len(some), -1, shape[-1] if has_channels else 1)
+    x = inputs_of(some).reshape(len(some), -1, shape[-1] if has_channels else 1)
     if schema["kind"] == "patches" or (schema["kind"] == "images" and schema.get("byte_divisor")):
         pixels = np.ascontiguousarray(x.reshape(-1, x.shape[-1]).T, np.float64)  # bytes have no glitches
         return [nn.Standardize(pixels.mean(1), np.where((std := pixels.std(1)) > 1e-7, std, 1))]
@@ -154,10 +155,18 @@ def _layer(spread: Spread, schema: Schema, train: Dataset | None) -> nn.Standard
     return nn.Standardize(mean, std, low=low, high=high)
 
 
-def _inputs(dataset: Dataset, samples: slice = slice(None)) -> Array:
+def inputs_of(dataset: Dataset, samples: slice = slice(None)) -> Array:
     if storage := dataset.storage():
         return np.asarray(storage.fields[0].take(storage.locate(samples)))
     return np.stack([dataset[index][0] for index in range(len(dataset))[samples]])
+
+
+def targets_of(dataset: Dataset) -> Array:
+    """Of a regression, as `[sample, target]`."""
+    storage = storage_of(dataset)
+    assert storage is not None  # only images can be without, and they have classes
+    y = storage.fields[1].take(storage.locate(slice(None)))
+    return np.asarray(y, np.float64).reshape(len(dataset), -1)
 
 
 def _extremes(dataset: Dataset, channels: Array, width: int) -> tuple[Array, Array]:
@@ -165,7 +174,7 @@ def _extremes(dataset: Dataset, channels: Array, width: int) -> tuple[Array, Arr
     for run in runs(dataset):
         step = _VALUES_FOR_SCALING // np.size(run[0][0]) + 1
         for start in range(0, len(run), step):
-            values = _inputs(run, slice(start, start + step)).reshape(-1, width)[:, channels]
+            values = inputs_of(run, slice(start, start + step)).reshape(-1, width)[:, channels]
             ends += values.min(0), values.max(0)
     found = np.nan_to_num(np.array(ends, np.float32))
     return found.min(0), found.max(0)

@@ -14,6 +14,7 @@ from sprat.export.c.result import CExport
 from sprat.graph.running.faults import Diverged
 from sprat.nn import Sequential
 from sprat.nn.summary import count_parameters
+from sprat.tasks.recipes import columns
 from sprat.tasks.recipes.fitting import fit
 from sprat.tasks.recipes.fronts import front_of
 from sprat.tasks.recipes.kinds import build
@@ -54,7 +55,9 @@ def fit_budget(
     shape = tuple((front.inner_schema if front else schema)["sample_shape"])
     most_weights = min(max_flash, 0.9 * AVR_ARRAY_BYTES) if work.target == "avr" else max_flash
     while True:
-        model = build(recipe, scaling, shape, outputs, work.seed)
+        model = build(
+            recipe, scaling, shape, outputs, work.seed, columns.layers(recipe, scaling, few, schema)
+        )
         model = front.before(model) if front else model
         model.task, model.classes = schema["task"], schema["classes"]
         excess = count_parameters(model)[0] * (1 if work.int8 else 4) / most_weights

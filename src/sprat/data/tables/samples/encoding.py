@@ -9,7 +9,8 @@ from sprat.data.tables.reading.cells import key
 from sprat.data.tables.reading.scan import Rows
 from sprat.data.tables.reading.spool import Spool, sweep
 
-MOST_CATEGORIES = 256
+USUAL_CATEGORIES = 256
+_MOST_CATEGORIES, _MOST_CELLS, _LEAST_ROWS = 1024, 1 << 25, 4  # for a column's values beyond the usual ones
 CELLS_FOR_MEDIANS = 1 << 22
 
 
@@ -57,7 +58,8 @@ def fit(data: Rows, columns: list[str], rows: Array | None) -> Encoding:
         if name in data.texts:
             texts, counts = data.texts[name].values, data.texts[name].counts(None if rows is None else chosen)
             ranked = sorted((-counts[code], texts[code]) for code in np.flatnonzero(counts))
-            categories[name] = [*sorted(text for _, text in ranked[:MOST_CATEGORIES])]
+            learnable = min(int((counts >= _LEAST_ROWS).sum()), _MOST_CELLS // len(chosen), _MOST_CATEGORIES)
+            categories[name] = [*sorted(text for _, text in ranked[: max(learnable, USUAL_CATEGORIES)])]
     return Encoding(columns, fill, categories)
 
 

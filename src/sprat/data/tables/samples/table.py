@@ -144,10 +144,9 @@ def new_table(understood: Understood, scanner: Scanner) -> Table:
     )
     table = Table(understood, schema)
     for name in choice.categorical:
-        if (count := len(data.texts[name].values)) > encoding.MOST_CATEGORIES:
-            table.notes.append(
-                f"Of {count:,} values of {name!r}, the {encoding.MOST_CATEGORIES} commonest count."
-            )
+        count = len(data.texts[name].values)
+        if count > encoding.USUAL_CATEGORIES and (kept := len(table._encoding.categories[name])) < count:
+            table.notes.append(f"Of {count:,} values of {name!r}, the {kept:,} commonest count.")
     return table
 
 
