@@ -1,3 +1,6 @@
+import struct
+from pathlib import Path
+
 import numpy as np
 import pytest
 from sounds import VOICES, tone, words, write
@@ -147,3 +150,75 @@ def test_bad_files_and_options_are_named(sound, options, message, tmp_path):
     write(tmp_path / "a.wav", np.array(sound, float), subtype="FLOAT")
     with pytest.raises(ValueError, match=message):
         read_audio(tmp_path, **options)
+
+
+@pytest.mark.parametrize("seconds", [1, 5, 10])
+def test_clips_of_one_length_are_read_whole(seconds, tmp_path):
+    assert len(read_audio(write(tmp_path / "a.wav", noise(seconds)))[0][0]) == 8000 * seconds
+
+
+@pytest.mark.parametrize(("riff", "data"), [(0, 0), (36, 0), (1636, 0), (2**32 - 1, 2**32 - 1), (548, 512)])
+def test_a_recorder_that_never_wrote_the_length_loses_nothing(riff, data, tmp_path):
+    path = write(tmp_path / "a.wav", noise(0.1))
+    wanted, whole = read_audio(path)[0][0], path.read_bytes()
+    path.write_bytes(stale := struct.pack("<4sI32sI", whole, riff, whole[8:], data) + whole[44:])
+    assert np.array_equal(read_audio(path)[0][0], wanted) and path.read_bytes() == stale
+
+
+@pytest.mark.parametrize(("tag", "is_counted"), [(b"LIST", True), (b"LIST", False), (b"ID3\3", False)])
+def test_tags_after_the_sound_are_no_sound(tag, is_counted, tmp_path):
+    path = write(tmp_path / "a.wav", noise(0.1))
+    wanted, whole = read_audio(path)[0][0], path.read_bytes() + struct.pack("<4sI900s", tag, 900, b"INFO")
+    path.write_bytes(struct.pack("<4sI", whole, 1636 + 908 * is_counted) + whole[8:])
+    assert np.array_equal(read_audio(path)[0][0], wanted)
+
+
+@pytest.mark.parametrize("in_names", [False, True])
+def test_speakers_stay_together_where_a_table_has_the_labels(in_names, tmp_path):
+    rows, speakers = ["file,label" + ",speaker_id" * (not in_names)], {}
+    for k, speaker in enumerate([*VOICES] * 8):
+        name = f"{speaker}_" * in_names + f"{k}.wav"
+        speakers[str(write(tmp_path / name, noise(0.1, k)))] = speaker
+        rows.append(f"{name},{['left', 'right'][k % 2]}" + f",{speaker}" * (not in_names))
+    (tmp_path / "meta.csv").write_text("\n".join(rows))
+    train, test = sides(read_audio(tmp_path), speakers.get)
+    assert len(test) == 1 and train == set(VOICES) - test
+
+
+@pytest.mark.parametrize("drifts", [True, False])
+def test_cuts_of_one_session_are_held_out_in_stretches(drifts, tmp_path):
+    for k in range(60):
+        level = 0.6 + 0.3 * np.sin(k / 5) * drifts
+        write(tmp_path / f"{['fan', 'pump'][k // 30]}/{k % 30}.wav", level * noise(0.1, k))
+    test = sides(read_audio(tmp_path), Path)[1]
+    numbers = [int(path.stem) for path in test if path.parent.name == "fan"]
+    assert len(numbers) == 6 and (np.ptp(numbers) == 5) == drifts
+
+
+def test_lists_name_the_files_to_hold_out(tmp_path):
+    for k in range(12):
+        write(tmp_path / f"{['yes', 'no', 'noise'][k // 4]}/{k % 4}.wav", noise(0.1, k))
+    (tmp_path / "validation_list.txt").write_text("yes/0.wav\nno/1.wav\nabsent/1.wav\n")
+    (tmp_path / "testing_list.txt").write_text("yes\\1.wav\r\nno\\0.wav\r\n")
+    clips = read_audio(tmp_path)
+    val, test = (["/".join(Path(path).parts[-2:]) for path in clips.part(k).paths] for k in (1, 2))
+    assert (val, test) == (["no/1.wav", "noise/2.wav", "yes/0.wav"], ["no/0.wav", "noise/3.wav", "yes/1.wav"])
+
+
+def test_short_words_are_one_class_in_any_case(tmp_path):
+    for k, path in enumerate(["train/No", "train/Up", "test/no", "test/up"]):
+        write(tmp_path / path / "0.wav", noise(0.1, k))
+    assert read_audio(tmp_path).class_labels().tolist() == [0, 1, 0, 1]
+
+
+def test_a_recording_of_a_word_with_pauses_gives_a_clip_of_each(tmp_path):
+    sound, middles = noise(16) / 1000, np.array([0.9, 3, 4.5, 7.05, 8.3, 12.6, 14.98])
+    for first in (8000 * middles - 1200).astype(int):
+        sound[first : first + 2400] += tone(0.3, 8000)
+    write(tmp_path / "yes.wav", sound)
+    write(tmp_path / "room.wav", noise(12) / 1000)
+    clips = read_audio(tmp_path)
+    assert np.bincount(clips.class_labels()).tolist() == [12, 7]
+    np.testing.assert_allclose(clips.origins.starts[12:], middles - 0.5, atol=0.04)
+    assert np.abs(clips[13][0][3000:5000]).max() > 0.49 > 100 * np.abs(clips[13][0][:2400]).max()
+    assert len(read_audio(tmp_path / "yes.wav")) == 16

@@ -187,3 +187,10 @@ def test_a_word_among_numbered_classes_is_a_class():
     names = [(label, who) for label in ("0", "1", "2", "noise") for who in ("anna", "ben", "cleo")] * 3
     naming = read_paths([f"{label}_{who}_{k // 12}.wav" for k, (label, who) in enumerate(names)])
     assert list(zip(naming.labels, naming.groups, strict=True)) == names
+
+
+def test_a_session_shows_in_the_slight_drift_of_a_vibration(write, tmp_path):
+    for seed, (label, k) in enumerate(itertools.product(("fan", "pump"), range(20))):
+        swing = (1 + 0.01 * np.sin(k / 3)) * np.sin(np.arange(100)[:, None] * np.pi / 5 + 7 * noise(1, seed))
+        write(table(None, swing.round(4)), f"{label}/{k}.csv")
+    assert read_recordings(tmp_path).split()[1].split_kind == "time"

@@ -248,3 +248,13 @@ def test_folders_for_training_and_testing(cli):
     assert (facts["n_train"], facts["n_test"], facts["n_anomalies"], facts["auc"]) == (119, 38, 19, 1)
     assert cli("eval", "m", "logs", "--json").json["auc"] == 1
     assert "names 'idel'" in cli("train", *options, "--normal", "idel", fails=True)
+
+
+def test_the_names_of_plain_tables_are_their_classes(cli):
+    write_csv("pump/normal.csv", list("abcd"), rows(300).round(3))
+    write_csv("pump/faulty.csv", list("abcd"), changed(rows(40, 1), 3, 12).round(3))
+    for data in ["pump", "--normal", "normal"], ["pump/normal.csv", "--test", "pump/faulty.csv"]:
+        facts = cli("train", *data, "--task", "anomaly", "--out", "m", "--json").json
+        assert (facts["n_anomalies"], facts["detection_rate"]) == (40, 1)
+    assert cli("eval", "m", "pump/faulty.csv", "--json").json["detection_rate"] == 1
+    assert sprat.load("m").input_shape == (4,)

@@ -47,8 +47,9 @@ def test_a_microphones_offset_changes_nothing(trained, tmp_path):
     np.testing.assert_allclose(raised, plain, atol=0.02)
 
 
-def test_near_silence_is_no_word(trained):
-    noise = np.random.default_rng(0).standard_normal((4, 2400, 1)) * [[[0]], [[1e-5]], [[1e-4]], [[3e-4]]]
+def test_silence_and_steady_noise_are_no_word(trained):
+    sizes = np.array([0, 1e-5, 1e-4, 3e-4, 1e-3, 1e-2, 0.2])
+    noise = np.random.default_rng(0).standard_normal((len(sizes), 2400, 1)) * sizes[:, None, None]
     assert trained[1].model.predict_proba(noise).max() < 0.7
 
 

@@ -9,6 +9,8 @@ import numpy as np
 from sprat.arrays import Array
 from sprat.data.audio.cutting import Cutting
 from sprat.data.dataset import Subset, TensorDataset
+from sprat.data.tables.meaning import sessions
+from sprat.data.tables.meaning.evidence import numbered
 from sprat.data.tables.meaning.schema import Schema
 from sprat.data.tables.reading.spool import sweep
 from sprat.data.tables.samples import splits
@@ -88,6 +90,17 @@ def units_of(groups: Array, labels: list[Any], files: Array, is_cut: Array) -> A
         (np.arange(len(files)) - np.searchsorted(files, files)) * _STRETCHES // np.bincount(files)[files]
     )
     return np.where(is_alone, groups + np.char.mod(", stretch %d", stretches + 1), groups)
+
+
+def stretches_of(names: list[str], labels: list[Any], traits: Array) -> list[str] | None:
+    """Each file's stretch of its class, if files sound like the next by name, as cuts of one session do."""
+    kinds = numbered(np.array(labels, str))
+    order = np.lexsort([list(map(sessions.natural, names)), kinds])
+    if len(names) < sessions.FEWEST_FILES or not sessions.drift(traits[order], kinds[order]):
+        return None
+    places = np.argsort(order) - np.searchsorted(kinds[order], kinds)
+    numbers = places * _STRETCHES // np.bincount(kinds)[kinds]
+    return [f"{label}, stretch {number + 1}" for label, number in zip(labels, numbers.tolist(), strict=True)]
 
 
 def measures(x: Array) -> tuple[Array, Array, Array]:

@@ -41,7 +41,7 @@ def cutting_for(headers: Sequence[Header], seconds: float | None, rate: float | 
         seconds = 1.0
     elif seconds is None:
         fitting = np.quantile(lengths[lengths <= LONGEST_CLIP_SECONDS], _FITTING_SHARE, method="lower")
-        seconds = max(math.ceil(fitting * 10 * 0.98), 1) / 10  # a clip of 5.001 s is one of 5
+        seconds = max(math.ceil(10 * fitting - 0.15), 1) / 10  # a clip of 5.01 s is one of 5
     window = round(real_number(seconds, "seconds", 0, MOST_READINGS) * rate)
     if not 1 <= window <= MOST_READINGS:
         raise ValueError(

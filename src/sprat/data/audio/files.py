@@ -1,11 +1,13 @@
 """Decoding one sound file, a block at a time."""
 
+import mmap
 import os
 import re
+import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -19,6 +21,9 @@ _BLOCK_VALUES = 1 << 18
 _MOST_UPSAMPLING = 100
 _LARGEST = 2.0**32  # some programs write floats in the range of integers
 _MISSING_BYTES = re.compile(r"^ *(?:data|SSND) : (\d+) \(should be (\d+)\)", re.M)
+_MOST_CHUNKS = 16  # before the sound
+_SLACK = 64  # bytes, by which recorders miscount their header
+_TAG = re.compile(rb"ID3|TAG|APETAGEX|\0?(?:LIST|id3 |cue |smpl|JUNK|iXML|bext)")
 
 
 class Header(NamedTuple):
@@ -33,16 +38,39 @@ def audio_paths(path: Path) -> Iterator[str]:
     return paths_under(path, _SUFFIXES)
 
 
+def _mended(file: BinaryIO) -> mmap.mmap | None:
+    """A WAV file with its length set in memory, if its recorder stopped before it wrote the true one."""
+    start, place = file.read(12), 12
+    for _ in range(_MOST_CHUNKS * (start[:4] + start[8:] == b"RIFFWAVE")):
+        chunk = file.read(8)
+        size = int.from_bytes(chunk[4:], "little")
+        end = file.seek(place + 8 + size + size % 2)
+        if chunk[:4] == b"data":
+            # Tags may follow the sound, inside the length of the whole file or after it.
+            is_last = int.from_bytes(start[4:8], "little") + 8 <= end + _SLACK or not size
+            if not is_last or len(rest := file.read(_SLACK)) < _SLACK or _TAG.match(rest):
+                return None
+            content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+            for field in 4, place + 4:  # each has the length of all that follows it
+                struct.pack_into("<I", content, field, (min(len(content), 2**32) - field - 4) & ~1)
+            return content
+        place = end
+    return None
+
+
 @contextmanager
 def _opened(path: PathLike) -> Iterator[Any]:
     import soundfile
 
-    with Path(path).open("rb") as file:
+    with Path(path).open("rb", 0) as file, ExitStack() as stack:
         if not os.fstat(file.fileno()).st_size:
             raise ValueError(f"{path} is empty. Record it again, or move it away.")
+        mended = _mended(file)
+        file.seek(0)
         try:
             # The library closes a descriptor that it cannot read, so it gets one of its own.
-            with soundfile.SoundFile(os.dup(file.fileno())) as sound:
+            source = stack.enter_context(mended) if mended else os.dup(file.fileno())
+            with soundfile.SoundFile(source) as sound:
                 yield sound
         except soundfile.LibsndfileError as error:
             raise ValueError(
@@ -77,7 +105,4 @@ def blocks(path: PathLike, rate: float) -> Iterator[Array]:
             count += len(mono)
             yield mono
     if not count:
-        raise ValueError(
-            f"{path} holds no sound, or its recorder stopped before it wrote the length into the header. "
-            "Move it away, or mend such a file with: sox --ignore-length IN.wav OUT.wav"
-        )
+        raise ValueError(f"{path} holds no sound. Record it again, or move it away.")

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from sprat.arrays import Array
-from sprat.data.audio.clips import Clips, Origins, cutting_of, doubts, measures, units_of
+from sprat.data.audio.clips import Clips, Origins, cutting_of, doubts, measures, stretches_of, units_of
 from sprat.data.audio.cutting import Cutting, cut, cutting_for
 from sprat.data.audio.files import Header, audio_paths, header
+from sprat.data.audio.pauses import without_pauses
 from sprat.data.tables.meaning.evidence import means_by
 from sprat.data.tables.meaning.file_listing import listing_anew, listing_like, relative_paths
 from sprat.data.tables.meaning.file_tables import Labelling, Listing
@@ -50,7 +51,7 @@ def read_clips(
     headers = list(map(header, files))
     trained = [own for own, part in zip(headers, listing.parts, strict=True) if part == listing.parts[0]]
     cutting = cutting_for(trained, seconds, rate)
-    may_group = labelling.pattern is None and "label" not in listing.facts
+    may_group = labelling.pattern is None and not ("label" in listing.facts and listing.groups)
     return _clips(path, files, headers, listing, cutting, task, may_group=may_group), fault
 
 
@@ -61,7 +62,11 @@ def read_clips_like(
     paths = _paths(path)
     files, listing = _chosen(path, paths, *listing_like(schema, path, paths, labels, part, labelling))
     headers = list(map(header, files))
-    clips = _clips(path, files, headers, listing, cutting_of(schema), schema["task"])
+    may_group = bool(labels and schema.get("group")) and not listing.groups
+    cutting, task = cutting_of(schema), schema["task"]
+    clips = _clips(
+        path, files, headers, listing, cutting, task, may_group=may_group, needs_labels=bool(labels)
+    )
     if lower := [file for file, own in zip(files, headers, strict=True) if own.rate < clips.rate]:
         clips.notes.append(
             f"{len(lower):,} files, such as {Path(lower[0]).name}, have a lower rate than the model's "
@@ -95,14 +100,21 @@ def _clips(
     cutting: Cutting,
     task: str | None,
     *,
-    may_group: bool = False,
+    may_group: bool,
+    needs_labels: bool = True,
 ) -> Clips:
     x, numbers, starts = cut(files, cutting)
+    is_cut = np.bincount(numbers) > 1
+    has_classes = needs_labels and task in (None, "classes") and len(set(listing.labels)) > 1
+    if has_classes and is_cut.mean() >= 0.5 and (sounds := without_pauses(x, numbers, starts)):
+        x, numbers, starts = sounds
+        listing.notes.append("Recordings that are mostly pauses give a clip of each sound in them.")
     peaks, shares, traits = measures(x)
     names = [Path(file).relative_to(path if path.is_dir() else path.parent).as_posix() for file in files]
-    is_cut = np.bincount(numbers) > 1
     if may_group:
-        listing = _regrouped(listing, names, means_by(traits, numbers), is_cut)
+        listing = _regrouped(listing, names, traits := means_by(traits, numbers), is_cut)
+        if not listing.groups and (stretches := stretches_of(names, listing.labels, traits)):
+            listing = listing._replace(groups=stretches, facts=listing.facts | {"group": "files in a row"})
     groups, facts = None, listing.facts
     labels = [listing.labels[k] for k in numbers.tolist()]
     if listing.groups or is_cut.any():
@@ -134,13 +146,15 @@ def _clips(
 def _regrouped(listing: Listing, names: list[str], traits: Array, is_cut: Array) -> Listing:
     """The sound tells speakers from takes. Long recordings among clips, as of noise, are named apart."""
     rows = np.flatnonzero(~is_cut if is_cut.mean() < 0.5 else np.ones_like(is_cut)).tolist()
-    naming = read_paths([names[k] for k in rows], traits=traits[rows])
-    if naming.groups is None or naming.labels not in (None, [listing.labels[k] for k in rows]):
+    labels = [listing.labels[k] for k in rows]
+    of_table = list(map(str, labels)) if "label" in listing.facts else None
+    naming = read_paths([names[k] for k in rows], labels=of_table, traits=traits[rows])
+    if naming.groups is None or naming.labels not in (None, labels):
         return listing
     groups = dict(zip(rows, naming.groups, strict=True))
     return listing._replace(
         groups=[groups.get(k, name) for k, name in enumerate(names)],
-        facts={"pattern": naming.pattern, "group": "the path"},
+        facts=listing.facts | {"pattern": naming.pattern, "group": "the path"},
         notes=naming.notes + [note for note in listing.notes if "pattern=" not in note],
     )
 

@@ -31,16 +31,17 @@ class Front(NamedTuple):
         """The spectra with their targets, on disk if they are many."""
         model = nn.Sequential(deepcopy(self.layer), input_shape=tuple(self.schema["sample_shape"]))
         model.task = "values"
-        spool, targets, peaks = Spool(np.float32, *self.inner_schema["sample_shape"]), list[Any](), []
+        spool, targets, levels = Spool(np.float32, *self.inner_schema["sample_shape"]), list[Any](), []
+        is_sound = training and isinstance(self.layer, nn.LogMel)
         for run in runs(dataset):
             spool.append(x := model.predict(run))
-            peaks.append(x.reshape(len(x), -1).max(1))
+            if is_sound:
+                levels.append(sound.levels(x))
             storage = storage_of(run)
             targets.append(
                 storage.fields[1].take(storage.locate(slice(None))) if storage else run.class_labels()
             )
-        is_sound = training and isinstance(self.layer, nn.LogMel)
-        if is_sound and (added := sound.silences(model[0], np.concatenate(peaks), self.schema)):
+        if is_sound and (added := sound.silences(model[0], np.concatenate(levels), self.schema)):
             spool.append(added[0])
             targets.append(added[1])
         return TensorDataset(spool.finish(), np.concatenate(targets), classes=self.schema["classes"])

@@ -12,6 +12,8 @@ from sprat.tasks.recipes.recipe import Recipe, epochs_for
 
 _BANDS = 32
 _FAINTEST, _FAINT = 2e-3, 5e-2  # over the readings in a frame: noise at about -100 dB and -75 dB
+_AUDIBLE = 0.3  # likewise, at about -60 dB
+_STEADY = 2.3  # 10 dB
 _PATTERNS, _BANDS_POOLED = 8, 4
 _SILENT_SHARE, _LEAST_SILENCES, _MOST_SILENCES = 0.03, 4, 8
 
@@ -57,18 +59,30 @@ def layers(recipe: Recipe, shape: Shape) -> list[nn.Layer]:
     return [*layers, nn.GlobalAvgPool()]
 
 
-def silences(mel: nn.LogMel, peaks: Array, schema: Schema) -> tuple[Array, Array] | None:
-    """Spectra of faint noise that all classes have alike, so that a model is unsure where there is no sound.
+def levels(spectra: Array) -> Array:
+    """For each clip, its peak, and how far its loudest frame lies above its faintest."""
+    frames = np.log(np.einsum("nfb->nf", np.exp(spectra)))
+    return np.column_stack([spectra.reshape(len(spectra), -1).max(1), np.ptp(frames, axis=1)])
 
-    None where the data has such clips of its own, whose `peaks` show it.
+
+def silences(mel: nn.LogMel, measured: Array, schema: Schema) -> tuple[Array, Array] | None:
+    """Spectra of noise that all classes have alike, so that a model is unsure where it hears nothing else.
+
+    It is faint, and also louder if no class is a steady sound. None where the data has faint clips itself.
     """
-    classes, shape = len(schema["classes"] or ()), schema["sample_shape"]
+    classes, length, (peaks, swings) = len(schema["classes"] or ()), schema["sample_shape"][0], measured.T
     if not classes or np.mean(peaks < nn.RelativeLevel().least_peak) > _SILENT_SHARE / 2:
         return None
     rounds = max(
         int(_SILENT_SHARE * len(peaks)) // classes, min(len(peaks) // classes // 8, _LEAST_SILENCES), 1
     )
-    sizes = np.geomspace(_FAINT, _FAINTEST, min(rounds, _MOST_SILENCES)) / mel.frame
-    noise = np.random.default_rng(0).standard_normal((len(sizes), *shape)) * sizes[:, None, None]
+    count, rng = min(rounds, _MOST_SILENCES), np.random.default_rng(0)
+    noise = rng.standard_normal((count, length)) * np.geomspace(_FAINT, _FAINTEST, count)[:, None]
+    if np.mean(swings < _STEADY) <= _SILENT_SHARE / 2:
+        hiss = np.fft.rfft(rng.standard_normal((count, length)))
+        hiss *= np.linspace(1, mel.frame / 2, hiss.shape[1]) ** -np.linspace(0, 1, count)[:, None]  # to brown
+        louder = np.fft.irfft(hiss, length)
+        sizes = _AUDIBLE * rng.permutation(np.geomspace(1, 100, count)) / louder.std(1)
+        noise, rounds = np.stack([noise, louder * sizes[:, None]], 1).reshape(-1, length), 2 * rounds
     rows, labels = np.divmod(np.arange(rounds * classes), classes)
-    return mel.forward(noise)[rows % len(sizes)], labels
+    return mel.forward(noise[..., None] / mel.frame)[rows % len(noise)], labels

@@ -40,7 +40,8 @@ def understand_like(scanner: Scanner, schema: RowSchema, labelled: bool | None) 
     groupings = [name for name in groupings if name in data.texts]
 
     labels = None if data.target is None else Labels(data.target, None)
-    by_path = schema.label is None and isinstance(schema, RecordingsSchema) and labelled is not False
+    may_name = isinstance(schema, RecordingsSchema) or schema.task == "anomaly"
+    by_path = schema.label is None and may_name and labelled is not False
     if schema.task == "anomaly" and labelled is not False:
         classes = schema.classes or []
         text = without_markers(data.texts[label], classes) if label else None

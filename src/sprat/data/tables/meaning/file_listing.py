@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from sprat.arrays import Array
+from sprat.data.tables.meaning.file_lists import with_lists
 from sprat.data.tables.meaning.file_tables import Labelling, Listing, listed
 from sprat.data.tables.meaning.naming import PART_NAMES, Naming, find_parts, read_paths
 from sprat.data.tables.meaning.open_labels import open_names
@@ -51,6 +52,8 @@ def listing_anew(
             listing,
             f"{telling.fault} {noun.capitalize()} may also be labelled by a CSV file of their names.",
         )
+    if path.is_dir():
+        listing = with_lists(root_folder(path), paths, listing)
     if count := listing.labels.count(None):
         listing.notes.append(
             f"Left out {count:,} {noun} without a label, such as {paths[listing.labels.index(None)]}. They "
@@ -73,6 +76,8 @@ def listing_like(
     if labels is not False and path.is_dir() and (has_table or naming.labels is None):
         like = labelling._replace(label=schema.get("label") or None, group=schema.get("group"))
         listing = listed(root, paths, like, naming, lenient=True) or listing
+    if part is not None and path.is_dir():
+        listing = with_lists(root, paths, listing)
     if labels is False:
         listing = listing._replace(labels=[None] * len(paths))
     known = np.array([label is not None for label in listing.labels])

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sprat.arrays import Array
-from sprat.data.tables.meaning.hints import is_label_name, part_of
+from sprat.data.tables.meaning.hints import PEOPLE, core, is_label_name, part_of
 from sprat.data.tables.meaning.naming import Naming
 from sprat.data.tables.reading.cells import key, listing
 from sprat.data.tables.reading.frame import Frame, read_columns
@@ -18,6 +18,7 @@ from sprat.data.tables.reading.sources import COMPRESSED, TABLES, suffix
 _MOST_TABLES = 16
 _CELLS_TRIED = 200
 _FEWEST_GROUPS = 8
+_MAKERS = PEOPLE | {"actor", "client", "talker", "session"}
 
 
 class Labelling(NamedTuple):
@@ -188,7 +189,7 @@ def _label(table: _Table, wanted: str | None, only_named: bool) -> tuple[str, Ar
 
 
 def _group(table: _Table, label: str, labels: Array) -> str | None:
-    """Of the columns whose many values each have several files of one label, the coarsest."""
+    """The coarsest column of people or sessions, or whose many values each have several files of a label."""
     counts = {}
     for name in set(table.frame.columns) - {label}:
         pairs, sizes = (
@@ -196,7 +197,10 @@ def _group(table: _Table, label: str, labels: Array) -> str | None:
             Counter(table.frame[name].tolist()),
         )
         is_many = max(_FEWEST_GROUPS, 3 * len(set(labels))) <= len(sizes) <= 0.9 * len(labels)
-        if is_many and len(pairs) - len(sizes) <= 0.1 * min(len(labels) - len(sizes), len(sizes)):
+        is_named = core(name) in _MAKERS and len(sizes) <= 0.9 * len(labels)
+        if (is_named and len(pairs) >= 2 * len(set(labels))) or (
+            is_many and len(pairs) - len(sizes) <= 0.1 * min(len(labels) - len(sizes), len(sizes))
+        ):
             counts[name] = len(sizes)
     return min(sorted(counts), key=counts.__getitem__, default=None)
 

@@ -131,7 +131,8 @@ def _find_group(
         alike = 0.0
         if traits is not None:
             x = evidence.within(evidence.standardised(traits), evidence.numbered(np.array(labels)))
-            alike = evidence.likeness(x, evidence.numbered(np.array(column.values))).mean
+            own = evidence.likeness(x, evidence.numbered(np.char.zfill(column.values, 12)))
+            alike = 0.0 if is_take and own.is_ordered else own.mean  # takes drift alike as machines warm up
         if alike > 0.1 or not is_take:
             ranked.append(
                 (

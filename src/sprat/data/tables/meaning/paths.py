@@ -15,7 +15,7 @@ from sprat.data.tables.reading.spool import Spool, release
 
 PATH = "the path"
 """As the name of a column."""
-_ROWS_FOR_TRAITS = 32
+_ROWS_FOR_TRAITS, _FEWEST_A_FILE, _MOST_A_FILE = 1 << 20, 32, 512
 
 
 def find_sources(given: Any, pattern: str | None = None, strict: bool = True) -> list[Source]:
@@ -60,18 +60,26 @@ def first_rows(data: Rows) -> Array:
 
 
 def traits(data: Rows) -> Array:
-    """For each source, the level and the swing of each channel."""
+    """For each source, the level and the swing of each channel.
+
+    A short file is measured whole: a draw of a vibration's rows would hide how these drift.
+    """
     if not data.numbers.shape[1]:
         return np.zeros((len(data.origins.sources), 0))
     starts = data.origins.file_starts
     lengths = np.diff(starts, append=len(data.numbers))
     channels = evidence.some_of(data.numbers.shape[1], evidence.MOST_COLUMNS // 4)
-    shares = np.random.default_rng(0).random(_ROWS_FOR_TRAITS)
-    rows = starts[:, None] + (lengths[:, None] * shares).astype(np.int64)
-    x = np.nan_to_num(np.stack([data.numbers[rows, channel] for channel in channels], 1).astype(np.float64))
+    counts = np.minimum(lengths, np.clip(_ROWS_FOR_TRAITS // len(starts), _FEWEST_A_FILE, _MOST_A_FILE))
+    file, firsts = np.repeat(np.arange(len(starts)), counts), np.cumsum(counts) - counts
+    places = np.arange(len(file)) - firsts[file] + np.random.default_rng(0).random(len(file))
+    rows = starts[file] + (places * (lengths / counts)[file]).astype(np.int64)
+    found, sources = np.zeros((len(data.origins.sources), 2 * len(channels))), data.origins.locate(starts)[0]
+    for place, channel in enumerate(channels):
+        x = np.nan_to_num(data.numbers[rows, channel]).astype(np.float64)
+        found[sources, place] = means = np.add.reduceat(x, firsts) / counts
+        squares = np.add.reduceat((x - means[file]) ** 2, firsts)
+        found[sources, len(channels) + place] = np.sqrt(squares / counts)
     release(data.numbers)
-    found = np.zeros((len(data.origins.sources), 2 * len(channels)))
-    found[data.origins.locate(starts)[0]] = np.hstack([x.mean(2), x.std(2)])
     return found
 
 

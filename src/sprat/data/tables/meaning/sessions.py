@@ -9,7 +9,7 @@ from sprat.data.tables.meaning import evidence
 from sprat.data.tables.meaning.paths import first_rows, traits
 from sprat.data.tables.reading.scan import Rows
 
-_FEWEST_FILES = 16
+FEWEST_FILES = 16
 
 
 def sessions(data: Rows, classes: Array | None) -> tuple[Array, Array]:
@@ -22,7 +22,7 @@ def sessions(data: Rows, classes: Array | None) -> tuple[Array, Array]:
     kind = evidence.numbered(np.array([f"{part} {folder}" for folder, part in kinds]))
     if classes is not None:
         kind = evidence.numbered(kind * (int(classes[firsts].max()) + 2) + classes[firsts])
-    by_name = np.array(sorted(range(count), key=lambda k: (kind[k], _natural(sources[k].relative))))
+    by_name = np.array(sorted(range(count), key=lambda k: (kind[k], natural(sources[k].relative))))
     links = [(by_name, np.zeros(count - 1, bool))]
     if data.times is not None:
         starts, ends = data.origins.file_starts, np.zeros(count, np.int64)
@@ -33,7 +33,7 @@ def sessions(data: Rows, classes: Array | None) -> tuple[Array, Array]:
             gaps = begin[order[1:]] - end[order[:-1]]
             links.append((order, (np.abs(gaps) <= slack[order[:-1]]) & (np.diff(begin[order]) > 0)))
     order, follows = max(links, key=lambda link: link[1].sum())
-    if not follows.any() and count >= _FEWEST_FILES and _drift(traits(data)[order], kind[order]):
+    if not follows.any() and count >= FEWEST_FILES and drift(traits(data)[order], kind[order]):
         follows = ~follows
     numbers, places = np.empty((2, count), np.int64)
     numbers[order] = np.cumsum(np.concatenate([[0], ~follows | (np.diff(kind[order]) != 0)]))
@@ -41,13 +41,13 @@ def sessions(data: Rows, classes: Array | None) -> tuple[Array, Array]:
     return numbers, places
 
 
-def _natural(name: str) -> str:
+def natural(name: str) -> str:
     return re.sub(r"\d+", lambda number: number[0].zfill(24), name)
 
 
-def _drift(x: Array, kinds: Array) -> bool:
+def drift(x: Array, kinds: Array) -> bool:
     """Without clocks: whether files resemble the next by name far more than the others of their class."""
     rough = evidence.roughness(evidence.within(evidence.standardised(x), kinds), np.diff(kinds) == 0)
     rough = rough[np.isfinite(rough)]
-    limit = min(0.5, 1 - 3 / len(x) ** 0.5)
+    limit = min(0.75, 1 - 3 / len(x) ** 0.5)
     return len(rough) > 0 and bool(np.mean(rough < limit) >= 0.25)

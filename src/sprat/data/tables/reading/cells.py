@@ -28,6 +28,7 @@ _DATE_OR_TIME = re.compile(
     rf"(?!\d+\.\d+\.\d(?!\d)){WEEKDAY}(?:{DATE}|\d\d?[- ][A-Za-z]{{3,9}}[- ]\d{{2,4}}|\d\d?:\d\d)"
     r"(?:[-+T _:.,/\dZ]|[AaPp]\.?[Mm]|UTC|GMT)*"
 )
+_SHORT_WORDS = {"go", "no", "ok", "on", "up"}
 
 
 def tidy(cell: str) -> str:
@@ -44,7 +45,7 @@ def key(cell: object) -> str:
     if _RESPELT_NUMBER.fullmatch(text):
         value = float(text.replace(",", "."))
         return str(int(value)) if value.is_integer() and abs(value) < 2**53 else repr(value)
-    return text.casefold() if len(text) > 2 else text
+    return text.casefold() if len(text) > 2 or text.lower() in _SHORT_WORDS else text
 
 
 def is_missing(cell: str) -> bool:

@@ -22,6 +22,7 @@ from sprat.data.tables.samples.table import Table, new_row_windows, new_table
 
 _Samples = TypeVar("_Samples", bound=Samples)
 RATE_TOLERANCE = 0.05
+_FEWEST_FILES = 12  # from which a normal can be learned, if each is one sample
 _CUTS = {"window", "step", "max_gap", "rate_tolerance", "channels"}
 
 
@@ -101,17 +102,21 @@ def read_samples(path: Any, **given: Any) -> Samples:
         return read_recordings(path, **given)
     wishes = Wishes(**{name: given.pop(name, None) for name in Wishes._fields})
     opened, whole = _Opened(path, wishes, given), Cutting(None, None, None, RATE_TOLERANCE)
-    if opened.wishes.label is None and opened.files_a_class() is not None:
+    is_anomaly = wishes.task == "anomaly"
+    are_tables = (
+        is_anomaly and len(opened.scanner.sources) < _FEWEST_FILES and not may_be_windows(opened.found)
+    )
+    if opened.wishes.label is None and not are_tables and opened.files_a_class() is not None:
         if wishes.categories is not None:
             raise ValueError("The data is read as recordings, to which categories= does not apply.")
         return opened.recordings(whole, None)
-    understood = opened.understood(None, False)
+    understood = opened.understood(None, is_anomaly)
     if understood.labels and wishes.columns is None and opened.channels(understood) == 1:
         return opened.row_windows(understood, None)
     table = new_table(understood, opened.scanner)
     if wishes.categories is None and table.is_captures():
         return opened.recordings(whole, None)
-    if find_triads(table.columns) or (wishes.task == "anomaly" and len(table.columns) == 1):
+    if find_triads(table.columns) or (is_anomaly and len(table.columns) == 1):
         table.notes.append(
             "Each row is one sample. If this is a sensor log, give window= to learn from stretches."
         )
