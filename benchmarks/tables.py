@@ -109,7 +109,10 @@ if __name__ == "__main__":
     for name in given.names or sets:
         table.append(np.array([measured(METHODS[method], *sets[name]) for method in given.methods]))
         row(name, *(f"{figure:.4f}" for figure in (*table[-1][:, :3].flat, table[-1][0, 3])))
-    row("Mean", *(f"{figure:.4f}" for figure in np.nanmean(table, 0)[:, :3].flat))
+    row(
+        "Mean",
+        *(f"{figure:.4f}" for figure in np.ma.masked_invalid(table).mean(0).filled(np.nan)[:, :3].flat),
+    )
     scores, _, losses, of_shares = np.array(table)[:, 0].T
     is_whole = given.part == "twelve" and not given.names
     sys.exit(
