@@ -15,6 +15,7 @@ from sprat.graph.running.programs import Edits
 from sprat.graph.tracing.operators import Method, Operators
 from sprat.graph.tracing.symbol import symbol, tracing
 from sprat.graph.variable import Initialiser, Variable, owner_of
+from sprat.randomness import centred_draws
 
 
 def _constant(values: Any, shape: Shape, key: int) -> Any:
@@ -26,7 +27,9 @@ def normal(std: float, shape: Shape, key: int) -> Array:
 
 
 def uniform(limit: float, shape: Shape, key: int) -> Array:
-    return (default_rng(key).random(shape, np.float32) * 2 - 1) * limit
+    values = centred_draws(shape, key)
+    values *= limit
+    return values
 
 
 def glorot(shape: Shape, key: int) -> Array:
