@@ -196,11 +196,12 @@ def _round(
     fitted = [
         (replace(r, widths=tuple(size["widths"])), size) for r, size in zip(recipes, sizes, strict=True)
     ]
-    results = iter(
-        run([(score_fold, r, fold) for r, size in fitted if size["fits"] for fold in range(folds)])
-    )
+    fitting = [recipe for recipe, size in fitted if size["fits"]]
+    # Fold by fold, or the workers would all compile the same net's kernels at the same time.
+    scores = run([(score_fold, recipe, fold) for fold in range(folds) for recipe in fitting])
+    results = (scores[k :: len(fitting)] for k in range(len(fitting)))
     for number, (recipe, size) in enumerate(fitted, first):
-        found = [next(results) for _ in range(folds * size["fits"])]
+        found = next(results) if size["fits"] else []
         mean = fmean(found) if found and None not in found else None
         yield Trial(
             number, recipe, size["flash_bytes"], size["ram_bytes"], size["cycles"], size["fits"], mean, found
