@@ -86,8 +86,9 @@ class Ensemble(Module):
     def settings(self) -> dict[str, Any]:
         return {"task": self._told_task}
 
-    def _revisions(self) -> list[int]:
-        return [*super()._revisions(), hash(self.task)]
+    @property
+    def _version(self) -> int:
+        return hash((self._revision, self._told_task))
 
     @property
     def _takes_numbers(self) -> bool:  # type: ignore[override]

@@ -53,9 +53,14 @@ class Container(Configured):
     def named_parameters(self) -> dict[str, Parameter]:
         return {path: item for path, item in self.named_members().items() if isinstance(item, Parameter)}
 
+    @property
+    def _version(self) -> int:
+        """Differs after any change to this layer that programs depend on."""
+        return self._revision
+
     def _revisions(self) -> list[int]:
         members = self, *self.named_members().values()
-        return [n for m in members for n in (id(m), m._revision if isinstance(m, Container) else m.learned)]
+        return [n for m in members for n in (id(m), m._version if isinstance(m, Container) else m.learned)]
 
 
 def _found(value: Any, path: str) -> Iterator[tuple[str, Any]]:

@@ -15,6 +15,7 @@ from sprat.files import PathLike
 from sprat.graph.node import Graph
 from sprat.graph.rewrites.modes import MODEL_TASKS, likely_task
 from sprat.graph.running.endings import Question, ask
+from sprat.graph.running.programs import Edits
 from sprat.graph.running.runner import Runner, Shapes
 from sprat.graph.variable import made_once, owner_of
 from sprat.nn.layer import Layer
@@ -100,6 +101,7 @@ class Module(Layer, metaclass=_Seeded, named=False):
             else None
         )
         super().__setattr__(name, value)
+        Edits.count += name in ("task", "classes")  # an ensemble of this model averages by them
         if before is not None:
             self._draw(
                 (k, member) for k, member in enumerate(self.members().values()) if id(member) not in before
