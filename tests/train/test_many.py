@@ -15,6 +15,7 @@ import sprat
 from sprat import data, nn
 from sprat.compiler import jit
 from sprat.graph.running.likeness import SHELF
+from sprat.nn.parameter import uniform
 from sprat.train import step
 
 RNG = np.random.default_rng(0)
@@ -92,6 +93,22 @@ def test_lists_and_loaders_give_each_model_its_own_data():
             assert_same(trainer, twin)
 
 
+@pytest.mark.parametrize("kind", [list, tuple])
+def test_each_trainer_gets_its_own_pair_of_single_numbers(kind):
+    trainers = [sprat.Trainer(nn.Sequential(nn.Embedding(3, 3)), sprat.SGD()) for _ in range(3)]
+    sprat.fit_many(trainers, kind((Y[:n], Y[:n]) for n in (10, 20, 30)), 1, 10, progress=False)
+    assert [trainer.steps for trainer in trainers] == [1, 2, 3]
+
+
+def test_an_ensemble_follows_the_task_of_its_members_at_any_depth():
+    members = nn.MLP([5, 3]), nn.MLP([5, 3], seed=1)
+    outer = nn.Sequential(nn.Standardize(0, 1), nn.Ensemble(*members))
+    outer.forward(X), outer[1].forward(X)
+    members[0].task = members[1].task = "values"
+    for model in outer, outer[1]:
+        np.testing.assert_allclose(model.forward(X), sum(m.forward(X) for m in members) / 2, atol=1e-6)
+
+
 def test_joined_epochs_keep_sample_weights_and_frozen_steps():
     weights, trainers = RNG.random(70), [sprat.Trainer(stack(0), sprat.Adam()) for _ in range(2)]
     for trainer, callback in zip(trainers, (None, id), strict=True):
@@ -121,6 +138,40 @@ def test_short_fits_in_groups_end_as_they_do_alone():
         with suppress(ValueError):
             assert twin.fit(pair, 9, progress=False, callback=id) == histories[k]
         assert_same(trainers[k], twin)
+
+
+@pytest.mark.parametrize("patience", [None, 0, 3, 500])
+@pytest.mark.parametrize("loss", ["cross_entropy", "binary_cross_entropy", "mse"])
+def test_validation_in_native_code_equals_that_in_python(loss, patience, monkeypatch):
+    y = {"cross_entropy": Y, "binary_cross_entropy": np.eye(3, dtype=int)[Y], "mse": X[:, :3]}[loss]
+    val = data.Subset(data.TensorDataset(X, y), np.arange(69, 39, -1))
+    model = nn.Sequential(nn.Dense(5, 9), nn.ReLU(), nn.BatchNorm(9), nn.Dropout(0.2), nn.Dense(9, 3))
+    trainers = [sprat.Trainer(copy.deepcopy(model), sprat.Adam(0.03), loss, threads=1) for _ in range(2)]
+    options = {"val": val, "patience": patience, "progress": False}
+    wanted = trainers[0].fit((X[:40], y[:40]), 300, 16, callback=id, **options)
+    validate, calls = sprat.Trainer._validate, []
+    monkeypatch.setattr(sprat.Trainer, "_validate", lambda *given: calls.append(validate(*given)))
+    assert trainers[1].fit((X[:40], y[:40]), 300, 16, **options) == wanted
+    assert len(calls) < len(wanted.loss) and (len(wanted.loss) < 300) == (patience in (0, 3))
+    assert_same(*trainers)
+
+
+def test_a_model_that_diverges_on_validation_data_stops_in_that_epoch():
+    trainers = [sprat.Trainer(nn.MLP([5, 1]), sprat.SGD(1.5), "mse", threads=1) for _ in range(4)]
+    pair, val = (X, X[:, 0]), (X * 1e9, X[:, 0])
+    with pytest.raises(ValueError, match="not finite on this data") as caught:
+        trainers[0].fit(pair, 200, 70, val=val, progress=False, callback=id)
+    histories = sprat.fit_many(trainers[1:], pair, np.full(3, 200), 70, val=val, progress=False)
+    for trainer, history in zip(trainers[1:], histories, strict=True):
+        assert history.curves == caught.value.history.curves and len(history.val_loss) > 2
+        assert_same(trainer, trainers[0])
+
+
+@pytest.mark.parametrize("key", [0, 5, 2**32, 2**63 - 1])
+def test_first_weights_are_those_of_numpys_generator(key):
+    for shape in (1,), (7, 3), (100, 50):
+        wanted = (np.random.default_rng(key).random(shape, np.float32) * 2 - 1) * 0.3
+        np.testing.assert_array_equal(uniform(0.3, shape, key), wanted)
 
 
 def test_numbers_differ_without_compiling_or_lowering_again(monkeypatch):

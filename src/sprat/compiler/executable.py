@@ -28,6 +28,11 @@ class Run(NamedTuple):
     start: int
     stop: int
 
+    @property
+    def table(self) -> Any:
+        """Of a program without Python in its steps."""
+        return self.executable._clock.obj
+
 
 class Executable:
     """Running allocates nothing. One thread at a time may use an executable.

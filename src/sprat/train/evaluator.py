@@ -1,5 +1,6 @@
 """Running a trainer's model and loss over labelled data."""
 
+import itertools
 import math
 from functools import partial
 from typing import Any
@@ -12,8 +13,10 @@ from sprat.compiler import Shape
 from sprat.graph.running.chunks import chunk_size
 from sprat.graph.running.programs import Programs, form_of
 from sprat.nn.targets import true_labels
-from sprat.samples import classes_of, joined, pieces
+from sprat.samples import classes_of, is_pair, joined, pieces, storage_of
 from sprat.train.evaluation import Evaluation
+from sprat.train.history import History
+from sprat.train.referee import Referee
 from sprat.train.scoring import Scoring
 from sprat.train.step import mean_loss
 from sprat.train.stepper import Stepper
@@ -56,6 +59,22 @@ class Evaluator:
         classes = class_names(task, model.classes or classes_of(data), shape)
         found = joined(targets), joined(predictions), classes, joined(chances) if chances else None
         return Evaluation(mean_loss(summed, weight), *found)
+
+    def referee(self, val: Any, history: History, most_samples: int) -> Referee | None:
+        """None unless the data lies in arrays, and scoring it takes one thread and no Python."""
+        stepper, model = self._stepper, self._stepper.model
+        val = as_known(model, val, labelled=True)
+        if not (stepper.of_layers() and (is_pair(val) or storage_of(val))):
+            return None
+        piece, *more = itertools.islice(pieces(val, model.classes), 2)
+        if more or piece.n_samples > most_samples:
+            return None
+        stepper.check(piece.shapes, piece)
+        task, shape = str(stepper.objective.task), stepper.outputs(piece.shapes).shape
+        scoring = self._scoring(piece, task, False)
+        if not scoring.is_one_thread or scoring.assumptions:
+            return None
+        return Referee(scoring, piece, None if task == "values" else true_labels(piece, shape, task), history)
 
     def forget_programs(self) -> None:
         self._scorings.clear()

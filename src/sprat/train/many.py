@@ -35,10 +35,10 @@ def fit_many(
     """
     trainers = _checked(trainers)
     count, jobs = len(trainers), None if jobs is None else whole_number(jobs, "jobs")
-    sources = _each("data", data, _is_list_of_data(data), count)
-    held_out = _each("val", val, _is_list_of_data(val), count)
-    lengths = _each("epochs", epochs, isinstance(epochs, Sequence), count)
-    sizes = _each("batch_size", batch_size, isinstance(batch_size, Sequence), count)
+    sources = _each("data", data, _is_list_of_data(data, count), count)
+    held_out = _each("val", val, _is_list_of_data(val, count), count)
+    lengths = _each("epochs", epochs, np.ndim(epochs) > 0, count)
+    sizes = _each("batch_size", batch_size, np.ndim(batch_size) > 0, count)
     tally = Tally(count) if progress else None
 
     def fit(number: int) -> Work[History]:
@@ -86,16 +86,17 @@ def _checked(trainers: Iterable[Trainer]) -> list[Trainer]:
     return given
 
 
-def _is_list_of_data(data: Any) -> bool:
+def _is_list_of_data(data: Any, count: int) -> bool:
     """As opposed to a list of samples, or `[X, y]`."""
-    return isinstance(data, list) and bool(data) and not hasattr(data[0], "shape") and _is_data(data[0])
-
-
-def _is_data(item: Any) -> bool:
-    if not is_pair(item):
+    if not isinstance(data, list | tuple) or not data or hasattr(data[0], "shape"):
+        return False
+    if isinstance(data, tuple) and is_pair(data):
+        return False
+    if not is_pair(item := data[0]):
         return item is None or (hasattr(item, "__len__") and not isinstance(item, tuple | dict))
     x, y = (np.shape(several(side)[0]) for side in item)
-    return x[:1] == y[:1] != () and len(x) > 1  # a sample's input and target seldom start with one length
+    # A sample's input and target seldom start with one length, unless they are tokens.
+    return x[:1] == y[:1] != () and (len(x) > 1 or len(data) == count)
 
 
 def _each(name: str, given: Any, is_list: bool, count: int) -> Sequence[Any]:

@@ -32,23 +32,24 @@ class Scoring(Inference):
         del self._problem  # which would keep its model alive on the shelf
 
     def _own(self) -> list[Array]:
-        return [self._totals.array]
+        return [self.totals.array]
 
     def copied_for(self, likeness: Likeness) -> Self:
-        self._totals: Totals = Totals(len(self._totals.array))
+        self.totals: Totals = Totals(len(self.totals.array))
         return super().copied_for(likeness)
 
     def finish(self, builder: Builder, outputs: Sequence[Tensor], ending: Ending) -> list[Tensor]:
         *own, z, target = outputs
-        self._totals = Totals(builder.layout.shards)
-        self._problem.lower(builder, z, target, wrap(self._totals.array))
+        self.totals = Totals(builder.layout.shards)
+        self.is_one_thread = builder.program.shards + builder.program.helpers == 1
+        self._problem.lower(builder, z, target, wrap(self.totals.array))
         return [lower_ending(builder, y, each) for y in own for each in (ending, *self._more)]
 
     def score(self, storage: Storage, first: int) -> tuple[list[Array], float, float]:
         """The results, their summed loss, and its summed weight."""
-        self._totals.take()
+        self.totals.take()
         arrays = [field.array for field in storage.fields]
-        return self.run(arrays, storage.rows, first, storage.n_inputs), *self._totals.take()
+        return self.run(arrays, storage.rows, first, storage.n_inputs), *self.totals.take()
 
     def failure(self) -> Exception:
         return Diverged("The model's loss is not finite on this data. Has its training diverged?")

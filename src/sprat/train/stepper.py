@@ -9,6 +9,7 @@ import numpy as np
 from sprat.arrays import Array, Storage
 from sprat.compiler.interleaving import Work
 from sprat.compiler.kernel import is_plain
+from sprat.compiler.runtime import HALTED
 from sprat.graph.running.faults import Diverged, refuse_batch
 from sprat.graph.running.likeness import SHELF, Likeness, likeness_of_graph
 from sprat.graph.running.programs import Programs, Revisions, form_of
@@ -24,6 +25,7 @@ from sprat.train.feed import Stretch
 from sprat.train.moments import OptimizerState
 from sprat.train.objective import SMOOTHING, Objective, Outputs, Problem
 from sprat.train.optimizers import Optimizer
+from sprat.train.referee import Referee
 from sprat.train.schedules import rates
 from sprat.train.step import Step, TrainingStep, UpdateStep
 
@@ -59,7 +61,7 @@ class Stepper:
         if self.model.input_shape is None:
             self.model._predictor.last_shapes = shapes
         return SHELF.get(
-            self._of_layers(), (Outputs, shapes), lambda: Outputs.of(self.model._predictor.graph(shapes))
+            self.of_layers(), (Outputs, shapes), lambda: Outputs.of(self.model._predictor.graph(shapes))
         )
 
     def check(self, shapes: Shapes, storage: Storage, numbers: Any = 0) -> None:
@@ -68,9 +70,9 @@ class Stepper:
         self.objective = objective = self.objective.for_data(outputs, storage)
         objective.check(outputs, storage, numbers)
         question = objective.form, shapes, _target_shapes(storage)
-        SHELF.get(self._of_layers(), question, lambda: bool(self.problem(shapes, storage)))
+        SHELF.get(self.of_layers(), question, lambda: bool(self.problem(shapes, storage)))
 
-    def _of_layers(self) -> Likeness | None:
+    def of_layers(self) -> Likeness | None:
         """That of the model with its loss, unless a user has written a part of either."""
         if (known := self._likenesses.find(None)) is None:
             likeness = None if callable(self.objective.loss) else likeness_of(self.model)
@@ -80,12 +82,12 @@ class Stepper:
     def likeness(self, shapes: Shapes, storage: Storage) -> Likeness | None:
         """To find a program on the shelf by."""
         return self._with_smoothing(
-            self._of_layers() or likeness_of_graph(self.problem(shapes, storage).graph)
+            self.of_layers() or likeness_of_graph(self.problem(shapes, storage).graph)
         )
 
     def to_compile(self, shapes: Shapes, storage: Storage) -> tuple[Problem, Likeness | None]:
         """Both of one moment: an array of a layer's settings may have been written to since either."""
-        if not self._of_layers():
+        if not self.of_layers():
             return self.problem(shapes, storage), self.likeness(shapes, storage)
         problem = self.objective.problem(self.model, shapes, _target_shapes(storage))
         return problem, self._with_smoothing(likeness_of(self.model))
@@ -116,6 +118,7 @@ class Stepper:
         fit: range,
         advance: Callable[[int], Any] | None,
         losses: list[float],
+        referee: Referee | None = None,
     ) -> Work[tuple[float, float]]:
         """Train on data that has been checked. Returns the summed loss and its summed weight.
 
@@ -133,13 +136,19 @@ class Stepper:
         executable.bind(step.order, np.ascontiguousarray(storage.locate(stretch.samples)))
         if step.sample_weights and stretch.weights is not None:
             executable.bind(step.sample_weights, stretch.weights)
+        steps = -(-count // stretch.size)
+        if referee:
+            referee.begin(steps // stretch.epochs, stretch.epochs)
         try:
-            for start, stop in executable.paced(stretch.first_step, -(-count // stretch.size), RATES):
+            for start, stop in executable.paced(stretch.first_step, steps, RATES):
                 lr = rates(optimizer.lr, range(before + start, before + stop), fit)
                 step.rates[start % RATES : start % RATES + stop - start] = lr
                 run = executable.about_to_run(start, stop)
                 try:
-                    if (yield run):
+                    if (yield referee.around(run) if referee else run):
+                        if referee and not run.table[HALTED]:
+                            referee.has_stopped = True
+                            break
                         self._explain_halt(stretch, step, before)
                 finally:  # Ctrl-C strikes as the native code returns, with its steps done
                     self.state.steps = before + min(max(executable.reached, start), stop)
@@ -149,6 +158,8 @@ class Stepper:
             executable.release()
             sums = step.totals.take()
             losses += step.epochs.end() if stretch.epochs > 1 else ()
+            if referee:
+                referee.end()
         return sums
 
     def run_one(

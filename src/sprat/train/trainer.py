@@ -29,6 +29,7 @@ from sprat.train.monitors import Monitor, check_monitor, monitored
 from sprat.train.objective import Loss, Objective
 from sprat.train.optimizers import Optimizer
 from sprat.train.progress import Progress
+from sprat.train.referee import Referee
 from sprat.train.step import MOST_EPOCHS, mean_loss
 from sprat.train.stepper import Stepper
 
@@ -167,12 +168,15 @@ class Trainer:
             self.epochs = fit.first_epoch + len(fit.history.loss)
             self._describe_data(each_shape(self.model.input_shape), feed)
         bar = Progress(fit.history, fit.epochs, feed.n_batches) if progress else None
-        is_watched = val is not None or callback is not None or saver is not None
+        is_watched = callback is not None or saver is not None
         try:
             while not fit.finished:
-                yield from self._train_epochs(
-                    fit, feed, bar, 1 if is_watched else fit.epochs - len(fit.history.loss)
-                )
+                self.model._refresh()
+                count = 1 if is_watched else self._epochs_at_once(feed, fit.epochs - len(fit.history.loss))
+                referee = self._referee(fit, feed, val) if val is not None and count > 1 else None
+                if val is not None and count > 1 and not referee:
+                    count, is_watched = 1, True
+                yield from self._train_epochs(fit, feed, bar, count, referee)
                 if val is not None:
                     self._validate(fit, val)
                 if callback and (verdict := callback(fit.history)) is not None:
@@ -246,12 +250,12 @@ class Trainer:
         self._stepper.forget_programs()
         self._evaluator.forget_programs()
 
-    def _train_epochs(self, fit: Fit, feed: Feed, bar: Progress | None, most: int) -> Work[None]:
-        """One epoch or, if they are short, up to `most`."""
+    def _train_epochs(
+        self, fit: Fit, feed: Feed, bar: Progress | None, count: int, referee: Referee | None
+    ) -> Work[None]:
+        """Fewer than `count` if the referee stops them. The last is still to be validated."""
         span, losses = range(fit.first_step, fit.first_step + fit.epochs * feed.n_batches), fit.history.loss
         summed = weight = 0.0
-        self.model._refresh()
-        count = self._epochs_at_once(feed, most)
         numbers, done = range(self.epochs, self.epochs + count), len(losses)
         for stretch in [feed.joined(numbers)] if count > 1 else feed.epoch(self.epochs):
             before = self.steps
@@ -260,15 +264,16 @@ class Trainer:
             try:
                 with self._turns.lock:
                     loss, mass = yield from self._stepper.run(
-                        stretch, self._optimizer, span, bar.advance if bar else None, losses
+                        stretch, self._optimizer, span, bar.advance if bar else None, losses, referee
                     )
             finally:  # the model takes on its new task with its first update, even if Ctrl-C follows
                 self.epochs = numbers.start + len(losses) - done
                 if self.steps > before == fit.first_step:
                     self._describe_data(stretch.shapes, feed)
             summed, weight = summed + loss, weight + mass
-        self.epochs += 1
-        losses.append(mean_loss(summed, weight))
+        if not (referee and referee.has_stopped):
+            self.epochs += 1
+            losses.append(mean_loss(summed, weight))
 
     def _epochs_at_once(self, feed: Feed, most: int) -> int:
         most = min(most, MOST_EPOCHS, _MOST_JOINED_SAMPLES // feed.n_samples)
@@ -276,7 +281,19 @@ class Trainer:
             return 1
         with self._turns.lock:
             step = self._stepper.compiled(feed.glimpse(), self._optimizer)
-        return min(most, step.executable.plan.pace // feed.n_batches) if step.joins_epochs else 1
+        steps = max(step.executable.plan.pace, 2)  # a single step is not timed, so the pace would stay 1
+        return min(most, steps // feed.n_batches) if step.joins_epochs else 1
+
+    def _referee(self, fit: Fit, feed: Feed, val: Any) -> Referee | None:
+        if fit.monitor != "loss" or self._stepper.ema is not None:
+            return None
+        with self._turns.lock:  # A larger `val` would make a run much longer than its steps suggest.
+            referee = self._evaluator.referee(val, fit.history, 3 * feed.n_samples)
+        if referee and fit.patience is not None:
+            weights = {name: parameter.array for name, parameter in self.model.named_parameters().items()}
+            fit.best = fit.best or {name: weight.copy() for name, weight in weights.items()}
+            referee.watch(fit.patience, list(weights.values()), [fit.best[name] for name in weights])
+        return referee
 
     def _validate(self, fit: Fit, val: Any) -> None:
         self.use_average()
@@ -315,7 +332,7 @@ class Trainer:
         model, classes, task = self.model, feed.classes if feed else None, self._stepper.objective.task
         output = self._stepper.outputs(shapes).shape
         names = class_names(task, model.classes if is_numbered(classes) else classes, output)
-        Edits.count += task != model.task  # an ensemble of this model averages by its task
+        Edits.count += task != model._told_task  # an ensemble of this model averages by its task
         vars(model).update(task=task, input_shape=as_input_shape(shapes), classes=names)
         schema = getattr(feed.dataset, "schema", None) if feed else None
         if isinstance(schema, dict) and "sample_shape" in schema:

@@ -67,10 +67,8 @@ class Inference(Compiled):
     def finish(self, builder: Builder, outputs: Sequence[Tensor], ending: Ending) -> list[Tensor]:
         return [lower_ending(builder, z, ending) for z in outputs]
 
-    def run(
-        self, arrays: Sequence[Array], rows: Array | None = None, first: int = 0, n_inputs: int | None = None
-    ) -> list[Array]:
-        """`first` is the number that messages give the first sample."""
+    def bind(self, arrays: Sequence[Array], rows: Array | None) -> list[Array]:
+        """Returns the arrays that the results will go to."""
         executable, results = self.executable, []
         count = self.control[COUNT] = len(arrays[0] if rows is None else rows)
         for number, source in enumerate(self.sources):
@@ -80,6 +78,13 @@ class Inference(Compiled):
             executable.bind(place, result)
         if self.order and rows is not None:
             executable.bind(self.order, np.ascontiguousarray(rows))
+        return results
+
+    def run(
+        self, arrays: Sequence[Array], rows: Array | None = None, first: int = 0, n_inputs: int | None = None
+    ) -> list[Array]:
+        """`first` is the number that messages give the first sample."""
+        executable, results, count = self.executable, self.bind(arrays, rows), self.control[COUNT]
         try:
             for start, stop in executable.paced(0, -(-count // self.chunk)):
                 if executable.run(start, stop):
