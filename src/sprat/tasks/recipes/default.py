@@ -8,10 +8,10 @@ from sprat.data import Dataset
 from sprat.data.tables import Schema
 from sprat.nn import Module, Sequential, Standardize
 from sprat.randomness import Stream, derive
-from sprat.tasks.recipes import columns, series, signals, tables, vibration
+from sprat.tasks.recipes import series, signals, tables, vibration
 from sprat.tasks.recipes.calibration import calibrate, twin_epochs
 from sprat.tasks.recipes.fitting import Order, as_one, fit, fit_each
-from sprat.tasks.recipes.kinds import MOST_ROWS_TO_COMPARE, candidates
+from sprat.tasks.recipes.kinds import candidates
 from sprat.tasks.recipes.recipe import Recipe
 from sprat.tasks.recipes.scaling import fit_scalings
 from sprat.tasks.recipes.scoring import class_weights, score
@@ -70,15 +70,13 @@ def learn(parts: Parts, wanted: Wanted, say: Callable[[str], None] | None = None
     recipe, trial = recipes[0], None
     twin: Module | None = None
     train, correction = parts.train, None
-    if schema["kind"] in tables.KINDS and recipe.model == "mlp" and wanted.epochs is None:
-        if len(parts.train) > MOST_ROWS_TO_COMPARE:  # which fill any bins
-            recipe = replace(recipe, bins=columns.bins_for(parts.train, scaling))
-        elif trials := ranked_trials(recipe, scaling, parts, seed, tell):
-            taught = lesson(trials, recipe, parts, seed) if wanted.ensemble == 1 else None
-            recipe, _, correction, trial, _ = trials[0]
-            if taught:
-                (recipe, train), correction = taught, None
-            apart = halves = None  # the folds have settled it all
+    is_by_folds = schema["kind"] in tables.KINDS and recipe.model == "mlp" and len(recipes) > 1
+    if is_by_folds and (trials := ranked_trials(recipe, scaling, parts, seed, tell)):
+        taught = lesson(trials, recipe, parts, seed) if wanted.ensemble == 1 else None
+        recipe, _, correction, trial, _ = trials[0]
+        if taught:
+            (recipe, train), correction = taught, None
+        apart = halves = None  # the folds have settled it all
     if halves and len(recipes) > 1:
         tell(f"Comparing recipes on {len(halves[1]):,} validation samples")
         recipe, trial, twin = _choose(recipes, scaling, halves, schema, seed, may_vibrate)

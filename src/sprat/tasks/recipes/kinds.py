@@ -13,7 +13,7 @@ from sprat.tasks.recipes.recipe import Recipe
 
 _ALIASES = {"cnn1d": "cnn", "cnn2d": "cnn"}
 _SIGNALS = "recordings", "signals"
-MOST_ROWS_TO_COMPARE = 200_000
+_MOST_ROWS_TO_COMPARE = 200_000
 _LEAST_ROWS_TO_PROLONG = 1000  # with fewer, the validation part is too small to show overfitting
 
 
@@ -58,7 +58,7 @@ def candidates(schema: Schema, count: int, model: str | None, epochs: int | None
     if first.model == "cnn1d" and not first.spectra and not schema["classes"] and epochs is None:
         return [first, signals.cautious(first, schema)]
     # How long dense layers can be trained depends on how noisy the labels are.
-    if first.model == "mlp" and epochs is None and count <= MOST_ROWS_TO_COMPARE:
+    if first.model == "mlp" and epochs is None and count <= _MOST_ROWS_TO_COMPARE:
         factors = (1, 0.25, 4) if count >= _LEAST_ROWS_TO_PROLONG else (1, 0.25)
         return [replace(first, epochs=math.ceil(first.epochs * factor)) for factor in factors]
     return [first]
