@@ -30,7 +30,7 @@ def fan(folder):
         (folder / "fan").mkdir(exist_ok=True)
         (folder / "ceiling-fan" / name).rename(folder / "fan" / name)
     normal = [f"fan_0_{speed}_0_weight" for speed in SPEEDS]
-    return folder / "fan", {"normal": normal, "rate": 200, "split": "time"}
+    return folder / "fan", {"normal": normal, "rate": 200}
 
 
 def without_levels(path, options):

@@ -194,3 +194,10 @@ def test_a_session_shows_in_the_slight_drift_of_a_vibration(write, tmp_path):
         swing = (1 + 0.01 * np.sin(k / 3)) * np.sin(np.arange(100)[:, None] * np.pi / 5 + 7 * noise(1, seed))
         write(table(None, swing.round(4)), f"{label}/{k}.csv")
     assert read_recordings(tmp_path).split()[1].split_kind == "time"
+
+
+def test_a_name_of_another_form_gives_no_nameless_class():
+    names = [f"{digit}_{who}_{k}.wav" for digit in range(4) for who in ("al", "bo", "cy") for k in range(5)]
+    assert set(read_paths([*names, "noise_al_0.wav"]).labels) == {*"0123", "noise"}
+    odd = read_paths([*names, "noise_0.wav"])
+    assert odd.labels is None and "noise_0 has no class" in odd.fault

@@ -41,7 +41,7 @@ def gestures(tmp_path_factory):
 
 def test_a_trained_model_finds_the_gestures_of_a_long_log(gestures, cli, tmp_path):
     readings, model = write_log(tmp_path / "log.csv", ORDER), sprat.load(gestures)
-    assert model.metadata["stream"]["background"] == ["idle"]
+    assert model.metadata["stream"]["background"] == ["idle"] and model.metadata["stream"]["threshold"] > 0.5
     events = sprat.Stream(model).push(readings)
     assert [event.label for event in events] == ["wave", "knock", "knock", "wave"]
     assert [each[:3] for each in sprat.predict(model, tmp_path / "log.csv", events=True)] == events
@@ -67,7 +67,7 @@ def test_eval_counts_what_is_found_and_what_is_false(gestures, cli, tmp_path, fi
 def test_a_log_takes_a_label_track(gestures, cli, tmp_path):
     write_log(tmp_path / "log.csv", ORDER, label=None)
     assert "has no labels" in cli("eval", gestures, "log.csv", "--events", fails=True)
-    (tmp_path / "marks.txt").write_text("1.6\t2.4\twave\n4,0\t4,8\tknock\n\\\t10\t20\n")
+    (tmp_path / "marks.txt").write_text('1.6\t2.4\t"wave"\n4,0\t4,8\tknock\n\\\t10\t20\n')
     facts = sprat.score_events(sprat.load(gestures), tmp_path / "log.csv", labels=tmp_path / "marks.txt")
     assert (facts["n_events"], facts["n_found"], facts["n_false"]) == (2, 2, 2)
 
@@ -90,6 +90,8 @@ def test_of_its_own_log_only_the_held_out_part_is_scored(cli, tmp_path):
     )
     assert 0 < held["n_events"] < 7 < whole["n_events"] == 30
     assert whole["share_found"] > 0.9
+    write_log(tmp_path / "part.csv", np.repeat(["idle", "wave", "knock"] * 5, 4))
+    assert "too high" in cli("eval", "model.safetensors", "part.csv", "--events", fails=True)
 
 
 def loudness(path):

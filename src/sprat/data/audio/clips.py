@@ -95,7 +95,7 @@ def units_of(groups: Array, labels: list[Any], files: Array, is_cut: Array) -> A
 def stretches_of(names: list[str], labels: list[Any], traits: Array) -> list[str] | None:
     """Each file's stretch of its class, if files sound like the next by name, as cuts of one session do."""
     kinds = numbered(np.array(labels, str))
-    order = np.lexsort([list(map(sessions.natural, names)), kinds])
+    order = np.lexsort([np.array(list(map(sessions.natural, names))), kinds])
     if len(names) < sessions.FEWEST_FILES or not sessions.drift(traits[order], kinds[order]):
         return None
     places = np.argsort(order) - np.searchsorted(kinds[order], kinds)

@@ -28,7 +28,8 @@ def without_pauses(x: Array, files: Array, starts: Array) -> tuple[Array, Array,
             spool.append(readings[None, max(first, 0) :][:, :window])
             kept.append((files[own[0]], first))
         release(x)
-    return spool.finish(), *np.array(kept).T
+    files, starts = np.array(kept).T
+    return spool.finish(), files, starts
 
 
 def _starts(powers: Array, window: int) -> Array | None:

@@ -63,7 +63,8 @@ def _chosen(twin: Module, val: Dataset, given: Mapping[str, Any], rate: float | 
     if len(val) < _LEAST_SAMPLES or not spans:
         return replace(usual, hop=max(usual.hop, hops[-1]))
     smoothings = [usual.smoothing] if "smoothing" in given else [int(window * n) for n in _SMOOTHINGS]
-    thresholds = [usual.threshold] if "threshold" in given else _THRESHOLDS
+    # At even odds, a long quiet raises false events that a short validation does not show.
+    thresholds = [usual.threshold] if "threshold" in given else _THRESHOLDS[bool(usual.background) :]
     weight = min(len(val) / 2 / len(spans), 1)  # samples that are used again tell nothing new
     costs = {}
     for hop in hops:

@@ -97,11 +97,7 @@ def _held_out(model: Module, source: Any, options: dict[str, Any]) -> tuple[Arra
             dataset = read_as(schema, source, labels=True, **of_files)
     if not isinstance(dataset, Recordings):
         return None, []
-    try:
-        held = unseen(record, dataset, schema, source)
-    except ValueError:
-        return None, ["The model was trained on a part of this data, so its score is too high."]
-    if held is None:
+    if (held := unseen(record, dataset, schema, source)) is None:
         return None, []
     starts = dataset.rows_of(held)
     stops = starts + schema["window"]

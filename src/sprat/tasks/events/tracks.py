@@ -21,7 +21,7 @@ def read_track(path: Path, rate: float, window: int) -> list[Span]:
         if not line.strip() or line.startswith("\\"):  # such a line has the frequencies of the label above
             continue
         try:
-            *times, name = line.split(maxsplit=2)
+            *times, name = (cell.strip().strip('"') for cell in line.split(maxsplit=2))
             start, end = (float(time.replace(",", ".")) * rate for time in times)
         except ValueError:
             start = end = math.nan

@@ -65,6 +65,10 @@ def find_label(wholes: list[Column], columns: list[Column], roles: dict[Column, 
             f"Names such as {path} only number the files, so there are no classes. Give the folder that has "
             f"one such folder a class, or label= for a column. If each is a class, give {reading(name)}.",
         )
+    if "" in label.distinct:
+        odd, usual = (stems[label.values.index(value)] for value in ("", max(label.distinct)))
+        fault = f"{odd} has no class where {usual} has {max(label.distinct)!r}. Name the files alike, or"
+        return Found(None, [], f"{fault} give each class a folder.")
     notes = []
     if len(label) < len(name) <= _MOST_LIKELY_CLASSES and not any(c.level == core.level for c in roles):
         merged = sorted(
