@@ -95,7 +95,7 @@ def test_a_journal_tells_noisy_data_sets_apart(tmp_path):
 
     def calls_after(x):
         folds = [Noisy(x, Y).split()]
-        work = SimpleNamespace(seed=0, int8=False, schema={"classes": None}, folds=folds)
+        work = SimpleNamespace(seed=0, int8=False, target=None, schema={"classes": None}, folds=folds)
         journal.Journal(tmp_path / "journal", work).run(
             lambda jobs: enumerate(map(calls.append, jobs)), [(len,)]
         )

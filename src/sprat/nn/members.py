@@ -29,19 +29,19 @@ class Container(Configured):
     def children(self) -> list[Self]:
         return [member for member in self.members().values() if isinstance(member, Container)]  # type: ignore[misc]
 
-    def _add_members(self, path: str, found: dict[int, tuple[str, Any]]) -> None:
+    def _add_members(self, path: str, found: dict[str, Any], seen: set[int]) -> None:
         for name, member in self.members().items():
-            if id(member) not in found:
-                found[id(member)] = path + name, member
+            if (identity := id(member)) not in seen:
+                seen.add(identity)
+                found[path + name] = member
                 if isinstance(member, Container):
-                    member._add_members(f"{path}{name}.", found)
+                    member._add_members(f"{path}{name}.", found, seen)
 
     def named_members(self) -> dict[str, Any]:
         """All that is inside, at any depth. What is held twice has its first name."""
-        found: dict[int, tuple[str, Any]] = {id(self): ("", self)}
-        self._add_members("", found)
-        del found[id(self)]
-        return dict(found.values())
+        found: dict[str, Any] = {}
+        self._add_members("", found, {id(self)})
+        return found
 
     def walk(self) -> Iterator[tuple[str, Any]]:
         """This layer and all inside it, with paths such as "3.shortcut.0."."""
