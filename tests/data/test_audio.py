@@ -85,6 +85,8 @@ def test_hashed_speakers_are_told_from_takes_beside_long_noises(tmp_path):
     clips = read_audio(tmp_path)
     train, test = sides(clips, lambda path: path.split("_nohash")[0][-8:])
     assert train & test <= {"shes.wav"} and len(test) > 2
+    again = read_audio(tmp_path, pattern=clips.schema["pattern"])
+    assert again.classes == clips.classes and len(set(again.groups)) == len(set(clips.groups))
 
 
 def test_a_table_gives_labels_and_recordings(tmp_path):

@@ -67,6 +67,9 @@ def read_clips_like(
     clips = _clips(
         path, files, headers, listing, cutting, task, may_group=may_group, needs_labels=bool(labels)
     )
+    clips.notes = [
+        note for note in clips.notes if "pattern=" not in note
+    ]  # the model has settled its classes
     if lower := [file for file, own in zip(files, headers, strict=True) if own.rate < clips.rate]:
         clips.notes.append(
             f"{len(lower):,} files, such as {Path(lower[0]).name}, have a lower rate than the model's "

@@ -15,6 +15,7 @@ from sprat.data.tables.reading import cells
 
 PART_NAMES = "train", "val", "test"
 _TAKE = re.compile(r"[\W_]*\d[-_ T\d]*\)?$")  # as in walk_2, walk (2) and walk 2024-01-31
+_ASIDE = re.compile(r"(_[^/]+)/")  # a class such as _background_noise_, whose files are named freely
 
 
 class Naming(NamedTuple):
@@ -168,6 +169,8 @@ def _by_pattern(paths: Sequence[str], pattern: str) -> Naming:
     patterns.check_pattern(pattern)
     found = []
     for path, fields in zip(paths, patterns.cut(pattern, paths), strict=True):
+        if fields is None and pattern.startswith("{label}/") and (aside := _ASIDE.match(path)):
+            fields = {"label": aside[1], "group": path * ("{group}" in pattern), "part": ""}
         if fields is None:
             raise ValueError(
                 f"{path} does not fit the pattern {pattern!r}. Mend either, or move the file away."
