@@ -52,7 +52,7 @@ def stack_bytes(steps: Sequence[Step], chip: Chip) -> int:
 
 
 def check_fits_avr(source: Source) -> None:
-    remedy = "Export in int8 or take a smaller model: sprat search finds one for this target."
+    remedy = "Take a smaller model, in int8: sprat search finds one for this target."
     if source.largest_constant > AVR_ARRAY_BYTES:
         raise ValueError(
             f"A layer has {source.largest_constant:,} bytes of weights, and an array on AVR holds at most "
