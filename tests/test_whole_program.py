@@ -25,7 +25,7 @@ def test_the_bundled_sample_trains_and_exports(tmp_path):
 
 
 def test_the_help_explains_the_arguments_once(tmp_path):
-    assert sprat(tmp_path, "eval", "--help")[1].count("A file that sprat train wrote.") == 1
+    assert sprat(tmp_path, "eval", "--help")[1].count("A file that sprat train wrote") == 1
 
 
 def test_names_in_any_script_reach_a_file_whole(tmp_path):

@@ -104,7 +104,9 @@ def test_the_arena_has_no_slack(tmp_path):
 def test_the_selftest_notices_a_wrong_weight(int8, tmp_path):
     model, x = build("mlp", 50)
     source = sprat.export_c(model, tmp_path, name="net", int8=x if int8 else None).source
-    (tmp_path / "net.c").write_text(re.sub(r"(dense3_\w+\[5\] = \{\s+)[^,]+", r"\g<1>1", source))
+    (tmp_path / "net.c").write_text(
+        re.sub(r"(dense3_(?:b|w_scale)\[\d+\] \w+ = \{\s+)[^,]+", r"\g<1>1", source)
+    )
     with pytest.raises(RuntimeError, match="self-test failed"):
         classify_here(tmp_path, x, flags=[])
 

@@ -18,11 +18,12 @@ from stacks import force, random_stack, targets
 
 import sprat
 from sprat import data, nn, ops
-from sprat.compiler import ANY, Executable, Program, executable, integer, memory, wrap
-from sprat.compiler.memory import AllShards, External
+from sprat.compiler import ANY, Executable, Program, integer, memory, plan, wrap
+from sprat.compiler.memory import AllShards, Buffer, External
 from sprat.compiler.target import runnable_targets
 from sprat.data.images.files import decode_image
 from sprat.data.loading.pool import Pool
+from sprat.graph.running.likeness import SHELF
 from sprat.tensor_file import read_tensors, write_tensors
 
 SET_HANDLER = 304  # PyDataMem_SetHandler's place in NumPy's C interface
@@ -39,7 +40,7 @@ def guard_arrays(library):
 
 def remove_slack():
     """Each of a program's buffers becomes an array of its own, and no array is padded."""
-    padded, locate = memory.aligned_zeros, Executable.locate
+    padded, locate = memory.aligned_zeros, plan.Plan.locate
 
     def locate_apart(self, tensor, shard):
         if isinstance(tensor.base, External):
@@ -50,12 +51,15 @@ def remove_slack():
         arrays = vars(self).setdefault("apart", {})
         if (buffer, own) not in arrays:  # NaN shows where a kernel reads what none has written
             arrays[buffer, own] = np.full(copies * buffer.size, 0 if buffer.shared else 0xFF, np.uint8)
-        return arrays[buffer, own].ctypes.data + start + tensor.offset.fixed * tensor.dtype.itemsize
+        address = arrays[buffer, own].ctypes.data + start
+        return plan.ABSOLUTE, address + tensor.offset.fixed * tensor.dtype.itemsize
 
     for module in [module for name, module in sys.modules.items() if name.startswith("sprat")]:
         if getattr(module, "aligned_zeros", None) is padded:
             module.aligned_zeros = lambda shape, dtype=np.float32: np.zeros(shape, dtype)[...]  # a view
-    Executable.locate, executable._PAGE = locate_apart, 64
+    plan.Plan.locate, plan._PAGE = locate_apart, 64
+    Buffer.address = AllShards.address = 1  # so that none is taken for a slot
+    SHELF.keep = lambda key, made: made  # or copies of a program would share those arrays
     Pool.empty = lambda self, shape, dtype: np.empty(shape, dtype)
 
 

@@ -46,8 +46,8 @@ def checkpoint(folder, version):
 
 
 def with_report(folder, version):
-    report.render = lambda result, title: title * 9000
-    write_outputs(SimpleNamespace(model=model(version)), folder / "model", folder / "report", str(version))
+    report.render = lambda result: str(version) * 9000
+    write_outputs(SimpleNamespace(model=model(version)), folder / "model", folder / "report")
 
 
 def records(folder, version):

@@ -31,7 +31,7 @@ def write_halves(paths):
 def variants(random, count):
     source = Image.fromarray(random.integers(0, 255, (7, 7, 3), np.uint8)).resize((64, 64))
     for k in range(count):
-        left, top, right, bottom = random.integers(0, 6, 4)
+        left, top, right, bottom = random.integers(0, 6, 4).tolist()
         picture, file = source.crop((left, top, 64 - right, 64 - bottom)), io.BytesIO()
         (ImageOps.mirror(picture) if k % 2 else picture).save(file, "JPEG", quality=60)
         yield Image.open(file).resize((40, 40))
@@ -195,7 +195,7 @@ def waves(count, length, seed=0):
 
 def test_arrays_with_the_channels_first(cli):
     np.savez("a.npz", x=waves(40, 16).swapaxes(1, 2), y=np.arange(40) % 2)
-    assert cli("train", "a.npz", *QUICK).json["accuracy"] > 0.8
+    assert cli("train", "a.npz", "--json").json["accuracy"] > 0.8
     model = sprat.load("model.safetensors")
     assert model.input_shape == (16, 3)
     np.save("last.npy", waves(40, 16))

@@ -202,7 +202,9 @@ def test_a_model_that_diverges_does_not_stop_the_rest(capsys):
     assert "model 3/3  1 diverged" in capsys.readouterr().err
 
 
-def test_ctrl_c_ends_all_threads():
+def test_ctrl_c_ends_all_threads(request):
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
     trainers = [sprat.Trainer(nn.MLP([5, 3]), sprat.SGD()) for _ in range(4)]
 
     def rate(step):

@@ -74,7 +74,7 @@ def fit(
         model, epochs, _count(ensemble, "ensemble", 1, MOST_NETS), bool(balance), check_seed(seed)
     )
     folds = None if folds is None else _count(folds, "folds", 2, MOST_FOLDS)
-    parts = parts_of(data, test, DataOptions(**options), wanted.seed)
+    parts = parts_of(data, test, DataOptions.of(options), wanted.seed)
     _check_wanted(parts.schema["task"], wanted, folds, false_alarms)
     parts = in_folds(parts, folds, wanted.seed) if folds else parts
     if on_read:

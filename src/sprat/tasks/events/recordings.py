@@ -56,7 +56,7 @@ class Truth:
 
 def recordings(model: Module, source: Any, truth: Truth | None, options: dict[str, Any]) -> Recordings:
     """With `truth`, they need labels."""
-    schema, given = _with_rate(schema_of(model), model), DataOptions(**options)
+    schema, given = _with_rate(schema_of(model), model), DataOptions.of(options)
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     form = format_of(path) if path else "rows" if column_names(source) else "array"
     if schema["kind"] in ("table", "images", "patches") or form not in ("rows", "sound", "numpy", "array"):
@@ -138,10 +138,10 @@ def _of_log(
         raise ValueError("The model was trained on sound, so give it sound files.")
     (window, *reading), column = schema["sample_shape"], truth.column if truth else None
     if schema["kind"] == "recordings" and not schema.get("channels"):
-        DataOptions(**options).only("one long log", *set(options) - {"channels_first"})
+        DataOptions.of(options).only("one long log", *set(options) - {"channels_first"})
         log = read_log_like(schema, source, bool(truth and not truth.track), column, **options)
     else:
-        DataOptions(**options).only("one long log", *set(options) - {"channels_first", "channels"})
+        DataOptions.of(options).only("one long log", *set(options) - {"channels_first", "channels"})
         columns = known_columns(model)
         log = read_log(
             source, window, columns if len(columns) == np.prod(reading) else None, column, **options

@@ -132,7 +132,7 @@ def search(
     optuna, tell = require("optuna", "search"), say or (lambda text: None)
     if options.get("task") == "anomaly":
         raise ValueError("task='anomaly' trains no net, so there is nothing to search for. Train with it.")
-    parts = parts_of(data, test, DataOptions(**options), check_seed(seed))
+    parts = parts_of(data, test, DataOptions.of(options), check_seed(seed))
     base = default_recipe(parts.schema, len(parts.train), model)
     base = base if epochs is None else replace(base, epochs=whole_number(epochs, "epochs"))
     pairs, validation = make_folds(parts, folds, seed)

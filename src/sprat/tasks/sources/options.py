@@ -1,7 +1,7 @@
 """What a user can say about their data."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Self
 
 OTHER_FORMATS = {
     ".tflite",
@@ -70,6 +70,13 @@ class DataOptions(LabelOptions):
 
     STATED: ClassVar = "units", "rate"
     """These are noted beside any data, whatever reads it."""
+
+    @classmethod
+    def of(cls, keywords: dict[str, Any]) -> Self:
+        names = [field.name for field in fields(cls)]
+        if unknown := sorted(keywords.keys() - names):
+            raise TypeError(f"There is no option {unknown[0]}=. Those of the data are {', '.join(names)}.")
+        return cls(**keywords)
 
     def only(self, what: str, *names: str) -> dict[str, Any]:
         """Those given, which must be among `names`: an option is never ignored in silence."""

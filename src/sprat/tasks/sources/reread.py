@@ -107,7 +107,7 @@ def read_as(
         )
     if path is None or form == "rows":
         return _read_rows(schema, path or source, labels, part, options)
-    check_options(form, given := DataOptions(**options))
+    check_options(form, given := DataOptions.of(options))
     if form == "sound":
         clips = read_clips_like(as_sound(schema), path, labels, part, labelling_of(given))
         return conformed(schema, clips, labels, path)
