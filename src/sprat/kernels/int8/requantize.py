@@ -67,7 +67,8 @@ class Scale:
         """The least and greatest result of each channel, for those of its sum."""
         scaled = ((sums << self.rounding.lift) * self.multiplier >> 32) + self.offset
         ends = np.sort(scaled >> self.rounding.shift, 0)
-        clipped: NDArray[np.int64] = np.clip(ends, self.rounding.low, self.rounding.high)
+        low, high = self.rounding.low, self.rounding.high
+        clipped: NDArray[np.int64] = ends.clip(-(2**31) if low is None else low, high)
         return clipped
 
     def of_larger_sums(self, bits: int) -> "Scale":
