@@ -132,7 +132,16 @@ def offline_folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+LONG_PAGES = "anomalies.md", "search.md", "sensor-log-to-chip.md", "sound.md", "streams.md"
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, marks=[pytest.mark.slow] * (page.name in LONG_PAGES), id=page.name)
+        for page in PAGES
+    ],
+)
 def test_the_code_runs(page, offline_folder):
     run_page(page)
 

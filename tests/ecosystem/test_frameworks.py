@@ -168,6 +168,7 @@ def test_a_jax_loop_learns():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It names Linux's loopback interface.")
+@pytest.mark.slow
 def test_two_ddp_ranks_share_an_uneven_set(tmp_path):
     command = [sys.executable, Path(__file__).with_name("two_ranks.py")]
     with ExitStack() as stack:

@@ -45,6 +45,7 @@ def test_the_winner_is_the_best_within_the_budget():
     assert found.evaluation.accuracy == np.mean(found.export.outputs(X[rows]).argmax(1) == Y[rows]) > 0.8
 
 
+@pytest.mark.slow
 def test_a_budget_in_time():
     options = {"trials": 1, "folds": 2, "jobs": 1, "epochs": 2, "target": "cortex-m0plus"}
     free = sprat.search((X, Y), **options)

@@ -230,6 +230,7 @@ def test_wraps_a_model_on_windows_and_leaves_it_untrained():
         Classifier(model=template).fit(x, np.arange(96) % 3)
 
 
+@pytest.mark.slow
 def test_searches_in_two_processes_equal_those_in_one():
     pipeline = make_pipeline(StandardScaler(), Classifier((8,)))
     grid = {"classifier__learning_rate_init": [1e-5, 0.03]}

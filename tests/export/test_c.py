@@ -37,7 +37,12 @@ def test_the_models_hold_every_layer():
     assert found == BUILT_IN
 
 
-@pytest.mark.parametrize("name", BUILDERS | ENDINGS)
+def marked(names):
+    large = "batch-norm", "ds-cnn", "resnet-8", "vit"
+    return [pytest.param(name, marks=[pytest.mark.slow] * (name in large)) for name in names]
+
+
+@pytest.mark.parametrize("name", marked(BUILDERS | ENDINGS))
 def test_float_agrees_with_python(name, tmp_path):
     model, x = build(name, 2)
     sprat.export_c(model, tmp_path, name="net")
@@ -48,7 +53,7 @@ def test_float_agrees_with_python(name, tmp_path):
         assert labels.tolist() == wanted.tolist()
 
 
-@pytest.mark.parametrize("name", [name for name in BUILDERS if name not in FLOAT_ONLY])
+@pytest.mark.parametrize("name", marked(name for name in BUILDERS if name not in FLOAT_ONLY))
 def test_int8_gives_the_bits_of_python_and_stays_near_float(name, tmp_path):
     model, x = build(name, 8)
     export = sprat.export_c(model, tmp_path, name="net", int8=x)
@@ -59,6 +64,7 @@ def test_int8_gives_the_bits_of_python_and_stays_near_float(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["image-layers", "binary", "values"])
+@pytest.mark.slow
 def test_int8_bits_survive_an_optimizer_that_fuses_multiply_adds(name, tmp_path):
     model, x = build(name, 300)
     export = sprat.export_c(model, tmp_path, name="net", int8=x)

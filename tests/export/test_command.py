@@ -126,6 +126,7 @@ def test_a_table_header_names_its_features(tmp_path):
     assert all(text in header for text in ("0: mass * / ", "coat=short", "For a missing value, give: mass"))
 
 
+@pytest.mark.slow
 def test_the_adaptation_example(tmp_path):
     """The new wearer's sensor is tilted, so that sitting reads as the others' standing does."""
     need(*board.CORES["cortex-m4"].tools)

@@ -62,6 +62,7 @@ def test_winograd_trades_flash_for_instructions(tmp_path):
     assert transformed.outputs.tobytes() == direct.outputs.tobytes()
 
 
+@pytest.mark.slow
 def test_a_macro_places_the_weights(tmp_path):
     export = exported(separable_net(), tmp_path, target="cortex-m4")
     section = '-DNET_WEIGHTS_SECTION=__attribute__((section(".weights")))'
@@ -71,6 +72,7 @@ def test_a_macro_places_the_weights(tmp_path):
     assert abs(int(sizes[sizes.index(".weights") + 1]) - export.weight_bytes) < 32
 
 
+@pytest.mark.slow
 def test_a_stack_protector_leaves_the_assembly_alone(tmp_path):
     """Zephyr turns it on for all functions."""
     export = exported(separable_net(), tmp_path, target="cortex-m4")

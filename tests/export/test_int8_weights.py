@@ -82,6 +82,7 @@ def test_ram_does_not_grow_with_the_steps(kind):
     assert len({sprat.export_c(model, None, name="net").arena_bytes for model in models}) == 1
 
 
+@pytest.mark.slow
 def test_an_lstm_on_the_cortex_m4(tmp_path):
     model = nn.Sequential(nn.LSTM(14, 64), nn.Dense(64, 6), input_shape=(5, 14))
     x, costs = np.random.default_rng(0).standard_normal((8, 5, 14), np.float32), []

@@ -71,6 +71,7 @@ def test_a_few_models(seed, tmp_path, graphs):
 
 
 @pytest.mark.parametrize("seed", range(2000, 2006))
+@pytest.mark.slow
 def test_with_usual_weights_it_is_near_float(seed):
     model, x = random_model(seed, spoiled=False)
     model.task = "values"

@@ -27,6 +27,7 @@ STORED = ROOT / "tests/fixtures/device_state_v1.bin"
         ("values", None, sprat.Adam(1e-2), "mae", 4, "gcc"),
     ],
 )
+@pytest.mark.slow
 def test_fifty_steps_follow_python(name, learning, optimizer, loss, size, runner, tmp_path):
     model, x = build(name, 50 * size)
     for layer in model if learning else ():

@@ -82,6 +82,7 @@ WEIGHT = {"type": "Parameter", "shape": [2**30], "learned": True}
     ],
     ids=range(9),
 )
+@pytest.mark.slow
 def test_cycles_and_explosions_are_refused(clean, model, complaint, tmp_path):
     write_tensors(tmp_path / "model", "model", 2, clean[0] | {"model": model, "input_shape": [1]}, {})
     with pytest.raises(ValueError, match=f"not a valid model.*{complaint}"):

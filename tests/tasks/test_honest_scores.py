@@ -5,6 +5,7 @@ from tasks.made_up import AXES, table_rows, write_csv, write_log
 from sprat.tasks.recipes import signals
 
 
+@pytest.mark.slow
 def test_raw_adc_counts_are_not_turned_about_zero(cli, monkeypatch):
     frame = pd.read_csv(write_log("log.csv", range(10)))
     frame[AXES] = (frame[AXES] * 100 + 32768).round()

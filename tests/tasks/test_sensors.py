@@ -96,6 +96,7 @@ def test_captures_with_a_label_column_are_one_sample_each(cli):
     assert (facts["n_samples"], facts["sample_shape"]) == (8, [16, 3])
 
 
+@pytest.mark.slow
 def test_the_arduino_pair_trains(cli, real_data, tmp_path):
     with tarfile.open(real_data / "device-files.tar.xz") as files:
         files.extractall(tmp_path, filter="data")
