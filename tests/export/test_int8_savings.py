@@ -1,6 +1,7 @@
 """Dead channels, loops over rows and Winograd's form: each saves what it should, and changes no result."""
 
 import numpy as np
+import pytest
 from export.tools import board, classify_here, firmware
 
 import sprat

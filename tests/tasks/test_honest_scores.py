@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pytest
 from tasks.made_up import AXES, table_rows, write_csv, write_log
 
 from sprat.tasks.recipes import signals
