@@ -10,7 +10,7 @@ from sprat.compiler import HALT, Shape, Tensor
 from sprat.compiler.c_names import Axis
 from sprat.compiler.c_syntax import c_list, c_type
 from sprat.compiler.chips import Chip
-from sprat.compiler.ir import Function, Pointer, instructions
+from sprat.compiler.ir import Function, Pointer, Value, instructions
 from sprat.compiler.memory import Buffer
 from sprat.compiler.print_c import print_c
 from sprat.compiler.thumb.printing import Assembly, assembly
@@ -36,6 +36,11 @@ def _axes(name: str, tensor: Tensor) -> list[Axis]:
 def _spatial(lengths: Shape, single: str, *pair: str) -> list[str]:
     names = iter({1: (single,), 2: pair}.get(sum(length > 1 for length in lengths), ()))
     return [next(names, "") if length > 1 else "" for length in lengths]
+
+
+def _length(node: Value) -> int:
+    """In plain instructions. Loads widen and stores narrow at no cost."""
+    return {"fma": 2, "cast": 0}.get(node.op, 1)
 
 
 def _is_due(pace: Pace) -> str:
@@ -104,7 +109,7 @@ class Source:
             self.functions.append(
                 f"{comment(title)}KERNEL {print_c(replace(step.function, name=name), axes)}"
             )
-            self.instruction_count += sum(1 + (node.op == "fma") for node in instructions(step.function.body))
+            self.instruction_count += sum(map(_length, instructions(step.function.body)))
         return self._functions[key]
 
     def _routine(self, function: Function, label: str) -> str:
