@@ -36,6 +36,17 @@ static inline __attribute__((always_inline)) int32_t byte_product(int8_t a, int8
 #endif
 }
 """,
+    "saturated": """\
+static inline int32_t saturated(int32_t x)
+{
+#if defined(__GNUC__) && defined(__ARM_FEATURE_SAT)
+    __asm__("ssat %0, #8, %1" : "=r"(x) : "r"(x));
+    return x;
+#else
+    return x < -128 ? -128 : x > 127 ? 127 : x;
+#endif
+}
+""",
     "to_byte": """\
 /* The whole part, from 0 to 255. NaN gives 0. */
 #if defined(__GNUC__) && defined(__ARM_FP) && defined(__thumb2__)

@@ -185,6 +185,11 @@ def to_byte(x: Value) -> Value:
     return emit("to_byte", I32, x.width, x)
 
 
+def saturated(x: Value) -> Value:
+    """An int32, kept within the range of int8."""
+    return emit("saturated", I32, x.width, x)
+
+
 def shuffle(a: Value, b: Value, picks: Sequence[int]) -> Value:
     """The lanes `picks` of `a` followed by `b`."""
     return emit("shuffle", a.dtype, len(picks), a, b, detail=tuple(picks))

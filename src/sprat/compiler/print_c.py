@@ -201,7 +201,7 @@ class _Printer:
                 return f"-({args[0].code})" if args[0].code[0] == "-" else f"-{args[0].within(_ATOM)}", _ATOM
             case "abs" | "sqrt":
                 return f"{'fabs' if node.op == 'abs' else 'sqrt'}{suffix}({args[0].code})", _ATOM
-            case "to_byte" | "byte_product":
+            case "to_byte" | "byte_product" | "saturated":
                 return f"{node.op}({', '.join(arg.code for arg in args)})", _ATOM
             case "fma" if node.dtype == F32:
                 return f"MUL_ADD({', '.join(arg.code for arg in args)})", _ATOM

@@ -7,7 +7,7 @@ import itertools
 import struct
 
 from sprat.compiler.index import Index
-from sprat.compiler.ir import BOOL, U8, DType, Function, Pointer, Value
+from sprat.compiler.ir import BOOL, U8, DType, Function, Pointer, Value, constant
 
 # For floats, signed and unsigned integers.
 _BINARY = {
@@ -136,6 +136,14 @@ class _Printer:
         byte = _type(U8, node.width)
         clamped = self.add(f"call {byte} @llvm.fptoui.sat({self.typed(*node.args)})")
         return self.pure(f"zext {byte} {clamped} to {_type(node.dtype, node.width)}")
+
+    def _saturated(self, node: Value) -> str:
+        kind, (least, most) = (
+            _type(node.dtype, node.width),
+            (constant(n, node.dtype, node.width) for n in (-128, 127)),
+        )
+        raised = self.add(f"call {kind} @llvm.smax({self.typed(*node.args, least)})")
+        return self.add(f"call {kind} @llvm.smin({kind} {raised}, {self.typed(most)})")
 
     def _bitcast(self, node: Value) -> str:
         return self.pure(f"bitcast {self.typed(*node.args)} to {_type(node.dtype, node.width)}")

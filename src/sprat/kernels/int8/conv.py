@@ -45,6 +45,9 @@ def planned(
     dot = best_dot(chip, positions, int(abs(by_channel).sum(1).max()) * -LEAST)
     pixel = w.shape[2] * groups
     column = frame.lines * pixel
+    if not chip.thumb and positions > 1:  # a C compiler keeps what two windows of a turn share, and spills
+        unshared = dot.positions * dot.channels * along.stride * column
+        dot = replace(dot, products_a_turn=min(dot.products_a_turn, unshared))
     taps = [j * along.dilation * column for j in range(along.size)]
     # Where inputs are widened first, neighbouring windows share the columns that they have in common.
     shares = dot.phases > 1 and column % dot.terms == 0 and along.size <= _MOST_SHARED_TAPS and positions > 1

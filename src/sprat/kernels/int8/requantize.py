@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from sprat.compiler import I32, I64, U32, Index, Operand, Tensor, Value, current, maximum, minimum
+from sprat.compiler import I32, I64, U32, Index, Operand, Tensor, Value, current, maximum, minimum, saturated
 from sprat.compiler.ir import conform
 from sprat.compiler.thumb.language import assembling, instruction
 from sprat.kernels.int8 import LEAST, MOST
@@ -126,7 +126,7 @@ def _saturated(x: Value, shift: int) -> Value:
         return instruction(narrowing, x >> shift, like=x, in_place=True)
     if chip and chip.thumb == 2:
         return instruction(f"ssat {{out}}, #8, {{0}}, asr #{shift}", x)
-    return _lesser(greater(x >> shift, LEAST), MOST)
+    return _lesser(greater(x >> shift, LEAST), MOST) if chip else saturated(x >> shift)
 
 
 def greater(a: Value, b: Operand) -> Value:
