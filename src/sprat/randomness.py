@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sprat.arrays import whole_number
-from sprat.compiler import ANY, I64, Routine, Shape, integer, slot
-from sprat.kernels.pcg import centred_uniform
+from sprat.compiler import ANY, I64, Routine, integer, slot
 from sprat.kernels.random import mix, permute, permute_rows
 
 
@@ -30,18 +29,6 @@ def check_seed(seed: int) -> int:
 def derive(seed: int, stream: Stream, *counters: int) -> int:
     """A key that fits an int64. Counters are mixed, never added, so neighbouring seeds share nothing."""
     return functools.reduce(mix, (seed, int(stream), *counters), 0) >> 1
-
-
-@functools.cache
-def _centred_uniform() -> Routine:
-    return Routine(centred_uniform, slot((ANY,)), integer(0), integer(0))
-
-
-def centred_draws(shape: Shape, key: int) -> NDArray[np.float32]:
-    """Uniform from -1 to 1, with the bits of NumPy's `default_rng(key)`."""
-    values = np.empty(shape, np.float32)
-    _centred_uniform()(values, values.size, key)
-    return values
 
 
 @functools.cache

@@ -15,7 +15,6 @@ from sprat.graph.running.programs import Edits
 from sprat.graph.tracing.operators import Method, Operators
 from sprat.graph.tracing.symbol import symbol, tracing
 from sprat.graph.variable import Initialiser, Variable, owner_of
-from sprat.randomness import centred_draws
 
 
 def _constant(values: Any, shape: Shape, key: int) -> Any:
@@ -27,9 +26,7 @@ def normal(std: float, shape: Shape, key: int) -> Array:
 
 
 def uniform(limit: float, shape: Shape, key: int) -> Array:
-    values = centred_draws(shape, key)
-    values *= limit
-    return values
+    return (default_rng(key).random(shape, np.float32) * 2 - 1) * limit
 
 
 def glorot(shape: Shape, key: int) -> Array:
