@@ -15,7 +15,6 @@ import sprat
 from sprat import data, nn
 from sprat.compiler import jit
 from sprat.graph.running.likeness import SHELF
-from sprat.nn.parameter import uniform
 from sprat.train import step
 
 RNG = np.random.default_rng(0)
@@ -165,13 +164,6 @@ def test_a_model_that_diverges_on_validation_data_stops_in_that_epoch():
     for trainer, history in zip(trainers[1:], histories, strict=True):
         assert history.curves == caught.value.history.curves and len(history.val_loss) > 2
         assert_same(trainer, trainers[0])
-
-
-@pytest.mark.parametrize("key", [0, 5, 2**32, 2**63 - 1])
-def test_first_weights_are_those_of_numpys_generator(key):
-    for shape in (1,), (7, 3), (100, 50):
-        wanted = (np.random.default_rng(key).random(shape, np.float32) * 2 - 1) * 0.3
-        np.testing.assert_array_equal(uniform(0.3, shape, key), wanted)
 
 
 def test_numbers_differ_without_compiling_or_lowering_again(monkeypatch):

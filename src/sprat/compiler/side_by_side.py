@@ -37,7 +37,10 @@ def side_by_side(job: Callable[[int], Result], count: int, cores: int | None = N
     results: list[Any] = [None] * count
     numbers, failures = iter(range(count)), list[BaseException]()
 
+    begun: list[threading.Event] = []  # also of a thread whose start Ctrl-C has interrupted
+
     def work(ended: threading.Event) -> None:
+        begun.append(ended)
         _failures.set(failures)
         try:
             while not failures and (number := next(numbers, None)) is not None:
@@ -57,7 +60,7 @@ def side_by_side(job: Callable[[int], Result], count: int, cores: int | None = N
         _wait_for(endings)
     except BaseException as error:
         failures.append(error)
-        _wait_for(endings)
+        _wait_for(begun)
         raise
     if failures:
         raise failures[0]
