@@ -25,12 +25,17 @@ def libraries(peers):
 
 
 def _prepare(library, workload, call):
-    """In the library's process: build and warm up each variant. Returns its seconds a repeat."""
+    """In the library's process: build each variant, and run it once so that it compiles."""
     module = importlib.import_module(f"benchmarks.peers.{library}")
     x, y = workload.data(None if call == "fit" else workload.batch)
     _variants.clear()
     _variants.update({name: build() for name, build in module.variants(workload, call, x, y).items()})
-    return {name: min(_turn(name, 1) for _ in range(2 if call == "fit" else 4)) for name in _variants}
+    for run in _variants.values():
+        run(1)
+
+
+def _first_turns(call):
+    return {name: min(_turn(name, 1) for _ in range(1 if call == "fit" else 3)) for name in _variants}
 
 
 def _turn(variant, repeats):
@@ -42,8 +47,10 @@ def _turn(variant, repeats):
 def race(processes, workload, call, rounds, turn_seconds):
     """Each variant's best seconds for an epoch of "fit", or a batch of "step", "backward" or "predict"."""
     best, homes = {}, {}
-    for library, process in processes.items():
-        seconds = process.submit(_prepare, library, workload, call).result()
+    for job in [process.submit(_prepare, library, workload, call) for library, process in processes.items()]:
+        job.result()
+    for process in processes.values():
+        seconds = process.submit(_first_turns, call).result()
         best |= seconds
         homes |= dict.fromkeys(seconds, process)
     for number in range(rounds):

@@ -18,7 +18,7 @@ class Workload:
     samples: int  # in an epoch
     layers: Callable[[tuple[int, ...], int], nn.Sequential]
     target: float | None = None  # the multiple of the fastest peer that Sprat aims at
-    loss: str = "cross_entropy"
+    loss: str | Callable = "cross_entropy"
 
     def model(self):
         return self.layers(self.shape, self.classes)

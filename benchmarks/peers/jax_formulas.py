@@ -8,7 +8,7 @@ import numpy as np
 import optax
 
 from benchmarks.peers import repeated
-from benchmarks.peers.jax_optax import normalised
+from benchmarks.peers.jax_optax import gru, lstm, normalised, recurrent
 from examples.char_transformer import DEPTH, HEADS
 from examples.gru_forecaster import AHEAD, QUANTILES
 
@@ -19,32 +19,12 @@ def dense(weights, x):
     return x @ next(weights) + next(weights)
 
 
-def gru(h, x, r):
-    (x0, x1, x2), (r0, r1, r2) = jnp.split(x, 3, -1), jnp.split(r, 3, -1)
-    new = jnp.tanh(x2 + jax.nn.sigmoid(x0 + r0) * r2)
-    return [new + jax.nn.sigmoid(x1 + r1) * (h[0] - new)]
-
-
-def lstm(states, x, r):
-    enter, forget, new, leave = jnp.split(x + r, 4, -1)
-    c = jax.nn.sigmoid(forget) * states[1] + jax.nn.sigmoid(enter) * jnp.tanh(new)
-    return [jax.nn.sigmoid(leave) * jnp.tanh(c), c]
-
-
-def recurrent(cell, weights, x):
-    w, u, w_bias, u_bias = (next(weights) for _ in range(4))
-    zeros = [jnp.zeros((len(x), len(u)))] * (1 + (cell is lstm))
-    projected = x.swapaxes(0, 1) @ w + w_bias
-    states, _ = jax.lax.scan(lambda s, x: (cell(s, x, s[0] @ u + u_bias), None), zeros, projected)
-    return dense(weights, states[0])
-
-
 def classifier(cell, weights, key, x, y):
-    return optax.softmax_cross_entropy_with_integer_labels(recurrent(cell, weights, x), y)
+    return optax.softmax_cross_entropy_with_integer_labels(dense(weights, recurrent(cell, weights, x)), y)
 
 
 def forecaster(weights, key, x, y):
-    error = y[..., None] - recurrent(gru, weights, x).reshape(-1, AHEAD, 3)
+    error = y[..., None] - dense(weights, recurrent(gru, weights, x)).reshape(-1, AHEAD, 3)
     return jnp.maximum(QUANTILES * error, (QUANTILES - 1) * error)
 
 

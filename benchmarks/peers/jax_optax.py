@@ -7,9 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from benchmarks.own_layers import Formula, channels_last, functions_of, in_peer
 from benchmarks.peers import repeated
 from sprat import nn
 
+FUNCTIONS = functions_of(jnp, jax.nn)
 ACTIVATIONS = {
     nn.ReLU: jax.nn.relu,
     nn.LeakyReLU: jax.nn.leaky_relu,
@@ -39,6 +41,38 @@ def pooled(layer, x):
     return jax.lax.reduce_window(x, 0.0, jax.lax.add, *window) / size**axes
 
 
+def gru(h, x, r):
+    (x0, x1, x2), (r0, r1, r2) = jnp.split(x, 3, -1), jnp.split(r, 3, -1)
+    new = jnp.tanh(x2 + jax.nn.sigmoid(x0 + r0) * r2)
+    return [new + jax.nn.sigmoid(x1 + r1) * (h[0] - new)]
+
+
+def lstm(states, x, r):
+    enter, forget, new, leave = jnp.split(x + r, 4, -1)
+    c = jax.nn.sigmoid(forget) * states[1] + jax.nn.sigmoid(enter) * jnp.tanh(new)
+    return [jax.nn.sigmoid(leave) * jnp.tanh(c), c]
+
+
+def recurrent(cell, weights, x, sequence=False, reverse=False):
+    """The inputs of all steps are projected at once, before the scan."""
+    w, u, w_bias, u_bias = (next(weights) for _ in range(4))
+
+    def step(states, x):
+        states = cell(states, x, states[0] @ u + u_bias)
+        return states, states[0] if sequence else None
+
+    zeros = [jnp.zeros((len(x), len(u)))] * (1 + (cell is lstm))
+    last, steps = jax.lax.scan(step, zeros, x.swapaxes(0, 1) @ w + w_bias, reverse=reverse)
+    return steps.swapaxes(0, 1) if sequence else last[0]
+
+
+def part_of_formula(part, weights, key):
+    if isinstance(part, nn.Parameter):
+        return next(weights)
+    own = [next(weights) for _ in part.collect_params()]
+    return lambda x: apply(part, x, iter(own), key)
+
+
 def chain(layers, x, weights, key):
     """`key` is None in inference."""
     for number, layer in enumerate(layers):
@@ -47,8 +81,17 @@ def chain(layers, x, weights, key):
 
 
 def apply(layer, x, weights, key):
-    if isinstance(layer, nn.Residual):
-        return chain(layer.layers, x, weights, key) + chain(layer.shortcut, x, weights, key)
+    match layer:
+        case Formula():
+            parts = [part_of_formula(part, weights, key) for part in layer.parts]
+            return layer.function(channels_last(FUNCTIONS, x), x, *parts)
+        case nn.Sequential():
+            return chain(layer, x, weights, key)
+        case nn.Residual():
+            return chain(layer.layers, x, weights, key) + chain(layer.shortcut, x, weights, key)
+        case nn.GRU() | nn.LSTM():
+            cell, ways = gru if isinstance(layer, nn.GRU) else lstm, (False, True)[: 1 + layer.bidirectional]
+            return jnp.concatenate([recurrent(cell, weights, x, layer.sequence, way) for way in ways], -1)
     w, b, *more = [next(weights) for _ in layer.collect_params()] + [0, 0]
     match layer:
         case nn.Dense():
@@ -97,12 +140,15 @@ def runner(workload, call, x, y, scan):
     model, optimizer, rng = workload.model(), optax.adam(1e-3), np.random.default_rng(0)
     weights = [jnp.array(weight) for weight, _ in model.collect_params()]
     state, x, y = (weights, optimizer.init(weights)), jnp.asarray(x), jnp.asarray(y)
-    logits, dy = list(model), jnp.ones((len(x), workload.classes))
+    logits = model[:-1] if isinstance(model[-1], nn.Softmax) else list(model)
+    dy, losses = jnp.ones((len(x), workload.classes)), optax.softmax_cross_entropy_with_integer_labels
+    if callable(workload.loss):
+        losses = in_peer(workload.loss, FUNCTIONS)
 
     def step(state, rows, x, y):
         def loss(weights):
             z = chain(logits, x[rows], iter(weights), jax.random.key(state[1][0].count))
-            return optax.softmax_cross_entropy_with_integer_labels(z, y[rows]).mean()
+            return losses(z, y[rows]).mean()
 
         value, gradients = jax.value_and_grad(loss)(state[0])
         updates, moments = optimizer.update(gradients, state[1])
@@ -119,12 +165,13 @@ def runner(workload, call, x, y, scan):
     def train(inputs):
         nonlocal state
         for rows in inputs:
-            state, losses = update(state, rows, x, y)
-        return losses
+            state, value = update(state, rows, x, y)
+        return value
 
     def fit():
-        batches = rng.permutation(len(x)).reshape(-1, workload.batch).astype(np.int32)
-        return train([batches] if scan else batches)
+        whole, short = np.split(rng.permutation(len(x)).astype(np.int32), [len(x) - len(x) % workload.batch])
+        groups = [whole.reshape(-1, workload.batch), *[short[None]] * (len(short) > 0)]
+        return train(groups if scan else [rows for group in groups for rows in group])
 
     @jax.jit
     def backward(weights, x, dy, seed):

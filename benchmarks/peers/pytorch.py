@@ -2,14 +2,18 @@
 
 import itertools
 from functools import partial
+from types import SimpleNamespace
 
 import torch
 import torch.nn.functional as F
 from torch import nn as tnn
 
+from benchmarks.own_layers import Formula, channels_last, functions_of, in_peer
 from benchmarks.peers import repeated
 from sprat import nn
 from sprat.compiler.cpus import usable_cpus
+
+FUNCTIONS = functions_of(torch, F) | {"sigmoid": torch.sigmoid}
 
 
 class Apply(tnn.Module):
@@ -49,6 +53,20 @@ def convert(layer, shape, images=False):
         return size if len(shape) == 3 else (otherwise, size)
 
     match layer:
+        case Formula():
+            parts = [part_of_formula(part, shape, images) for part in layer.parts]
+            if spatial:
+                return Apply(
+                    partial(layer.function, SimpleNamespace(**FUNCTIONS, channels=1, positions=(2, 3))),
+                    *parts,
+                )
+            return Apply(lambda x, *parts: layer.function(channels_last(FUNCTIONS, x), x, *parts), *parts)
+        case nn.Sequential():
+            return module(layer, shape, images)
+        case nn.GRU() | nn.LSTM():
+            kind = tnn.GRU if isinstance(layer, nn.GRU) else tnn.LSTM
+            cell = kind(layer.in_features, layer.hidden, batch_first=True, bidirectional=layer.bidirectional)
+            return Apply(partial(recur, layer.sequence), cell)
         case nn.Dense():
             return tnn.Linear(layer.in_features, layer.out_features)
         case nn.Conv1D() | nn.Conv2D():
@@ -98,6 +116,20 @@ def convert(layer, shape, images=False):
     return ACTIVATIONS[type(layer)]()
 
 
+def part_of_formula(part, shape, images):
+    if isinstance(part, nn.Parameter):
+        return torch.ones(shape[-1], *[1, 1] * (images and len(shape) > 1))
+    return convert(part, shape, images)
+
+
+def recur(sequence, x, cell):
+    steps, last = cell(x[:, :, 0].transpose(1, 2) if x.ndim == 4 else x)
+    if sequence:
+        return steps
+    last = last[0] if isinstance(cell, tnn.LSTM) else last
+    return torch.cat([last[0], last[1]], -1) if cell.bidirectional else last[0]
+
+
 def attend(heads, x, project, mix):
     q, k, v = project(x).reshape(*x.shape[:2], 3, heads, -1).permute(2, 0, 3, 1, 4)
     return mix(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
@@ -141,8 +173,10 @@ def runner(workload, call, x, y, threads, memory_format, compiled=False):
     )
     weights = list(model.parameters())
 
+    formula = callable(workload.loss) and in_peer(workload.loss, FUNCTIONS)
+
     def loss(batch, targets):
-        return F.cross_entropy(logits(batch), targets)
+        return formula(logits(batch), targets).mean() if formula else F.cross_entropy(logits(batch), targets)
 
     loss = torch.compile(loss, dynamic=False) if compiled else loss
 
@@ -152,7 +186,7 @@ def runner(workload, call, x, y, threads, memory_format, compiled=False):
         optimizer.step()
 
     def fit():
-        for rows in torch.randperm(len(x)).view(-1, workload.batch):
+        for rows in torch.randperm(len(x)).split(workload.batch):
             step(inputs[rows], labels[rows])
 
     def backward():
