@@ -113,5 +113,6 @@ class Table:
                         if region == ABSOLUTE and not operand.base.address:
                             self.slots[operand.base].append((len(words), offset))
                         words.append((region, offset))
-                words.append((ABSOLUTE, 0))
+                counter = plan.program.repeated.get(id(phase))
+                words += (ABSOLUTE, 0), plan.locate(counter, shard) if counter else (ABSOLUTE, 0)
         self.regions, self.offsets = (np.array(column, np.int64) for column in zip(*words, strict=True))

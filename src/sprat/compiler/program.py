@@ -45,6 +45,7 @@ class Program:
         self.target = target or host_target()
         self.sections: list[list[Stage]] = [[]]
         self.buffers: list[Buffer] = []
+        self.repeated: dict[int, Tensor] = {}  # the counters of `repeat_while`, by their phases' id
         self._calls = 0
         self._last_pause = 0
         self._shard: int | None = None
@@ -53,6 +54,12 @@ class Program:
         """Memory of each shard. It holds its contents from their first use in a step to their last."""
         self.buffers.append(Buffer(round_up(math.prod(shape) * dtype.itemsize, ALIGNMENT)))
         return Tensor(self.buffers[-1], dtype, shape, dense_strides(shape))
+
+    def counter(self) -> Tensor:
+        """A whole number of each shard, which is 0 at first and keeps its value."""
+        counter = self.empty((), I64)
+        counter.base.shared = True
+        return counter
 
     def all_shards(self, tensor: Tensor) -> Tensor:
         """Every shard's copy of a tensor, along a new first axis. Read it after a barrier."""
@@ -97,6 +104,11 @@ class Program:
     def barrier(self) -> None:
         if self._phases()[-1]:
             self._phases().append([])
+
+    def repeat_while(self, counter: Tensor) -> None:
+        """End the phase. Each shard runs it again until its counter is 0."""
+        self.repeated[id(self._phases()[-1])] = counter
+        self.barrier()
 
     def host(self, function: Callable[[int], None]) -> None:
         """Run Python at this point of each step, when all shards have got here."""

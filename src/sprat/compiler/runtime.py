@@ -2,6 +2,7 @@
 
 A table is int64 words: a header, then for each phase and shard the place of its calls. A call is
 its code's address, its own length in words, and its arguments. A zero ends a list of calls.
+The word after it is 0, or the address of a number: the list then runs again until that number is 0.
 
 Threads do not wait at a barrier. Each claims its own shard, then any that nobody has claimed, and
 whoever finishes a phase opens the next. A thread that is late or asleep therefore holds nobody up,
@@ -118,11 +119,14 @@ def _open_phase(team: Tensor, table: Tensor) -> None:
 
 
 def _run_shard(table: Tensor, phase: Value, shard: Value, step: Value) -> None:
-    place = Var(table[ENTRIES + phase * table[SHARDS] + shard])
+    first = table[ENTRIES + phase * table[SHARDS] + shard]
+    place = Var(first)
     with repeat(lambda: table[place.value].differs(0)):
         code, arguments = table.at(place.value).address(), table.at(place.value + 2).address()
         native("{out} = load ptr, ptr {0}\ncall void {out}(ptr {1}, i64 {2})", code, arguments, step)
         place.value += table[place.value + 1]
+        with when(table[place.value].equals(0) & table[place.value + 1].differs(0)):
+            place.value = where(_follow(table.at(place.value + 1))[0].differs(0), first, place.value)
 
 
 def _observe(team: Tensor, word: Position) -> Value:

@@ -54,6 +54,8 @@ class Op:
     """Whether the first input must differ from sample to sample."""
     is_shared: ClassVar[bool] = False
     """Whether helper threads take a part of its multiply-adds."""
+    needs_whole_batch: ClassVar[bool] = False
+    """Whether, in training, it must see all samples of a batch at once."""
     stays_in_float: ClassVar[bool] = False
     """Whether an int8 model computes it, and all before it, in float."""
     stored: ClassVar[tuple[str, ...] | None] = None

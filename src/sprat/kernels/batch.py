@@ -20,6 +20,7 @@ from sprat.compiler import (
     Var,
     constant,
     integer,
+    lanes,
     loop,
     maximum,
     minimum,
@@ -41,13 +42,19 @@ _TRANSPOSED_VALUES = 16  # in a sample; fewer are not worth the code of a transp
 class Batch(NamedTuple):
     """One shard's part of a step: step s takes the samples from s * SIZE on, of COUNT in all.
 
-    A shard always computes all its places. Those past the batch's end repeat its last sample, and
+    A shard computes all the places of a round. Those past the batch's end repeat its last sample, and
     `holds` tells the kernels that sum over samples to leave them out.
     """
 
     control: Tensor
     step: Value
-    first: Value  # the place in the batch of this shard's first sample
+    start: Value  # the place in the batch of this shard's first sample
+    passed: Tensor | None = None  # the samples of the step's earlier rounds
+
+    @property
+    def first(self) -> Value:
+        """The place in the batch of this shard's first sample in this round."""
+        return self.start + self.passed.value if self.passed else self.start
 
     def size(self) -> Value:
         return minimum(self.control[COUNT] - self.step * self.control[SIZE], self.control[SIZE])
@@ -59,6 +66,17 @@ class Batch(NamedTuple):
         """Where one of this shard's samples stands among all COUNT."""
         place = minimum(self.first + Index.of(sample).astype(), self.size() - 1)
         return self.step * self.control[SIZE] + place
+
+
+def add_round(total: Tensor, share: Tensor, passed: Tensor) -> None:
+    is_first = passed.value.equals(0)
+    for k in lanes(total.size):
+        total[k] = where(is_first, 0.0, total[k]) + share[k]
+
+
+def next_round(passed: Tensor, batch: Batch, samples: Value) -> None:
+    """`samples` are those of all shards in a round. `passed` ends as 0 when this shard has none left."""
+    passed.value = where(batch.first + samples < batch.size(), passed.value + samples, 0)
 
 
 LEFT, DONE, SAMPLES = range(3)  # the words of `next_epoch`'s counts

@@ -39,6 +39,7 @@ class Stretch(NamedTuple):
     names: Array | None = None  # the samples' numbers in the data set, if `storage` is only a batch of it
     weights: Array | None = None  # float32, one for each of `samples`
     epochs: int = 1  # in `samples`, each of which but the last is filled up to whole batches
+    earlier_epochs: int = 0  # of the trainer
 
     @property
     def shapes(self) -> tuple[Shape, ...]:
@@ -127,7 +128,7 @@ class Feed:
 
     def epoch(self, number: int) -> Iterator[Stretch]:
         """`number` counts the trainer's epochs. A loader counts its own."""
-        return map(self._prepared, self._stretches(number))
+        return (self._prepared(each._replace(earlier_epochs=number)) for each in self._stretches(number))
 
     def can_join(self, number: int) -> bool:
         """Whether the epochs from this one on can be one stretch."""

@@ -1,6 +1,7 @@
 """A whole training step as one compiled program, from gather to update."""
 
 import itertools
+import math
 from typing import Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from sprat.compiler import ANY, I64, Program, Tensor, aligned_zeros, slot, wrap
 from sprat.compiler.cpus import usable_cpus
 from sprat.compiler.runtime import MOST_THREADS
 from sprat.graph.lowering.builder import Builder
-from sprat.graph.lowering.estimate import builder_for
+from sprat.graph.lowering.estimate import Estimate, builder_for
 from sprat.graph.lowering.gradients import Gradients
 from sprat.graph.lowering.layout import Layout
 from sprat.graph.operations.foreign import runs_python
@@ -28,6 +29,8 @@ from sprat.train.updating import Update
 
 MOST_EPOCHS = 256  # in one stretch
 _WEIGHTS_A_THREAD = 1 << 15
+_LOWERING_CYCLES = 1e8  # to make a program whose kernels are in the cache
+_RUN_CYCLES = 5e5  # for Python to start one more run, with room to spare
 
 
 class Totals:
@@ -110,6 +113,7 @@ class TrainingStep(Step):
         self,
         problem: Problem,
         stretch: Stretch,
+        capacity: int,
         rule: Rule,
         clip_norm: float | None,
         state: OptimizerState,
@@ -117,7 +121,10 @@ class TrainingStep(Step):
         likeness: Likeness | None,
     ) -> None:
         graph = problem.loss_alone
-        builder = builder_for(graph, stretch.size, 3, threads, training=True)
+        # Class weights are summed over the whole batch before the loss.
+        builder = builder_for(graph, capacity, 3, threads, training=True, in_rounds=not problem.class_weights)
+        self._estimate, self._layout = Estimate(graph, 3, threads, builder.program.target), builder.layout
+        self._waits: dict[int, float] = {}
         self._begin(builder, likeness)
         self.order = slot((ANY,), I64)
         self.in_turn = np.arange(stretch.size, dtype=np.int64)  # the order of a single batch
@@ -145,6 +152,13 @@ class TrainingStep(Step):
         self._learning = [k for k, v in enumerate(likeness.variables) if v in gradients] if likeness else []
         self._keeps_gradients = clip_norm is not None
         self._link(builder, likeness, self._own(self._learners(likeness), state) if likeness else ())
+
+    def epochs_to_wait(self, samples: int) -> float:
+        """Until last batches of so few samples have wasted the time that a program for them takes to make."""
+        if samples not in self._waits:
+            spare = self._estimate.spare_cycles(self._layout, samples) if samples else 0
+            self._waits[samples] = _LOWERING_CYCLES / spare if spare > _RUN_CYCLES else math.inf
+        return self._waits[samples]
 
     def _learners(self, likeness: Likeness) -> list[Variable]:
         return [likeness.variables[number] for number in self._learning]

@@ -124,8 +124,30 @@ class Stepper:
 
         Of several epochs, these are the last one's. The mean losses of the others are added to `losses`.
         """
-        step, storage, count = self.compiled(stretch, optimizer), stretch.storage, len(stretch.samples)
-        before = self._load(step, optimizer, stretch.first_step)
+        step = self.compiled(stretch, optimizer)
+        whole, rest = divmod(len(stretch.samples), stretch.size)
+        steps = range(stretch.first_step, whole + (rest > 0))
+        if stretch.earlier_epochs < step.epochs_to_wait(rest):
+            return (yield from self._run(step, stretch, steps, optimizer, fit, advance, losses, referee))
+        summed = weight = 0.0
+        for own, part in (step, steps[:-1]), (self.compiled(stretch, optimizer, rest), steps[-1:]):
+            loss, mass = yield from self._run(own, stretch, part, optimizer, fit, advance, losses, None)
+            summed, weight = summed + loss, weight + mass
+        return summed, weight
+
+    def _run(
+        self,
+        step: TrainingStep,
+        stretch: Stretch,
+        steps: range,
+        optimizer: Optimizer,
+        fit: range,
+        advance: Callable[[int], Any] | None,
+        losses: list[float],
+        referee: Referee | None,
+    ) -> Work[tuple[float, float]]:
+        storage, count = stretch.storage, len(stretch.samples)
+        before = self._load(step, optimizer, steps.start)
         executable, control = step.executable, step.control
         control[COUNT], control[KEY] = (
             step.epochs.begin(stretch) if stretch.epochs > 1 else count,
@@ -136,11 +158,10 @@ class Stepper:
         executable.bind(step.order, np.ascontiguousarray(storage.locate(stretch.samples)))
         if step.sample_weights and stretch.weights is not None:
             executable.bind(step.sample_weights, stretch.weights)
-        steps = -(-count // stretch.size)
         if referee:
-            referee.begin(steps // stretch.epochs, stretch.epochs)
+            referee.begin(steps.stop // stretch.epochs, stretch.epochs)
         try:
-            for start, stop in executable.paced(stretch.first_step, steps, RATES):
+            for start, stop in executable.paced(steps.start, steps.stop, RATES):
                 lr = rates(optimizer.lr, range(before + start, before + stop), fit)
                 step.rates[start % RATES : start % RATES + stop - start] = lr
                 run = executable.about_to_run(start, stop)
@@ -239,10 +260,11 @@ class Stepper:
         for clip in rounding_clips(self.model):  # an int8 file's steps were made for its own weights
             clip.levels = None
 
-    def compiled(self, stretch: Stretch, optimizer: Optimizer) -> TrainingStep:
+    def compiled(self, stretch: Stretch, optimizer: Optimizer, capacity: int = 0) -> TrainingStep:
+        """Given a `capacity`, it serves only a last batch of so many samples."""
         storage, rule = stretch.storage, self.rule(optimizer)
         forms = storage.n_inputs, stretch.weights is None, *map(form_of, storage.fields)
-        key = stretch.size, forms, stretch.transforms, rule
+        key = stretch.size, capacity, forms, stretch.transforms, rule
         if step := self.programs.find(key):
             return step
         form, threads = (key, self.objective.form, self.clip_norm), self.threads
@@ -257,7 +279,10 @@ class Stepper:
             self._prepare_learning()
             problem, likeness = self.to_compile(stretch.shapes, storage)
             likeness = likeness if is_shared else None
-            step = TrainingStep(problem, stretch, rule, self.clip_norm, self.state, threads, likeness)
+            capacity = capacity or stretch.size
+            step = TrainingStep(
+                problem, stretch, capacity, rule, self.clip_norm, self.state, threads, likeness
+            )
             step.shelve(likeness, form, threads)
         step.control[SIZE], step.control[SEED] = stretch.size, self._dropout_key
         return self.programs.keep(key, step)

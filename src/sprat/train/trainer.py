@@ -282,7 +282,8 @@ class Trainer:
         with self._turns.lock:
             step = self._stepper.compiled(feed.glimpse(), self._optimizer)
         steps = max(step.executable.plan.pace, 2)  # a single step is not timed, so the pace would stay 1
-        return min(most, steps // feed.n_batches) if step.joins_epochs else 1
+        on_this_step = step.epochs_to_wait(feed.n_samples % feed.size) - self.epochs
+        return max(1, int(min(most, steps // feed.n_batches, on_this_step))) if step.joins_epochs else 1
 
     def _referee(self, fit: Fit, feed: Feed, val: Any) -> Referee | None:
         if fit.monitor != "loss" or self._stepper.ema is not None:

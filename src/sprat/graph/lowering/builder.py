@@ -21,8 +21,9 @@ from sprat.compiler import (
     slot,
     wrap,
 )
+from sprat.graph.lowering.gradients import Gradients
 from sprat.graph.lowering.layout import Layout, framed, is_dense, plain
-from sprat.graph.lowering.sums import Product, Sums
+from sprat.graph.lowering.sums import Sums
 from sprat.graph.variable import Variable
 from sprat.kernels import batch as batches
 from sprat.kernels.augment import Transform, augment, output_shape
@@ -41,7 +42,8 @@ class Builder:
         self.taped = False  # whether a backward pass follows for the operation being lowered
         control = aligned_zeros((batches.CONTROL_WORDS,), np.int64)
         self.control = control.data
-        self.batch = batches.Batch(wrap(control), STEP, integer(0, layout.shard_size))
+        passed = program.counter() if layout.rounds > 1 else None
+        self.batch = batches.Batch(wrap(control), STEP, integer(0, layout.shard_size), passed)
         self.sums = Sums(program)
         self.after_update: list[Callable[[int], None]] = []
         self.bad_indices: list[BadIndex] = []
@@ -123,15 +125,28 @@ class Builder:
         self._shares.append((variable, share := self.program.empty(variable.shape)))
         return share
 
-    def gradients(self) -> dict[Variable, Tensor | Product]:
+    def gradients(self) -> Gradients:
         """After the backward pass: each shard's share for each variable, or the whole where Python has it."""
         self.sums.add([(variable, framed(share)) for variable, share in self._shares])
         self._shares.clear()
-        return {
+        found = {
             variable: plain(self.dense(gradient)) if isinstance(gradient, Tensor) else gradient
             for variable, gradient in self.sums.waiting.items()
             if isinstance(variable, Variable)
         }
+        return self._over_rounds(found, self.batch.passed) if self.batch.passed else found
+
+    def _over_rounds(self, shares: Gradients, passed: Tensor) -> Gradients:
+        totals: Gradients = {}
+        for variable, share in shares.items():
+            assert isinstance(share, Tensor)
+            totals[variable] = total = self.program.empty(share.shape)
+            total.base.shared = True  # it must outlast the round
+            self.call(batches.add_round, total.reshape(-1), share.reshape(-1), passed)
+        samples = integer(self.layout.shards * self.layout.shard_size)
+        self.call(batches.next_round, passed, self.batch, samples)
+        self.program.repeat_while(passed)
+        return totals
 
     def samples_in(self, step: int) -> int:
         size = self.control[batches.SIZE]

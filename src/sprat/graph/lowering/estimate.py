@@ -13,6 +13,8 @@ from sprat.graph.node import Graph, Node
 SHARD_CYCLES = 6000  # a smaller share of a step is not worth another thread's cache misses
 HELPER_CYCLES = 50_000  # nor of a single sample, whose activations cross between cores at each layer
 _BARRIER_CYCLES = 600
+_SPILL = 0.045  # of a step's time, each time that a shard's activations double beyond the cache
+_ROUND_CYCLES = 12  # for a register of weights, to fetch it again and to add up its gradient
 
 
 class Estimate:
@@ -26,11 +28,13 @@ class Estimate:
         self.crossing = 0.0  # for each sample, with helpers: to pass outputs on, and for unshared layers
         self.shared_layers = 0
         self.reading = 0.0  # for each shard, however few its samples, to read the weights
+        self.sample_bytes = 4 * sum(node.size for node in graph.nodes if node.batched)
         for node in graph.nodes:
             if node.batched and node.inputs:
                 self._add(node)
         learned = {variable for node in graph.nodes for variable in node.op.variables}
-        self.update = sum(math.prod(v.shape) for v in learned) / target.lanes * 9 * (passes > 1)  # a step
+        self.registers = sum(math.prod(v.shape) for v in learned) / target.lanes
+        self.update = 9 * self.registers * (passes > 1)  # a step
 
     def _add(self, node: Node) -> None:
         lanes, is_training, output = self.target.lanes, self.passes > 1, node.shape or (1,)
@@ -59,6 +63,26 @@ class Estimate:
         # In training, shards share a dense layer's weights by themselves.
         return min(options + [helped] * (helped[1].helpers > 0 and self.passes == 1))
 
+    def in_rounds(self, layout: Layout) -> Layout:
+        """A training step's layout, cut into rounds if what stays in the cache repays them."""
+        work = layout.width * (self.by_samples if layout.width > 1 else self.by_channels)
+
+        def cycles(rounds: int) -> float:
+            groups = -(-layout.groups // rounds)
+            caches = groups * layout.width * self.sample_bytes / (2 * self.target.cache_bytes)
+            spill = _SPILL * min(math.log2(max(caches, 1)), 5)
+            adding = _ROUND_CYCLES * self.registers * (rounds > 1)
+            return rounds * (groups * work * (1 + spill) + self.reading + adding)
+
+        counts = {-(-layout.groups // groups) for groups in range(1, layout.groups + 1)}
+        rounds = 1 if layout.helpers else min(sorted(counts), key=cycles)
+        return layout._replace(groups=-(-layout.groups // rounds), rounds=rounds)
+
+    def spare_cycles(self, layout: Layout, samples: int) -> float:
+        """What a batch of so few samples would gain from a layout of its own."""
+        places = round_up(samples, layout.shards * layout.shard_size)
+        return self.best(places)[0] - self.best(samples)[0]
+
     def _helped(self, batch: int) -> tuple[float, Layout]:
         cycles = batch * self.by_channels + self.reading
         threads = max(1, min(self.threads, int(cycles / HELPER_CYCLES)))
@@ -81,9 +105,20 @@ def choose_layout(graph: Graph, batch: int, passes: int, threads: int | None, ta
 
 
 def builder_for(
-    graph: Graph, batch: int, passes: int, threads: int | None = None, *, training: bool = False
+    graph: Graph,
+    batch: int,
+    passes: int,
+    threads: int | None = None,
+    *,
+    training: bool = False,
+    in_rounds: bool = False,
 ) -> Builder:
-    """An empty program for this CPU, in the quickest layout."""
+    """An empty program for this CPU, in the quickest layout.
+
+    `in_rounds` is for a program that goes from its input to its gradients without a barrier of its own.
+    """
     target = host_target()
     layout = choose_layout(graph, batch, passes, threads, target)
+    if in_rounds and not any(node.op.needs_whole_batch for node in graph.nodes):
+        layout = Estimate(graph, passes, threads, target).in_rounds(layout)
     return Builder(Program(layout.shards, target, layout.helpers), layout, graph.learning, training=training)

@@ -14,9 +14,10 @@ ALL = slice(None)
 
 class Layout(NamedTuple):
     shards: int
-    groups: int  # in each shard
+    groups: int  # in each shard and round
     width: int  # samples in a group
     helpers: int = 0  # further threads, which share the large layers of a single shard
+    rounds: int = 1  # in which each shard goes through its samples, so that they stay in the cache
 
     @property
     def shard_size(self) -> int:

@@ -38,7 +38,8 @@ class Dense(Op):
         y = builder.empty(node.shape, batched=node.batched)
         # With few rows, less memory moves if each shard sums a part of the weight's gradient over all rows.
         is_variable = wanted[1] and isinstance(node.inputs[1].op, Weight)
-        by_parts = is_variable and node.batched and x.size + y.size <= 2 * w.size
+        has_few_rows = node.batched and builder.layout.rounds == 1 and x.size + y.size <= 2 * w.size
+        by_parts = is_variable and has_few_rows
         # With fewer still, it uses that part for all rows too, and the weight never leaves its core.
         is_large = program.shards > 1 and w.size >= max(OWNED_SIZE, 3 * y.size * program.shards)
         way = Owned(program, w) if by_parts and is_large else Shared(program, w)

@@ -21,7 +21,7 @@ class Foreign(Op):
     lengths: Shape
     own: tuple[Variable, ...]
     ending: Op | None  # what it ends in, as far as its built-in side tells
-    needs_batch = True
+    needs_batch = needs_whole_batch = True
 
     def shape(self, x: Node) -> Shape:
         return self.lengths

@@ -61,7 +61,7 @@ class BatchNorm(Op):
     eps: float
     momentum: float
     activation: Activation = LINEAR
-    needs_batch = True
+    needs_batch = needs_whole_batch = True
 
     def shape(self, x: Node, w: Node, *_: Node) -> Shape:
         return _checked("BatchNorm", x, w)
