@@ -69,8 +69,8 @@ def attention_backward(dqkv: Tensor, dy: Tensor, weights: Tensor, qkv: Tensor, c
         for number, (queries, keys) in enumerate(_query_blocks(q.shape[0], causal)):
             p, dp = _block(weights.at(g, head), queries), _block(slopes, queries)
             d, store = dy.at(g, head, 0, queries), accumulate if number else assign
-            matmul("kql,qdl->kdl", dv.at(keys), p, d, store)
             matmul("kdl,qdl->kql", dp, v.at(keys), d)
             softmax_backward(_flat(dp), _flat(p), d.shape[1] ** -0.5)
+            matmul("kql,qdl->kdl", dv.at(keys), p, d, store)
             matmul("kql,kdl->qdl", dq.at(queries), dp, k.at(keys))
             matmul("kql,qdl->kdl", dk.at(keys), dp, q.at(queries), store)

@@ -14,7 +14,6 @@ SHARD_CYCLES = 6000  # a smaller share of a step is not worth another thread's c
 HELPER_CYCLES = 50_000  # nor of a single sample, whose activations cross between cores at each layer
 _BARRIER_CYCLES = 600
 _SPILL = 0.045  # of a step's time, each time that a shard's activations double beyond the cache
-_ROUND_CYCLES = 12  # for a register of weights, to fetch it again and to add up its gradient
 
 
 class Estimate:
@@ -28,7 +27,7 @@ class Estimate:
         self.crossing = 0.0  # for each sample, with helpers: to pass outputs on, and for unshared layers
         self.shared_layers = 0
         self.reading = 0.0  # for each shard, however few its samples, to read the weights
-        self.sample_bytes = 4 * sum(node.size for node in graph.nodes if node.batched)
+        self.kept_bytes = 0  # for each sample, until the backward pass: about twice the products' inputs
         for node in graph.nodes:
             if node.batched and node.inputs:
                 self._add(node)
@@ -46,6 +45,7 @@ class Estimate:
         spare = round_up(output[-1], lanes) / output[-1] * (ragged if output[-1] % lanes else 1)
         self.by_channels += (products + size * 0.5) / lanes * spare + 2 * self.passes
         self.crossing += size / lanes * 16 if node.op.is_shared else (2 * size + products / 2) / lanes
+        self.kept_bytes += 8 * node.inputs[0].size if products else 0
         self.shared_layers += node.op.is_shared
         weights = sum(source.size for source in node.inputs if not source.batched)
         caches = 4 * weights / (self.target.cache_bytes or math.inf)
@@ -66,13 +66,13 @@ class Estimate:
     def in_rounds(self, layout: Layout) -> Layout:
         """A training step's layout, cut into rounds if what stays in the cache repays them."""
         work = layout.width * (self.by_samples if layout.width > 1 else self.by_channels)
+        each_round = 10 * self.reading + 12 * self.registers  # to pack weights, and add up their gradients
 
         def cycles(rounds: int) -> float:
             groups = -(-layout.groups // rounds)
-            caches = groups * layout.width * self.sample_bytes / (2 * self.target.cache_bytes)
+            caches = groups * layout.width * self.kept_bytes / (2 * self.target.cache_bytes)
             spill = _SPILL * min(math.log2(max(caches, 1)), 5)
-            adding = _ROUND_CYCLES * self.registers * (rounds > 1)
-            return rounds * (groups * work * (1 + spill) + self.reading + adding)
+            return rounds * (groups * work * (1 + spill) + (each_round if rounds > 1 else 0))
 
         counts = {-(-layout.groups // groups) for groups in range(1, layout.groups + 1)}
         rounds = 1 if layout.helpers else min(sorted(counts), key=cycles)
