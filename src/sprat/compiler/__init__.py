@@ -1,8 +1,19 @@
 """The kernel language and what runs it. Nothing here knows of neural nets."""
 
 from sprat.compiler.executable import Executable
-from sprat.compiler.flow import blocks, each, grid, lanes, loop, repeat, unrolled, vector_width, when
-from sprat.compiler.index import Index, Position, Span
+from sprat.compiler.flow import (
+    blocks,
+    each,
+    even_size,
+    grid,
+    lanes,
+    loop,
+    repeat,
+    unrolled,
+    vector_width,
+    when,
+)
+from sprat.compiler.index import ALL, Index, Position, Span
 from sprat.compiler.ir import (
     F32,
     F64,
@@ -34,6 +45,7 @@ from sprat.compiler.target import Target
 from sprat.compiler.tensor import ANY, Shape, Tensor, merged, round_up, scratch
 
 __all__ = [
+    "ALL",
     "ANY",
     "F32",
     "F64",
@@ -63,6 +75,7 @@ __all__ = [
     "constant",
     "current",
     "each",
+    "even_size",
     "fma",
     "grid",
     "integer",

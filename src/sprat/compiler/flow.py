@@ -49,6 +49,12 @@ def blocks(count: int, size: int) -> Iterator[Span]:
         yield Span(count - count % size, count % size)
 
 
+def even_size(count: int, most: int, least: int | None = None) -> int:
+    """A block size that leaves no remainder, if there is one down to `least` or half of `most`."""
+    sizes = range(min(most, count), most // 2 if least is None else least - 1, -1)
+    return next((size for size in sizes if count % size == 0), max(min(most, count), 1))
+
+
 def unrolled(count: int, times: int) -> Iterator[Index]:
     """Count from 0, with the body traced so many times in each turn of the loop."""
     for span in blocks(count, times):

@@ -8,6 +8,7 @@ from typing import TypeAlias
 from sprat.compiler.ir import I64, DType, Value, constant, emit
 
 Position: TypeAlias = "Index | Value | int"
+ALL = slice(None)  # every position of an axis
 
 
 @dataclass(slots=True)

@@ -88,7 +88,6 @@ class Pointer:
     dtype: DType
     written: bool = False
     alignment: int = 4  # bytes that divide its address, as far as assembly relies on it
-    in_flash: bool = False
 
 
 @dataclass(eq=False)

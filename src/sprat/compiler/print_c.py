@@ -4,7 +4,7 @@ import itertools
 import operator
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,14 +20,20 @@ _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 _OTHER, _COMPARISON, _SUM, _PRODUCT, _ATOM = range(5)  # how tightly an expression binds
 
 
-def print_c(function: Function, axes: Mapping[Pointer, Sequence[Axis]] | None = None) -> str:
+def print_c(
+    function: Function,
+    axes: Mapping[Pointer, Sequence[Axis]] | None = None,
+    in_flash: Container[Pointer] = (),
+    callees: Mapping[Function, str] | None = None,
+) -> str:
     """The function takes the kernel's parameters, then `workspace` if it needs one.
 
-    Loops are named after the `axes` that they walk.
+    Loops are named after the `axes` that they walk. Arrays `in_flash` are read through macros, and `callees`
+    has the name of each function that it calls.
     """
     if function.target.lanes != 1:
         raise ValueError("C is printed from a kernel traced with one lane.")
-    printer = _Printer(function, axes or {})
+    printer = _Printer(function, axes or {}, in_flash, callees or {})
     printer.block(function.body, 1)
     parameters = [
         f"{'' if p.written else 'const '}{c_type(p.dtype)} *{p.name}"
@@ -102,7 +108,14 @@ class _Text(NamedTuple):
 class _Printer:
     """Values that are used once fold into the statement that uses them; the others get a name."""
 
-    def __init__(self, function: Function, axes: Mapping[Pointer, Sequence[Axis]]) -> None:
+    def __init__(
+        self,
+        function: Function,
+        axes: Mapping[Pointer, Sequence[Axis]],
+        in_flash: Container[Pointer],
+        callees: Mapping[Function, str],
+    ) -> None:
+        self.in_flash, self.callees = in_flash, callees
         nodes = list(instructions(function.body))
         self.lines: list[str] = []
         self.names: dict[Value | Pointer, str] = {
@@ -167,7 +180,7 @@ class _Printer:
             return self.element(node)
         if node.op == "load":
             text = self.element(node)
-            if node.detail[0].in_flash:
+            if node.detail[0] in self.in_flash:
                 return text._replace(
                     code=f"READ_{c_type(node.dtype).removesuffix('_t').upper()}(&{text.code})"
                 )
@@ -259,7 +272,8 @@ class _Printer:
             case "set":
                 return self._assignment(self.names[node.args[0]], node.args[1])
             case "call":
-                return f"{node.detail.name}({', '.join('&' + self.text(arg).code for arg in node.args)});"
+                addresses = ", ".join("&" + self.text(arg).code for arg in node.args)
+                return f"{self.callees[node.detail]}({addresses});"
             case "repeat":
                 return "for (;;) {"
         argument = self.text(node.args[0])

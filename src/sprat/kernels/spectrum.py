@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from sprat.compiler import (
+    ALL,
     Index,
     Span,
     Tensor,
@@ -21,8 +22,6 @@ from sprat.compiler import (
 from sprat.kernels.copy import copy, fill, interleave
 from sprat.kernels.fourier import Complex, real_fft
 from sprat.kernels.maths import log
-
-ALL = slice(None)
 
 
 class Sparse(NamedTuple):

@@ -7,7 +7,7 @@ from sprat.compiler import Shape
 from sprat.compiler.c_syntax import c_type
 from sprat.export.c.inputs import InputFacts, usual_range
 from sprat.export.c.parts import Job
-from sprat.export.c.text import c_words, comment
+from sprat.export.c.text import c_words, comment, dimensions
 from sprat.export.checks import Subject
 from sprat.export.ports import Ports
 from sprat.export.steps import Prediction
@@ -16,13 +16,9 @@ from sprat.graph.operations.lookup import CheckIndex
 BANNER = "Exported by Sprat"
 
 
-def _dimensions(shape: Shape) -> str:
-    return "".join(f"[{length}]" for length in shape) or "[1]"
-
-
 def _describe_parts(name: str, ports: Ports) -> str:
     parts = zip(ports.shapes, ports.spans, strict=True)
-    return "\n".join(f"  {name} + {span.start}: float {_dimensions(shape)}" for shape, span in parts)
+    return "\n".join(f"  {name} + {span.start}: float {dimensions(shape)}" for shape, span in parts)
 
 
 def _offsets(stem: str, ports: Ports) -> str:
@@ -42,7 +38,7 @@ def _describe_input(subject: Subject, prediction: Prediction) -> list[str]:
     facts, kind = InputFacts.of(subject), c_type(prediction.input.dtype)
     values = "the sensor's counts, in" if facts.counts else "raw values, in the units and"
     paragraphs = [
-        f"Input: one sample, laid out as {kind} input{_dimensions(subject.inputs.shape)}, with any channels "
+        f"Input: one sample, laid out as {kind} input{dimensions(subject.inputs.shape)}, with any channels "
         f"last. Give {values} the order of the training data. Any scaling that the model has is inside.",
         facts.note,
     ]

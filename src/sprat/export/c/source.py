@@ -1,6 +1,7 @@
 """Printing steps as C: their constants, their kernels, and the calls that join them."""
 
 import itertools
+import string
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,7 +16,7 @@ from sprat.compiler.memory import Buffer
 from sprat.compiler.print_c import print_c
 from sprat.compiler.thumb.printing import Assembly, assembly
 from sprat.export.c.preamble import preamble, reads_flash_apart
-from sprat.export.c.text import c_constant, comment
+from sprat.export.c.text import c_constant, comment, dimensions
 from sprat.export.steps import Pace, Step, is_constant, plan_arena
 
 _WEIGHTS = "w", "dw"
@@ -86,31 +87,27 @@ class Source:
         return self._constants[key]
 
     def _function(self, step: Step) -> str:
-        for operand, p in step.arguments():
-            if isinstance(p, Pointer):
-                p.in_flash = reads_flash_apart(self._chip) and is_constant(operand.base)
-        places = [p.in_flash for p in step.function.parameters if isinstance(p, Pointer)]
-        if (key := f"{step.call.identity(step.target)}{places}") not in self._functions:
-            origin, kernel = step.origin, step.call.kernel.__name__
-            name = self._fresh(
-                origin.label + f"_{kernel}".removeprefix(f"_{origin.label.rstrip('0123456789')}")
-            )
-            self._functions[key] = name
-            for node in instructions(step.function.body):
-                if node.op == "call":
-                    node.detail.name = self._routine(node.detail, origin.label)
-            arrays = {p: operand for operand, p in step.arguments() if isinstance(p, Pointer)}
-            shapes = [
-                f"{p.name}[{']['.join(str(n) for n in array.shape if n > 1) or 1}]"
-                for p, array in arrays.items()
-            ]
-            axes = {p: _axes(p.name, arrays[p]) for p in sorted(arrays, key=lambda p: p.name not in _WEIGHTS)}
-            title = "\n".join(filter(None, [" + ".join(origin.parts), ", ".join(shapes)]))
-            self.functions.append(
-                f"{comment(title)}KERNEL {print_c(replace(step.function, name=name), axes)}"
-            )
-            self.instruction_count += sum(map(_length, instructions(step.function.body)))
+        """The name of its kernel, which is printed if it is new."""
+        arrays = {p: operand for operand, p in step.arguments() if isinstance(p, Pointer)}
+        in_flash = [p for p in arrays if reads_flash_apart(self._chip) and is_constant(arrays[p].base)]
+        key = f"{step.call.identity(step.target)}{[p.name for p in in_flash]}"
+        if key not in self._functions:
+            label, kernel = step.origin.label, step.call.kernel.__name__
+            layer = label.rstrip(string.digits)  # the kernel conv of the layer conv2 is conv2, not conv2_conv
+            self._functions[key] = self._fresh(label + f"_{kernel}".removeprefix(f"_{layer}"))
+            self._print(step, self._functions[key], arrays, in_flash)
         return self._functions[key]
+
+    def _print(self, step: Step, name: str, arrays: dict[Pointer, Tensor], in_flash: list[Pointer]) -> None:
+        nodes = list(instructions(step.function.body))
+        callees = {n.detail: self._routine(n.detail, step.origin.label) for n in nodes if n.op == "call"}
+        weights_first = sorted(arrays, key=lambda p: p.name not in _WEIGHTS)
+        axes = {p: _axes(p.name, arrays[p]) for p in weights_first}
+        shapes = ", ".join(p.name + dimensions([n for n in x.shape if n > 1]) for p, x in arrays.items())
+        title = "\n".join(filter(None, [" + ".join(step.origin.parts), shapes]))
+        code = print_c(replace(step.function, name=name), axes, in_flash, callees)
+        self.functions.append(f"{comment(title)}KERNEL {code}")
+        self.instruction_count += sum(map(_length, nodes))
 
     def _routine(self, function: Function, label: str) -> str:
         if (routine := assembly(function)) not in self._routines:

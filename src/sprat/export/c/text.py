@@ -54,6 +54,10 @@ def comment(*paragraphs: str, indent: str = "") -> str:
     return "".join(f"{indent}{line}".rstrip() + "\n" for line in ["/*", *[f" * {s}" for s in lines], " */"])
 
 
+def dimensions(shape: Sequence[int]) -> str:
+    return "".join(f"[{length}]" for length in shape) or "[1]"
+
+
 def c_array(declaration: str, items: Iterable[str]) -> str:
     rows, row = [], "   "
     for item in items:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from sprat.compiler import (
+    ALL,
     Index,
     Shape,
     Tensor,
@@ -24,7 +25,6 @@ from sprat.compiler import (
 from sprat.compiler.ir import BOOL
 from sprat.graph.formulas.functions import FUNCTIONS, is_costly
 from sprat.graph.formulas.terms import REDUCTIONS, Term, in_order
-from sprat.graph.lowering.layout import ALL
 from sprat.kernels.copy import fill
 from sprat.kernels.reduce import Combine, folds, total
 

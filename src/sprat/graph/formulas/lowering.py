@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from sprat.compiler import Shape, Tensor
+from sprat.compiler import ALL, Shape, Tensor
 from sprat.graph.formulas.gradients import gradients, worth_keeping
 from sprat.graph.formulas.kernel import arguments, formula
 from sprat.graph.formulas.terms import Term, leaf
 from sprat.graph.lowering.builder import Builder
-from sprat.graph.lowering.layout import ALL
 from sprat.graph.node import Backward
 
 

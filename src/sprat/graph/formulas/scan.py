@@ -6,11 +6,10 @@ Each step projects its own input, so the gates never leave the cache, and a chip
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from sprat.compiler import Index, Span, Tensor, blocks, current, loop, round_up, scratch
+from sprat.compiler import ALL, Index, Span, Tensor, blocks, current, loop, round_up, scratch
 from sprat.graph.formulas.cells import CELLS
 from sprat.graph.formulas.kernel import arguments, formula
 from sprat.graph.formulas.terms import Term
-from sprat.graph.lowering.layout import ALL
 from sprat.kernels.activation import Identity
 from sprat.kernels.channels import channel_sums
 from sprat.kernels.copy import add, copy, fill

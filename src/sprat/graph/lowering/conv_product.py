@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from sprat.compiler import Program, Tensor, round_up
+from sprat.compiler import ALL, Program, Tensor, round_up
 from sprat.compiler.tensor import LINE_FLOATS
-from sprat.graph.lowering.layout import ALL
 from sprat.kernels.activation import Activation, Identity
 from sprat.kernels.conv.forms import Direct
 from sprat.kernels.conv.passes import conv, conv_backward, mirror

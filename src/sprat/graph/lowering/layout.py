@@ -9,8 +9,6 @@ from typing import NamedTuple
 
 from sprat.compiler import Tensor, merged
 
-ALL = slice(None)
-
 
 class Layout(NamedTuple):
     shards: int

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from sprat.compiler import Program, Shape, Tensor
+from sprat.compiler import ALL, Program, Shape, Tensor
 from sprat.compiler.memory import Buffer
-from sprat.graph.lowering.layout import ALL, framed, is_dense
+from sprat.graph.lowering.layout import framed, is_dense
 from sprat.kernels.copy import add, copy, fill
 from sprat.kernels.dense import dense_weight_gradient
 

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from sprat.compiler import Shape, Tensor
+from sprat.compiler import ALL, Shape, Tensor
 from sprat.graph.lowering.builder import Builder
-from sprat.graph.lowering.layout import ALL
 from sprat.graph.node import Lowered, Node, Op, ShapeError, Tensors, Wanted, check_size
 from sprat.kernels.attention import attention, attention_backward, by_head
 

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from sprat.compiler import Shape, Tensor
+from sprat.compiler import ALL, Shape, Tensor
 from sprat.graph.formulas.cells import CELLS
 from sprat.graph.formulas.scan import Weights, scan, scan_backward
 from sprat.graph.lowering.builder import Builder
-from sprat.graph.lowering.layout import ALL, framed, plain
+from sprat.graph.lowering.layout import framed, plain
 from sprat.graph.node import Lowered, Node, Op, ShapeError, Tensors, Wanted, check_size
 
 

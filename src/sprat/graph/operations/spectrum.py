@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from sprat.arrays import Array
-from sprat.compiler import Shape, Tensor, wrap
+from sprat.compiler import ALL, Shape, Tensor, wrap
 from sprat.graph.lowering.builder import Builder
-from sprat.graph.lowering.layout import ALL
 from sprat.graph.node import Lowered, Node, Op, ShapeError, Tensors, Wanted, check_size
 from sprat.kernels.fourier import operations, twiddles
 from sprat.kernels.spectrum import Sparse, Tables, spectrum, spectrum_backward

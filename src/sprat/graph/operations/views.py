@@ -3,9 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from sprat.compiler import Shape, Tensor
+from sprat.compiler import ALL, Shape, Tensor
 from sprat.graph.lowering.builder import Builder
-from sprat.graph.lowering.layout import ALL
 from sprat.graph.lowering.sums import Part
 from sprat.graph.node import Lowered, Node, Op, ShapeError, Tensors, Wanted
 from sprat.kernels.copy import copy

@@ -8,10 +8,10 @@ a window, it takes the elder's place and a new one starts from zero.
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sprat.compiler import Shape, Tensor, scratch, when
+from sprat.compiler import ALL, Shape, Tensor, scratch, when
 from sprat.graph.formulas.scan import Weights, scan
 from sprat.graph.lowering.builder import Builder
-from sprat.graph.lowering.layout import ALL, plain
+from sprat.graph.lowering.layout import plain
 from sprat.graph.node import Lowered, Node, Op, Tensors, Wanted
 from sprat.graph.operations.recurrent import Recurrent
 from sprat.kernels.copy import copy, fill

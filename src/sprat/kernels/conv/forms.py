@@ -9,13 +9,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
 
-from sprat.compiler import Index, Tensor, loop, round_up, scratch
+from sprat.compiler import ALL, Index, Tensor, loop, round_up, scratch
 from sprat.kernels.conv import winograd
 from sprat.kernels.copy import fill
 from sprat.kernels.matmul.product import Finish, accumulate, assign, matmul
 from sprat.kernels.pool import Window
-
-ALL = slice(None)
 
 
 @dataclass(frozen=True)

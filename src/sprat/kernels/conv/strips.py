@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from sprat.compiler import Index, Span, Tensor, Value, each, grid, loop, merged, minimum, scratch, when
+from sprat.compiler import ALL, Index, Span, Tensor, Value, each, grid, loop, merged, minimum, scratch, when
 from sprat.kernels.conv.plan import ConvPlan
 from sprat.kernels.copy import copy, fill
-
-ALL = slice(None)
 
 
 class Strip(NamedTuple):

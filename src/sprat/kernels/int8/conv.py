@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sprat.compiler import I32, Index, Span, Tensor, blocks, loop, scratch, unrolled, wrap
+from sprat.compiler import ALL, I32, Index, Span, Tensor, blocks, loop, scratch, unrolled, wrap
 from sprat.compiler.chips import Chip
 from sprat.compiler.thumb.language import WORD, assembled, assembling, flat, word
 from sprat.kernels.int8 import LEAST
 from sprat.kernels.int8.requantize import Rounding, Scale, field, numbers
-from sprat.kernels.int8.strips import ALL, Frame, strips
+from sprat.kernels.int8.strips import Frame, strips
 from sprat.kernels.int8.turns import Turns, rows_of
 from sprat.kernels.matmul.dots import Dot, Integers, best_dot
 from sprat.kernels.matmul.integers import Reading, Sums, in_reading_order, in_words, tiles

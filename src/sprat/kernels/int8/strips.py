@@ -4,13 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sprat.compiler import Index, Span, Tensor, loop, round_up, scratch, when
+from sprat.compiler import ALL, Index, Span, Tensor, loop, round_up, scratch, when
 from sprat.compiler.thumb.language import WORD
 from sprat.kernels.int8.moves import clear, move
 from sprat.kernels.int8.turns import Turns, place_in, rows_of, unchecked
 from sprat.kernels.pool import Pair, Window
-
-ALL = slice(None)
 
 
 class Along(NamedTuple):

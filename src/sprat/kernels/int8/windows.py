@@ -5,10 +5,10 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from sprat.compiler import I32, DType, Index, Span, Tensor, Value, Var, blocks, constant, current, grid
+from sprat.compiler import ALL, I32, DType, Index, Span, Tensor, Value, Var, blocks, constant, current, grid
 from sprat.compiler.thumb.language import assembled
 from sprat.kernels.int8.requantize import Rounding, field, greater, numbers
-from sprat.kernels.int8.strips import ALL, Along, Frame, strips
+from sprat.kernels.int8.strips import Along, Frame, strips
 from sprat.kernels.int8.turns import Turns, rows_of, vectors
 from sprat.kernels.matmul.dots import add_product
 

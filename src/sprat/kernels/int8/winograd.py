@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sprat.compiler import I32, Index, Span, Tensor, Value, blocks, grid, loop, scratch, when, wrap
+from sprat.compiler import ALL, I32, Index, Span, Tensor, Value, blocks, grid, loop, scratch, when, wrap
 from sprat.compiler.chips import Chip
 from sprat.compiler.thumb.language import assembled, flat
 from sprat.kernels.int8.conv import Weights
 from sprat.kernels.int8.moves import move
 from sprat.kernels.int8.requantize import Rounding, Scale, numbers
-from sprat.kernels.int8.strips import ALL, Frame, strips
+from sprat.kernels.int8.strips import Frame, strips
 from sprat.kernels.int8.turns import Turns, place_in, rows_of, unchecked
 from sprat.kernels.matmul.dots import Dot, Halves, Integers, plain_dot
 from sprat.kernels.matmul.integers import Reading, in_reading_order, tiles

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from sprat.compiler import I32, Index, Span, Tensor, Value, Var, constant, loop, unrolled
+from sprat.compiler import I32, Index, Span, Tensor, Value, Var, constant, even_size, loop, unrolled
 from sprat.compiler.thumb.language import assembling
 from sprat.kernels.matmul.dots import Dot, Integers
 
@@ -64,7 +64,7 @@ def tiles(
 
     whole, rest = divmod(channels, dot.channels)
     fitting = dot.products_a_turn // (reading.words * _products_a_word(reading, dot, dot.channels))
-    for number in unrolled(whole, _even_part(whole, min(fitting, _MOST_TILES_A_TURN)) if assembling() else 1):
+    for number in unrolled(whole, even_size(whole, min(fitting, _MOST_TILES_A_TURN)) if assembling() else 1):
         yield tile(number * dot.channels, dot.channels)
     if rest:
         yield tile(Index(channels - rest), rest)
@@ -74,17 +74,12 @@ def _products_a_word(reading: Reading, dot: Dot, channels: int) -> int:
     return reading.positions * channels * len(reading.places) * dot.phases
 
 
-def _even_part(count: int, most: int) -> int:
-    """If possible a number that leaves no remainder to print code for."""
-    return next((size for size in range(most, most // 2, -1) if count % size == 0), max(most, 1))
-
-
 def _sums(x: Tensor, w: Tensor, reading: Reading, dot: Dot, starts: list[Value | None]) -> Sums:
     """The words that fill no whole turn of the loop come first, so that they start the sums."""
     sums: dict[tuple[int, int], Any] = {
         (p, c): s for p in range(reading.positions) for c, s in enumerate(starts)
     }
-    unroll = _even_part(reading.words, dot.products_a_turn // _products_a_word(reading, dot, len(starts)))
+    unroll = even_size(reading.words, dot.products_a_turn // _products_a_word(reading, dot, len(starts)))
     turns = reading.words // unroll if reading.words >= 2 * unroll else 0
     for k in range(ahead := reading.words - turns * unroll):
         for cell, x_value, w_value in _products(x, w, reading, dot, Index(k)):

@@ -17,6 +17,7 @@ from sprat.compiler import (
     constant,
     current,
     each,
+    even_size,
     loop,
     merged,
     round_up,
@@ -88,7 +89,7 @@ def _in_passes(outs: list[Tensor], a: Tensor, b: Tensor, finish: Finish, axis: i
         most = max(16, 3 * _PASS_BYTES // 2 // row_bytes)
     else:
         most = _PASS_TERMS
-    terms = _even_size(a.shape[axis], most)
+    terms = even_size(a.shape[axis], most)
     for span in blocks(a.shape[axis], terms):
         product = _Product([_cut(sums, {axis: span})], _cut(a, {axis: span}), _cut(b, {axis: span}))
         product.emit(accumulate, upcoming=terms * b.strides[axis])
@@ -140,7 +141,7 @@ class _Product:
     def _block_size(self, axis: int) -> int:
         size, extent = self.sizes[axis], self.axes[axis].extent
         fitting = max(1, current().target.cache_bytes // 2 // (self.terms * size * self.b.dtype.itemsize))
-        return extent if extent // size <= fitting else _even_size(extent // size, fitting) * size
+        return extent if extent // size <= fitting else even_size(extent // size, fitting) * size
 
     def _prefetcher(self, upcoming: int) -> Callable[[], None]:
         """Spreads requests for the next piece of `b` evenly over the work on this one."""
@@ -256,10 +257,3 @@ def _buffer_like(tensor: Tensor, order: Sequence[int]) -> Tensor:
 
 def _cut(tensor: Tensor, spans: dict[int, Span]) -> Tensor:
     return tensor.at(*[spans.get(k, slice(None)) for k in range(len(tensor.shape))])
-
-
-def _even_size(count: int, most: int) -> int:
-    """A block size near `most`, if possible one that leaves no remainder to compile code for."""
-    return next(
-        (size for size in range(min(most, count), most // 2, -1) if count % size == 0), min(most, count)
-    )

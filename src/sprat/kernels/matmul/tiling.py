@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sprat.compiler import Target
+from sprat.compiler import Target, even_size
 
 _PRODUCTS_A_TURN = 48  # at most, on a chip: more would cost flash and gain little
 
@@ -65,7 +65,7 @@ def _tilings(axes: list[Axis], vector: int, target: Target) -> Iterator[Tiling]:
     ]
 
     innermost = next((axis.extent for axis in reversed(axes) if axis.summed), 1)
-    unroll = _unroll(innermost, _PRODUCTS_A_TURN // target.registers) if target.is_chip else 1
+    unroll = even_size(innermost, _PRODUCTS_A_TURN // target.registers, least=2) if target.is_chip else 1
 
     def loads(m: int, n: int, rows: int, columns: int) -> tuple[int, int]:
         first, second = axes[m], axes[n]
@@ -100,11 +100,6 @@ def _tilings(axes: list[Axis], vector: int, target: Target) -> Iterator[Tiling]:
                 if not dot:
                     sizes[vector] = sizes.get(vector, 1) * target.lanes
                 yield Tiling(vector, sizes, cycles + 3 * transposed, unroll)
-
-
-def _unroll(terms: int, most: int) -> int:
-    """If possible a number that leaves no remainder to print code for."""
-    return next((count for count in range(most, 1, -1) if terms % count == 0), min(terms, most))
 
 
 def _cuts(count: int, size: int) -> list[tuple[int, int]]:
