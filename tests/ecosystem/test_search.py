@@ -45,6 +45,25 @@ def test_the_winner_is_the_best_within_the_budget():
     assert found.evaluation.accuracy == np.mean(found.export.outputs(X[rows]).argmax(1) == Y[rows]) > 0.8
 
 
+def test_the_budget_of_ram_counts_the_input_and_the_stack(found):
+    export = found.export
+    assert found.best.ram_bytes == found.facts()["ram_bytes"] == export.ram_bytes > export.arena_bytes + 24
+    with pytest.raises(ValueError, match=f"{export.ram_bytes:,} of RAM"):
+        sprat.search((X, Y), max_ram=export.ram_bytes - 1, **QUICK | {"trials": 1})
+
+
+def test_a_dear_trial_runs_few_samples_in_int8_and_makes_no_self_test(monkeypatch):
+    counts, outputs_on = [], jobs.outputs_on
+    monkeypatch.setattr(jobs, "_CHEAP_WORK", 1)
+    monkeypatch.setattr(jobs, "outputs_on", lambda f, some: counts.append(len(some)) or outputs_on(f, some))
+    found = sprat.search((X, Y), **QUICK | {"trials": 1, "int8": True})
+    assert counts == [10, 10] and found.best.score > 0.5
+    work = jobs.Work([], found.parts.schema, 0, True, "model")
+    draft = work.drafted(found.model, found.parts.train)
+    assert "selftest" not in draft.source and np.array_equal(draft.outputs(X), found.export.outputs(X))
+    assert (draft.flash_bytes, draft.ram_bytes) == (found.export.flash_bytes, found.export.ram_bytes)
+
+
 @pytest.mark.slow
 def test_a_budget_in_time():
     options = {"trials": 1, "folds": 2, "jobs": 1, "epochs": 2, "target": "cortex-m0plus"}
@@ -273,7 +292,10 @@ def test_the_command_saves_a_regression_that_reads_its_table(tmp_path):
 
     need("cc")
     subprocess.run(["cc", "-shared", "-fPIC", facts["c"], "-o", tmp_path / "c.so", "-lm"], check=True)
-    predict, arena = ctypes.CDLL(str(tmp_path / "c.so")).model_predict, np.zeros(facts["ram_bytes"], np.uint8)
+    predict, arena = (
+        ctypes.CDLL(str(tmp_path / "c.so")).model_predict,
+        np.zeros(facts["arena_bytes"], np.uint8),
+    )
     x, y = collate(list(read_and_split(table, DataOptions(label="y")).test))
     found = np.empty_like(y, np.float32).reshape(-1, 1)
     for sample, output in zip(x, found, strict=True):

@@ -41,7 +41,8 @@ def search(
         int | None, Option(parser=byte_count, metavar="SIZE", help="For weights and code, as 40kB.")
     ] = None,
     max_ram: Annotated[
-        int | None, Option(parser=byte_count, metavar="SIZE", help="For the arena, as 8KiB.")
+        int | None,
+        Option(parser=byte_count, metavar="SIZE", help="For the arena, input, output and stack, as 8KiB."),
     ] = None,
     max_ms: Annotated[
         float | None, Option(help="For one prediction, as estimated. It needs --target and --mhz.")

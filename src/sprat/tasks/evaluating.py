@@ -23,6 +23,8 @@ from sprat.tasks.sources.seen import unseen
 from sprat.tasks.sources.unknown import may_give_logits
 from sprat.train.evaluation import Evaluation
 
+ANY_DROP = 1e38  # as an export's max_drop, where a score shows what int8 loses
+
 
 class Verdict(NamedTuple):
     evaluation: Evaluation
@@ -130,4 +132,4 @@ def int8_form(model: Module, data: Path, options: dict[str, Any], **more: Any) -
     from sprat.export.c.files import export_c  # which loads the exporter
 
     calibration = read_for(model, data, part="train", **options)
-    return export_c(model, None, name="model", int8=calibration, max_drop=1e38, **more)
+    return export_c(model, None, name="model", int8=calibration, max_drop=ANY_DROP, **more)

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from sprat.arrays import whole_number
 from sprat.export.stream.settings import taken_from
 from sprat.files import PathLike
 from sprat.randomness import check_seed
 from sprat.tasks.anomalies.learning import learn_normal
+from sprat.tasks.counts import counted
 from sprat.tasks.cross_validation import cross_validated
 from sprat.tasks.evaluating import judge
 from sprat.tasks.events.choosing import settle_stream, wishes
@@ -23,7 +23,7 @@ from sprat.tasks.sources.options import DataOptions
 from sprat.tasks.sources.parts import Parts
 from sprat.train.history import History
 
-MOST_NETS = 32  # of any recipe fit the layers of a model file
+MOST_NETS = 32  # so many of any recipe stay within the layers that a model file may have
 
 
 class Result(Outcome):
@@ -71,9 +71,9 @@ def fit(
     check_outputs(out, report, [source, held_out])
     stream = taken_from(options)
     wanted = Wanted(
-        model, epochs, _count(ensemble, "ensemble", 1, MOST_NETS), bool(balance), check_seed(seed)
+        model, epochs, counted(ensemble, "ensemble", 1, MOST_NETS), bool(balance), check_seed(seed)
     )
-    folds = None if folds is None else _count(folds, "folds", 2, MOST_FOLDS)
+    folds = None if folds is None else counted(folds, "folds", 2, MOST_FOLDS)
     parts = parts_of(data, test, DataOptions.of(options), wanted.seed)
     _check_wanted(parts.schema["task"], wanted, folds, false_alarms)
     parts = in_folds(parts, folds, wanted.seed) if folds else parts
@@ -92,22 +92,16 @@ def fit(
     return result
 
 
-def _count(value: int, name: str, least: int, most: int) -> int:
-    if (count := whole_number(value, name, least)) > most:
-        raise ValueError(f"{name} must be at most {most}, not {count:,}.")
-    return count
-
-
 def _check_wanted(task: str, wanted: Wanted, folds: int | None, false_alarms: float | None) -> None:
     if task == "anomaly":
-        for_nets = wanted._asdict() | {
-            "folds": folds,
+        for_nets = {
+            "model": wanted.model,
             "ensemble": wanted.ensemble > 1,
-            "seed": None,
-            "epochs": None,
+            "balance": wanted.balance,
+            "folds": folds,
         }
-        for name in filter(for_nets.get, for_nets):
-            raise ValueError(f"task='anomaly' trains no net, so {name}= does not apply.")
+        if given := [name for name, value in for_nets.items() if value]:
+            raise ValueError(f"task='anomaly' trains no net, so {given[0]}= does not apply.")
     elif false_alarms is not None:
         raise ValueError("false_alarms= is for learning from normal data alone. Add task='anomaly'.")
     if wanted.balance and task == "values":
@@ -130,7 +124,8 @@ def _of_net(
 
 def _of_normal(parts: Parts, false_alarms: float | None, stream: Mapping[str, Any], wanted: Wanted) -> Result:
     model, recipe, notes = learn_normal(parts.train, parts.schema, false_alarms, wanted.seed)
-    notes += ["A normal is learned in one pass, so epochs= has no effect."] * bool(wanted.epochs)
+    if wanted.epochs:
+        notes.append("A normal is learned in one pass, so epochs= has no effect.")
     model.metadata["seen"] = parts.record()
     verdict = judge(model, parts.test, parts.blocks())
     settle_stream(model, stream, None, None, wanted.seed)

@@ -1,7 +1,7 @@
 """`export_c`: a model as one header and one source file of C99."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -33,7 +33,7 @@ from sprat.files import PathLike
 from sprat.train.objective import Loss
 from sprat.train.optimizers import Optimizer
 
-_PARTS: list[Callable[[Job], Part | None]] = [anomaly_part, stream_part]
+_PARTS: list[Callable[[Job], Part | None]] = [anomaly_part, stream_part, lambda job: Part("", selftest(job))]
 """What follows the prediction. Each gives None for a model that it does not concern."""
 _PUBLIC = (
     *("classes", "predict", "selftest", "state", "init", "train", "predict_trained"),
@@ -120,6 +120,18 @@ def export_c(
     return export
 
 
+def draft_c(model: nn.Module, *, name: str, int8: Any, target: str | None) -> CExport:
+    """A net's prediction alone, to measure and run, whatever int8 loses.
+
+    It lacks the stream and the self-tests, which count in no size, and take long to make for a long window.
+    """
+    subject = Subject.of(model)
+    subject = replace(subject, options=ChipOptions.checked(target, None, False, subject.inputs))
+    _check_name(name)
+    prediction = float_prediction(subject) if int8 is None else calibrate(subject, int8, float("inf"))[0]
+    return _printed(name, subject, for_chip(subject, prediction), None, None, {}, further=())
+
+
 def _check_name(name: str) -> None:
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,99}", name):
         raise ValueError(
@@ -167,6 +179,7 @@ def _printed(
     comparison: Comparison | None,
     training: Training | None,
     stream: Mapping[str, Any],
+    further: Sequence[Callable[[Job], Part | None]] = _PARTS,
 ) -> CExport:
     work, chip, counts = subject.graph.multiply_adds, subject.options.chip, tally(prediction.steps)
     source = Source(name, (f"{name}_{suffix}" for suffix in _PUBLIC), chip)
@@ -176,7 +189,7 @@ def _printed(
     weight_bytes, code = source.constant_bytes, code_bytes(source, chip, float_share(counts))
     if chip.name == "avr":
         check_fits_avr(source)
-    parts = [predicting, *filter(None, (part(job) for part in _PARTS))]
+    parts = [predicting, *filter(None, (part(job) for part in further))]
     arena_bytes, stack = max(part.arena_bytes for part in parts), stack_bytes(prediction.steps, chip)
     classes = [str(label) for label in subject.class_names]
     facts = f"{work:,} multiply-adds a sample"
@@ -199,7 +212,6 @@ def _printed(
         c_array(f"const char *const {name}_classes[]", map(c_string, classes or [""])),
         *source.constants,
         *[part.definitions for part in parts],
-        selftest(job),
     ]
     names_bytes = sum(len(label.encode(errors="replace")) + 5 for label in classes)  # with a pointer and a 0
     python = subject.copied().answers if prediction.form is Form.FLOAT else prediction.run

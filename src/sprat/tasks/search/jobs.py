@@ -1,14 +1,14 @@
 """The work of a trial, which any process on any machine can do. Its results are plain JSON."""
 
 import math
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sprat.data import Dataset, Subset
 from sprat.data.tables import Schema
-from sprat.export.c.files import export_c
+from sprat.export.c.files import draft_c
 from sprat.export.c.footprint import AVR_ARRAY_BYTES
 from sprat.export.c.result import CExport
 from sprat.graph.running.faults import Diverged
@@ -24,8 +24,38 @@ from sprat.tasks.recipes.scoring import score
 from sprat.tasks.rescoring import outputs_on, rescored
 from sprat.tasks.search.folds import Fold
 from sprat.tasks.search.space import shrunk
+from sprat.tasks.sources.portions import spread
+from sprat.train.evaluation import Evaluation
 
-_CALIBRATION_SAMPLES = 200  # of a trial. The winner gets as many as any export.
+_CALIBRATION_SAMPLES = 200  # of a trial, at most. The winner gets as many as any export
+_FEWEST_IN_INT8 = 8
+_CHEAP_WORK = 5 * 10**8  # multiply-adds, which take a quarter of a second in the chip's int8 kernels
+_SEEN_FOR_ONE_IN_INT8 = 64  # samples of training. One in int8 takes as long as about eight of them
+_MOST_EXCESS = 64
+
+
+class Budget(NamedTuple):
+    """Each is infinite where there is no limit."""
+
+    flash_bytes: float
+    ram_bytes: float
+    cycles: float
+
+    def holds(self, export: CExport) -> bool:
+        return all(getattr(export, name) <= limit for name, limit in self._asdict().items())
+
+    def excess(self, export: CExport) -> float:
+        """How many times too large the part is that a narrower net shrinks. The rest hardly changes."""
+
+        def ratio(shrinking: int, total: int, limit: float) -> float:
+            room = limit - (total - shrinking)
+            return shrinking / room if room > shrinking / _MOST_EXCESS else _MOST_EXCESS
+
+        return max(
+            ratio(export.weight_bytes, export.flash_bytes, self.flash_bytes),
+            ratio(export.arena_bytes, export.ram_bytes, self.ram_bytes),
+            ratio(export.cycles, export.cycles, self.cycles),
+        )
 
 
 @dataclass(frozen=True)
@@ -39,45 +69,38 @@ class Work:
     name: str
     target: str | None = None
 
-    def exported(self, model: Sequential, calibration: Dataset) -> CExport:
-        """What int8 loses shows in the score, so it is no error here."""
-        int8 = calibration if self.int8 else None
-        return export_c(model, None, name=self.name, int8=int8, max_drop=1e38, target=self.target)
+    def drafted(self, model: Sequential, calibration: Dataset) -> CExport:
+        return draft_c(model, name=self.name, int8=calibration if self.int8 else None, target=self.target)
 
 
-def fit_budget(
-    work: Work, recipe: Recipe, max_flash: float, max_ram: float, max_cycles: float
-) -> dict[str, Any]:
+def shrink_to_budget(work: Work, recipe: Recipe, budget: Budget) -> dict[str, Any]:
     """A recipe's sizes before any training, once it has been shrunk as far as the budget needs."""
-    few, schema = _spread(work.folds[0][0], 2), work.schema
+    few = spread(work.folds[0][0], 2)
+    most_weights = min(budget.flash_bytes, 0.9 * AVR_ARRAY_BYTES if work.target == "avr" else math.inf)
+    while True:
+        model = _untrained(recipe, few, work)
+        excess = count_parameters(model)[0] * (1 if work.int8 else 4) / most_weights
+        if excess <= 1 or not shrunk(
+            recipe, 1
+        ):  # else the weights alone are too many
+            export = work.drafted(model, few)
+            excess = budget.excess(export)
+        smaller = shrunk(recipe, excess**-0.5) if excess > 1 else None
+        if smaller is None:
+            sizes = {name: getattr(export, name) for name in Budget._fields}
+            return sizes | {"widths": list(recipe.widths), "fits": excess <= 1}
+        recipe = smaller
+
+
+def _untrained(recipe: Recipe, few: Dataset, work: Work) -> Sequential:
+    schema = work.schema
     outputs = len(schema["classes"]) if schema["classes"] else np.size(few[0][1])
     scaling, front = fit_scalings(few, schema)[0], front_of(recipe, schema)
     shape = tuple((front.inner_schema if front else schema)["sample_shape"])
-    most_weights = min(max_flash, 0.9 * AVR_ARRAY_BYTES) if work.target == "avr" else max_flash
-    while True:
-        model = build(
-            recipe, scaling, shape, outputs, work.seed, columns.layers(recipe, scaling, few, schema)
-        )
-        model = front.before(model) if front else model
-        model.task, model.classes = schema["task"], schema["classes"]
-        excess = count_parameters(model)[0] * (1 if work.int8 else 4) / most_weights
-        if excess <= 1 or not shrunk(recipe, 1):  # else the weights alone are too many
-            export = work.exported(model, few)
-            room = max_flash - (export.flash_bytes - export.weight_bytes)  # the code hardly shrinks
-            excess = max(
-                export.weight_bytes / max(room, export.weight_bytes / 64),
-                export.arena_bytes / max_ram,
-                export.cycles / max_cycles,
-            )
-        smaller = shrunk(recipe, excess**-0.5) if excess > 1 else None
-        if smaller is None:
-            sizes = {
-                "flash_bytes": export.flash_bytes,
-                "ram_bytes": export.arena_bytes,
-                "cycles": export.cycles,
-            }
-            return sizes | {"widths": list(recipe.widths), "fits": excess <= 1}
-        recipe = smaller
+    model = build(recipe, scaling, shape, outputs, work.seed, columns.layers(recipe, scaling, few, schema))
+    model = front.before(model) if front else model
+    model.task, model.classes = schema["task"], schema["classes"]
+    return model
 
 
 def score_fold(work: Work, recipe: Recipe, fold: int) -> float | None:
@@ -88,19 +111,24 @@ def score_fold(work: Work, recipe: Recipe, fold: int) -> float | None:
     try:
         # One thread, because the last bits depend on how a batch is shared out.
         model, _ = fit(recipe, train, work.schema, seed=work.seed, threads=1)
-        result = score(model, val, threads=1)
+        in_float = _figure(score(model, val, threads=1))
     except Diverged:
         return None
-    if work.int8:
-        export = work.exported(model, _spread(train, _CALIBRATION_SAMPLES))
-        result = rescored(result, outputs_on(export.outputs, val), model.task)
-    return result.r2 if result.classes is None else result.accuracy
+    lost = _lost_in_int8(work, model, recipe, train, val) if work.int8 else 0
+    return round(in_float - lost, 12)  # so that equal scores are equal, and the smaller net wins
 
 
-def plain(argument: Any) -> Any:
-    """A job's argument as JSON."""
-    return asdict(argument) if isinstance(argument, Recipe) else None if argument == math.inf else argument
+def _lost_in_int8(work: Work, model: Sequential, recipe: Recipe, train: Dataset, val: Dataset) -> float:
+    """On all of `val` or, where that would take long beside the training, on an even selection."""
+    assert model.shapes
+    cheap = _CHEAP_WORK // max(model.graph(model.shapes).multiply_adds, 1)
+    count = max(cheap, recipe.epochs * len(train) // _SEEN_FOR_ONE_IN_INT8, _FEWEST_IN_INT8)
+    export, some = work.drafted(model, spread(train, min(count, _CALIBRATION_SAMPLES))), spread(val, count)
+    in_float = score(model, some, threads=1)
+    return _figure(in_float) - _figure(rescored(in_float, outputs_on(export.outputs, some), model.task))
 
 
-def _spread(dataset: Dataset, most: int) -> Dataset:
-    return Subset(dataset, np.linspace(0, len(dataset) - 1, min(most, len(dataset))).astype(np.int64))
+def _figure(result: Evaluation) -> float:
+    figure = result.r2 if result.classes is None else result.accuracy
+    assert figure is not None
+    return figure

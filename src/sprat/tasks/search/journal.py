@@ -4,13 +4,15 @@ import hashlib
 import json
 import uuid
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from sprat.data import Dataset
 from sprat.files import PathLike, naming_a_full_disk
 from sprat.samples import storage_of
-from sprat.tasks.search.jobs import Work, plain
+from sprat.tasks.recipes.recipe import Recipe
+from sprat.tasks.search.jobs import Work
 from sprat.tasks.search.workers import Job, Workers
 from sprat.train.feed import Feed
 from sprat.train.identity import data_digest
@@ -57,7 +59,9 @@ class Journal:
         return name
 
     def _key(self, job: Job) -> str:
-        text = json.dumps([self._identity, job[0].__name__, *map(plain, job[1:])], default=str)
+        function, *given = job
+        arguments = [asdict(each) if isinstance(each, Recipe) else each for each in given]
+        text = json.dumps([self._identity, function.__name__, *arguments], default=str)
         return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
@@ -78,7 +82,9 @@ def read_results(path: Path) -> dict[str, Any]:
         if not HEADER.startswith(start):
             raise ValueError(f"{path} is not a search journal that this Sprat can read. Choose another name.")
         lines = file.readlines()
-        file.write(HEADER[len(start) :] + b"\n" * any(not line.endswith(b"\n") for line in lines[-1:]))
+        file.write(HEADER[len(start) :])
+        if lines and not lines[-1].endswith(b"\n"):
+            file.write(b"\n")
     return dict(_entries(lines))
 
 

@@ -9,18 +9,20 @@ from statistics import fmean
 from typing import Any
 
 from sprat.arrays import real_number, whole_number
+from sprat.export.c.files import export_c
 from sprat.export.c.result import CExport
 from sprat.export.options import chip_of
 from sprat.extras import require
 from sprat.files import PathLike
 from sprat.nn import Sequential
 from sprat.randomness import check_seed
-from sprat.tasks.evaluating import Verdict, judge
+from sprat.tasks.counts import counted
+from sprat.tasks.evaluating import ANY_DROP, Verdict, judge
 from sprat.tasks.recipes.fitting import fit
 from sprat.tasks.recipes.kinds import default_recipe
 from sprat.tasks.recipes.recipe import Recipe
 from sprat.tasks.search.folds import make_folds
-from sprat.tasks.search.jobs import Work, fit_budget, score_fold
+from sprat.tasks.search.jobs import Budget, Work, score_fold, shrink_to_budget
 from sprat.tasks.search.journal import Journal
 from sprat.tasks.search.space import default_point, propose
 from sprat.tasks.search.workers import Job, on_cores, on_ray
@@ -40,6 +42,7 @@ class Trial:
     recipe: Recipe
     flash_bytes: int
     ram_bytes: int
+    """All that a prediction takes: the arena, the input, the output and the stack."""
     cycles: int
     fits: bool
     score: float | None
@@ -79,7 +82,8 @@ class Search:
             "validation": self.validation,
             "int8": self.export.comparison is not None,
             "flash_bytes": self.export.flash_bytes,
-            "ram_bytes": self.export.arena_bytes,
+            "ram_bytes": self.export.ram_bytes,
+            "arena_bytes": self.export.arena_bytes,
             "cycles": self.export.cycles,
             "target": self.export.target,
             "recipe": self.model.metadata["recipe"],
@@ -119,50 +123,48 @@ def search(
     With `journal`, a file, the same call carries on after a crash. `say` is told of the progress.
     `name` starts each symbol of the export. `options`, such as `label=`, say how a path is read.
     """
-    for option, count, least, most in ("trials", trials, 1, MOST_TRIALS), ("folds", folds, 2, MOST_FOLDS):
-        if whole_number(count, option, least) > most:
-            raise ValueError(f"{option} must be at most {most:,}, not {count:,}.")
+    trials, folds = counted(trials, "trials", 1, MOST_TRIALS), counted(folds, "folds", 2, MOST_FOLDS)
     if ray is not None and jobs is not None:
         raise ValueError("A Ray cluster uses all its cores. Leave jobs out.")
-    flash, ram = (
-        math.inf if limit is None else whole_number(limit, option)
-        for option, limit in (("max_flash", max_flash), ("max_ram", max_ram))
+    jobs = None if jobs is None else whole_number(jobs, "jobs")
+    budget = Budget(
+        math.inf if max_flash is None else whole_number(max_flash, "max_flash"),
+        math.inf if max_ram is None else whole_number(max_ram, "max_ram"),
+        _most_cycles(max_ms, mhz, target),
     )
-    cycles, chip = _most_cycles(max_ms, mhz, target), chip_of(target)
+    target = target and chip_of(target).name
     optuna, tell = require("optuna", "search"), say or (lambda text: None)
-    if options.get("task") == "anomaly":
-        raise ValueError("task='anomaly' trains no net, so there is nothing to search for. Train with it.")
     parts = parts_of(data, test, DataOptions.of(options), check_seed(seed))
+    if parts.schema["task"] == "anomaly":
+        raise ValueError("task='anomaly' trains no net, so there is nothing to search for. Train with it.")
     base = default_recipe(parts.schema, len(parts.train), model)
     base = base if epochs is None else replace(base, epochs=whole_number(epochs, "epochs"))
     pairs, validation = make_folds(parts, folds, seed)
-    # A ViT has no all-integer form.
-    work = Work(pairs, parts.schema, seed, int8 and base.model != "vit", name, target and chip.name)
-    tell(f"Searching in {'int8' if work.int8 else 'float'}, validated on {validation}")
-    jobs = None if jobs is None else whole_number(jobs, "jobs")
+    int8 = int8 and base.model != "vit"  # which has no form that is all in integers
+    work = Work(pairs, parts.schema, seed, int8, name, target)
+    tell(f"Searching in {'int8' if int8 else 'float'}, validated on {validation}")
     done: list[Trial] = []
     with on_cores(work, jobs) if ray is None else on_ray(work, ray) as workers:
-        record, study = Journal(journal, work), _new_study(optuna, base, seed)
+        run, study = partial(Journal(journal, work).run, workers), _new_study(optuna, base, seed)
         while len(done) < trials:
-            asked = [study.ask() for _ in range(min(max(_LEAST_ROUND, len(done) // 2), trials - len(done)))]
-            recipes = [propose(trial, base, epochs is None) for trial in asked]
-            done += _round(partial(record.run, workers), recipes, len(done), len(pairs), flash, ram, cycles)
-            for trial in done[-len(asked) :]:
+            count = min(max(_LEAST_ROUND, len(done) // 2), trials - len(done))
+            recipes = [propose(study.ask(), base, vary_epochs=epochs is None) for _ in range(count)]
+            for trial in _round(run, recipes, len(done), len(pairs), budget):
                 state = optuna.trial.TrialState.PRUNED if trial.score is None else None
                 study.tell(trial.number, trial.score, state)
+                done.append(trial)
             _check_any_fits(done)
-            tell(
-                f"{len(done)} of {trials} trials"
-                + "".join(f", best {t.score:.4f}" for t in _ranked(done)[:1])
-            )
+            ranked = _ranked(done)
+            tell(f"{len(done)} of {trials} trials" + (f", best {ranked[0].score:.4f}" if ranked else ""))
     for best in _ranked(done):
         tell(f"Training {best.recipe}")
         trained, _ = fit(best.recipe, parts.train, parts.schema, seed=seed)
-        export = work.exported(trained, parts.train)
-        # Trained weights have the last word.
-        if export.flash_bytes <= flash and export.arena_bytes <= ram and export.cycles <= cycles:
+        # What int8 loses shows in the score, so it is no error here.
+        calibration = parts.train if int8 else None
+        export = export_c(trained, None, name=name, int8=calibration, max_drop=ANY_DROP, target=target)
+        if budget.holds(export):  # trained weights have the last word
             trained.metadata["seen"] = parts.record()
-            verdict = judge(trained, parts.test, parts.blocks(), export.outputs if work.int8 else None)
+            verdict = judge(trained, parts.test, parts.blocks(), export.outputs if int8 else None)
             return Search(trained, export, best, verdict.evaluation, done, validation, parts, verdict)
     raise ValueError("No trial gave a model: each has diverged or outgrown the budget. Allow more of both.")
 
@@ -190,22 +192,20 @@ def _new_study(optuna: Any, base: Recipe, seed: int) -> Any:
 
 
 def _round(
-    run: Callable[[list[Job]], list[Any]], recipes: list[Recipe], first: int, folds: int, *budget: float
+    run: Callable[[list[Job]], list[Any]], recipes: list[Recipe], first: int, folds: int, budget: Budget
 ) -> Iterator[Trial]:
-    sizes = run([(fit_budget, recipe, *budget) for recipe in recipes])
-    fitted = [
-        (replace(r, widths=tuple(size["widths"])), size) for r, size in zip(recipes, sizes, strict=True)
-    ]
-    fitting = [recipe for recipe, size in fitted if size["fits"]]
+    """The trials of these recipes, numbered from `first`."""
+    sizes = run([(shrink_to_budget, recipe, budget) for recipe in recipes])
+    recipes = [replace(own, widths=tuple(size["widths"])) for own, size in zip(recipes, sizes, strict=True)]
+    fitting = [recipe for recipe, size in zip(recipes, sizes, strict=True) if size["fits"]]
     # Fold by fold, or the workers would all compile the same net's kernels at the same time.
     scores = run([(score_fold, recipe, fold) for fold in range(folds) for recipe in fitting])
-    results = (scores[k :: len(fitting)] for k in range(len(fitting)))
-    for number, (recipe, size) in enumerate(fitted, first):
-        found = next(results) if size["fits"] else []
-        mean = fmean(found) if found and None not in found else None
-        yield Trial(
-            number, recipe, size["flash_bytes"], size["ram_bytes"], size["cycles"], size["fits"], mean, found
-        )
+    scores_of = {recipe: scores[k :: len(fitting)] for k, recipe in enumerate(fitting)}
+    for number, (recipe, size) in enumerate(zip(recipes, sizes, strict=True), first):
+        own = scores_of.get(recipe, [])
+        mean = fmean(own) if own and None not in own else None
+        costs = size["flash_bytes"], size["ram_bytes"], size["cycles"]
+        yield Trial(number, recipe, *costs, size["fits"], mean, own)
 
 
 def _ranked(trials: list[Trial]) -> list[Trial]:
@@ -219,6 +219,6 @@ def _check_any_fits(trials: list[Trial]) -> None:
         least = min(trials, key=lambda trial: trial.flash_bytes)
         raise ValueError(
             f"No model fits the budget. The smallest takes {least.flash_bytes:,} bytes of flash and "
-            f"{least.ram_bytes:,} of RAM, and about {least.cycles:,} cycles. Allow more, or make the samples "
-            "smaller."
+            f"{least.ram_bytes:,} of RAM with its input, and about {least.cycles:,} cycles. Allow more, or "
+            "make the samples smaller."
         )

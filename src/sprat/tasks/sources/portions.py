@@ -30,6 +30,11 @@ def portion(dataset: Dataset, number: int, count: int) -> Dataset:
     return dataset if count == 1 else _copied(dataset, np.arange(number, len(dataset), count))
 
 
+def spread(dataset: Dataset, most: int) -> Subset:
+    """All samples or, if they are more than `most`, an even selection from the first to the last."""
+    return Subset(dataset, np.linspace(0, len(dataset) - 1, min(most, len(dataset))).astype(np.int64))
+
+
 def _copied(dataset: Dataset, samples: Array) -> Dataset:
     storage = storage_of(dataset)
     if storage is None:
