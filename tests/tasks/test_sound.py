@@ -89,6 +89,31 @@ def test_clips_that_have_been_read_get_the_same_model(trained):
     assert np.array_equal(again.forward(clips()[0]), trained[1].model.forward(clips()[0]))
 
 
+@pytest.mark.slow
+def test_classes_that_differ_in_loudness_alone(trained, tmp_path):
+    def take(name, rng):
+        sound = word("up" if name == "up" else "flat", rng)[:1900]
+        level = {"soft": 0.1, "loud": 0.4, "up": rng.uniform(0.1, 0.4)}[name] * rng.uniform(0.8, 1.2)
+        return sound * level / abs(sound).max()
+
+    rng, names = np.random.default_rng(0), ["loud", "soft", "up"]
+    for k in range(90):
+        write(tmp_path / names[k % 3] / f"{k}.wav", take(names[k % 3], rng))
+    result = sprat.fit(tmp_path, epochs=120)
+    x = np.zeros((60, 2400, 1), np.float32)
+    x[:, 250:2150, 0] = [take(name, rng) for name in names * 20]
+    assert result.model.predict(x).tolist() == [0, 1, 2] * 20 and "loudness" in str(result.recipe)
+    assert not trained[1].recipe.peaks
+
+
+def test_loudness_is_not_used_where_the_sounds_differ_too(tmp_path):
+    rng = np.random.default_rng(0)
+    for k in range(40):
+        name, level = [("up", 0.5), ("flat", 0.02)][k % 2]
+        write(tmp_path / name / f"{k}.wav", level * (sound := word(name, rng)) / abs(sound).max())
+    assert not sprat.fit(tmp_path, epochs=120).recipe.peaks
+
+
 def test_rerecording_adds_only_noise_where_nothing_else_is_asked():
     x = np.random.default_rng(0).uniform(-3, 0, (200, 20, 19)).astype(np.float32)
 

@@ -5,28 +5,20 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from sprat.data import Dataset
-from sprat.data.tables import Schema
 from sprat.nn import Module, Sequential, Standardize
 from sprat.randomness import Stream, derive
 from sprat.tasks.recipes import series, signals, tables, vibration
-from sprat.tasks.recipes.calibration import calibrate, twin_epochs
+from sprat.tasks.recipes.calibration import Correction, calibrate, twin_epochs
+from sprat.tasks.recipes.choosing import Choice, Trials
 from sprat.tasks.recipes.fitting import Order, as_one, fit, fit_each
 from sprat.tasks.recipes.kinds import candidates
 from sprat.tasks.recipes.recipe import Recipe
 from sprat.tasks.recipes.scaling import fit_scalings
-from sprat.tasks.recipes.scoring import class_weights, score
+from sprat.tasks.recipes.scoring import class_weights
 from sprat.tasks.recipes.stopping import ranked_trials
 from sprat.tasks.recipes.teaching import lesson
 from sprat.tasks.sources.parts import Parts
 from sprat.train.history import History
-
-Halves = tuple[Dataset, Dataset]
-
-_CLIPPING_MARGIN = 0.95
-_LEAST_TO_COMPARE_ON = 20
-_TRIAL_SHARE = 6  # augmentations are compared in a sixth of the epochs
-_AUGMENTATION_MARGIN = 0.8  # short trials understate what an augmentation gains, so it has to do clear harm
-_SWINGS_MARGIN = 0.95  # but quick swings are often told by their pitch, which a warp changes
 
 
 class Wanted(NamedTuple):
@@ -50,132 +42,112 @@ class Learnt(NamedTuple):
     val: Dataset | None
 
 
+class _Plan(NamedTuple):
+    """What the final nets are trained on, and how."""
+
+    choice: Choice
+    scaling: Standardize
+    train: Dataset
+    trials: Trials | None = None
+    """Whose validation part calibrates the model."""
+    correction: Correction | None = None
+    """What calibrates it instead, where folds have chosen the recipe."""
+
+
 def learn(parts: Parts, wanted: Wanted, say: Callable[[str], None] | None = None) -> Learnt:
     """It never looks at the test part. With `say`, progress is shown."""
-    schema, seed, tell = parts.schema, wanted.seed, say or (lambda text: None)
-    scalings = fit_scalings(parts.train, schema)
+    tell = say or (lambda text: None)
+    plan = _planned(parts, wanted, tell)
+    recipe, trials = plan.choice.recipe, plan.trials
+    tell(f"Training {wanted.ensemble} nets: {recipe}" if wanted.ensemble > 1 else f"Training {recipe}")
+    orders = [
+        Order(signals.member(recipe, number), plan.train, parts.val, plan.scaling, seed)
+        for number, seed in enumerate(_seeds(wanted.seed, wanted.ensemble))
+    ]
+    nets, histories = zip(*fit_each(orders, parts.schema, progress=bool(say)), strict=True)
+    if plan.correction:
+        for net in nets:
+            plan.correction.apply(net)
+    model, twin = as_one(nets), None
+    if trials and parts.schema["classes"]:
+        twin = model if parts.val is not None else plan.choice.net or _twin(nets[0], plan, trials)
+        calibrate(model, trials.val, twin, class_weights(recipe, trials.val))
+    return Learnt(model, recipe, histories[0], plan.choice.history, twin, trials.val if trials else None)
+
+
+def _planned(parts: Parts, wanted: Wanted, tell: Callable[[str], None]) -> _Plan:
+    schema, scalings = parts.schema, fit_scalings(parts.train, parts.schema)
     if wanted.model is None and series.may_be_series(parts.train, schema):
         tell("Comparing convolutions with dense layers, since each row may be a series")
-        wanted = wanted._replace(model="cnn") if _suit_convolutions(parts, scalings[0], wanted) else wanted
+        if _suit_convolutions(parts, scalings[0], wanted, tell):
+            wanted = wanted._replace(model="cnn")
     recipes = _candidates(parts, wanted)
     may_vibrate = wanted.model is None and vibration.may_suit(parts.train, schema)
     if may_vibrate and recipes[-1].epochs > signals.cheap_epochs(len(parts.train), schema):
         # On a large set, the trial of spectra takes the time that more epochs for warps would.
         recipes = [replace(each, epochs=recipes[-1].epochs) if each.warp else each for each in recipes]
-    has_choices = may_vibrate or len(recipes) > 1 or len(scalings) > 1 or schema["classes"]
-    apart = parts.for_choosing(seed) if has_choices else None
-    halves = apart if apart and len(apart[1]) >= _LEAST_TO_COMPARE_ON else None
-    scaling = _choose_scaling(scalings, recipes[0], halves, schema, seed)
+    needs_trials = may_vibrate or len(recipes) > 1 or len(scalings) > 1 or schema["classes"]
+    trials = trials_on(parts, wanted.seed, tell) if needs_trials else None
+    telling = trials if trials and trials.are_telling else None
+    scaling = scalings[0]
+    if telling and len(scalings) > 1:
+        scaling = telling.best_scaling(scalings[0], scalings[1], recipes[0])
     recipes = list(dict.fromkeys(signals.suited(recipe, scaling) for recipe in recipes))
-    recipe, trial = recipes[0], None
-    twin: Module | None = None
-    train, correction = parts.train, None
-    is_by_folds = schema["kind"] in tables.KINDS and recipe.model == "mlp" and len(recipes) > 1
-    if is_by_folds and (trials := ranked_trials(recipe, scaling, parts, seed, tell)):
-        taught = lesson(trials, recipe, parts, seed) if wanted.ensemble == 1 else None
-        recipe, _, correction, trial, _ = trials[0]
-        if taught:
-            (recipe, train), correction = taught, None
-        apart = halves = None  # the folds have settled it all
-    if halves and len(recipes) > 1:
-        tell(f"Comparing recipes on {len(halves[1]):,} validation samples")
-        recipe, trial, twin = _choose(recipes, scaling, halves, schema, seed, may_vibrate)
-    if halves and may_vibrate:
-        tell(f"Comparing spectra with the raw signal on {len(halves[1]):,} validation samples")
-        spectra = _as_wanted(vibration.recipe(len(parts.train), wanted.epochs), wanted)
-        epochs = max(signals.cheap_epochs(len(halves[0]), schema), _short(recipe).epochs)
-        raw = replace(recipe, epochs=min(epochs, recipe.epochs))  # a large set is not learnt by heart
-        better, trial, twin = _choose([raw, spectra], scaling, halves, schema, seed)
-        recipe = recipe if better == raw else spectra
-    tell(f"Training {f'{wanted.ensemble} nets: ' * (wanted.ensemble > 1)}{recipe}")
-    orders = [
-        Order(signals.member(recipe, number), train, parts.val, scaling, own)
-        for number, own in enumerate(_seeds(seed, wanted.ensemble))
-    ]
-    nets, histories = zip(*fit_each(orders, schema, progress=bool(say)), strict=True)
-    for net in nets:
-        if correction:
-            correction.apply(net)
-    model = as_one(nets)
-    if apart and schema["classes"]:
-        if parts.val is not None:
-            twin = model
-        elif twin is None:
-            short = replace(recipe, epochs=twin_epochs(nets[0], len(apart[0]), recipe.epochs))
-            twin = fit(short, apart[0], schema, scaling=scaling, seed=seed)[0]
-        calibrate(model, apart[1], twin, class_weights(recipe, apart[1]))
-    return Learnt(model, recipe, histories[0], trial, twin, apart[1] if apart else None)
+    choice = Choice(recipes[0])
+    is_by_folds = schema["kind"] in tables.KINDS and choice.recipe.model == "mlp" and len(recipes) > 1
+    if is_by_folds and (plan := _by_folds(choice.recipe, scaling, parts, wanted, tell)):
+        return plan
+    if telling and len(recipes) > 1:
+        tell(f"Comparing recipes on {len(telling.val):,} validation samples")
+        choice = telling.best_recipe(recipes, scaling, swings=may_vibrate)
+    if telling and may_vibrate:
+        spectra = replace(vibration.recipe(len(parts.train), wanted.epochs), balance=wanted.balance)
+        choice = telling.raw_or_spectra(choice.recipe, spectra, scaling)
+    if trials and schema["kind"] == "sound":
+        choice = trials.with_loudness_if_needed(choice)
+    return _Plan(choice, scaling, parts.train, trials)
+
+
+def trials_on(parts: Parts, seed: int, tell: Callable[[str], None]) -> Trials | None:
+    """None if there is too little to hold out."""
+    halves = parts.for_choosing(seed)
+    return Trials(*halves, parts.schema, seed, tell) if halves else None
+
+
+def _by_folds(
+    first: Recipe, scaling: Standardize, parts: Parts, wanted: Wanted, tell: Callable[[str], None]
+) -> _Plan | None:
+    """For a table."""
+    if not (ranked := ranked_trials(first, scaling, parts, wanted.seed, tell)):
+        return None
+    best = ranked[0]
+    if wanted.ensemble == 1 and (taught := lesson(ranked, first, parts, wanted.seed)):
+        recipe, made_up = taught
+        return _Plan(Choice(recipe, best.history), scaling, made_up)
+    return _Plan(Choice(best.recipe, best.history), scaling, parts.train, correction=best.correction)
 
 
 def _candidates(parts: Parts, wanted: Wanted) -> list[Recipe]:
-    return [_as_wanted(each, wanted) for each in candidates(parts.schema, len(parts.train), *wanted[:2])]
+    recipes = candidates(parts.schema, len(parts.train), wanted.model, wanted.epochs)
+    return [replace(recipe, balance=wanted.balance) for recipe in recipes]
 
 
-def _suit_convolutions(parts: Parts, scaling: Standardize, wanted: Wanted) -> bool:
-    """Smooth rows do unless a trial clearly says no, and others only if it clearly says yes."""
-    are_smooth, halves = series.are_smooth(parts.train), parts.for_choosing(wanted.seed)
-    if halves is None or len(halves[1]) < _LEAST_TO_COMPARE_ON:
+def _suit_convolutions(
+    parts: Parts, scaling: Standardize, wanted: Wanted, tell: Callable[[str], None]
+) -> bool:
+    are_smooth, trials = series.are_smooth(parts.train), trials_on(parts, wanted.seed, tell)
+    if trials is None or not trials.are_telling:
         return are_smooth
     cnn, mlp = (_candidates(parts, wanted._replace(model=name))[0] for name in ("cnn", "mlp"))
-    rivals = _short(cnn), replace(mlp, label_smoothing=cnn.label_smoothing)  # which keeps a loss from 0
-    orders = [Order(recipe, halves[0], None, scaling, wanted.seed) for recipe in rivals]
-    ours, theirs = (_loss(model, cnn, halves[1]) for model, _ in fit_each(orders, parts.schema))
-    return _AUGMENTATION_MARGIN * ours < theirs if are_smooth else ours < _AUGMENTATION_MARGIN * theirs
+    return trials.favour_convolutions(cnn, mlp, scaling, are_smooth)
 
 
-def _as_wanted(recipe: Recipe, wanted: Wanted) -> Recipe:
-    return replace(recipe, balance=wanted.balance)
+def _twin(net: Sequential, plan: _Plan, trials: Trials) -> Sequential:
+    recipe = plan.choice.recipe
+    brief = replace(recipe, epochs=twin_epochs(net, len(trials.train), recipe.epochs))
+    return fit(brief, trials.train, trials.schema, scaling=plan.scaling, seed=trials.seed)[0]
 
 
 def _seeds(seed: int, count: int) -> list[int]:
     """The first net is the one that would be trained alone."""
     return [seed, *[derive(seed, Stream.WEIGHTS, k) % 2**32 for k in range(1, count)]]
-
-
-def _short(recipe: Recipe) -> Recipe:
-    return replace(recipe, epochs=-(-recipe.epochs // _TRIAL_SHARE))
-
-
-def _loss(model: Module, recipe: Recipe, val: Dataset) -> float:
-    return score(model, val, weights=class_weights(recipe, val)).loss
-
-
-def _choose_scaling(
-    scalings: list[Standardize], recipe: Recipe, halves: Halves | None, schema: Schema, seed: int
-) -> Standardize:
-    """A long tail may be noise that drowns the other values, or it may be the signal."""
-    if halves is None or len(scalings) == 1:
-        return scalings[0]
-    orders = [Order(_short(recipe), halves[0], None, scaling, seed) for scaling in scalings]
-    wide, tight = (_loss(model, recipe, halves[1]) for model, _ in fit_each(orders, schema))
-    return scalings[tight < _CLIPPING_MARGIN * wide]
-
-
-def _margin(first: Recipe, rival: Recipe, swings: bool) -> float:
-    """The share of the first recipe's loss that a rival must stay below."""
-    if swings and first.warp and not rival.warp:
-        return _SWINGS_MARGIN
-    return _AUGMENTATION_MARGIN if first.is_augmented and rival != first else 1
-
-
-def _choose(
-    recipes: list[Recipe],
-    scaling: Standardize,
-    halves: Halves,
-    schema: Schema,
-    seed: int,
-    swings: bool = False,
-) -> tuple[Recipe, History, Sequential]:
-    """The first two are tried together, and the others only if the second does not beat the first."""
-    (train, val), first = halves, recipes[0]
-    # A short trial would hide that a net learns the noise of a raw signal by heart.
-    is_brief = first.is_augmented and first.spectra == recipes[-1].spectra
-    trials: list[tuple[float, Recipe, History, Sequential]] = []
-    for some in filter(None, (recipes[:2], recipes[2:])):
-        orders = [Order(_short(own) if is_brief else own, train, val, scaling, seed) for own in some]
-        for recipe, (model, history) in zip(some, fit_each(orders, schema), strict=True):
-            loss = _loss(model, recipe, val) / (_margin(first, recipe, swings) if is_brief else 1)
-            trials.append((loss, recipe, history, model))
-        if trials[-1][0] < trials[0][0]:
-            break
-    return min(trials, key=lambda trial: trial[0])[1:]

@@ -1,7 +1,6 @@
 """Training recipes."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -215,7 +214,7 @@ def _prepared(order: Order, raw_schema: Schema, threads: int, spectra: _Spectra)
         whole.metadata |= {
             "data": raw_schema,
             "input": describe_input(raw_schema),
-            "recipe": asdict(recipe) | {"widths": list(recipe.widths), "seed": seed},
+            "recipe": recipe.json() | {"seed": seed},
         }
         return whole
 

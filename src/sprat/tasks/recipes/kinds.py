@@ -21,7 +21,7 @@ def default_recipe(schema: Schema, count: int, model: str | None = None) -> Reci
     """For `count` training samples."""
     kind, shape = schema["kind"], tuple(schema["sample_shape"])
     fitting = {"table": (), "vectors": (), "patches": ("vit",), "images": ("cnn", "vit")}.get(kind, ("cnn",))
-    fitting += "mlp", "linear", *["cnn"] * series.can_convolve(schema)
+    fitting += ("mlp", "linear", "cnn") if series.can_convolve(schema) else ("mlp", "linear")
     name = _ALIASES.get(model.lower(), model.lower()) if model else fitting[0]
     if name not in fitting:
         raise ValueError(f"For this data, model= is one of {', '.join(fitting)}, not {model!r}.")
@@ -74,14 +74,12 @@ def build(
 ) -> nn.Sequential:
     """A model that takes raw samples, or the spectra of a `Front`, and ends in a dense layer."""
     is_sound = recipe.spectra == "mel"
-    first = [nn.RelativeLevel()] * is_sound
+    first = [sound.level(recipe)] if is_sound else []
     model = nn.Sequential(
         *first, nn.Standardize(**scaling.settings()), *encoders, seed=seed, input_shape=shape
     )
-    body = {"cnn1d": sound if is_sound else signals, "cnn2d": images, "vit": patches}.get(
-        recipe.model, tables
-    ).layers
-    for layer in body(recipe, model.output_shape(shape)):
+    families = {"cnn1d": sound if is_sound else signals, "cnn2d": images, "vit": patches}
+    for layer in families.get(recipe.model, tables).layers(recipe, model.output_shape(shape)):
         model.add(layer)
     if recipe.dropout and recipe.widths:
         model.add(nn.Dropout(recipe.dropout))

@@ -1,6 +1,7 @@
 """What to train and how. A search varies a recipe with `dataclasses.replace`."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 from sprat.arrays import Array
 from sprat.data import Jitter, RandomCrop, RandomFlip, RandomRotation, TimeWarp
@@ -8,15 +9,13 @@ from sprat.data.transforms.spectra import Rerecorded
 from sprat.graph.operations.spectrum import MelBands
 from sprat.kernels.augment import Transform
 
-MODELS = "cnn", "mlp", "linear", "vit"
-
 
 @dataclass(frozen=True)
 class Recipe:
     """AdamW, with a warm-up to `lr` and then a cosine. The last epoch's weights are the model."""
 
     model: str
-    """One of MODELS, or for a CNN "cnn1d" or "cnn2d"."""
+    """One of cnn1d, cnn2d, mlp, linear and vit."""
     widths: tuple[int, ...]
     """Of each convolution, hidden layer or transformer block."""
     epochs: int
@@ -35,6 +34,8 @@ class Recipe:
     """What the net reads in place of the raw signal: "mel" for sound, or "bands" for vibration."""
     voices: bool = False
     """Whether sound also changes its speed, pitch and tone colour, and not only its start, gain and noise."""
+    peaks: tuple[float, ...] = ()
+    """If the net hears how loud a sound is, the faintest and the loudest peak of the spectra."""
     warp: float = 0.0
     """How far half of the signals are shifted and stretched in time. 1 is `TimeWarp`'s default."""
     lean: bool = False
@@ -62,6 +63,7 @@ class Recipe:
     def transforms(self, shape: tuple[int, ...], spreads: Array) -> list[Transform]:
         if self.spectra == "mel":
             kept = {} if self.voices else {"pitch": 0.0, "colour": 0.0}
+            kept |= {"gain": 0.25, "colour": 0.0} if self.peaks else {}
             return [TimeWarp(0.15, 0.15 * self.voices, 1), Rerecorded(MelBands.floor, **kept)]
         transforms: list[Transform] = [RandomRotation(self.rotation)] if self.rotation else []
         transforms += [TimeWarp(0.05 * self.warp, 0.1 * self.warp)] if self.warp else []
@@ -69,17 +71,29 @@ class Recipe:
         transforms += [RandomCrop((shape[0], shape[1]), self.shift)] if self.shift else []
         return [*transforms, RandomFlip()] if self.flip else transforms
 
+    def json(self) -> dict[str, Any]:
+        return {name: list(own) if isinstance(own, tuple) else own for name, own in asdict(self).items()}
+
     def __str__(self) -> str:
-        words = [f"{self.model} {'-'.join(map(str, self.widths))}".strip(), f"{self.epochs} epochs"]
-        words[0] += {"mel": " on log-mel bands", "bands": " on the power in bands"}.get(self.spectra, "")
-        words += ["changes of speed, pitch and tone colour"] * self.voices
-        words += [f"rotation up to {self.rotation:g} degrees"] * bool(self.rotation)
-        words += ["time warps"] * bool(self.warp) + ["noise"] * bool(self.noise)
-        words += [f"{self.bins} bins"] * bool(self.bins) + ["embeddings"] * bool(self.embedding)
-        words += ["a log link"] * self.log_link
-        words += [f"taught by {self.teachers} nets of folds"] * bool(self.teachers)
-        words += ["balanced classes"] * self.balance
-        return ", ".join(words + [f"shifts up to {self.shift} px"] * bool(self.shift) + ["flips"] * self.flip)
+        net = f"{self.model} {'-'.join(map(str, self.widths))}".strip()
+        net += {"mel": " on log-mel bands", "bands": " on the power in bands"}.get(self.spectra, "")
+        extras = {
+            "with their loudness": self.peaks,
+            f"{self.epochs} epochs": True,
+            "changes of speed and pitch": self.voices and self.peaks,
+            "changes of speed, pitch and tone colour": self.voices and not self.peaks,
+            f"rotation up to {self.rotation:g} degrees": self.rotation,
+            "time warps": self.warp,
+            "noise": self.noise,
+            f"{self.bins} bins": self.bins,
+            "embeddings": self.embedding,
+            "a log link": self.log_link,
+            f"taught by {self.teachers} nets of folds": self.teachers,
+            "balanced classes": self.balance,
+            f"shifts up to {self.shift} px": self.shift,
+            "flips": self.flip,
+        }
+        return ", ".join([net, *[words for words, applies in extras.items() if applies]])
 
 
 def epochs_for(count: int, usual: int, least: int, most: int) -> int:

@@ -1,4 +1,4 @@
-"""The recipe for sound: log-mel bands without their loudness, and convolutions small enough to stream."""
+"""The recipe for sound: log-mel bands, and convolutions small enough to stream."""
 
 import math
 
@@ -35,6 +35,15 @@ def front(schema: Schema) -> nn.LogMel:
             f"Give seconds={math.ceil(1000 * layer.frame / layer.rate) / 1000:g} or more."
         )
     return layer
+
+
+def level(recipe: Recipe) -> nn.RelativeLevel:
+    """No clip is raised beyond `least_peak`, so with that at the loudest peak, all keep their loudness."""
+    usual = nn.RelativeLevel()
+    if not recipe.peaks:
+        return usual
+    faintest, loudest = recipe.peaks
+    return nn.RelativeLevel(usual.span + loudest - faintest, loudest)
 
 
 def scaling() -> nn.Standardize:

@@ -37,7 +37,7 @@ def _drawn(levels: Array, least_peak: float) -> str:
 
 
 def player(clip: Array, rate: float) -> str:
-    """At full loudness, which is how the model hears it."""
+    """At full loudness, so that a faint clip is heard too."""
     clip, file = clip[: round(_MOST_SECONDS * rate)], io.BytesIO()
     with wave.open(file, "wb") as sound:
         sound.setparams((1, 2, round(rate), len(clip), "NONE", ""))

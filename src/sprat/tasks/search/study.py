@@ -18,6 +18,8 @@ from sprat.nn import Sequential
 from sprat.randomness import check_seed
 from sprat.tasks.counts import counted
 from sprat.tasks.evaluating import ANY_DROP, Verdict, judge
+from sprat.tasks.recipes.choosing import Choice
+from sprat.tasks.recipes.default import trials_on
 from sprat.tasks.recipes.fitting import fit
 from sprat.tasks.recipes.kinds import default_recipe
 from sprat.tasks.recipes.recipe import Recipe
@@ -139,6 +141,8 @@ def search(
         raise ValueError("task='anomaly' trains no net, so there is nothing to search for. Train with it.")
     base = default_recipe(parts.schema, len(parts.train), model)
     base = base if epochs is None else replace(base, epochs=whole_number(epochs, "epochs"))
+    if parts.schema["kind"] == "sound" and (first_trials := trials_on(parts, seed, tell)):
+        base = first_trials.with_loudness_if_needed(Choice(base)).recipe
     pairs, validation = make_folds(parts, folds, seed)
     int8 = int8 and base.model != "vit"  # which has no form that is all in integers
     work = Work(pairs, parts.schema, seed, int8, name, target)
