@@ -1,5 +1,6 @@
 """Learning from normal data alone: the commands, and what strangers bring."""
 
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -154,7 +155,53 @@ def test_modes_far_apart_stay_sharp_and_the_gap_is_not_normal():
 def test_a_rare_class_that_is_named_is_normal():
     x, y = np.vstack([rows(2000), rows(30, 1) + 20]), ["busy"] * 2000 + ["idle"] * 30
     assert detector((x, y), normal=["busy", "idle"]).predict(rows(100, 2) + 20).mean() < 0.1
-    assert detector((x, y)).predict(rows(100, 2) + 20).all()
+    assert detector((x, y)).predict(rows(100, 2) + 20).mean() < 0.1
+    assert detector((x, [int(name == "idle") for name in y])).predict(rows(100, 2) + 20).all()
+
+
+def hum_with_whines(tmp_path, whining):
+    """The model of a log of 1,000 windows, of which these whine, and its notes."""
+    x = hum(1000)
+    x[whining] = whine(len(whining))
+    result = sprat.fit(write_log(tmp_path / "log.csv", x), task="anomaly", window=WINDOW, step=WINDOW)
+    assert result.model.predict(hum(300, 5)).mean() < 0.04
+    return result.model.predict(whine(100, 6)).mean(), " ".join(result.facts()["notes"])
+
+
+def test_a_rare_mode_that_lasts_and_comes_back_is_normal(tmp_path):
+    alarms, notes = hum_with_whines(tmp_path, np.add.outer([90, 250, 530, 700], range(5)).ravel())
+    assert alarms < 0.15 and "20 of 799 training samples are unlike the others, but last" in notes
+    assert f"log.csv line {90 * WINDOW + 2} to line {94 * WINDOW + 2};" in notes
+
+
+def test_brief_events_at_odd_times_are_anomalies_however_alike(tmp_path):
+    alarms, notes = hum_with_whines(tmp_path, np.random.default_rng(0).choice(780, 80, replace=False))
+    assert alarms == 1 and "80 of 799 training samples are brief events" in notes
+
+
+@pytest.mark.parametrize(
+    ("whining", "told"),
+    [
+        (
+            range(300, 316),
+            f"as anomalies: [^ ]*log.csv line {300 * WINDOW + 2} to line {315 * WINDOW + 2}. If",
+        ),
+        (range(300, 400), f"as normal: [^ ]*log.csv line {300 * WINDOW + 2} to line {399 * WINDOW + 2}. If"),
+        (range(5, 780, 10), "as normal: .* and 73 more"),  # as the strokes of a press
+    ],
+)
+def test_where_time_cannot_tell_the_share_decides_and_the_stretches_are_named(tmp_path, whining, told):
+    alarms, notes = hum_with_whines(tmp_path, np.array(whining))
+    assert re.search(told, notes) and (alarms == 1 if "anomalies" in told else alarms < 0.15)
+
+
+def test_rows_have_no_times_and_a_plain_cloud_gets_no_note():
+    x = rows(2000)
+    assert not sprat.fit(x, task="anomaly").facts()["notes"]
+    x[np.random.default_rng(0).choice(2000, 200, replace=False), 2] += 30
+    result = sprat.fit(x, task="anomaly")
+    assert result.model.predict(changed(rows(100, 1), 2, 30)).mean() < 0.15
+    assert "too many to be left out" in str(result.facts()["notes"])
 
 
 @pytest.mark.parametrize("size", [12, 1e30])

@@ -12,13 +12,11 @@ import numpy as np
 from sprat.arrays import Array
 from sprat.by_name import column_names
 from sprat.data import Dataset
-from sprat.data.audio.clips import Clips
-from sprat.data.dataset import root_of
-from sprat.data.tables import Part, Samples
 from sprat.data.tables.reading.cells import number
 from sprat.nn import Module
 from sprat.nn.detector import Finding
 from sprat.tasks.anomalies.findings import columns_of, findings
+from sprat.tasks.sources.places import places
 from sprat.tasks.sources.portions import runs
 from sprat.tasks.sources.reread import read_for
 
@@ -54,23 +52,6 @@ def predictions(model: Module, dataset: Dataset) -> Iterator[tuple[Array, Array 
 
 def _one_each(values: Array) -> Array:
     return values[:, 0] if values.shape[1:] == (1,) else values
-
-
-def places(dataset: Dataset, samples: Array) -> dict[str, list[Any]]:
-    """Where samples came from, as columns."""
-    root, rows = root_of(dataset)
-    samples = samples if rows is None else rows[samples]
-    if isinstance(root, Samples | Part):
-        return dict(zip(("file", "line"), root.locate(samples), strict=True))
-    if isinstance(root, Clips):
-        files, starts, _ = root.origins
-        seconds = (
-            {} if np.isnan(starts).all() else {"second": np.nan_to_num(starts[samples]).round(3).tolist()}
-        )
-        return {"file": files[samples].tolist()} | seconds
-    if paths := getattr(root, "paths", None):
-        return {"file": [paths[sample] for sample in samples.tolist()]}
-    return {"sample": samples.tolist()}
 
 
 def write_predictions(model: Module, dataset: Dataset, stream: TextIO) -> None:

@@ -1,5 +1,6 @@
 """Holding out normal samples in turn, without leaks, for a threshold."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ class Folds(NamedTuple):
 
 def folds_of(train: Dataset, schema: Schema, rows: Array, labels: Array, seed: int) -> Folds:
     """Groups, recordings or stretches of time are dealt out in turn, so that each fold sees every mode."""
-    reach = -(-schema["window"] // schema["step"]) - 1 if "step" in schema else overlap(train, schema)
+    reach = math.ceil(schema["window"] / schema["step"]) - 1 if "step" in schema else overlap(train, schema)
     is_late = np.zeros(len(rows), bool)
     if (blocks := blocks_of(train, schema)) is None:
         return Folds(permutation(len(rows), derive(seed, Stream.SPLIT, 2)) % _FOLDS, is_late, rows, reach)

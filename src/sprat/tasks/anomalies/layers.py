@@ -11,7 +11,7 @@ from sprat.data import Dataset, Subset
 from sprat.data.tables import Schema
 from sprat.nn.layers.anomaly import Relations, Traits
 from sprat.tasks.recipes.scaling import fit_scalings
-from sprat.tasks.sources.portions import runs
+from sprat.tasks.sources.portions import evenly, runs
 
 MOST_RELATED = 128  # channels, which take a weight for each pair
 _REACH = 1e6  # spreads. Inputs are clipped there, so that no square overflows
@@ -37,8 +37,10 @@ def front_layers(train: Dataset, schema: Schema) -> tuple[list[nn.Layer], Array]
     noise = np.maximum((_steps(train) / std) ** 2 / 12, _LEAST_NOISE)
     if len(shape) == 1:
         return [scaling], noise
-    frame = min(1 << max(shape[0] * 2 // 3, 1).bit_length() - 1, _LONGEST_FRAME)
-    return [scaling, _traits(noise, 32 if frame >= 256 else min(frame // 4, 16), frame)], noise
+    longest = min(max(shape[0] * 2 // 3, 1), _LONGEST_FRAME)
+    frame = 2 ** (longest.bit_length() - 1)
+    bands = 32 if frame >= 256 else min(frame // 4, 16)
+    return [scaling, _traits(noise, bands, frame)], noise
 
 
 def _traits(noise: Array, bands: int, frame: int) -> Traits:
@@ -49,20 +51,25 @@ def _traits(noise: Array, bands: int, frame: int) -> Traits:
 
 def _steps(train: Dataset) -> Array:
     """For each channel, the usual gap between neighbouring values: 1 for counts and flags."""
-    count = int(np.clip(_VALUES_FOR_STEPS // np.size(train[0][0]), 16, min(len(train), 2048)))
-    x = np.stack([train[k][0] for k in np.linspace(0, len(train) - 1, count, dtype=int).tolist()])
+    x = evenly(train, int(np.clip(_VALUES_FOR_STEPS // np.size(train[0][0]), 16, 2048)))
     steps = []
     for values in x.reshape(-1, x.shape[-1]).T.astype(np.float64):
         distinct, counts = np.unique(values, return_counts=True)
         gaps = np.sort(np.diff(distinct))
-        is_gap = len(gaps) > 1 or (len(gaps) and (counts.min() > 1 or gaps[0] == 1))  # and no lone glitch
-        steps.append(gaps[(len(gaps) - 1) // 2] if is_gap else 0)
+        is_lone_glitch = len(gaps) == 1 and counts.min() == 1 and gaps[0] != 1
+        steps.append(gaps[(len(gaps) - 1) // 2] if len(gaps) and not is_lone_glitch else 0)
     return np.array(steps)
 
 
-def traits_of(layers: list[nn.Layer], train: Dataset, rows: Array) -> Array:
+def as_function(layers: list[nn.Layer]) -> nn.Sequential:
+    """A model of copies, whose `predict` gives the last layer's values."""
     model = nn.Sequential(*copy.deepcopy(layers))
     model.task = "values"
+    return model
+
+
+def traits_of(layers: list[nn.Layer], train: Dataset, rows: Array) -> Array:
+    model = as_function(layers)
     return np.concatenate([model.predict(run) for run in runs(Subset(train, rows))])
 
 

@@ -14,6 +14,7 @@ from sprat.data.tables import Schema
 from sprat.data.transforms.values import MOST_CHANNELS
 from sprat.nn import Standardize
 from sprat.tasks.recipes.recipe import Recipe, epochs_for
+from sprat.tasks.sources.portions import evenly
 
 _MOST_OFFSET = 4  # in spreads. A worn sensor, with gravity, has about 1
 _MOST_SEEN = 1_000_000  # samples, over all epochs
@@ -83,8 +84,8 @@ def _block(before: int, width: int, kernel: int, stride: int = 1, dilation: int 
 
 def some_inputs(dataset: Dataset) -> Array:
     """An even selection, in float64. What is not finite counts as 0, since training names that sample."""
-    count = min(len(dataset), _MOST_SAMPLES, max(_MOST_VALUES // np.size(dataset[0][0]), 8))
-    x = np.array([dataset[k][0] for k in np.linspace(0, len(dataset) - 1, count).astype(int)], np.float64)
+    count = min(_MOST_SAMPLES, max(_MOST_VALUES // np.size(dataset[0][0]), 8))
+    x = evenly(dataset, count).astype(np.float64)
     return np.where(np.isfinite(x), x, 0)
 
 

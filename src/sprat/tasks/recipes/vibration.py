@@ -8,6 +8,7 @@ from sprat.data.tables import Schema
 from sprat.graph.operations.spectrum import LONGEST_FRAME
 from sprat.kernels.fourier import radices
 from sprat.tasks.recipes.recipe import Recipe, epochs_for
+from sprat.tasks.sources.portions import evenly
 
 _LEAST_SWINGS = 24  # in a window. Gestures and gaits have about ten
 _WINDOWS_TRIED = 64
@@ -31,8 +32,7 @@ def may_suit(train: Dataset, schema: Schema) -> bool:
         return False
     if radices(shape[0])[0] > _MOST_DIRECT:
         return False
-    some = np.linspace(0, len(train) - 1, min(len(train), _WINDOWS_TRIED)).astype(int)
-    x = np.nan_to_num(np.array([train[k][0] for k in some], np.float64).reshape(len(some), shape[0], -1))
+    x = np.nan_to_num(np.atleast_3d(evenly(train, _WINDOWS_TRIED)).astype(np.float64))
     spread, steps = x.var(1).mean(0), np.diff(x, axis=1).var(1).mean(0)
     if not spread.any():
         return False

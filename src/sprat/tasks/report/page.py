@@ -15,9 +15,9 @@ from sprat.data import Subset
 from sprat.data.tables import Schema
 from sprat.nn.summary import summarise
 from sprat.tasks.outcome import Outcome
-from sprat.tasks.predicting import places
 from sprat.tasks.report import anomalies, drawing, spectra
 from sprat.tasks.report.scores import ALARM_TITLES, alarm_rows, class_rows, figures
+from sprat.tasks.sources.places import place_words
 from sprat.train.evaluation import Evaluation
 
 _MISTAKES_SHOWN, _MISTAKES_RANKED = 12, 2000
@@ -189,13 +189,8 @@ def _cards(result: Outcome, worst: Array, captions: list[str]) -> str:
     if not len(worst):
         return "<p>The model made no mistake on the test part.</p>"
     test, schema, cards = result.verdict.samples, result.parts.schema, []
-    origins = places(test, worst)
-    for sample, caption, *origin in zip(worst.tolist(), captions, *origins.values(), strict=True):
-        where = ", ".join(
-            "/".join(Path(value).parts[-2:]) if title == "file" else f"{title} {value}"
-            for title, value in zip(origins, origin, strict=True)
-        )
-        drawn = _sample(result, test[sample][0])
+    for sample, caption, words in zip(worst.tolist(), captions, place_words(test, worst), strict=True):
+        drawn, where = _sample(result, test[sample][0]), ", ".join(words)
         cards.append(
             f"<figure>{drawn}<figcaption>{caption}<br><small>{_text(where)}</small></figcaption></figure>"
         )

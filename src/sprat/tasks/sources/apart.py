@@ -1,6 +1,5 @@
 """Splitting images and arrays, so that what belongs together stays on one side."""
 
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from sprat.data.tables.meaning import copies
 from sprat.data.tables.samples import splits
 from sprat.samples import storage_of
 from sprat.tasks.report.scores import MOST_GROUPS, Blocks
+from sprat.tasks.sources.places import short_path
 
 RATIO = 0.2
 _STRETCHES = 25  # of each class in a split by time, a fifth of which are held out
@@ -96,13 +96,9 @@ def _groups(dataset: Dataset, schema: Schema) -> tuple[Array | None, str | None]
     root, rows = root_of(dataset)
     if paths := getattr(root, "paths", None):
         sources = np.array(
-            [_short(paths[k]) + f" ({k})" for k in (sources if rows is None else rows[sources]).tolist()]
+            [short_path(paths[k]) + f" ({k})" for k in (sources if rows is None else rows[sources]).tolist()]
         )
     return sources, "variants of a picture"  # any groups in the names were only kinds of variant
-
-
-def _short(path: str) -> str:
-    return "/".join(Path(path).parts[-2:])
 
 
 def overlap(dataset: Dataset, schema: Schema) -> int:
@@ -145,7 +141,9 @@ def blocks_of(dataset: Dataset, schema: Schema) -> Blocks | None:
         if (numbers := dataset.blocks) is None:
             return None
         blocks, firsts = (found[:MOST_GROUPS] for found in np.unique(numbers, return_index=True))
-        starts = (f"{_short(file)} from {line}" for file, line in zip(*dataset.locate(firsts), strict=True))
+        starts = (
+            f"{short_path(file)} from {line}" for file, line in zip(*dataset.locate(firsts), strict=True)
+        )
         return Blocks(numbers, dataset.block_names or dict(zip(blocks.tolist(), starts, strict=True)))
     groups = dataset.groups if dataset.groups is not None else _groups(dataset, schema)[0]
     if groups is None:

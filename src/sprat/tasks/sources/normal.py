@@ -12,14 +12,14 @@ from sprat.data.tables.meaning import hints
 from sprat.data.tables.meaning.labels import with_new_classes
 from sprat.data.tables.reading.cells import key, listing, words
 from sprat.data.tables.samples.splits import Division
-from sprat.tasks.sources.apart import Split, divide, split_of
+from sprat.tasks.sources.apart import RATIO, Split, divide, split_of
 from sprat.tasks.sources.formats import Reading
 from sprat.tasks.sources.options import DataOptions
 from sprat.tasks.sources.portions import class_counts
 from sprat.tasks.sources.reread import conformed
 
 FEWEST = 12  # normal samples
-_RATIO = 0.2
+_DENIALS = {"no", "non", "not", "without", "free"}
 
 
 class Sides(NamedTuple):
@@ -43,6 +43,12 @@ def is_among(dataset: Dataset, names: Sequence[Any]) -> Array:
 def as_names(given: Any) -> list[Any]:
     """Of `normal=`, which is one class, several, or A,B."""
     return [name.strip() for name in given.split(",")] if isinstance(given, str) else np.ravel(given).tolist()
+
+
+def is_fault_name(name: Any) -> bool:
+    """As bearing_fault is, and no_fault is not."""
+    own = {key(name), *words(str(name))}
+    return not own.isdisjoint(hints.ANOMALIES) and own.isdisjoint(_DENIALS)
 
 
 def _refuse_absent(named: list[Any], classes: list[Any]) -> None:
@@ -69,7 +75,7 @@ def normal_classes(dataset: Dataset, schema: Schema) -> tuple[list[Any], list[st
     usual = hints.NORMAL if are_named else hints.NORMAL | hints.NO
     normal = [name for name in present if key(name) in trained or (name in new and key(name) in usual)]
     if not normal and not are_named:  # another recording, of which nothing says that it is a fault
-        normal = [name for name in new if hints.ANOMALIES.isdisjoint([key(name), *words(str(name))])]
+        normal = [name for name in new if not is_fault_name(name)]
     if not new:
         return normal, []
     sides = {"normal": [n for n in new if n in normal], "anomalies": [n for n in new if n not in normal]}
@@ -151,7 +157,7 @@ def _of_rows(
     if has_test:
         division = Division(normal, given.indices if isinstance(given, Part) else others, "", "given")
     else:
-        division = whole.dataset.divide(normal, _RATIO, seed)
+        division = whole.dataset.divide(normal, RATIO, seed)
         division = division._replace(test=np.union1d(division.test, others))
     fitted, how = whole.dataset.fitted(division.train), (division.rule, division.kind, division.group)
     train, test = Part(fitted, division.train, *how), Part(fitted, division.test, *how)

@@ -35,6 +35,11 @@ def spread(dataset: Dataset, most: int) -> Subset:
     return Subset(dataset, np.linspace(0, len(dataset) - 1, min(most, len(dataset))).astype(np.int64))
 
 
+def evenly(dataset: Dataset, most: int) -> Array:
+    """The inputs of such a selection."""
+    return np.stack([dataset[index][0] for index in spread(dataset, most).indices.tolist()])
+
+
 def _copied(dataset: Dataset, samples: Array) -> Dataset:
     storage = storage_of(dataset)
     if storage is None:
