@@ -1,6 +1,7 @@
 """Small stand-ins for the files that the manual's code names."""
 
 import lzma
+import re
 import struct
 from pathlib import Path
 
@@ -83,6 +84,7 @@ FILES = {
     "day.csv": lambda name: write_csv(name, AXES, shaking(np.random.default_rng(0), True, 200)),
     "day.txt": lambda name: Path(name).write_text("0\t1\talpha\n"),
     "fan/": fan,
+    "healthy/": lambda name: captures(name, 36),
     "fan_0_low-deploy/": captures,
     "log.csv": log,
     "walks.csv": log,
@@ -96,6 +98,7 @@ FILES = {
     "penguins.csv": lambda name: write_csv(name, ["mass", "island", "species"], table_rows()),
     "photos/": lambda name: write_images(Path(name), {"roses": 0, "ferns": 1}, 8),
     "fsdd/": lambda name: words(Path(name), 2),
+    "words/": lambda name: words(Path(name), 2),
     "mnist/": idx_folder,
     "net.tflite": tflite_file,
     "digits.safetensors": lambda name: nn.Sequential(nn.Flatten(), nn.Dense(784, 10)).save(name),
@@ -106,3 +109,10 @@ DOWNLOADS = {
     "download_cifar10": (32, 32, 3),
     "download_cifar100": (32, 32, 3),
 }
+
+
+def write_files_named_in(code):
+    """Into the current folder."""
+    for name, write in FILES.items():
+        if re.search(rf"""[\s"']{re.escape(name)}[\s"']""", code):
+            write(name)

@@ -7,14 +7,14 @@ import contextlib
 import functools
 import importlib.util
 import re
-import shlex
 import socket
 import sys
 import tomllib
 from pathlib import Path
 
 import pytest
-from doc_files import DOWNLOADS, FILES, images
+from doc_blocks import BLOCK, blocks, command_lines
+from doc_files import DOWNLOADS, images, write_files_named_in
 from export.tools import ROOT, board, need, run_here
 
 import sprat
@@ -24,7 +24,6 @@ from sprat import data, nn
 from sprat.cli.app import COMMANDS, app, load_command
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```", re.DOTALL | re.MULTILINE)
 NO_CODE = "text", "json"
 SHORTER = {"train": "--epochs 1", "search": "--epochs 1 --trials 1 --folds 2 --jobs 1"}
 NOT_RUN = {  # a line, and why. `check_names` still looks up what it names.
@@ -34,25 +33,6 @@ NOT_RUN = {  # a line, and why. `check_names` still looks up what it names.
     r"python (-m benchmarks\.|benchmarks/)": "takes minutes, and needs the bench extra",
     r"ray start |sprat search .*--ray ": "needs a cluster; make test-slow runs one",
 }
-
-
-def blocks(text):
-    """Each fenced block's language and code. Empty lines in front keep the page's line numbers."""
-    for found in BLOCK.finditer(text):
-        code = re.sub(f"(?m)^{found[1]}", "", found[3])
-        yield found[2], "\n" * text.count("\n", 0, found.start(3)) + code
-
-
-def command_lines(language, code):
-    lines = code.replace("\\\n", " ").splitlines()
-    if language == "console":
-        lines = [line[2:] for line in lines if line.startswith("$ ")]
-    for line in lines:
-        words = shlex.split(line, comments=True)
-        while words and re.match(r"[A-Z_]+=", words[0]):  # SPRAT_DATA=... says where benchmarks look
-            del words[0]
-        if words:
-            yield [words[0].removeprefix(".venv/bin/"), *words[1:]]
 
 
 @functools.cache
@@ -103,9 +83,7 @@ def run_c(code):
 
 def run_page(page):
     found, names = list(blocks(page.read_text("utf-8"))), {"__name__": page.stem}
-    for name, write in FILES.items():
-        if any(re.search(rf"""[\s"']{re.escape(name)}[\s"']""", code) for _, code in found):
-            write(name)
+    write_files_named_in("".join(code for _, code in found))
     for language, code in found:
         if language == "python":
             exec(compile(code, page, "exec"), names)

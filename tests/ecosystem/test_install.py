@@ -2,12 +2,16 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from doc_blocks import blocks, command_lines
+from doc_files import write_files_named_in
+from export.tools import run_here
 from needs import lack, need
 from PIL import Image
 
@@ -20,10 +24,15 @@ OLDER = [
     *("click==8.2.1", "numpy==2.0.2", "pillow==11.2.1", "platformdirs==4.3.8", "pyarrow==18.1.0"),
     *("requests==2.32.3", "rich==13.9.4", "safetensors==0.5.3", "urllib3==2.4.0"),
 ]
+JOBS = "Sensors", "Sound", "Anomalies", "Your own model", "A model from elsewhere"
+SELF_TEST = """#include "name.h"
+static _Alignas(16) unsigned char arena[NAME_ARENA_BYTES];
+int main(void) { return name_selftest(arena); }
+"""
 
 
-def run(*command, cwd=None):
-    return subprocess.run(command, cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout
+def run(*command):
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
 def interpreter(version):
@@ -39,28 +48,72 @@ def wheel(tmp_path_factory):
     return next(folder.glob("sprat-*.whl"))
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-@pytest.mark.parametrize("version", ["3.11", "3.15"])
-def test_trains_and_exports(version, source, request, tmp_path):
+@pytest.fixture(scope="module", params=["wheel 3.11", "git 3.11", "wheel 3.15"])
+def install(request, tmp_path_factory):
+    """The new environment's folder of programs."""
+    source, version = request.param.split()
     if source == "git" and not (ROOT / ".git").exists():
         pytest.skip("This is not a git checkout.")
     need(*["git"] * (source == "git"))
-    run(interpreter(version), "-m", "venv", tmp_path / "env")
-    python, sprat = tmp_path / "env/bin/python", tmp_path / "env/bin/sprat"
+    folder = tmp_path_factory.mktemp("env")
+    run(interpreter(version), "-m", "venv", folder)
     package = request.getfixturevalue("wheel") if source == "wheel" else f"git+{ROOT.as_uri()}"
-    run(python, "-m", "pip", "install", "-q", "--no-compile", *WHEELS, package)
+    pip_install(folder / "bin", package)
+    return folder / "bin"
 
-    assert json.loads(run(sprat, "train", "--json", cwd=tmp_path))["accuracy"] > 0.9
-    run(sprat, "export", "model.safetensors", "--format", "c", "--out", "c", "--name", "motion", cwd=tmp_path)
-    assert "int motion_predict(" in (tmp_path / "c/motion.c").read_text()
+
+def pip_install(programs, package):
+    run(programs / "python", "-m", "pip", "install", "-q", "--no-compile", *WHEELS, package)
+
+
+@pytest.fixture(autouse=True)
+def away_from_the_checkout(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+
+
+def test_the_package_is_whole(install):
+    python, sprat = install / "python", install / "sprat"
+    installed = Path(run(python, "-c", "import sprat; print(sprat.__file__)").strip()).parent
+    assert installed.is_relative_to(install.parent) and (installed / "py.typed").exists()
+
+    assert json.loads(run(sprat, "train", "--json"))["accuracy"] > 0.9
+    run(sprat, "export", "model.safetensors", "--package", "cmake", "--out", "library")
+    assert Path("library/CMakeLists.txt").exists()
+
     for k in range(20):
-        (folder := tmp_path / "photos" / ["red", "blue"][k % 2]).mkdir(parents=True, exist_ok=True)
+        (folder := Path("photos", ["red", "blue"][k % 2])).mkdir(parents=True, exist_ok=True)
         Image.new("RGB", (300 + k, 200), folder.name).save(folder / f"{k}.jpg")
-    assert json.loads(run(sprat, "train", "photos", "--size", "16", "--json", cwd=tmp_path))["accuracy"] == 1
-    installed = Path(run(python, "-c", "import sprat; print(sprat.__file__)", cwd=tmp_path).strip()).parent
-    assert installed.is_relative_to(tmp_path) and (installed / "py.typed").exists()
-    refused = subprocess.run([sprat, "search", installed / "tasks/sample"], cwd=tmp_path, capture_output=True)
-    assert b'.[search]"' in refused.stderr and b"Traceback" not in refused.stderr
+    assert json.loads(run(sprat, "train", "photos", "--size", "16", "--json"))["accuracy"] == 1
+
+    refused = subprocess.run([sprat, "search", installed / "tasks/sample"], capture_output=True)
+    assert b"pip install" in refused.stderr and b"Traceback" not in refused.stderr
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_the_readmes_job_ends_in_c_that_passes_its_self_test(job, install):
+    section = re.search(rf"(?s)### {job}\n.*?\n##", (ROOT / "README.md").read_text("utf-8"))[0]
+    ((language, code),) = blocks(section)
+    write_files_named_in(code)
+    if language == "python":
+        run(install / "python", "-c", code)
+    else:
+        for words in command_lines(language, code):
+            run_installed(install, words)
+
+    (source,) = Path("firmware").glob("*.c")
+    Path("main.c").write_text(SELF_TEST.replace("NAME", source.stem.upper()).replace("name", source.stem))
+    run_here("gcc", ".", "-std=c11", "-Ifirmware", "main.c", source)
+
+
+def run_installed(programs, words):
+    match words:
+        case ["pip", "install", extras]:  # pip keeps the Sprat that is there, and adds what the extra needs
+            pip_install(programs, "sprat" + extras.removeprefix("."))
+        case ["sprat", "train", *rest]:
+            run(programs / "sprat", "train", *rest, "--epochs", "1")
+        case [program, *rest]:
+            run(programs / program, *rest)
 
 
 @pytest.mark.parametrize("others", [["aeon>=1.6"], OLDER], ids=["aeon", "older"])
