@@ -1,10 +1,16 @@
 """Dense layers, on activations seen as `[row, feature, lane]`."""
 
-from sprat.compiler import Tensor, Value, blocks, each, merged
+from collections.abc import Iterator
+
+from sprat.compiler import Shape, Span, Target, Tensor, Value, blocks, each, loop, merged, round_up
 from sprat.kernels.activation import Activation
+from sprat.kernels.copy import copy
 from sprat.kernels.matmul.product import Finish, matmul
 
 _PAGE_FLOATS, _ROWS_IN_A_SET = 1024, 5
+_FIRST_CACHE_FLOATS = 8192
+_PANEL_FOR_SAMPLE_LANES = 12  # outputs, which a tile of one, two or four groups divides
+_SUMS_IN_FLIGHT = 8  # that keep the multiply-add units busy
 
 
 def by_row(x: Tensor) -> Tensor:
@@ -35,6 +41,40 @@ def dense(y: Tensor, x: Tensor, w: Tensor, b: Tensor | None, activation: Activat
         return
     for rows in blocks(x.shape[0], _ROWS_IN_A_SET):
         matmul("ril,io->rol", with_bias(y.at(rows), b), x.at(rows), w, epilogue(activation))
+
+
+def panels_for(y: Tensor, w: Tensor, target: Target) -> Shape | None:
+    """The weight as [panel, input, output], each about a register tile wide. None if that does not pay."""
+    (rows, outputs, width), inputs = y.shape, w.shape[0]
+    if width > 1:
+        widest, unit = _PANEL_FOR_SAMPLE_LANES, 1
+    else:
+        vectors = _SUMS_IN_FLIGHT if rows <= 2 else target.registers // 8
+        widest, unit = vectors * target.lanes, target.lanes
+    count = -(-outputs // widest)
+    size = round_up(-(-outputs // count), unit)
+    if w.size <= _FIRST_CACHE_FLOATS or size == w.strides[0] or outputs < unit:
+        return None
+    return count, inputs, size
+
+
+def _panels(panels: Tensor, outputs: int) -> Iterator[tuple[Span, Tensor]]:
+    size = panels.shape[2]
+    count, rest = divmod(outputs, size)
+    for number in loop(count):
+        yield Span(number * size, size), panels.at(number)
+    if rest:
+        yield Span(count * size, rest), panels.at(count, ..., slice(rest))
+
+
+def pack(panels: Tensor, w: Tensor) -> None:
+    for columns, panel in _panels(panels, w.shape[1]):
+        copy(panel, w.at(..., columns))
+
+
+def dense_packed(y: Tensor, x: Tensor, panels: Tensor, b: Tensor | None, activation: Activation) -> None:
+    for columns, panel in _panels(panels, y.shape[1]):
+        dense(y.at(slice(None), columns), x, panel, b and b.at(columns), activation)
 
 
 def rescale(y: Tensor, scale: Tensor, bias: Tensor | None, activation: Activation) -> None:

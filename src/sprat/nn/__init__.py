@@ -2,6 +2,7 @@
 
 from sprat.nn import replaying  # noqa: F401 (model files name its class)
 from sprat.nn.ensemble import Ensemble
+from sprat.nn.frozen import Frozen
 from sprat.nn.layer import Layer
 from sprat.nn.layers import anomaly  # noqa: F401 (likewise)
 from sprat.nn.layers.activations import (
@@ -62,6 +63,7 @@ __all__ = [
     "Ensemble",
     "FirstToken",
     "Flatten",
+    "Frozen",
     "GlobalAvgPool",
     "GlobalMaxPool",
     "HardSwish",

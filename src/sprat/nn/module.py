@@ -18,6 +18,7 @@ from sprat.graph.running.endings import Question, ask
 from sprat.graph.running.programs import Edits
 from sprat.graph.running.runner import Runner, Shapes
 from sprat.graph.variable import made_once, owner_of
+from sprat.nn.frozen import Frozen
 from sprat.nn.layer import Layer
 from sprat.nn.parameter import Parameter
 from sprat.nn.saving import save
@@ -178,11 +179,15 @@ class Module(Layer, metaclass=_Seeded, named=False):
         chances: Array = self._infer(x, ask(self._told_task, wants_chances=True))
         return chances
 
+    def frozen(self) -> Frozen:
+        """A copy that only predicts, and does so faster. Later changes to the model do not reach it."""
+        return Frozen(self)
+
     def _infer(self, x: Any, question: Question) -> Any:
         if self._watch:
             self._refresh()
         if type(x) is np.ndarray:
-            return self._predictor.infer([x], question)
+            return self._predictor.infer_one(x, question)
         if is_array(x := as_known(self, x)):
             return self._predictor.infer(self._arrays(x), question)
         results, seen = [], 0

@@ -10,7 +10,7 @@ import numpy as np
 from sprat.arrays import Array, Storage
 from sprat.by_name import as_known
 from sprat.compiler import Shape
-from sprat.graph.running.chunks import chunk_size
+from sprat.graph.running.chunks import best_chunk
 from sprat.graph.running.programs import Programs, form_of
 from sprat.nn.targets import true_labels
 from sprat.samples import classes_of, is_pair, joined, pieces, storage_of
@@ -72,7 +72,7 @@ class Evaluator:
         stepper.check(piece.shapes, piece)
         task, shape = str(stepper.objective.task), stepper.outputs(piece.shapes).shape
         scoring = self._scoring(piece, task, False)
-        if not scoring.is_one_thread or scoring.assumptions:
+        if not scoring.is_one_thread or scoring.assumptions or scoring.ahead:
             return None
         return Referee(scoring, piece, None if task == "values" else true_labels(piece, shape, task), history)
 
@@ -90,7 +90,7 @@ class Evaluator:
             )
             if likeness and (found := Scoring.shelved(likeness, place, threads)):
                 return self._scorings.get((form, "chunk", found.chunk), partial(found.copied_for, likeness))
-            chunk = chunk_size(stepper.problem(piece.shapes, piece).graph, piece.n_samples, threads)
+            chunk = best_chunk(stepper.problem(piece.shapes, piece).graph, piece.n_samples, threads)
             if known := self._scorings.find((form, "chunk", chunk)):
                 return known
             problem, likeness = stepper.to_compile(piece.shapes, piece)

@@ -95,7 +95,10 @@ class Referee:
         scoring, val, losses = self._scoring, self._val, self._history.val_loss
         self._predictions = scoring.bind([field.array for field in val.fields], val.rows)[0]
         assert self._labels.size <= self._predictions.size
-        chunks, waited = -(-val.n_samples // scoring.chunk), len(losses) - 1 - (self._history.best_epoch or 0)
+        chunks, waited = (
+            -(-val.n_samples // scoring.chunk.size),
+            len(losses) - 1 - (self._history.best_epoch or 0),
+        )
         counts = 0, 0, waited, self._patience, batches, batches * epochs, chunks, self._labels.size
         self._counts = np.array([*counts, *[weight.size for weight in self._weights]], np.int64)
         self._record = np.empty(1 + 2 * MOST_EPOCHS)

@@ -6,6 +6,7 @@ from typing import Self
 from sprat.arrays import Array, Storage
 from sprat.compiler import Tensor, wrap
 from sprat.graph.lowering.builder import Builder
+from sprat.graph.running.chunks import Chunk
 from sprat.graph.running.endings import CHANCE_ENDINGS, LABEL_ENDINGS, Ending, lower_ending
 from sprat.graph.running.faults import Diverged
 from sprat.graph.running.inference import Inference
@@ -23,7 +24,7 @@ class Scoring(Inference):
         task: str,
         wants_chances: bool,
         storage: Storage,
-        chunk: int,
+        chunk: Chunk,
         threads: int | None,
         likeness: Likeness | None,
     ) -> None:

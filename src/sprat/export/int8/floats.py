@@ -13,7 +13,7 @@ from sprat.graph.operations.elementwise import Fused
 from sprat.graph.operations.sources import Constant
 from sprat.graph.operations.views import Reshape
 from sprat.graph.rewrites.rebuilding import computed
-from sprat.graph.running.chunks import chunk_size
+from sprat.graph.running.chunks import best_chunk
 from sprat.graph.running.inference import Inference
 
 
@@ -36,6 +36,6 @@ def extremes(graph: Graph, samples: Sequence[Array]) -> dict[Node, Array]:
     ]
     watched = replace(graph, outputs=tuple(computed(node, ends, [node]) for node in nodes))
     inference = Inference(
-        watched, Storage(tuple(map(Field, samples))), "values", chunk_size(watched, len(samples[0]))
+        watched, Storage(tuple(map(Field, samples))), "values", best_chunk(watched, len(samples[0]))
     )
     return {node: found.astype(np.float64) for node, found in zip(nodes, inference.run(samples), strict=True)}

@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 from sprat.compiler import ALL, Program, Tensor, round_up
 from sprat.compiler.tensor import LINE_FLOATS
+from sprat.graph.lowering.layout import is_dense
 from sprat.kernels.activation import Activation, Identity
-from sprat.kernels.conv.forms import Direct
-from sprat.kernels.conv.passes import conv, conv_backward, mirror
+from sprat.kernels.conv.forms import Direct, Form
+from sprat.kernels.conv.passes import conv, conv_backward, form_weights, mirror
 from sprat.kernels.conv.plan import ConvPlan, plan_conv
 from sprat.kernels.pool import Pair
 
@@ -20,8 +21,17 @@ class Convolution:
     exact: bool = False  # whether Winograd's form is ruled out
 
     def forward(
-        self, y: Tensor, winner: Tensor | None, x: Tensor, w: Tensor, b: Tensor | None, activation: Activation
+        self,
+        y: Tensor,
+        winner: Tensor | None,
+        x: Tensor,
+        w: Tensor,
+        b: Tensor | None,
+        activation: Activation,
+        ahead: Program | None = None,
     ) -> None:
+        """Given `ahead`, the weights are brought into the plan's form there."""
+        formed: dict[tuple[int | None, Form], Tensor] = {}  # by their first channel; helpers may share them
         program, (_, height, _, width, _) = self.program, y.shape
         threads = program.helpers + 1
         is_even = round_up(width, LINE_FLOATS * threads) / width <= round_up(height, threads) / height + 0.1
@@ -33,7 +43,12 @@ class Convolution:
             own, places = y.at(*key), winner and winner.at(*key)
             weights, bias = w.at(..., channels), b and b.at(channels)
             source, top = self._rows(x, rows.start or 0, own.shape[1])
-            program.call(conv, own, places, source, weights, bias, self.plan(own, weights, top), activation)
+            plan = self.plan(own, weights, top, is_formed=bool(ahead))
+            if ahead:
+                if (kind := (channels.start, plan.form)) not in formed:
+                    formed[kind] = _formed(ahead, weights, plan.form)
+                weights = formed[kind]
+            program.call(conv, own, places, source, weights, bias, plan, activation)
 
     def backward(
         self, dx: Tensor | None, dw: Tensor | None, dz: Tensor, winner: Tensor | None, x: Tensor, w: Tensor
@@ -63,8 +78,17 @@ class Convolution:
         stop = start + window.span(0, count * self.pool[0])
         return x.at(ALL, slice(max(start, 0), max(stop, 0))), max(-start, 0)
 
-    def plan(self, y: Tensor, w: Tensor, top: int) -> ConvPlan:
+    def plan(self, y: Tensor, w: Tensor, top: int, *, is_formed: bool = False) -> ConvPlan:
         rows, columns = self.margins
         is_padded, target = any(rows + columns), self.program.target
-        plan = plan_conv(y.shape, w.shape, self.direct, self.pool, is_padded, target, exact=self.exact)
-        return replace(plan, margins=(top, columns[0]))
+        plan = plan_conv(
+            y.shape, w.shape, self.direct, self.pool, is_padded, target, exact=self.exact, is_formed=is_formed
+        )
+        return replace(plan, margins=(top, columns[0]), is_formed=is_formed)
+
+
+def _formed(ahead: Program, w: Tensor, form: Form) -> Tensor:
+    if isinstance(form, Direct) and is_dense(w):
+        return w
+    ahead.call(form_weights, formed := ahead.empty(form.shape_of(w.shape)), w, form)
+    return formed

@@ -10,15 +10,22 @@ OWNED_SIZE = 1 << 16  # a smaller weight crosses between cores in less time than
 
 
 class Shared:
-    """Each shard reads the whole weight for its own rows."""
+    """Each shard reads the whole weight for its own rows. Given `ahead`, it may be packed there."""
 
-    def __init__(self, program: Program, w: Tensor) -> None:
-        self.program, self.w = program, w
+    def __init__(self, program: Program, w: Tensor, ahead: Program | None = None) -> None:
+        self.program, self.w, self.ahead = program, w, ahead
 
     def forward(self, y: Tensor, x: Tensor, b: Tensor | None, activation: Activation) -> None:
+        panels: dict[int | None, Tensor] = {}  # by their first column, since helpers may share them
         for rows, columns in self._helped(y, x):
-            w, bias = self.w.at(..., columns), b and b.at(columns)
-            self.program.call(kernels.dense, y.at(rows, columns), x.at(rows), w, bias, activation)
+            own, w, bias = y.at(rows, columns), self.w.at(..., columns), b and b.at(columns)
+            if not (self.ahead and (shape := kernels.panels_for(own, w, self.program.target))):
+                self.program.call(kernels.dense, own, x.at(rows), w, bias, activation)
+                continue
+            if columns.start not in panels:
+                panels[columns.start] = self.ahead.empty(shape)
+                self.ahead.call(kernels.pack, panels[columns.start], w)
+            self.program.call(kernels.dense_packed, own, x.at(rows), panels[columns.start], bias, activation)
 
     def backward(self, dx: Tensor, dy: Tensor) -> None:
         for rows, columns in self._helped(dx, dy):

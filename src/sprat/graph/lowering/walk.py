@@ -24,12 +24,15 @@ class Walk:
         builder.taped = outer
         self.outputs = [self._dense(node) for node in graph.outputs]
 
+    def _builder_of(self, node: Node) -> Builder:
+        return self._builder if node.batched else self._builder.ahead or self._builder
+
     def _dense(self, node: Node) -> Tensor:
-        self.tensors[node] = self._builder.dense(self.tensors[node])  # later readers share the copy
+        self.tensors[node] = self._builder_of(node).dense(self.tensors[node])  # later readers share the copy
         return self.tensors[node]
 
     def _lower(self, node: Node) -> None:
-        builder = self._builder
+        builder = self._builder_of(node)
         builder.enter(node)
         builder.taped = node in self._taped
         inputs = [self.tensors[each] if node.op.takes_views else self._dense(each) for each in node.inputs]

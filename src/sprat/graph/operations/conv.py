@@ -72,7 +72,8 @@ class Conv(Op):
         )
         direct = Direct(self.window, self.groups)
         product = Convolution(builder.program, direct, self.margins, self.pool_size, self.exact)
-        product.forward(pooled, winner, x, w, bias[0] if bias else None, self.activation)
+        ahead = builder.ahead.program if builder.ahead else None
+        product.forward(pooled, winner, x, w, bias[0] if bias else None, self.activation, ahead)
 
         def backward(dy: Tensor) -> list[Tensor | None]:
             dy, db = before_epilogue(builder, dy, y, self.activation, wants_bias=any(wanted[2:]))

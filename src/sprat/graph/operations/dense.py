@@ -42,7 +42,11 @@ class Dense(Op):
         by_parts = is_variable and has_few_rows
         # With fewer still, it uses that part for all rows too, and the weight never leaves its core.
         is_large = program.shards > 1 and w.size >= max(OWNED_SIZE, 3 * y.size * program.shards)
-        way = Owned(program, w) if by_parts and is_large else Shared(program, w)
+        way = (
+            Owned(program, w)
+            if by_parts and is_large
+            else Shared(program, w, builder.ahead.program if builder.ahead else None)
+        )
         way.forward(by_row(y), by_row(x), bias[0] if bias else None, self.activation)
 
         def backward(dy: Tensor) -> list[Gradient | None]:

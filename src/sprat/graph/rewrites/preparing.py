@@ -33,15 +33,15 @@ def lowered(
     taped = graph.differentiated(from_inputs=wants_dx)
 
     def folds(norm: Node) -> bool:
-        """Folding is a pass over the weights. A chip has it done once, and the host in every step."""
+        """Folding is a pass over the weights, in every step unless it is done ahead, or for a chip."""
         product = norm.inputs[0]
         if norm in taped:
             return False
         if builder.program.target.is_chip:
             return all(map(is_fixed, (*product.inputs[1:], *norm.inputs[1:])))
-        return (
-            isinstance(product.op, Conv)
-            and product.inputs[1].size <= product.size * builder.layout.shard_size
-        )
+        if builder.ahead:
+            return True
+        outputs = product.size * builder.layout.shard_size
+        return isinstance(product.op, Conv) and product.inputs[1].size <= outputs
 
     return Walk(builder, with_formulas(with_epilogues(graph, folds)), inputs, wants_dx=wants_dx)

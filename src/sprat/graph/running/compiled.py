@@ -6,10 +6,11 @@ from typing import Any, Self
 import numpy as np
 
 from sprat.arrays import Array
-from sprat.compiler import Executable, wrap
+from sprat.compiler import Executable, aligned_zeros, wrap
 from sprat.compiler.cpus import usable_cpus
 from sprat.compiler.memory import aligned_copy
 from sprat.compiler.target import host_target
+from sprat.graph.lowering.ahead import Ahead
 from sprat.graph.lowering.builder import Builder
 from sprat.graph.running.likeness import SHELF, Likeness
 from sprat.kernels.lookup import BadIndex
@@ -35,7 +36,12 @@ class Compiled:
 
     def _link(self, builder: Builder, likeness: Likeness | None, own: Sequence[Array] = ()) -> None:
         self.control, self.checks = builder.control, builder.bad_indices
-        self.executable = Executable(builder.program, self._arrays(likeness, own) if likeness else ())
+        ahead = builder.ahead and builder.ahead.program
+        made_ahead = ahead.take_arrays() if isinstance(ahead, Ahead) else []
+        self._made_ahead = [(array.shape, array.dtype) for array in made_ahead]
+        arrays = self._arrays(likeness, [*own, *made_ahead]) if likeness else ()
+        self.executable = Executable(builder.program, arrays)
+        self.ahead = Executable(ahead, arrays) if ahead and made_ahead else None
 
     def _arrays(self, likeness: Likeness, own: Sequence[Array]) -> list[Any]:
         weights = [variable.array for variable in likeness.variables]
@@ -43,8 +49,10 @@ class Compiled:
 
     def shelve(self, likeness: Likeness | None, form: Hashable, threads: int | None) -> None:
         """`form` is all that decides the program, besides the model."""
-        if likeness and (plan := self.executable.plan).constant_bytes <= _MOST_CONSTANT_BYTES:
-            SHELF.keep(_place(likeness, form, threads), vars(self) | {"executable": None, "_plan": plan})
+        plans = [executable.plan for executable in (self.executable, self.ahead) if executable]
+        if likeness and sum(plan.constant_bytes for plan in plans) <= _MOST_CONSTANT_BYTES:
+            attributes = vars(self) | {"executable": None, "ahead": None, "_plans": plans}
+            SHELF.keep(_place(likeness, form, threads), attributes)
 
     @classmethod
     def shelved(cls, likeness: Likeness | None, form: Hashable, threads: int | None) -> Self | None:
@@ -61,4 +69,8 @@ class Compiled:
         self._dials = np.array([*likeness.dials.values(), 0], np.float32)
         self.control = aligned_copy(self.control.obj).data  # type: ignore[arg-type]
         self.checks = [BadIndex(check.count, check.place) for check in self.checks]
-        self.executable = Executable(vars(self).pop("_plan"), self._arrays(likeness, own))
+        made_ahead = [aligned_zeros(shape, dtype) for shape, dtype in self._made_ahead]
+        arrays = self._arrays(likeness, [*own, *made_ahead])
+        plan, *ahead = vars(self).pop("_plans")
+        self.executable = Executable(plan, arrays)
+        self.ahead = Executable(ahead[0], arrays) if ahead else None

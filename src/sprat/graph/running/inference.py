@@ -2,18 +2,21 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Self
+from typing import NoReturn, Self
 
 import numpy as np
 
 from sprat.arrays import Array, Field, Storage
 from sprat.compiler import ANY, F32, I32, I64, Tensor, slot
+from sprat.graph.lowering.ahead import Ahead
 from sprat.graph.lowering.builder import Builder
 from sprat.graph.lowering.estimate import builder_for
+from sprat.graph.lowering.layout import Layout
 from sprat.graph.node import Graph
 from sprat.graph.operations.foreign import runs_python
 from sprat.graph.rewrites.precision import Assumption
 from sprat.graph.rewrites.preparing import lowered
+from sprat.graph.running.chunks import Chunk
 from sprat.graph.running.compiled import Compiled
 from sprat.graph.running.endings import Ending, lower_ending
 from sprat.graph.running.faults import bad_output, refuse_batch
@@ -22,18 +25,23 @@ from sprat.kernels.batch import COUNT, SIZE
 
 
 class Inference(Compiled):
+    bound_for: object = None
+    """Whose arrays the program still points at, if they have said so."""
+
     def __init__(
         self,
         graph: Graph,
         storage: Storage,
         ending: Ending,
-        chunk: int,
+        chunk: Chunk,
         threads: int | None = None,
         likeness: Likeness | None = None,
     ) -> None:
         """It serves any storage whose fields have the same form as this one's."""
         graph = replace(graph, learning=frozenset())
-        builder = builder_for(graph, chunk, 1, threads)
+        builder = builder_for(graph, chunk.size, 1, threads)
+        if chunk.works_ahead:
+            builder.ahead = Builder(Ahead(builder.program), Layout(1, 1, 1))
         self._begin(builder, likeness)
         self.order = None if storage.rows is None else slot((ANY,), I64)
         self.sources, inputs = zip(
@@ -45,7 +53,7 @@ class Inference(Compiled):
         )
         self.results = [builder.write(y, I64 if y.dtype == I32 else F32) for y in outputs]
         self.is_tuple, self.runs_python = graph.is_tuple, runs_python(graph)
-        self.chunk = builder.control[SIZE] = chunk
+        self.chunk, builder.control[SIZE] = chunk, chunk.size
         self._link(builder, likeness, self._own())
 
     def _own(self) -> list[Array]:
@@ -60,6 +68,12 @@ class Inference(Compiled):
         self._relink(likeness, self._own())
         return self
 
+    def settle(self) -> None:
+        """The weights will never change, so what follows from them alone is worked out now, for good."""
+        if self.ahead:
+            self.ahead.run()
+        self.ahead, self.assumptions = None, []
+
     @property
     def is_stale(self) -> bool:
         return not all(map(Assumption.holds, self.assumptions))
@@ -69,7 +83,7 @@ class Inference(Compiled):
 
     def bind(self, arrays: Sequence[Array], rows: Array | None) -> list[Array]:
         """Returns the arrays that the results will go to."""
-        executable, results = self.executable, []
+        executable, results, self.bound_for = self.executable, [], None
         count = self.control[COUNT] = len(arrays[0] if rows is None else rows)
         for number, source in enumerate(self.sources):
             executable.bind(source, arrays[number])
@@ -86,15 +100,24 @@ class Inference(Compiled):
         """`first` is the number that messages give the first sample."""
         executable, results, count = self.executable, self.bind(arrays, rows), self.control[COUNT]
         try:
-            for start, stop in executable.paced(0, -(-count // self.chunk)):
+            if self.ahead:
+                self.ahead.run()
+            for start, stop in executable.paced(0, -(-count // self.chunk.size)):
                 if executable.run(start, stop):
-                    samples = np.arange(executable.reached * self.chunk, count)[: self.chunk]
-                    storage = Storage(tuple(map(Field, arrays)), rows, n_inputs or len(arrays))
-                    refuse_batch(storage, samples, first + samples, samples[0], self.checks)
-                    raise self.failure()
+                    self.refuse(arrays, rows, first, n_inputs)
         finally:
             executable.release()
         return results
+
+    def refuse(
+        self, arrays: Sequence[Array], rows: Array | None = None, first: int = 0, n_inputs: int | None = None
+    ) -> NoReturn:
+        """Say why a run on these has halted."""
+        start = self.executable.reached * self.chunk.size
+        samples = np.arange(start, min(start + self.chunk.size, self.control[COUNT]))
+        storage = Storage(tuple(map(Field, arrays)), rows, n_inputs or len(arrays))
+        refuse_batch(storage, samples, first + samples, start, self.checks)
+        raise self.failure()
 
     def failure(self) -> Exception:
         return bad_output()

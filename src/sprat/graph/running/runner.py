@@ -1,18 +1,23 @@
 """Forward and backward passes and prediction, each compiled on first use."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from sprat.arrays import Array, Field, Storage, as_numbers
 from sprat.compiler import Shape
 from sprat.graph.node import Graph
 from sprat.graph.operations.foreign import runs_python
-from sprat.graph.running.chunks import chunk_size, is_quick_to_keep
+from sprat.graph.running.chunks import best_chunk, is_quick_to_keep
 from sprat.graph.running.endings import VALUES, Question
 from sprat.graph.running.inference import Inference
 from sprat.graph.running.likeness import Likeness
 from sprat.graph.running.programs import Programs, Revisions, Turns, form_of, rounded_batch, whole_form
+from sprat.graph.running.small import SmallCall
 from sprat.graph.running.tape import Tape
+from sprat.graph.variable import Variable
 from sprat.samples import fields_of, joined, native, readable
 
 Shapes = tuple[Shape, ...]
@@ -36,15 +41,35 @@ class Runner:
         # The same programs by their input's whole description, which skips all checks.
         self._quick_inferences: Programs[Inference] = Programs(revisions)
         self._quick_tapes: Programs[Tape] = Programs(revisions)
+        self._small_calls: Programs[SmallCall] = Programs(revisions)
         self._last: Tape | list[Array] | None = None
         self._passes = 0
         self.last_shapes: Shapes | None = None
+        self.final: frozenset[Variable] = frozenset()
+        """The variables that nothing can change any more."""
 
     def graph(self, shapes: Shapes) -> Graph:
         with self._turns.lock:
             graph = self._graphs.get(shapes, lambda: self._trace(shapes))
             self.last_shapes = shapes
             return graph
+
+    def infer_one(self, x: Array, question: Question) -> Any:
+        """As `infer`, for a single input."""
+        with self._turns.lock:
+            call = self._small_calls.find((question, x.shape, x.dtype))
+            if not call or (call.inference.assumptions and call.inference.is_stale):
+                call = self._small_call(x, question)
+            return call.run(x) if call else self.infer([x], question)
+
+    def _small_call(self, x: Array, question: Question) -> SmallCall | None:
+        if not (SmallCall.takes(x) and Field(x).is_native):
+            return None
+        given = np.empty(x.shape, x.dtype)
+        inference = self._inference(Storage((Field(given),)), question)
+        if inference.runs_python:
+            return None
+        return self._small_calls.keep((question, x.shape, x.dtype), SmallCall(inference, given))
 
     def infer(self, arrays: Sequence[Array], question: Question) -> Any:
         key = question, *map(whole_form, arrays)
@@ -75,25 +100,32 @@ class Runner:
 
     def _inference(self, storage: Storage, question: Question) -> Inference:
         form = question, storage.rows is None, *map(form_of, storage.fields)
+        for_count = partial(self._inference_for_count, storage, question, form)
+        while (inference := self._quick_inferences.get((form, storage.n_samples), for_count)).is_stale:
+            self._inferences.clear()
+            self._quick_inferences.clear()
+        return inference
 
-        def for_count() -> Inference:
-            likeness, place = self._likeness(), (form, storage.n_samples)
-            if likeness and (found := Inference.shelved(likeness, place, None)):
-                self.last_shapes = storage.shapes
-                return self._inferences.get((form, found.chunk), lambda: found.copied_for(likeness))
+    def _inference_for_count(self, storage: Storage, question: Question, form: Hashable) -> Inference:
+        likeness, place = self._likeness(), (form, storage.n_samples, bool(self.final))
+        if likeness and (found := Inference.shelved(likeness, place, None)):
+            self.last_shapes, is_final = storage.shapes, bool(self.final)
+            inference = self._inferences.get((form, found.chunk), lambda: found.copied_for(likeness))
+        else:
             graph, ending = question.put_to(self.graph(storage.shapes))
-            chunk = chunk_size(graph, storage.n_samples)
+            # A formula may also read the weights of a model that goes on changing.
+            is_final = bool(self.final) and all(self.final.issuperset(n.op.variables) for n in graph.nodes)
+            chunk = best_chunk(graph, storage.n_samples, is_final=is_final)
             if known := self._inferences.find((form, chunk)):
                 return known
             if likeness:  # an array of settings may have been written to since the graph was traced
                 graph, ending = question.put_to(self._trace(storage.shapes))
-            inference = Inference(graph, storage, ending, chunk, None, likeness)
+            inference = self._inferences.keep(
+                (form, chunk), Inference(graph, storage, ending, chunk, None, likeness)
+            )
             inference.shelve(likeness, place, None)
-            return self._inferences.keep((form, chunk), inference)
-
-        while (inference := self._quick_inferences.get((form, storage.n_samples), for_count)).is_stale:
-            self._inferences.clear()
-            self._quick_inferences.clear()
+        if is_final:
+            inference.settle()
         return inference
 
     def forward(self, arrays: Sequence[Array], training: bool) -> Any:

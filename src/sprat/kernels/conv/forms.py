@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
 
-from sprat.compiler import ALL, Index, Tensor, loop, round_up, scratch
+from sprat.compiler import ALL, Index, Shape, Tensor, loop, round_up, scratch
 from sprat.kernels.conv import winograd
 from sprat.kernels.copy import fill
 from sprat.kernels.matmul.product import Finish, accumulate, assign, matmul
@@ -25,6 +25,9 @@ class Direct:
     tile: ClassVar[int] = 1
 
     def weights(self, w: Tensor) -> Tensor:
+        return w
+
+    def shape_of(self, w: Shape) -> Shape:
         return w
 
     def sums(self, dw: Tensor) -> Tensor:
@@ -92,6 +95,10 @@ class Winograd:
         for points, taps, matrix in self._taps(transformed, w):
             winograd.transform([points], taps, matrix)
         return self.inner.weights(transformed)
+
+    def shape_of(self, w: Shape) -> Shape:
+        """That of what `weights` returns."""
+        return self.inner.shape_of((*w[:-4], self.points, w[-3], self.phases, *w[-2:]))
 
     def sums(self, dw: Tensor) -> Tensor:
         return self.inner.sums(self._like_weights(dw))

@@ -6,6 +6,7 @@ an image with one column.
 
 from sprat.compiler import Index, Tensor, current, loop, scratch, when
 from sprat.kernels.activation import Activation
+from sprat.kernels.conv.forms import Form
 from sprat.kernels.conv.plan import ConvPlan
 from sprat.kernels.conv.strips import Strips
 from sprat.kernels.copy import copy, fill
@@ -22,7 +23,9 @@ def conv(
     plan: ConvPlan,
     activation: Activation,
 ) -> None:
-    form, w, strips = plan.form, plan.form.weights(w), Strips(y, x, plan)
+    form = plan.form
+    w = w if plan.is_formed else form.weights(w)
+    strips = Strips(y, x, plan)
     for strip in strips:
         part, own = strips.read(strip), strip.of(y)
         if plan.pool == (1, 1):
@@ -30,6 +33,10 @@ def conv(
         else:
             form.forward([unpooled := strips.empty()], part, w)
             max_pool(own, winner and strip.of(winner), unpooled, Window(plan.pool, plan.pool), b, activation)
+
+
+def form_weights(formed: Tensor, w: Tensor, form: Form) -> None:
+    copy(formed, form.weights(w))
 
 
 def conv_backward(

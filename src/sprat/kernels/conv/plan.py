@@ -29,17 +29,26 @@ class ConvPlan:
     strip_groups: int
     strip_rows: int
     margins: Pair = (0, 0)  # zeros above and to the left; those after follow from the output's size
+    is_formed: bool = False  # whether the weights arrive in the form's shape
 
 
 @functools.lru_cache(1024)
 def plan_conv(
-    y: Shape, w: Shape, direct: Direct, pool: Pair, is_padded: bool, target: Target, *, exact: bool = False
+    y: Shape,
+    w: Shape,
+    direct: Direct,
+    pool: Pair,
+    is_padded: bool,
+    target: Target,
+    *,
+    exact: bool = False,
+    is_formed: bool = False,
 ) -> ConvPlan:
     """`y` is the shape after pooling. `exact` rules out Winograd's form."""
     if target.is_chip:
         return _plan_for_chip(y, direct, pool, is_padded)
     forms = [direct] if exact or target.lanes == 1 or direct.groups > 1 else list(_forms(direct.window))
-    return min(_plans(y, w, forms, pool, is_padded, target), key=lambda option: option[0])[1]
+    return min(_plans(y, w, forms, pool, is_padded, target, is_formed), key=lambda option: option[0])[1]
 
 
 def _plan_for_chip(y: Shape, direct: Direct, pool: Pair, is_padded: bool) -> ConvPlan:
@@ -52,7 +61,7 @@ def _plan_for_chip(y: Shape, direct: Direct, pool: Pair, is_padded: bool) -> Con
 
 
 def _plans(
-    y: Shape, w: Shape, forms: Sequence[Form], pool: Pair, is_padded: bool, target: Target
+    y: Shape, w: Shape, forms: Sequence[Form], pool: Pair, is_padded: bool, target: Target, is_formed: bool
 ) -> Iterator[tuple[float, ConvPlan]]:
     """Each plan that is worth a thought, with its cost in multiply-adds."""
     count, rows, columns, width = y[0], y[1] * pool[0], y[2] * pool[1], y[4]
@@ -60,7 +69,7 @@ def _plans(
     divisors = [n for n in range(1, count + 1) if count % n == 0]
     for form in forms:
         work, weights, tile = _work(form, w[2], w[3], columns)
-        transforming = 8 * weights / (count * rows * columns * width)
+        transforming = 0 if is_formed else 8 * weights / (count * rows * columns * width)
         work = work * _DIRECT_BONUS if isinstance(form, Direct) else work + transforming
         # Each strip reads the weights and adds to their gradient, which sample lanes first have to sum.
         start = (1 + 6 * (width > 1) + 4 * min(1, 4 * weights / target.cache_bytes)) * tile

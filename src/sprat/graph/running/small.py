@@ -1,0 +1,38 @@
+"""Predicting so few values that Python's own work would take most of the time."""
+
+from typing import Any
+
+import numpy as np
+
+from sprat.arrays import Array
+from sprat.compiler.side_by_side import answer_interrupt
+from sprat.graph.running.inference import Inference
+
+MOST_BYTES = 16 << 10  # of the input; copying more takes longer than pointing the program at it
+
+
+class SmallCall:
+    """A program that stays bound to arrays of its own. Values are copied in and out."""
+
+    def __init__(self, inference: Inference, given: Array) -> None:
+        self.inference, self._given = inference, given
+        self._is_one_step = len(given) <= inference.chunk.size and not inference.ahead
+        self._results: list[Array] = []
+
+    @staticmethod
+    def takes(x: Array) -> bool:
+        return x.ndim > 0 and 0 < x.nbytes <= MOST_BYTES
+
+    def run(self, x: Array) -> Any:
+        """x has the shape and the type of `given`."""
+        inference, self._given[...] = self.inference, x
+        if not self._is_one_step:
+            results = inference.run([self._given])
+            return tuple(results) if inference.is_tuple else results[0]
+        answer_interrupt()
+        if inference.bound_for is not self:
+            self._results = inference.bind([self._given], None)
+            inference.bound_for = self
+        if inference.executable.run():
+            inference.refuse([self._given])
+        return tuple(map(np.copy, self._results)) if inference.is_tuple else self._results[0].copy()
