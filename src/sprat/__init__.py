@@ -56,6 +56,8 @@ else:
         """Each part loads on first use, so that a program pays only for those it needs."""
         if name in ("data", "nn", "ops", "sklearn"):
             return importlib.import_module(f"{__name__}.{name}")
+        if name == "__version__":
+            return importlib.import_module("importlib.metadata").version(__name__)
         if name not in _ON_FIRST_USE:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         globals()[name] = getattr(importlib.import_module(f"{__name__}.{_ON_FIRST_USE[name]}"), name)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import soundfile
+from sounds import words, write
 from tasks.made_up import write_csv
 
 import sprat
@@ -92,6 +93,26 @@ def test_of_its_own_log_only_the_held_out_part_is_scored(cli, tmp_path):
     assert whole["share_found"] > 0.9
     write_log(tmp_path / "part.csv", np.repeat(["idle", "wave", "knock"] * 5, 4))
     assert "too high" in cli("eval", "model.safetensors", "part.csv", "--events", fails=True)
+    write_log(tmp_path / "bare.csv", np.repeat(["idle", "wave", "knock"] * 10, 4), label=None)
+    (tmp_path / "marks.txt").write_text("3.2\t6.4\twave\n")
+    assert "too high" in cli(
+        "eval", "model.safetensors", "bare.csv", "--events", "--labels", "marks.txt", fails=True
+    )
+
+
+def test_a_recording_that_holds_training_clips_is_refused(tmp_path):
+    result = sprat.fit(words(tmp_path / "words", takes=2), epochs=1, model="linear")
+
+    def scored(part, **options):
+        random = np.random.default_rng(0)  # no clip starts where a window does
+        pieces = [[random.normal(0, 1e-3, random.integers(99, 999)), part[k][0][:, 0]] for k in range(3)]
+        write(tmp_path / "day.wav", np.hstack(list(map(np.hstack, pieces))), subtype="FLOAT")
+        (tmp_path / "day.txt").write_text("0.1\t0.4\tdown\n")
+        return sprat.score_events(result.model, tmp_path / "day.wav", **options)["n_events"]
+
+    assert scored(result.parts.test) == scored(result.parts.train, everything=True) == 1
+    with pytest.raises(ValueError, match="trained on about 3 of the clips"):
+        scored(result.parts.train)
 
 
 def loudness(path):

@@ -48,6 +48,7 @@ def load_command(name: str) -> click.Command:
 
 
 @click.group("sprat", cls=Commands, context_settings={"max_content_width": 110})
+@click.version_option(package_name="sprat", message="%(prog)s %(version)s")
 @click.pass_obj
 def app(started: Callable[[], object] | None) -> None:
     """Train small neural nets fast on a CPU."""

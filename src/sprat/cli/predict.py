@@ -26,11 +26,11 @@ def predict(
     """Print a model's predictions as CSV: one for each row, window or image."""
     loaded = opened(model, task, pixels)
     if events:
-        from sprat.tasks.events.finding import Search  # which loads the exporter
+        from sprat.tasks.events.finding import EventFinder  # which loads the exporter
 
-        search = Search(loaded, data, **options.given(), **stream)
-        write_events(search, sys.stdout)
-        say_notes(search.notes)
+        finder = EventFinder(loaded, data, **options.given(), **stream)
+        write_events(finder, sys.stdout)
+        say_notes(finder.notes)
         return
     refuse_without_events(stream)
     dataset = read_inputs(loaded, data, **options.given())

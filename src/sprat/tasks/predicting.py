@@ -25,9 +25,9 @@ _ROWS_AT_ONCE = 1 << 14
 
 def predict(model: Module, source: Any, events: bool = False, **options: Any) -> Any:
     if events:
-        from sprat.tasks.events.finding import Search  # which loads the exporter
+        from sprat.tasks.events.finding import EventFinder  # which loads the exporter
 
-        return list(Search(model, source, **options))
+        return list(EventFinder(model, source, **options))
     return np.concatenate([names for names, _ in predictions(model, read_inputs(model, source, **options))])
 
 

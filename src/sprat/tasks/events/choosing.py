@@ -63,8 +63,11 @@ def _chosen(twin: Module, val: Dataset, given: Mapping[str, Any], rate: float | 
     if len(val) < _LEAST_SAMPLES or not spans:
         return replace(usual, hop=max(usual.hop, hops[-1]))
     smoothings = [usual.smoothing] if "smoothing" in given else [int(window * n) for n in _SMOOTHINGS]
-    # At even odds, a long quiet raises false events that a short validation does not show.
-    thresholds = [usual.threshold] if "threshold" in given else _THRESHOLDS[bool(usual.background) :]
+    thresholds = [usual.threshold] if "threshold" in given else _THRESHOLDS
+    if usual.background and "threshold" not in given:
+        thresholds = _THRESHOLDS[
+            1:
+        ]  # at even odds, a long quiet raises false events that no validation shows
     weight = min(len(val) / 2 / len(spans), 1)  # samples that are used again tell nothing new
     costs = {}
     for hop in hops:
@@ -77,10 +80,8 @@ def _chosen(twin: Module, val: Dataset, given: Mapping[str, Any], rate: float | 
 
 def _distance(rule: Settings, usual: Settings, window: int) -> float:
     """In errors. Among near equals, the defaults are the safest."""
-    smoothing, threshold = (
-        abs(rule.smoothing - usual.smoothing) / window,
-        abs(rule.threshold - usual.threshold),
-    )
+    smoothing = abs(rule.smoothing - usual.smoothing) / window
+    threshold = abs(rule.threshold - usual.threshold)
     return 4 * smoothing + threshold + abs(math.log(rule.hop / usual.hop))
 
 
@@ -104,9 +105,8 @@ def _errors(
     windows = np.moveaxis(sliding_window_view(signal, window, 0)[::hop], -1, 1)
     errors = []
     for hops, classes in replayed(twin.predict_proba(windows), subject.class_names, rules):
-        found, false = match(
-            zip((window - 1 + hop * hops).tolist(), classes.tolist(), strict=True), spans, window
-        )
+        positions = window - 1 + hop * hops
+        found, false = match(zip(positions.tolist(), classes.tolist(), strict=True), spans, window)
         missed = set(spans).difference(span for span, _ in found)
         # Taking one class for another does not grow with the quiet time.
         mistaken = match(

@@ -7,7 +7,7 @@ from sprat.export.stream.running import Stream
 from sprat.export.stream.settings import taken_from
 from sprat.nn import Module
 from sprat.tasks.evaluating import int8_form
-from sprat.tasks.events.recordings import Recordings, Stretch, Truth, recordings
+from sprat.tasks.events.recordings import Stretch, Truth, recordings
 
 
 class Found(NamedTuple):
@@ -21,14 +21,14 @@ class Found(NamedTuple):
     line: int | None
 
 
-class Search:
+class EventFinder:
     """`options` are those of `Stream`, and those of how files are written. `notes` grow as it goes."""
 
     def __init__(
         self, model: Module, source: Any, truth: Truth | None = None, int8: Any = None, **options: Any
     ) -> None:
         settings = taken_from(options)
-        self._data: Recordings = recordings(model, source, truth, options)
+        self._data = recordings(model, source, truth, options)
         self.notes = self._data.notes
         if int8 is None:
             self.stream = Stream(model, **settings)

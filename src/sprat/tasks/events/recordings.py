@@ -1,5 +1,6 @@
 """Logs, sound files and arrays as stretches of readings for a stream, a block at a time."""
 
+import bisect
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -39,7 +40,9 @@ class Stretch:
 
 
 @dataclass
-class Recordings:
+class Signal:
+    """All that a source holds."""
+
     stretches: Iterable[Stretch]
     notes: list[str]
 
@@ -54,7 +57,7 @@ class Truth:
     """Of a log, the only ones to use: starts and stops."""
 
 
-def recordings(model: Module, source: Any, truth: Truth | None, options: dict[str, Any]) -> Recordings:
+def recordings(model: Module, source: Any, truth: Truth | None, options: dict[str, Any]) -> Signal:
     """With `truth`, they need labels."""
     schema, given = _with_rate(schema_of(model), model), DataOptions.of(options)
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
@@ -77,7 +80,7 @@ def recordings(model: Module, source: Any, truth: Truth | None, options: dict[st
         str(path) if path else None, 0, _blocks(np.atleast_1d(readings)), schema.get("sample_rate")
     )
     stretch.spans = _track(truth, path, stretch.rate, schema) if truth else []
-    return Recordings([stretch], [])
+    return Signal([stretch], [])
 
 
 def _with_rate(schema: Schema, model: Module) -> Schema:
@@ -100,8 +103,11 @@ def _blocks(readings: Array) -> Iterator[Array]:
 
 
 def _track(truth: Truth, beside: Path | None, rate: float | None, schema: Schema) -> list[Span]:
-    track = Path(truth.track).expanduser() if truth.track else beside and beside.with_suffix(".txt")
-    if not track or not (truth.track or (track != beside and track.is_file())):
+    if truth.track:
+        track = Path(truth.track).expanduser()
+    elif beside and beside.suffix != ".txt" and beside.with_suffix(".txt").is_file():
+        track = beside.with_suffix(".txt")
+    else:
         raise ValueError(
             f"{beside or 'The data'} has no labels. Give an Audacity label track with labels=, or put it "
             "beside the file as NAME.txt. For a log, label= can name a column."
@@ -113,7 +119,7 @@ def _track(truth: Truth, beside: Path | None, rate: float | None, schema: Schema
     return read_track(track, rate, schema["sample_shape"][0])
 
 
-def _of_sound(schema: Schema, path: Path, truth: Truth | None) -> Recordings:
+def _of_sound(schema: Schema, path: Path, truth: Truth | None) -> Signal:
     files, rate = list(audio_paths(path)), schema["sample_rate"]
     _check_single(truth, len(files))
     cut_off = [file for file in files if header(file).is_cut_off]
@@ -121,9 +127,8 @@ def _of_sound(schema: Schema, path: Path, truth: Truth | None) -> Recordings:
         Stretch(file, 0, blocks(file, rate), rate, _track(truth, Path(file), rate, schema) if truth else [])
         for file in files
     ]
-    return Recordings(
-        stretches, [f"{listing(cut_off)} is cut off, and read as far as it goes."] * bool(cut_off)
-    )
+    notes = [f"{listing(cut_off)} is cut off, and read as far as it goes."] if cut_off else []
+    return Signal(stretches, notes)
 
 
 def _check_single(truth: Truth | None, files: int) -> None:
@@ -133,7 +138,7 @@ def _check_single(truth: Truth | None, files: int) -> None:
 
 def _of_log(
     model: Module, schema: Schema, source: Any, truth: Truth | None, options: dict[str, Any]
-) -> Recordings:
+) -> Signal:
     if schema["kind"] == "sound":
         raise ValueError("The model was trained on sound, so give it sound files.")
     (window, *reading), column = schema["sample_shape"], truth.column if truth else None
@@ -154,13 +159,13 @@ def _of_log(
         )
     _check_single(truth, len(data.origins.sources))
     rate, spans = log.rate or schema.get("sample_rate"), None
-    is_named = choice.label is not None or (
-        labels and set(labels.classes or ()) <= set(schema["classes"] or ())
-    )
-    if truth and (truth.track or not is_named):
+    paths_name_classes = labels and set(labels.classes or ()) <= set(schema["classes"] or ())
+    has_labels = choice.label is not None or paths_name_classes
+    if truth and (truth.track or not has_labels):
         spans = _track(truth, source if isinstance(source, Path) and source.is_file() else None, rate, schema)
-        spans = spans if data.times is None or not log.rate else _by_clock(spans, data.times, log.rate)
-    return Recordings(_stretches(log, rate, spans, truth), data.notes)
+        if data.times is not None and log.rate:
+            spans = _by_clock(spans, data.times, log.rate)
+    return Signal(_stretches(log, rate, spans, truth), data.notes)
 
 
 def _by_clock(spans: list[Span], times: Array, rate: float) -> list[Span]:
@@ -178,11 +183,13 @@ def _stretches(
     data, labels, _ = log.understood
     origins, ends = data.origins, [*log.starts.tolist(), len(data.numbers)]
     only = None if truth is None else truth.rows
+    in_order = sorted(track or (), key=lambda span: span.start)
+    track_starts = [span.start for span in in_order]
     for start, stop in itertools.pairwise(ends if only is None else np.union1d(ends, only).tolist()):
-        if only is not None and np.searchsorted(only, start, "right") % 2 == 0:
+        if only is not None and np.searchsorted(only, start, "right") % 2 == 0:  # after a stop
             continue
         zero = int(origins.file_starts[np.searchsorted(origins.file_starts, start, "right") - 1])
-        spans = [span for span in track or () if start <= span.start < stop]
+        spans = in_order[bisect.bisect_left(track_starts, start) : bisect.bisect_left(track_starts, stop)]
         if truth and track is None and labels and labels.classes:
             cuts = [start, *(start + changes(labels.y[start:stop])).tolist(), stop]
             runs = [(a, b) for a, b in itertools.pairwise(cuts) if labels.y[a] >= 0]

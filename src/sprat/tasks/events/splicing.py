@@ -17,26 +17,25 @@ def spliced(dataset: Dataset, background: list[int], windows: int, seed: int) ->
     """About `windows` long, with samples used again if need be. Events and any background take turns."""
     storage, labels = storage_of(dataset), dataset.class_labels()
     assert storage and labels is not None
-    field, rows, random = (
-        storage.fields[0],
-        storage.locate(np.arange(len(dataset))),
-        np.random.default_rng(seed),
-    )
+    field, rows = storage.fields[0], storage.locate(np.arange(len(dataset)))
     window, pieces = field.array.shape[1], _pieces(field.array, rows, labels)
-    sides = [[own for own in pieces if (labels[own[0]] in background) == quiet] for quiet in (True, False)]
+    quiet = [own for own in pieces if labels[own[0]] in background]
+    eventful = [own for own in pieces if labels[own[0]] not in background]
+    random = np.random.default_rng(seed)
+    turns = zip(*[_dealt(side, random) for side in (quiet, eventful) if side], strict=True)
     parts, spans, length = [], list[Span](), 0
-    for own in itertools.chain.from_iterable(
-        zip(*[_dealt(side, random) for side in sides if side], strict=True)
-    ):
+    for own in itertools.chain.from_iterable(turns):
         start, label = length, int(labels[own[0]])
         # Clips must not lie in step with the hops, as no real event does.
-        first = window - int(random.integers(window // 4 + 1)) * (label in background)
+        cut = int(random.integers(window // 4 + 1))
+        first = window - cut if label in background else window
         for row, step in zip(rows[own], [first, *np.diff(rows[own])], strict=True):
             parts.append(np.asarray(field.take(row)[-step:], np.float32))
             length += int(step)
-        start = spans.pop().start if spans and spans[-1].label == label else start
+        if spans and spans[-1].label == label:  # it goes on
+            start = spans.pop().start
         spans.append(Span(start, length, label))
-        if length >= windows * window and (label in background or not sides[0]):
+        if length >= windows * window and (label in background or not quiet):
             break
     return np.concatenate(parts), [span for span in spans if span.label not in background]
 

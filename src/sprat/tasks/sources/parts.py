@@ -20,7 +20,7 @@ from sprat.tasks.sources.normal import normal_sides
 from sprat.tasks.sources.options import DataOptions
 from sprat.tasks.sources.portions import class_counts
 from sprat.tasks.sources.reread import conformed, read_as
-from sprat.tasks.sources.seen import record_of
+from sprat.tasks.sources.seen import record_of, record_of_split
 from sprat.tasks.sources.stated import with_stated
 
 _MOST_VALUES = 1 << 27
@@ -52,11 +52,11 @@ class Parts(NamedTuple):
     def record(self) -> dict[str, Any]:
         """What a model keeps, so that it knows these samples again."""
         if self.test is self.train:  # nothing is held out, but a fold tells how often samples recur
-            own = record_of(self.train, self.folds[0].test, self.schema, False)
-            return {name: own[name] for name in ("by_time", "least")} | {
-                "by_chance": self.folds[0].record()["by_chance"]
-            }
-        return record_of(self.train, self.test, self.schema, self.split.kind == "time")
+            fold = self.folds[0]
+            by_chance = record_of(fold.train, fold.test, self.schema, by_time=False)["by_chance"]
+            return record_of(self.train, fold.test, self.schema, by_time=False) | {"by_chance": by_chance}
+        record = record_of(self.train, self.test, self.schema, by_time=self.split.kind == "time")
+        return record | record_of_split(self.train, self.test)
 
     def named(self) -> dict[str, Dataset]:
         parts = {"train": self.train, "val": self.val, "test": None if self.test is self.train else self.test}

@@ -12,7 +12,7 @@ from sprat.samples import storage_of
 
 MOST_WHOLE_BYTES = 1 << 29
 PORTION_BYTES = 1 << 27
-_BLOCK_BYTES = 1 << 24
+_BLOCK_BYTES, _VALUES_AT_ONCE = 1 << 24, 1 << 20
 _BYTES_TO_SHUFFLE = 32  # a sample's label, and its place in several orders
 
 
@@ -70,6 +70,19 @@ def runs(dataset: Dataset) -> Iterator[Dataset]:
     step = -(-len(dataset) // count)
     for start in range(0, len(dataset), step):
         yield _copied(dataset, np.arange(start, min(start + step, len(dataset))))
+
+
+def batches(dataset: Dataset) -> Iterator[list[Array]]:
+    """Inputs as they are stored, and any labels, a few at a time."""
+    for run in runs(dataset):
+        storage, step = storage_of(run), _VALUES_AT_ONCE // np.size(run[0][0]) + 1
+        for start in range(0, len(run), step):
+            some = slice(start, start + step)
+            if storage:
+                yield [field.array[storage.locate(some)] for field in storage.fields]
+            else:  # images that the cache does not hold
+                x, y = map(np.array, zip(*(run[k] for k in range(len(run))[some]), strict=True))
+                yield [np.rint(x * 255).astype(np.uint8), y]
 
 
 def class_counts(dataset: Dataset) -> Array:

@@ -1,0 +1,59 @@
+"""Knowing a training clip again anywhere in a long recording, by the readings that follow its peak."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from sprat.arrays import Array
+from sprat.data import Dataset
+from sprat.tasks.sources.hashes import as_text, from_text, hashes, least_of, reading_record
+from sprat.tasks.sources.portions import batches
+
+_READINGS = 32  # a power of two
+_FEWEST_VALUES = 8  # among them. Silence and clipped sound are alike in all recordings
+
+
+def record_of_sound(train: Dataset) -> dict[str, Any]:
+    """For `model.metadata["seen"]`."""
+    peaks = least_of(_peaks_of(x.reshape(len(x), -1)) for x, *_ in batches(train))
+    return {"peaks": as_text(peaks), "clips": len(train)}
+
+
+def _peaks_of(clips: Array) -> Array:
+    if clips.shape[1] < _READINGS:
+        return np.empty(0, np.uint64)
+    runs = sliding_window_view(clips, _READINGS, 1)
+    peaks = runs[np.arange(len(clips)), abs(clips[:, : runs.shape[1]]).argmax(1)]
+    is_telling = np.count_nonzero(np.diff(np.sort(peaks)), 1) + 1 >= _FEWEST_VALUES
+    return hashes(peaks)[is_telling]
+
+
+def clips_heard(record: Any, recordings: Iterable[Iterable[Array]]) -> int:
+    """About how many training clips lie in these recordings, each of which comes a block at a time."""
+    with reading_record():
+        peaks, clips = from_text(record.get("peaks", ""), "<u8"), int(record.get("clips", 0))
+    if not len(peaks):
+        return 0
+    is_heard = np.zeros(len(peaks), bool)
+    for blocks in recordings:
+        for found in _possible_peaks(blocks):
+            places = np.searchsorted(peaks, found).clip(max=len(peaks) - 1)
+            is_heard[places[peaks[places] == found]] = True
+    return round(clips * is_heard.mean())
+
+
+def _possible_peaks(blocks: Iterable[Array]) -> Iterator[Array]:
+    """The hashes of all runs of readings that start with their greatest."""
+    readings = np.empty(0, np.float32)
+    for block in blocks:
+        readings = np.concatenate([readings[1 - _READINGS :], block.ravel()])
+        if len(readings) < _READINGS:
+            continue
+        greatest = sizes = abs(readings)
+        for step in 2 ** np.arange(_READINGS.bit_length() - 1):
+            greatest = np.maximum(greatest[:-step], greatest[step:])
+        starts = np.flatnonzero((sizes[: len(greatest)] == greatest) & (greatest > 0))
+        if len(starts):
+            yield hashes(sliding_window_view(readings, _READINGS)[starts])
