@@ -59,5 +59,6 @@ def noise_like(x: Any) -> Any:
     """Standard Gaussian draws of x's shape in training, and zeros otherwise."""
     if not tracing.get():
         return np.zeros_like(x)
-    like = symbol(x).node
-    return operate(Noise(like.shape, like.batched))
+    like = symbol(x)
+    whole = like.unfolded().node
+    return operate(Noise(whole.shape, whole.batched)).reshape(like.shape)

@@ -71,6 +71,25 @@ FORMULAS = {
     ),
     "ends": lambda x: np.pad(np.array_split(x, 4, -1)[1], ((0, 0), (0, 0), (1, 2)), constant_values=(1, 2)),
     "powers": lambda x: (x[..., None] ** np.arange(4)).sum(-1) + (x * 0).std(-1, keepdims=True),
+    "folded": lambda x: (
+        np.concatenate([rows := x.reshape(-1, 6), np.zeros((len(rows), 1)), rows @ TABLE], 1)[:, 1:]
+        * np.repeat(x[:, 0, :1], 4, axis=0)
+        + np.einsum("nij,nkj->nik", *[rows.reshape(-1, 3, 2)] * 2).mT.reshape(-1, 9)
+        + ops.softmax(rows).max(1, keepdims=True)
+        + ops.noise_like(rows[:, :1])
+    ).reshape(len(x), -1),
+    "rarer": lambda x: (
+        np.arctanh(np.tanh(x) / 2) + np.arcsinh(x) + np.hypot(x, 2) + np.round(4 * x) + x.cumprod(1)
+    ),
+    "more rows": lambda x: (
+        np.logaddexp.reduce(50 * x, 1) + np.ptp(x, 1) + np.average(x, 1, [1, 2, 3, 4]) + x[:, :3].prod(1)
+    ),
+    "more picks": lambda x: (
+        x[np.arange(len(x)), x[..., 0].argmax(1), :4]
+        + x[:, 1, [5, 3, 1, 1]]
+        + np.diagonal(np.roll(x, (1, -2), (1, 2)), 1, 1, 2)
+        + np.tensordot(np.pad(x, ((0, 0), (1, 1), (0, 0)), "reflect"), TABLE, (1, 0))[:, :4, 0]
+    ),
     "loop": lambda x: sum(np.tanh(x[:, t] * t) for t in range(x.shape[1])) + ops.noise_like(x[:, 0]),
 }
 
@@ -124,7 +143,13 @@ def adds_to_an_array(x):
         (lambda x: x[::-1], "mix the samples"),
         (lambda x: x[:5000], "mix the samples"),
         (lambda x: x.T, "mix the samples"),
-        (lambda x: x.reshape(-1, 6), "mix the samples"),
+        (lambda x: x.reshape(-1, 6), r"mix the samples.*y\.reshape\(len\(x\), 4, -1\)"),
+        (lambda x: x.reshape(6, -1), "mix the samples"),
+        (lambda x: x.reshape(-1, 6)[::-1].reshape(x.shape), "mix the samples"),
+        (lambda x: x.reshape(-1, 6).mean(0) + x, "mix the samples"),
+        (lambda x: x.reshape(-1, 6) + x[:, 0], r"mix the samples.*np\.repeat"),
+        (lambda x: np.tile(x, (2, 1, 1)).reshape(len(x), -1), "mix the samples"),
+        (lambda x: x.view(-1), "Use reshape"),
         (lambda x: x[:, 0] @ x[:, 0].T, "mix the samples"),
         (lambda x: np.einsum("aij,bij->ab", x, x), "mix the samples"),
         (lambda x: np.concatenate([x, x]), "mix the samples"),

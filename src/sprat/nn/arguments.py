@@ -33,7 +33,7 @@ def fitted(
         return inputs
     if "training" in signature.parameters:
         raise Untraceable(f"{name} takes an argument `training`. {ONE_MODE}")
-    for arguments in [inputs, [tuple(inputs)]][: 1 + takes_tuple]:
+    for arguments in (inputs, [tuple(inputs)]) if takes_tuple else (inputs,):
         try:
             signature.bind(*arguments, **keywords)
         except TypeError:

@@ -44,7 +44,7 @@ def describe(layer: Layer, formulas: Callable[[Layer], Any] = lambda layer: None
 
 def kind_of(layer: Layer) -> str:
     """Presets and other subclasses of Sequential only add layers."""
-    if layer.is_users or type(layer).lower is not Layer.lower:
+    if layer.is_users or layer._has_kernels:
         return type(layer).__name__
     if layer.is_formula:
         return "Formula"
@@ -79,7 +79,7 @@ def build(description: Description, constants: Mapping[str, Array]) -> Layer:
             return keep(path, Parameter(each_shape(own["shape"])[0], zeros, learned=bool(own["learned"])))
         if own["type"] not in Layer.kinds:
             raise ValueError(f"it has a layer {own['type']!r} that this version of Sprat lacks")
-        prefix, settings, arguments = f"{path}." * bool(path), dict(own["settings"]), []
+        prefix, settings, arguments = f"{path}." if path else "", dict(own["settings"]), []
         if own["type"] == "Formula":
             settings["members"] = {
                 k: visit(inner, prefix + k, depth + 1) for k, inner in own["members"].items()
@@ -94,7 +94,8 @@ def build(description: Description, constants: Mapping[str, Array]) -> Layer:
             ]
         layer = keep(path, Layer.kinds[own["type"]](*arguments, *settings.pop("shape", ()), **settings))
         layer.trainable = bool(own["trainable"])
-        unlinked.extend([(layer, own["formulas"])] if own["type"] == "Formula" else [])
+        if own["type"] == "Formula":
+            unlinked.append((layer, own["formulas"]))
         return layer
 
     model: Layer = visit(description, "", 0)

@@ -50,8 +50,8 @@ class Finding(NamedTuple):
     def place(self) -> str:
         band = "" if self.band is None else f"band {self.band}"
         band = band if self.low_hz is None else f"{self.low_hz:.4g} to {self.high_hz:.4g} Hz"
-        channel = "channel " * self.channel.isdigit() + self.channel
-        return ", ".join(filter(None, [channel, self.trait * (self.trait != "band"), band]))
+        channel = f"channel {self.channel}" if self.channel.isdigit() else self.channel
+        return ", ".join(filter(None, [channel, "" if self.trait == "band" else self.trait, band]))
 
     def __str__(self) -> str:
         return f"{self.place}: {self.deviation:+.1f} spreads, score {self.score:.2f}"
@@ -71,20 +71,17 @@ class _Finder(Modes, named=False):
             np.where(is_relation | (has_bands & np.isin(kinds, broad)), _CLEAR, 1e30)
             for broad in (["swing", "peak"], ["peak"])
         ]
-
         self._is_swing = 1.0 * (kinds == "swing")
 
     def call(self, x: Any) -> Any:
         deviations, squared = self.deviations(x)
         # Squares would let one huge deviation choose the mode, and with it make up others.
-        is_nearest = np.argmin(np.sqrt(abs(deviations)).mean(2) + self.absent, 1, keepdims=True) == np.arange(
-            self.modes
-        )
+        distances = np.sqrt(abs(deviations)).mean(2) + self.absent
+        is_nearest = np.argmin(distances, 1, keepdims=True) == np.arange(self.modes)
         own = (deviations * is_nearest[..., None]).sum(1)
         above, below = self._limits
-        lack = (
-            self._is_swing * np.maximum(-own - _STUCK, 0) - own
-        )  # where all bands fall, the swing says it best
+        # Where all bands fall, the swing says it best.
+        lack = self._is_swing * np.maximum(-own - _STUCK, 0) - own
         ranks = np.maximum(np.minimum(own, above), np.minimum(lack, below)) + 0.01 * np.log1p(abs(own))
         trait = np.argmax(ranks, 1, keepdims=True)
         deviation = (own * (trait == np.arange(self.traits))).sum(1, keepdims=True)

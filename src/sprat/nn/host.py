@@ -11,6 +11,8 @@ import numpy as np
 
 from sprat.arrays import Array, as_numbers
 from sprat.compiler import Shape
+from sprat.graph.node import Graph
+from sprat.graph.operations.foreign import InPython
 from sprat.graph.tracing.trace import within
 from sprat.graph.variable import Variable
 from sprat.nn.parameter import zeros
@@ -112,7 +114,7 @@ class _Calls:
 
     def _backward(self, method: Callable[..., Any], grad_out: Any) -> Any:
         if self.has_forgotten and not self.waiting:
-            raise used_twice(self.outer, type(self.layer).__name__)
+            raise _used_twice(self.outer, type(self.layer).__name__)
         self.has_forgotten, self.waiting = self.waiting > 1, 0
         dx = method(grad_out)
         self.gradients.append([np.array(gradient) for _, gradient in self.layer.collect_params()])
@@ -125,7 +127,15 @@ class _Calls:
         self.gradients, self.waiting = [], int(self.has_forgotten) + 1
 
 
-def used_twice(outer: str, inner: str) -> ValueError:
+def refuse_second_calls(graph: Graph) -> None:
+    called = set()
+    for op in (node.op for node in graph.nodes if isinstance(node.op, InPython)):
+        if op.host in called:
+            raise _used_twice("The model", op.name)
+        called.add(op.host)
+
+
+def _used_twice(outer: str, inner: str) -> ValueError:
     return ValueError(
         f"{outer} calls the same {inner} twice, whose backward method knows only its last input. Use a "
         "second layer, or write both in an nn.Module's call, where a layer may be called any number of times."

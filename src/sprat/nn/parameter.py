@@ -141,6 +141,12 @@ class Parameter(Variable, Operators):
         return f"Parameter(shape={self.shape})"
 
 
+def weight_and_bias(shape: Shape, initialiser: Initialiser, has_bias: bool) -> dict[str, Parameter]:
+    """A product's parameters. The weight's last axis is that of the outputs."""
+    weight = Parameter(shape, initialiser)
+    return {"weight": weight, "bias": Parameter(shape[-1:], zeros)} if has_bias else {"weight": weight}
+
+
 class Weight:
     """Shows a layer's parameter of the same name by its `value`, or None if the layer goes without it."""
 

@@ -24,6 +24,10 @@ def _chain(node: Node) -> set[Use]:
     return set(node.uses[0].chain if node.uses else ())
 
 
+def _results(item: Node | Use) -> tuple[Node, ...]:
+    return item.outputs if isinstance(item, Use) else (item,)
+
+
 def _open_uses(graph: Graph) -> set[Use]:
     """Calls that take or give values in other ways than as arguments and results. They are written out."""
     found = {use for use in graph.uses if use.keywords is None}
@@ -47,7 +51,8 @@ class Recorder:
         self._name, self._open = name, _open_uses(graph)
         self._uses: dict[int, list[Use]] = defaultdict(list)
         for use in graph.uses:
-            self._uses[id(use.layer)] += [use] * (use not in self._open)
+            if use not in self._open:
+                self._uses[id(use.layer)].append(use)
         self.constants: dict[str, Array] = {}
 
     def formulas(self, layer: Any) -> list[dict[str, Any]]:
@@ -70,15 +75,13 @@ class Recorder:
             node = waiting.pop()
             item = None if node in use.inputs else self._maker(node, use) or node
             if item and item not in needed:
-                needed[item] = (
-                    max(each.number for each in item.outputs) if isinstance(item, Use) else item.number
-                )
+                needed[item] = max(each.number for each in _results(item))
                 waiting += item.inputs
         places, steps = {node: place for place, node in enumerate(use.inputs)}, []
         count = len(use.inputs)
         for item in sorted(needed, key=lambda item: (needed[item], isinstance(item, Use))):
             steps.append(self._step(item) | {"args": [places[node] for node in item.inputs]})
-            for node in item.outputs if isinstance(item, Use) else [item]:
+            for node in _results(item):
                 places.setdefault(node, count)
                 count += 1
         return {
@@ -96,10 +99,8 @@ class Recorder:
         if isinstance(op, Weight):
             return {"op": kind, "settings": {"name": self._name(op.variable)}}
         if isinstance(op, Constant):
-            name = (
-                "constant/"
-                + hashlib.sha256(f"{op.array.shape}".encode() + op.array.tobytes()).hexdigest()[:16]
-            )
+            digest = hashlib.sha256(f"{op.array.shape}".encode() + op.array.tobytes()).hexdigest()
+            name = f"constant/{digest[:16]}"
             self.constants[name] = op.array
             return {"op": kind, "settings": {"name": name}}
         if isinstance(op, Activate) and op.activation in _NAMES:

@@ -1,6 +1,6 @@
 """A formula from a model file. Its steps are traced again, so every shape rule checks them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -67,6 +67,10 @@ def _picked(values: list[Symbol], places: list[int]) -> list[Symbol]:
         if not 0 <= place < len(values):
             raise ShapeError(f"reads its value {place} before it has one.")
     return [values[place] for place in places]
+
+
+def _listed(inputs: Iterable[Any]) -> str:
+    return " and ".join(str(each.shape) for each in inputs)
 
 
 class Formula(Module):
@@ -145,10 +149,19 @@ class Formula(Module):
                     values += result if isinstance(result, tuple) else [result]
                 outputs = tuple(_picked(values, formula.outputs))
                 return outputs if formula.is_tuple else outputs[0]
-        known = (
-            " or ".join(str([each.shape for each in formula.inputs]) for formula, _ in self._graphs) or "none"
-        )
-        raise ShapeError(f"was saved for inputs of the shapes {known}, not {[x.node.shape for x in values]}.")
+        raise self._refusal(values)
+
+    def _refusal(self, values: list[Symbol]) -> ShapeError:
+        if not self._graphs:
+            return ShapeError(
+                "was saved only as a part of the formula around it, so it cannot be called alone."
+            ).name(self._name)
+        saved = " or ".join(_listed(formula.inputs) for formula, _ in self._graphs)
+        return ShapeError(
+            f"was saved for inputs of the shapes {saved}, not {_listed(x.node for x in values)}. A file "
+            "holds a formula as it was traced. For other shapes, make the model from its class and give it "
+            "this one's state_dict()."
+        ).name(self._name)
 
     def __repr__(self) -> str:
         return f"{self._name}()"

@@ -35,6 +35,26 @@ def chain(layers: Sequence[Layer], x: Any, known: Known | None = None) -> Any:
     return x
 
 
+def adopt(owner: Layer, layers: Sequence[Layer]) -> None:
+    """Take layers in, which then belong to no other chain."""
+    seen = {id(owner)}
+    for layer in layers:
+        if isinstance(layer, type):
+            raise TypeError(f"Expected a layer, not {layer!r}. Call it: {layer.__name__}().")
+        if not isinstance(layer, Layer):
+            hint = " Wrap it in nn.Lambda." if callable(layer) else ""
+            raise TypeError(f"Expected a layer, not {layer!r}.{hint}")
+        if layer._owned or id(layer) in seen:
+            raise ValueError(
+                f"This {type(layer).__name__} already belongs to a model. Add a deep copy or, to share "
+                "its weights, call it twice in an nn.Module."
+            )
+        seen.add(id(layer))
+    for layer in layers:
+        vars(layer)["_owned"] = True
+    owner._note_change()
+
+
 def _is_fixed(layer: Layer) -> bool:
     """Whether its settings decide its output."""
     return is_own(type(layer)) and not (layer.is_formula or layer.members() or isinstance(layer, Dropout))
@@ -69,7 +89,7 @@ class Sequential(Module):
         if layers and self.input_shape and all(isinstance(layer, Layer) for layer in layers):
             whole, shapes = [*self._layers, *layers], each_shape(self.input_shape)
             SHELF.get(likeness_of(*whole), shapes, lambda: bool(trace(lambda *x: chain(whole, x), shapes)))
-        self.adopt(layers)
+        adopt(self, layers)
         self._draw(enumerate(layers, len(self._layers)))
         self._layers.extend(layers)
         if layers and isinstance(last := layers[-1], Module) and last._told_task:
@@ -126,9 +146,8 @@ class Sequential(Module):
         given, known = ([n for n in lengths if n > 1] for lengths in (shape, own))
         # Flatten would take the same values in another order without a word.
         if given != known and sorted(given) == sorted(known):
-            raise ShapeError(f"takes samples of shape {own}, with channels last, not {shape}.").name(
-                "The model"
-            )
+            error = ShapeError(f"takes samples of shape {own}, with channels last, not {shape}.")
+            raise error.name("The model")
         return chain(self._layers, inputs if len(inputs) > 1 else inputs[0], shared)
 
     def __repr__(self) -> str:

@@ -47,16 +47,14 @@ class Configured:
 
     def _note_change(self) -> None:
         """Settings are compiled in."""
-        self._revision += 1
+        vars(self)["_revision"] = self._revision + 1
         Edits.count += 1
 
     def _is_compiled_in(self, name: str) -> bool:
         return not name.startswith("_")
 
     def __setattr__(self, name: str, value: Any) -> None:
-        is_data = (
-            name in DESCRIPTIVE or name == "_revision" or isinstance(getattr(type(self), name, None), Weight)
-        )
+        is_data = name in DESCRIPTIVE or isinstance(getattr(type(self), name, None), Weight)
         is_change = not is_data and vars(self).get(name) is not value
         if is_change and name in vars(self) and self._is_built_with(name):
             vars(self).update(self._revised(name, value))

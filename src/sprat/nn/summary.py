@@ -34,7 +34,8 @@ def summarise(model: Layer, shapes: Shapes | None) -> str:
     for name, member in model.members().items():
         kind = type(member).__name__ + ("" if getattr(member, "trainable", True) else " (frozen)")
         output = str(member.shape) if isinstance(member, Parameter) else outputs.get(id(member), "?")
-        rows.append((name, kind, output, *[f"{n:,}" for n in count_parameters(member, seen=seen)]))  # type: ignore[arg-type]
+        count, size = count_parameters(member, seen=seen)
+        rows.append((name, kind, output, f"{count:,}", f"{size:,}"))
     count, size = count_parameters(*model.members().values())
     rows.append(("", "Total", "", f"{count:,}", f"{size:,}"))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

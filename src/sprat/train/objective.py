@@ -48,10 +48,7 @@ class Outputs(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """`graph` takes the inputs and the targets.
-
-    It gives the model's logits or values, then `kernel`'s two.
-    """
+    """`graph` takes the inputs and the targets. It gives the logits or values, then `kernel`'s two inputs."""
 
     graph: Graph
     kernel: kernels.Loss
@@ -137,12 +134,10 @@ class Objective:
         (labels, *others), output, task = storage.targets, model.shape, "values"
         is_whole = labels.array.dtype.kind in "iub" and labels.divisor == 1
         if is_whole and output and not others and not model.is_tuple:
-            if output[-1] > 1 and labels.array.shape[1:] in (output[:-1], (*output[:-1], 1)):
-                task = "classes" if labels.array.max() < output[-1] else "values"  # such as counts
-            elif (
-                labels.array[0].size == math.prod(output)
-                and 0 <= labels.array.min() <= labels.array.max() <= 1
-            ):
+            array = labels.array
+            if output[-1] > 1 and array.shape[1:] in (output[:-1], (*output[:-1], 1)):
+                task = "classes" if array.max() < output[-1] else "values"  # such as counts
+            elif array[0].size == math.prod(output) and 0 <= array.min() <= array.max() <= 1:
                 task = "binary"
         return replace(self, task=task)
 
@@ -203,9 +198,8 @@ class Objective:
             each = self.loss(output, targets if len(targets) > 1 else targets[0])
         except MixesSamples as error:
             # NumPy would compare every target of the shape (n,) with every output of the shape (n, 1).
-            if len(targets) > 1 or targets[0].ndim >= max(
-                y.ndim for y in (output if isinstance(output, tuple) else [output])
-            ):
+            rank = max(y.ndim for y in (output if isinstance(output, tuple) else [output]))
+            if len(targets) > 1 or targets[0].ndim >= rank:
                 raise
             try:
                 each = self.loss(output, targets[0][..., None])
@@ -215,4 +209,4 @@ class Objective:
             raise Untraceable(
                 f"The loss must return one array with a loss or more for each sample, not {each!r}."
             )
-        return each
+        return each.unfolded()

@@ -18,15 +18,19 @@ def mapped(function: str, *args: Any) -> Symbol:
     values = [symbol(arg) for arg in args]
     rank = max(value.ndim for value in values)
     if any(value.batched for value in values):
-        if any(x.ndim < rank if x.batched else x.ndim == rank and x.shape[0] > 1 for x in values):
-            if any(not x.batched and x.shape[:1] == (x.trace.batch,) for x in values):
-                raise Untraceable(
-                    "This array has a row a sample. Make it an input, or use sprat.ops.noise_like."
-                )
-            shapes = " and ".join(repr(x.node).removeprefix(type(x.node.op).__name__) for x in values)
-            raise MixesSamples(f"Broadcasting {shapes}", "Add an axis, as in y[:, None].")
+        _check_batches(values, rank)
         values = [x if x.batched or x.ndim < rank else reshape(x, x.shape[1:]) for x in values]
     return operate(Map(function), *values)
+
+
+def _check_batches(values: list[Symbol], rank: int) -> None:
+    """Broadcasting must put the batches on one axis, and nothing else there."""
+    if all(x.ndim == rank if x.batched else x.ndim < rank or x.shape[0] == 1 for x in values):
+        return
+    if any(not x.batched and x.trace.rows_in(x.shape) for x in values):
+        raise Untraceable("This array has a row a sample. Make it an input, or use sprat.ops.noise_like.")
+    shapes = " and ".join(str(("batch", *x.node.shape) if x.batched else x.shape) for x in values)
+    raise MixesSamples(f"Broadcasting {shapes}", "Add an axis, as in y[:, None].")
 
 
 def _number(value: Any) -> float | None:
@@ -49,6 +53,9 @@ RULES |= {
     np.sinh: lambda x: (np.expm1(x) - np.expm1(-x)) / 2,
     np.cosh: lambda x: (np.exp(x) + np.exp(-x)) / 2,
     np.tan: lambda x: np.sin(x) / np.cos(x),
+    np.arctanh: lambda x: (np.log1p(x) - np.log1p(-x)) / 2,
+    np.hypot: lambda a, b: np.sqrt(a * a + b * b),
+    np.heaviside: lambda x, at_zero: np.where(x == 0, at_zero, x > 0),
     np.floor_divide: lambda a, b: np.floor(a / b),
     np.remainder: lambda a, b: a - np.floor(a / b) * b,
     np.floor: lambda x: np.trunc(x) - (np.trunc(x) > x),
@@ -113,6 +120,22 @@ def _logaddexp(a: Any, b: Any) -> Any:
     return top + np.log1p(np.exp(np.minimum(a, b) - top) + np.expm1(np.maximum(a, b) - top))
 
 
+@rule(np.arcsinh)
+def _arcsinh(x: Any) -> Any:
+    sign = np.where(x < 0, -1, 1)  # np.sign would give a slope of 0 at 0
+    size = sign * x
+    return sign * np.log1p(size + size * (size / (1 + np.hypot(size, 1))))
+
+
+@rule(np.rint, np.round, np.around)
+def _round(a: Any, decimals: int = 0) -> Any:
+    """Halves go to the even neighbour."""
+    if decimals:
+        return _round(a * 10.0**decimals) / 10.0**decimals
+    below = np.floor(a)
+    return below + np.where(a - below == 0.5, below % 2, a - below > 0.5)
+
+
 @rule(np.where)
 def _where(condition: Any, *choices: Any) -> Symbol:
     if len(choices) != 2:
@@ -129,7 +152,8 @@ def _maximum(a: Any, b: Any) -> Symbol:
 
 @rule(np.clip)
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Symbol:
-    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    low = min if a_min is None else a_min
+    high = max if a_max is None else a_max
     return mapped("clip", a, -math.inf if low is None else low, math.inf if high is None else high)
 
 

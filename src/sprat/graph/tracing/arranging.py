@@ -12,7 +12,16 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from sprat.graph.node import ShapeError
 from sprat.graph.operations.elementwise import Broadcast
 from sprat.graph.operations.views import Concatenate, Reshape, Slice, Transpose
-from sprat.graph.tracing.symbol import RULES, MixesSamples, Symbol, Untraceable, operate, rule, symbol
+from sprat.graph.tracing.symbol import (
+    RULES,
+    MixesSamples,
+    Symbol,
+    Untraceable,
+    for_each_row,
+    operate,
+    rule,
+    symbol,
+)
 
 RULES |= {np.shape: lambda x: x.shape, np.ndim: lambda x: x.ndim, np.copy: symbol, np.astype: Symbol.astype}
 
@@ -34,12 +43,14 @@ def reshape(a: Symbol, shape: Any) -> Symbol:
     lengths = _lengths(shape)
     if lengths.count(-1) == 1:
         lengths = tuple(a.size // max(1, -math.prod(lengths)) if n == -1 else n for n in lengths)
-    if a.batched and lengths[:1] != a.shape[:1]:
-        raise MixesSamples(
-            "This reshape",
-            "Keep that axis, as in x.reshape(len(x), -1). Layers and losses work on the last of any axes.",
-        )
-    return a if lengths == a.shape else a.through(Reshape(lengths[a.batched :]))
+    if not a.batched or lengths[:1] == a.shape[:1]:
+        return a if lengths == a.shape else a.through(Reshape(lengths[a.batched :]))
+    rows, rest = divmod(lengths[0] if lengths else 0, a.trace.batch)
+    if rest or rows < 1:
+        raise MixesSamples("This reshape", "Give each sample whole rows, as in x.reshape(len(x), -1).")
+    if rows == 1:
+        return reshape(a.unfolded(), lengths)
+    return reshape(a.unfolded(), (a.trace.batch, rows, *lengths[1:])).folded()
 
 
 @rule(np.ravel)
@@ -56,9 +67,8 @@ def _expand_dims(a: Symbol, axis: Any) -> Symbol:
 
 @rule(np.squeeze)
 def _squeeze(a: Symbol, axis: Any = None) -> Symbol:
-    dropped = (
-        [k for k, n in enumerate(a.shape) if n == 1] if axis is None else normalize_axis_tuple(axis, a.ndim)
-    )
+    single = [k for k, length in enumerate(a.shape) if length == 1]
+    dropped = single if axis is None else normalize_axis_tuple(axis, a.ndim)
     if any(a.shape[k] > 1 for k in dropped):
         raise ShapeError(f"cannot squeeze axis {axis} of {a!r}, which is longer than 1.")
     return reshape(a, [n for k, n in enumerate(a.shape) if k not in dropped])
@@ -87,24 +97,27 @@ def _swapaxes(a: Symbol, axis1: int = -1, axis2: int = -2) -> Symbol:
     return transpose(a, order)
 
 
-def repeated(x: Symbol, lengths: Sequence[int], batched: bool) -> Symbol:
-    """`lengths` are those of a sample."""
-    if batched and not x.batched and x.ndim > len(lengths) and x.shape[0] == 1:
-        x = reshape(x, x.shape[1:])
-    is_same = (x.node.shape, x.batched) == (tuple(lengths), batched)
-    return x if is_same else x.through(Broadcast(tuple(lengths), batched))
+def repeated(x: Symbol, lengths: Sequence[int], rows: int) -> Symbol:
+    """To `rows` rows a sample, each of `lengths`. With no rows, the result has no batch."""
+    if rows and not x.batched:
+        has_room_for_batch = x.ndim > len(lengths) and x.shape[0] == 1
+        return for_each_row(reshape(x, x.shape[1:]) if has_room_for_batch else x, tuple(lengths), rows)
+    if x.rows != rows and rows:
+        raise MixesSamples("Repeating", "Use np.repeat(a, rows, axis=0).")
+    is_same = (x.node.shape, x.rows) == (tuple(lengths), rows)
+    return x if is_same else x.through(Broadcast(tuple(lengths), bool(rows)))
 
 
 @rule(np.broadcast_to)
 def _broadcast_to(array: Symbol, shape: Any) -> Symbol:
     lengths = _lengths(shape)
-    batched = lengths[:1] == (array.trace.batch,)
-    return repeated(array, lengths[batched:], batched)
+    rows = array.trace.rows_in(lengths)
+    return repeated(array, lengths[1:] if rows else lengths, rows)
 
 
 @rule(np.full_like)
 def _full_like(a: Symbol, fill_value: Any, dtype: Any = None) -> Symbol:
-    return repeated(symbol(fill_value).astype(dtype or float), a.node.shape, a.batched)
+    return repeated(symbol(fill_value).astype(dtype or float), a.node.shape, a.rows)
 
 
 RULES[np.zeros_like] = lambda a, dtype=None: _full_like(a, 0.0)
@@ -116,12 +129,13 @@ def _copies(x: Symbol, count: int, axis: int, *, side_by_side: bool) -> Symbol:
     axis = normalize_axis_index(axis, x.ndim)
     if count == 1:
         return x
-    if (axis, x.shape[0], count, x.batched) == (0, 1, x.trace.batch, False):
-        return repeated(x, x.shape[1:], True)
-    own = sample_axis(x, axis, "Repeating") + side_by_side
-    spread = repeated(
-        _expand_dims(x, own + x.batched), [*x.node.shape[:own], count, *x.node.shape[own:]], x.batched
-    )
+    if axis == 0 and len(x) == 1 and (rows := x.trace.rows_in([count])):  # one row becomes a batch
+        return repeated(x, x.shape[1:], rows)
+    new_axis = axis + 1 if side_by_side else axis
+    if x.batched and new_axis == 0:
+        raise MixesSamples("Repeating", "np.repeat(x, n, axis=0) keeps each sample's copies together.")
+    own, lengths = new_axis - x.batched, x.node.shape
+    spread = repeated(_expand_dims(x, new_axis), [*lengths[:own], count, *lengths[own:]], x.rows)
     return reshape(spread, [n * count if k == axis else n for k, n in enumerate(x.shape)])
 
 
@@ -164,26 +178,14 @@ def _hstack(tup: Any) -> Symbol:
     return concatenate(tup, min(1, np.ndim(tup[0]) - 1))
 
 
+@rule(np.append)
+def _append(arr: Any, values: Any, axis: int) -> Symbol:
+    return concatenate([arr, values], axis)
+
+
 @rule(np.column_stack)
 def _column_stack(tup: Any) -> Symbol:
     return concatenate([part[:, None] if part.ndim == 1 else part for part in map(symbol, tup)], 1)
-
-
-@rule(np.pad)
-def _pad(array: Symbol, pad_width: Any, mode: str = "constant", constant_values: Any = 0.0) -> Symbol:
-    if mode != "constant":
-        raise Untraceable(f"np.pad cannot be traced in the mode {mode!r}. Use slices and np.concatenate.")
-    for axis, (before, after) in enumerate(np.broadcast_to(pad_width, (array.ndim, 2)).tolist()):
-        if before or after:
-            own, shape = sample_axis(array, axis, "Padding"), array.node.shape
-            ends = [
-                [repeated(symbol(value), [*shape[:own], n, *shape[own + 1 :]], array.batched)] if n else []
-                for n, value in zip(
-                    (before, after), np.broadcast_to(constant_values, (array.ndim, 2))[axis], strict=True
-                )
-            ]
-            array = concatenate([*ends[0], array, *ends[1]], axis)
-    return array
 
 
 def sliced(x: Symbol, axis: int, key: slice) -> Symbol:

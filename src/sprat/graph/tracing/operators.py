@@ -43,6 +43,7 @@ class Operators:
     squeeze, swapaxes, repeat = _method(np.squeeze), _method(np.swapaxes), _method(np.repeat)
     cumsum, dot, take = _method(np.cumsum), _method(np.dot), _method(np.take)
     argmax, argmin, prod = _method(np.argmax), _method(np.argmin), _method(np.prod)
+    cumprod, round = _method(np.cumprod), _method(np.round)
     flatten = ravel = _method(np.ravel)
     T = property(_method(np.transpose))
     mT = property(_method(np.matrix_transpose))

@@ -10,7 +10,7 @@ import numpy as np
 from sprat.graph.node import ShapeError
 from sprat.graph.operations.dense import Dense
 from sprat.graph.operations.einsum import Einsum
-from sprat.graph.tracing.arranging import reshape, sample_axis, sliced, transpose
+from sprat.graph.tracing.arranging import reshape, transpose
 from sprat.graph.tracing.symbol import RULES, MixesSamples, Symbol, Untraceable, operate, rule, symbol
 
 Labelled = tuple[Symbol, list[str]]  # with a label for each axis, the batch's included
@@ -36,13 +36,17 @@ RULES[np.outer] = lambda a, b: symbol(a).reshape(-1, 1) * symbol(b).reshape(-1)
 RULES[np.vecdot] = lambda a, b, axis=-1: (a * b).sum(axis)
 
 
-@rule(np.cumsum)
-def _cumsum(a: Any, axis: int) -> Any:
-    sample_axis(a, axis, "np.cumsum")
-    for shift in [1 << power for power in range((a.shape[axis] - 1).bit_length())]:
-        margins = [(shift * (k == axis % a.ndim), 0) for k in range(a.ndim)]
-        a = a + np.pad(sliced(a, axis, slice(-shift)), margins)
-    return a
+@rule(np.tensordot)
+def _tensordot(a: Any, b: Any, axes: Any = 2) -> Symbol:
+    of_a, of_b = (range(-axes, 0), range(axes)) if isinstance(axes, int) else map(np.atleast_1d, axes)
+    first, second = [*string.ascii_lowercase[: np.ndim(a)]], [*string.ascii_uppercase[: np.ndim(b)]]
+    for own, other in zip(of_a, of_b, strict=True):
+        second[other] = first[own]
+    result = [label for label in first + second if (label in first) != (label in second)]
+    return _einsum(f"{''.join(first)},{''.join(second)}->{''.join(result)}", a, b)
+
+
+RULES[np.inner] = lambda a, b: np.tensordot(symbol(a), b, (-1, -1))
 
 
 def _labels(subscripts: str, rank: int) -> list[str]:
@@ -60,12 +64,11 @@ def _einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Symbol:
     if given.count(",") + 1 != len(values) or any(len(own) != x.ndim for x, own in factors):
         raise ShapeError(f"cannot take {', '.join(map(repr, values))} for the subscripts {subscripts!r}.")
     if any(len(set(own)) < len(own) for _, own in factors):
-        raise Untraceable("np.einsum cannot trace a diagonal. Multiply by np.eye and sum.")
+        raise Untraceable("np.einsum cannot trace a diagonal. Use np.diagonal.")
     labels = [label for _, own in factors for label in own]
     if not arrow:
-        wanted = "..." + "".join(
-            sorted(label for label in labels if label.isalpha() and labels.count(label) == 1)
-        )
+        unpaired = [label for label in labels if label.isalpha() and labels.count(label) == 1]
+        wanted = "..." + "".join(sorted(unpaired))
     dots = max((int(label) for label in labels if label.isdigit()), default=0)
     result = _labels(wanted, len(wanted) - 3 + dots)
     lengths = {
@@ -73,16 +76,17 @@ def _einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Symbol:
     }
     if any(label not in lengths or result.count(label) > 1 for label in result):
         raise ShapeError(f"cannot give the result of the subscripts {subscripts!r}.")
-    batches = {own[0] for x, own in factors if x.batched}
-    is_elsewhere = any(
-        k in batches and n > 1
-        for x, own in factors
-        for k, n in list(zip(own, x.shape, strict=True))[x.batched :]
-    )
-    if batches and (batches != set(result[:1]) or is_elsewhere):
-        raise MixesSamples("This product", "Keep that axis first in the result, and sum over the others.")
+    _check_batches(factors, result)
     x, own = _contracted([_without_ones(*factor) for factor in factors], result)
     return reshape(transpose(x, [own.index(k) for k in result if k in own]), [lengths[k] for k in result])
+
+
+def _check_batches(factors: list[Labelled], result: list[str]) -> None:
+    """They must have one label, which is the result's first and that of no other long axis."""
+    batches = {own[0] for x, own in factors if x.batched}
+    others = {own[k] for x, own in factors for k in range(x.batched, x.ndim) if x.shape[k] > 1}
+    if batches and (batches != set(result[:1]) or batches & others):
+        raise MixesSamples("This product", "Keep that axis first in the result, and sum over the others.")
 
 
 def _without_ones(x: Symbol, own: list[str]) -> Labelled:
@@ -91,12 +95,12 @@ def _without_ones(x: Symbol, own: list[str]) -> Labelled:
 
 
 def _summed(x: Symbol, own: list[str], needed: set[str]) -> Labelled:
-    return x.sum(tuple(k for k, label in enumerate(own) if label not in needed)), [
-        k for k in own if k in needed
-    ]
+    axes = tuple(axis for axis, label in enumerate(own) if label not in needed)
+    return x.sum(axes), [label for label in own if label in needed]
 
 
 def _size_with(first: Labelled, rest: list[Labelled], result: list[str], number: int) -> int:
+    """The values in the product of `first` and `rest[number]`."""
     later = {*result, *[label for k, (_, own) in enumerate(rest) if k != number for label in own]}
     lengths = {label: n for x, own in (first, rest[number]) for label, n in zip(own, x.shape, strict=True)}
     return math.prod(n for label, n in lengths.items() if label in later)

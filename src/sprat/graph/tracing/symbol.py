@@ -6,7 +6,7 @@ import inspect
 import linecache
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import FrameType
@@ -19,7 +19,8 @@ from sprat.compiler import Shape
 from sprat.compiler.kernel import is_own
 from sprat.graph.node import Node, Op, Use
 from sprat.graph.operations.elementwise import Broadcast, Map
-from sprat.graph.operations.sources import Constant, Weight
+from sprat.graph.operations.sources import Constant, Input, Weight
+from sprat.graph.tracing.folding import for_all_rows
 from sprat.graph.tracing.operators import Operators
 from sprat.graph.variable import Variable, owner_of
 
@@ -44,13 +45,31 @@ class Trace:
     uses: tuple[Use, ...] = ()  # what new nodes come from
     calls: list[Use] = field(default_factory=list)
     weights: dict[Variable, Node] = field(default_factory=dict)
+    wholes: dict[Node, Node] = field(default_factory=dict)  # of each row of a folded batch
     has_users_code: bool = False
     count: int = 0
 
     def add(self, op: Op, *inputs: Node) -> Symbol:
         self.tally()
         line = users_line(sys._getframe()) if self.has_users_code and inputs else ""
-        return Symbol(Node.of(op, inputs, self.uses, line), self)
+        node = Node.of(op, inputs, self.uses, line)
+        if self.wholes and any(x in self.wholes for x in inputs):
+            count, *others = {self.rows_of(x) for x in inputs if x.batched}
+            if others:
+                remedy = "Reshape them alike, or use np.repeat(a, rows, axis=0)."
+                raise MixesSamples("Combining arrays with different numbers of rows a sample", remedy)
+            wholes = [self.wholes.get(x, x) for x in inputs]
+            self.wholes[node] = Node.of(for_all_rows(node, count), wholes, self.uses, line)
+        return Symbol(node, self)
+
+    def rows_of(self, node: Node) -> int:
+        """How many rows of axis 0 a sample has. Without a batch, none."""
+        return self.wholes[node].shape[0] if node in self.wholes else int(node.batched)
+
+    def rows_in(self, shape: Sequence[int]) -> int:
+        """The same for a shape that a formula has made, as in `np.zeros((len(x), 8))`."""
+        rows, rest = divmod(shape[0] if shape else 0, self.batch)
+        return rows if not rest and rows in (1, *map(self.rows_of, self.wholes)) else 0
 
     def tally(self) -> None:
         self.count += 1
@@ -104,8 +123,13 @@ class Symbol(Operators):
         return self.node.batched
 
     @property
+    def rows(self) -> int:
+        """Of axis 0, for each sample: 0 without a batch, and more than 1 in a folded one."""
+        return self.trace.rows_of(self.node)
+
+    @property
     def shape(self) -> Shape:
-        return (self.trace.batch, *self.node.shape) if self.batched else self.node.shape
+        return (self.trace.batch * self.rows, *self.node.shape) if self.batched else self.node.shape
 
     @property
     def ndim(self) -> int:
@@ -117,6 +141,15 @@ class Symbol(Operators):
 
     def through(self, op: Op, *others: Any) -> Symbol:
         return operate(op, self, *others)
+
+    def folded(self) -> Symbol:
+        """With a sample's first axis, which is longer than 1, merged into the batch's."""
+        row = Node.of(Input(self.node.shape[1:]), (), line=users_line(sys._getframe()))
+        self.trace.wholes[row] = self.node
+        return Symbol(row, self.trace)
+
+    def unfolded(self) -> Symbol:
+        return Symbol(self.trace.wholes.get(self.node, self.node), self.trace)
 
     def astype(self, dtype: Any, *, copy: bool = True) -> Any:
         """Every value stays a float32. One that becomes an integer loses its fraction."""
@@ -211,16 +244,24 @@ def symbol(value: Any) -> Symbol:
             )
         return symbol(owner)
     array = as_numbers(value, "A constant")
-    if array.shape[:1] == (trace.batch,) and (array == array[0]).all():  # as in np.zeros((len(x), 8))
-        return operate(Broadcast(array.shape[1:], batched=True), array[0])
+    if (rows := trace.rows_in(array.shape)) and (array == array[0]).all():  # as in np.zeros((len(x), 8))
+        return for_each_row(array[0], array.shape[1:], rows)
     return trace.add(Constant(np.asarray(as_float32(array), order="C")))
+
+
+def for_each_row(value: Any, lengths: Shape, rows: int) -> Symbol:
+    """A value without a batch, as one whose samples have `rows` rows of `lengths`."""
+    if rows == 1:
+        return operate(Broadcast(lengths, batched=True), value)
+    return for_each_row(value, (rows, *lengths), 1).folded()
 
 
 def operate(op: Op, *values: Any) -> Symbol:
     nodes = [symbol(value).node for value in values]
     trace = tracing.get()
     assert trace
-    y = trace.add(op, *nodes)
     if op.has_formula and not is_own(type(op)):  # a model file could not name it
-        y = op.formula(*map(symbol, values))
-    return y
+        Node.of(op, nodes)  # which checks the shapes
+        y: Symbol = op.formula(*map(symbol, values))
+        return y
+    return trace.add(op, *nodes)

@@ -2,7 +2,7 @@
 
 import hashlib
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,7 +12,16 @@ from sprat.graph.operations.foreign import Foreign
 from sprat.graph.operations.random import Dropout, Noise
 from sprat.graph.operations.sources import Constant, Input, Weight
 from sprat.graph.tracing.arranging import repeated
-from sprat.graph.tracing.symbol import Symbol, Trace, Untraceable, cited, is_users, symbol, tracing
+from sprat.graph.tracing.symbol import (
+    MixesSamples,
+    Symbol,
+    Trace,
+    Untraceable,
+    cited,
+    is_users,
+    symbol,
+    tracing,
+)
 from sprat.graph.variable import Variable
 
 BATCHES = 1019, 1021, 1031, 1033  # lengths that no other axis is likely to have
@@ -21,6 +30,18 @@ ONE_MODE = (
     "A formula is the same in training and in prediction. Dropout, BatchNorm and sprat.ops.noise_like follow "
     "the mode by themselves."
 )
+_IN_NUMPY = {  # for the methods of PyTorch and JAX
+    "view": "reshape",
+    "permute": "transpose",
+    "unsqueeze": "np.expand_dims",
+    "expand": "np.broadcast_to",
+    "chunk": "np.split",
+    "clamp": "clip",
+    "gather": "np.take_along_axis",
+    "masked_fill": "np.where",
+    "detach": "sprat.ops.stop_gradient",
+    "at": "np.where or np.concatenate",
+}
 
 
 @contextmanager
@@ -57,11 +78,10 @@ def _traced(function: Callable[..., Any], shapes: Sequence[Shape], batch: int) -
             outputs = [_with_batch(value) for value in (result if isinstance(result, tuple) else [result])]
         except (ValueError, TypeError, IndexError, AttributeError) as error:
             if isinstance(error, AttributeError) and isinstance(error.obj, Symbol):
-                message = (
-                    f"The method {error.name} cannot be traced. Use the functions that docs/formulas.md "
-                    "lists."
-                )
-                raise Untraceable(f"{message} See {_place(error)}") from error
+                remedy = _IN_NUMPY.get(str(error.name), "the functions that docs/formulas.md lists")
+                raise Untraceable(
+                    f"The method {error.name} cannot be traced. Use {remedy}. See {_place(error)}"
+                ) from error
             if isinstance(error, AttributeError) and error.name == "training":
                 raise Untraceable(f"{ONE_MODE} See {_place(error)}") from error
             _explain(error)
@@ -72,7 +92,15 @@ def _traced(function: Callable[..., Any], shapes: Sequence[Shape], batch: int) -
 
 def _with_batch(y: Symbol) -> Symbol:
     """An output that is the same for all samples, such as a learned spread, is repeated for each."""
-    return repeated(y, y.node.shape, True)
+    _refuse_folded(y)
+    return repeated(y, y.node.shape, 1)
+
+
+def _refuse_folded(y: Symbol) -> None:
+    if y.rows > 1:
+        first = next(row for row in y.trace.wholes if y.trace.rows_of(row) == y.rows)
+        remedy = f"Reshape it back, as in y.reshape(len(x), {y.rows}, -1). See {first.line}"
+        raise MixesSamples(f"An output with {y.rows} rows a sample", remedy)
 
 
 def _place(error: Exception) -> str:
@@ -96,11 +124,9 @@ def call(layer: Any, function: Callable[..., Any], args: Sequence[Any], keywords
     assert own
     own.tally()
     values = [*args, *keywords.values()]
-    inputs = tuple(symbol(value).node for value in values if isinstance(value, Symbol))
+    inputs = [symbol(value) for value in values if isinstance(value, Symbol)]
     outer = own.uses
-    use = Use(
-        layer, outer[0] if outer else None, inputs, tuple(keywords) if len(inputs) == len(values) else None
-    )
+    use = Use(layer, outer[0] if outer else None, _nodes(inputs), tuple(keywords))
     if len(use.chain) > MOST_DEPTH:
         raise Untraceable(f"Layers call each other more than {MOST_DEPTH} deep. Does one call itself?")
     own.uses = (use,)
@@ -122,11 +148,24 @@ def call(layer: Any, function: Callable[..., Any], args: Sequence[Any], keywords
         raise
     finally:
         own.uses = outer
-    use.outputs = tuple(y.node for y in outputs)
+    if len(inputs) < len(values) or are_folded([*inputs, *outputs]):
+        use.keywords = None
+    if not are_folded(inputs) and not (use.parent and use.parent.layer.is_formula):
+        for y in outputs:  # only a formula could unfold it
+            _refuse_folded(y)
+    use.outputs = _nodes(outputs)
     own.calls.append(use)
     if not use.is_tuple:
         return outputs[0]
     return list(outputs) if outer and isinstance(result, list) else getattr(result, "_make", tuple)(outputs)
+
+
+def are_folded(values: Iterable[Any]) -> bool:
+    return any(isinstance(x, Symbol) and x.rows > 1 for x in values)
+
+
+def _nodes(values: Sequence[Symbol]) -> tuple[Node, ...]:
+    return tuple(x.unfolded().node for x in values)
 
 
 def _outline(graph: Graph) -> Iterator[Any]:

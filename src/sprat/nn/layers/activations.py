@@ -15,6 +15,7 @@ from sprat.nn.layer import Layer
 
 class Elementwise(Layer, named=False):
     _function: ClassVar[functions.Activation]
+    _is_along_last_axis = True
 
     @property
     def function(self) -> functions.Activation:
@@ -117,6 +118,8 @@ class HardSwish(Elementwise):
 
 class Softmax(Layer):
     """y = exp(x) / sum(exp(x)) over the last axis."""
+
+    _is_along_last_axis = True
 
     def call(self, x: Any) -> Any:
         return x.through(self._ending)

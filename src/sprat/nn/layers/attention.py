@@ -46,5 +46,6 @@ class Attention(Layer):
                 f"takes samples of (tokens, {self.embed_dim}) but receives the shape {x.shape[1:]}."
             )
         qkv = x.through(Dense(), self.qkv_weight, self.qkv_bias)
-        mixed = qkv.through(attention.Attention(self.num_heads, self.causal), *[mask] * (mask is not None))
+        masks = [] if mask is None else [mask]
+        mixed = qkv.through(attention.Attention(self.num_heads, self.causal), *masks)
         return mixed.through(Dense(), self.out_weight, self.out_bias)

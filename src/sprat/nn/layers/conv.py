@@ -11,7 +11,7 @@ from sprat.graph.operations.pool import extents
 from sprat.kernels.pool import Pair, Window
 from sprat.nn.layer import Layer
 from sprat.nn.layers.spatial import Size, checked_size, pair
-from sprat.nn.parameter import Parameter, Weight, he, normal, zeros
+from sprat.nn.parameter import Weight, he, normal, weight_and_bias
 
 
 def _checked_padding(padding: Any, axes: int, *names: str) -> Any:
@@ -65,17 +65,15 @@ class Conv(Layer, named=False):
         self.stride = checked_size(stride, self.axes, "stride")
         self.dilation = checked_size(dilation, self.axes, "dilation")
         self.groups = whole_number(groups, "groups")
-        self.padding: Any = (
-            _checked_margins(padding, self.axes)
-            if _is_pairs(padding)
-            else _checked_padding(padding, self.axes, "same", "valid", *["causal"] * (self.axes == 1))
-        )
+        if _is_pairs(padding):
+            self.padding: Any = _checked_margins(padding, self.axes)
+        else:
+            names = ("same", "valid", "causal") if self.axes == 1 else ("same", "valid")
+            self.padding = _checked_padding(padding, self.axes, *names)
         if in_channels % groups or out_channels % groups:
             raise ValueError(f"groups ({groups}) must divide both {in_channels} and {out_channels} channels.")
         shape = *self.window.size[: self.axes], self.in_channels // self.groups, self.out_channels
-        self._declared = {"weight": Parameter(shape, he)} | (
-            {"bias": Parameter(shape[-1:], zeros)} if bias else {}
-        )
+        self._declared = weight_and_bias(shape, he, bias)
 
     @property
     def window(self) -> Window:
@@ -89,10 +87,11 @@ class Conv(Layer, named=False):
             return (pair(self.padding, self.axes, 0)[axis],) * 2
         if self.padding == "causal":
             return self.window.reach(axis) - 1, 0
+        if self.padding == "valid":
+            return 0, 0
         stride = self.window.stride[axis]
-        zeros = max(0, (extent - 1) // stride * stride + self.window.reach(axis) - extent) * (
-            self.padding == "same"
-        )
+        last_start = (extent - 1) // stride * stride
+        zeros = max(0, last_start + self.window.reach(axis) - extent)
         return zeros // 2, zeros - zeros // 2
 
     def call(self, x: Any) -> Any:
@@ -146,8 +145,7 @@ class ConvTranspose(Layer, named=False):
         kernel, strides = pair(self.kernel_size, self.axes), pair(self.stride, self.axes)
         terms = self.in_channels * max(1, math.prod(kernel) / math.prod(strides))
         shape = *kernel[: self.axes], self.in_channels, self.out_channels
-        self._declared = {"weight": Parameter(shape, partial(normal, math.sqrt(2 / terms)))}
-        self._declared |= {"bias": Parameter(shape[-1:], zeros)} if bias else {}
+        self._declared = weight_and_bias(shape, partial(normal, math.sqrt(2 / terms)), bias)
 
     def crops(self, axis: int) -> Pair:
         """The positions that are cut off the start and the end of the rows (0) or the columns (1)."""

@@ -5,7 +5,7 @@ from typing import Any
 from sprat.arrays import whole_number
 from sprat.graph.operations import dense
 from sprat.nn.layer import Layer
-from sprat.nn.parameter import Parameter, Weight, glorot, zeros
+from sprat.nn.parameter import Weight, glorot, weight_and_bias
 
 
 class Dense(Layer):
@@ -17,12 +17,11 @@ class Dense(Layer):
 
     weight = Weight()
     bias = Weight()
+    _is_along_last_axis = True
 
     def __init__(self, in_features: int, out_features: int, *, bias: bool = True) -> None:
         shape = whole_number(in_features, "in_features"), whole_number(out_features, "out_features")
-        self._declared = {"weight": Parameter(shape, glorot)} | (
-            {"bias": Parameter(shape[1:], zeros)} if bias else {}
-        )
+        self._declared = weight_and_bias(shape, glorot, bias)
 
     @property
     def in_features(self) -> int:

@@ -10,6 +10,8 @@ from sprat.nn.layer import Layer
 class Dropout(Layer):
     """In training, zeroes each value with probability p and scales the others by 1 / (1 - p)."""
 
+    _is_along_last_axis = True
+
     def __init__(self, p: float) -> None:
         self.p = real_number(p, "p", 0, 1)
 

@@ -19,7 +19,7 @@ class Embedding(Layer):
     """
 
     weight = Weight()
-    _takes_numbers = True
+    _takes_numbers = _is_along_last_axis = True
 
     def __init__(self, count: int, features: int) -> None:
         self.count, self.features = whole_number(count, "count"), whole_number(features, "features")

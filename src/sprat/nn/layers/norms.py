@@ -11,6 +11,7 @@ from sprat.nn.parameter import Parameter, Weight, ones, zeros
 class Norm(Layer, named=False):
     weight = Weight()
     bias = Weight()
+    _is_along_last_axis = True
 
     def __init__(self, size: int, eps: float) -> None:
         self.eps = real_number(eps, "eps", 0)

@@ -28,10 +28,8 @@ class Recurrent(Layer, named=False):
     def __init__(
         self, in_features: int, hidden: int, *, sequence: bool = False, bidirectional: bool = False
     ) -> None:
-        self.in_features, self.hidden = (
-            whole_number(in_features, "in_features"),
-            whole_number(hidden, "hidden"),
-        )
+        self.in_features = whole_number(in_features, "in_features")
+        self.hidden = whole_number(hidden, "hidden")
         self.sequence, self.bidirectional = bool(sequence), bool(bidirectional)
         width = len(CELLS[self._cell].from_input) * self.hidden
         shapes = {
@@ -42,20 +40,18 @@ class Recurrent(Layer, named=False):
         }
         self._declared = {
             prefix + name: Parameter(shape, partial(uniform, 1 / math.sqrt(self.hidden)))
-            for prefix in ["", "reverse_"][: 1 + self.bidirectional]
+            for prefix in (("", "reverse_") if self.bidirectional else ("",))
             for name, shape in shapes.items()
         }
 
     def call(self, x: Any) -> Any:
         x = x[..., None] if x.ndim == 2 and self.in_features == 1 else x
         weights = list(self._declared.values())
-        passes = [
-            x.through(
-                recurrent.Recurrent(self._cell, self.sequence, reverse=start > 0), *weights[start : start + 4]
-            )
-            for start in range(0, len(weights), 4)
-        ]
-        return np.concatenate(passes, axis=-1)
+        onward = x.through(recurrent.Recurrent(self._cell, self.sequence, reverse=False), *weights[:4])
+        if not self.bidirectional:
+            return onward
+        back = x.through(recurrent.Recurrent(self._cell, self.sequence, reverse=True), *weights[4:])
+        return np.concatenate([onward, back], axis=-1)
 
 
 class GRU(Recurrent):

@@ -5,7 +5,7 @@ from typing import Any
 
 from sprat.graph.node import ShapeError
 from sprat.nn.layer import Layer
-from sprat.nn.sequential import chain
+from sprat.nn.sequential import adopt, chain
 
 
 class Residual(Layer):
@@ -15,10 +15,9 @@ class Residual(Layer):
 
     def __init__(self, *layers: Layer, shortcut: Layer | Sequence[Layer] | None = None) -> None:
         self.layers = layers
-        self.shortcut: Sequence[Any] = (
-            tuple(shortcut) if isinstance(shortcut, list | tuple) else (shortcut,) * (shortcut is not None)
-        )
-        self.adopt([*self.layers, *self.shortcut])
+        given = () if shortcut is None else shortcut
+        self.shortcut: Sequence[Any] = tuple(given) if isinstance(given, list | tuple) else (given,)
+        adopt(self, [*self.layers, *self.shortcut])
 
     def members(self) -> Mapping[str, Any]:
         main = {str(index): layer for index, layer in enumerate(self.layers)}

@@ -20,6 +20,7 @@ class Standardize(Layer):
 
     low: Array | None = None
     high: Array | None = None
+    _is_along_last_axis = True
 
     def __init__(self, mean: Any, std: Any, *, low: Any = None, high: Any = None) -> None:
         given = [mean, std]
@@ -50,11 +51,10 @@ class Standardize(Layer):
         return {name: array.tolist() for name, array in arrays.items() if array is not None}
 
     def __repr__(self) -> str:
-        shown = (
-            f"{name}=" * (name in ("low", "high"))
-            + np.array2string(np.array(values, np.float32), precision=4, separator=", ", threshold=8)
-            for name, values in self.settings().items()
-        )
+        shown = []
+        for name, values in self.settings().items():
+            text = np.array2string(np.array(values, np.float32), precision=4, separator=", ", threshold=8)
+            shown.append(text if name in ("mean", "std") else f"{name}={text}")
         return f"Standardize({', '.join(shown)})"
 
     def call(self, x: Any) -> Any:

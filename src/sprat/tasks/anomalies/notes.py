@@ -1,6 +1,5 @@
 """Telling a user which training samples were taken for anomalies, and which few for normal."""
 
-
 import numpy as np
 
 from sprat.arrays import Array

@@ -80,9 +80,7 @@ def shrink_to_budget(work: Work, recipe: Recipe, budget: Budget) -> dict[str, An
     while True:
         model = _untrained(recipe, few, work)
         excess = count_parameters(model)[0] * (1 if work.int8 else 4) / most_weights
-        if excess <= 1 or not shrunk(
-            recipe, 1
-        ):  # else the weights alone are too many
+        if excess <= 1 or not shrunk(recipe, 1):  # else the weights alone are too many
             export = work.drafted(model, few)
             excess = budget.excess(export)
         smaller = shrunk(recipe, excess**-0.5) if excess > 1 else None
