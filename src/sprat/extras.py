@@ -9,6 +9,6 @@ def require(module: str, extra: str) -> Any:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            f'This needs {error.name}. In Sprat\'s source folder, run: pip install ".[{extra}]"',
+            f'This needs {error.name}. Run: pip install "sprat[{extra}]"',
             name=error.name,
         ) from None
