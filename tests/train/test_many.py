@@ -16,6 +16,7 @@ from sprat import data, nn
 from sprat.compiler import jit
 from sprat.graph.running.likeness import SHELF
 from sprat.train import step
+from sprat.train.fitting import Fitting
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(70, 5)).astype(np.float32)
@@ -148,8 +149,8 @@ def test_validation_in_native_code_equals_that_in_python(loss, patience, monkeyp
     trainers = [sprat.Trainer(copy.deepcopy(model), sprat.Adam(0.03), loss, threads=1) for _ in range(2)]
     options = {"val": val, "patience": patience, "progress": False}
     wanted = trainers[0].fit((X[:40], y[:40]), 300, 16, callback=id, **options)
-    validate, calls = sprat.Trainer._validate, []
-    monkeypatch.setattr(sprat.Trainer, "_validate", lambda *given: calls.append(validate(*given)))
+    validate, calls = Fitting._validate, []
+    monkeypatch.setattr(Fitting, "_validate", lambda *given: calls.append(validate(*given)))
     assert trainers[1].fit((X[:40], y[:40]), 300, 16, **options) == wanted
     assert len(calls) < len(wanted.loss) and (len(wanted.loss) < 300) == (patience in (0, 3))
     assert_same(*trainers)
