@@ -60,18 +60,19 @@ def tile(
         return math.prod(len(places(axis)) for axis, stride in enumerate(factor.strides) if stride)
 
     cells = list(itertools.product(*map(places, range(len(a.shape)))))
-    width = lanes if dot else _register_width(cells[0][vector].width)
+    # A short last vector takes a narrower register, which some CPUs compute twice as fast.
+    widths = [lanes if dot else _register_width(cell[vector].width, cells[0][vector].width) for cell in cells]
     dtype = F32 if F32 in (a.dtype, b.dtype) else _wide(a.dtype)
-    sums = [Var(constant(0, dtype, width)) for _ in cells]
+    sums = [Var(constant(0, dtype, width)) for width in widths]
     # The factor that needs fewer registers is held, and the other is loaded as it is used.
     held, passing = sorted((a, b), key=registers)
     order = sorted(range(len(cells)), key=lambda k: _offset(passing, cells[k]).fixed)
 
     for term in _terms(a.shape, {axis: lanes if axis == vector else 1 for axis in summed}, tiling.unroll):
-        load_held, load_passing = (_loader(factor, term, vector, width, dtype) for factor in (held, passing))
+        load_held, load_passing = (_loader(factor, term, vector, dtype) for factor in (held, passing))
         each_term()
         for k in order:
-            sums[k].value = fma(load_held(cells[k]), load_passing(cells[k]), sums[k].value)
+            sums[k].value = fma(load_held(cells[k], widths[k]), load_passing(cells[k], widths[k]), sums[k].value)
 
     if dtype.kind == "i":
         _finish_in_a_loop(outs, sums, finish)
@@ -104,13 +105,13 @@ def _terms(shape: Sequence[int], sizes: dict[int, int], unroll: int) -> Iterator
 
 
 def _loader(
-    factor: Tensor, term: Sequence[Index], vector: int, width: int, dtype: DType
-) -> Callable[[Cell], Value]:
+    factor: Tensor, term: Sequence[Index], vector: int, dtype: DType
+) -> Callable[[Cell, int], Value]:
     """Loads each of a factor's values for one term once, as a whole register."""
     start = factor.offset + _offset(factor, term)
     loaded: dict[int, Value] = {}
 
-    def load(cell: Cell) -> Value:
+    def load(cell: Cell, width: int) -> Value:
         offset = _offset(factor, cell)
         if offset.fixed not in loaded:
             if offset.width > 1 and cell[vector].fixed + width <= factor.shape[vector]:  # padded by packing
@@ -151,8 +152,8 @@ def _offset(tensor: Tensor, at: Sequence[Index]) -> Index:
     return sum((place * stride for place, stride in zip(at, tensor.strides, strict=True) if stride), Index())
 
 
-def _register_width(width: int) -> int:
-    return 1 if width == 1 else round_up(1 << (width - 1).bit_length(), 4)
+def _register_width(width: int, widest: int) -> int:
+    return 1 if widest == 1 else round_up(1 << (width - 1).bit_length(), 4)
 
 
 def _zero_filled(value: Value, width: int) -> Value:
