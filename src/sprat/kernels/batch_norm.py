@@ -32,6 +32,14 @@ class Running(NamedTuple):
     var: Tensor
 
 
+class Norm(NamedTuple):
+    """What turns x into y, once the batch has been measured."""
+
+    statistics: Tensor
+    b: Tensor
+    activation: Activation
+
+
 def shard_moments(moments: Tensor, x: Tensor, batch: Batch) -> None:
     """Rows of `moments`: the mean, and the summed squared deviation from it."""
     x = by_channel(x)
@@ -105,30 +113,26 @@ def track_statistics(
             kept[c] = where((unbiased - unbiased).equals(0.0), fma(new - kept[c], momentum, kept[c]), kept[c])
 
 
-def _output(x: Value, c: Index, statistics: Tensor, b: Tensor) -> Value:
-    return fma(x - statistics[MEAN, c], statistics[GAIN, c], b[c])
+def _output(x: Value, c: Index, norm: Norm) -> Value:
+    return fma(x - norm.statistics[MEAN, c], norm.statistics[GAIN, c], norm.b[c])
 
 
-def batch_norm(y: Tensor, x: Tensor, statistics: Tensor, b: Tensor, activation: Activation) -> None:
-    y, x = by_channel(y), by_channel(x)
+def batch_norm(y: Tensor, x: Tensor, norm: Norm) -> None:
+    """On views of any strides, whose last axes are the channel and the lane."""
     for at in each(x.shape):
-        y[at] = activation.apply(_output(x[at], at[2], statistics, b))
+        y[at] = norm.activation.apply(_output(x[at], at[-2], norm))
 
 
-def _before_activation(
-    dy: Value, x: Value, c: Index, statistics: Tensor, b: Tensor, activation: Activation
-) -> Value:
-    z = _output(x, c, statistics, b)  # cheaper than loading y
-    return activation.chain(dy, z, z)
+def _before_activation(dy: Value, x: Value, c: Index, norm: Norm) -> Value:
+    z = _output(x, c, norm)  # cheaper than loading y
+    return norm.activation.chain(dy, z, z)
 
 
-def batch_norm_parameters(
-    dw: Tensor, db: Tensor, dy: Tensor, x: Tensor, statistics: Tensor, b: Tensor, activation: Activation
-) -> None:
-    dy, x = by_channel(dy), by_channel(x)
+def batch_norm_parameters(dw: Tensor, db: Tensor, dy: Tensor, x: Tensor, norm: Norm) -> None:
+    dy, x, statistics = by_channel(dy), by_channel(x), norm.statistics
 
     def terms(at: At) -> list[Value]:
-        dz = _before_activation(dy[at], x[at], at[2], statistics, b, activation)
+        dz = _before_activation(dy[at], x[at], at[2], norm)
         return [dz * (x[at] - statistics[MEAN, at[2]]), dz]
 
     channel_sums([dw, db], x.shape, terms)
@@ -147,21 +151,13 @@ def batch_norm_means(
         means[1, c] = _sum([dw[s, c] for s in range(dw.shape[0])]) * share * statistics[SCALE, c]
 
 
-def batch_norm_backward(
-    dy: Tensor,
-    x: Tensor,
-    statistics: Tensor,
-    b: Tensor,
-    means: Tensor | None,
-    batch: Batch,
-    activation: Activation,
-) -> None:
+def batch_norm_backward(dy: Tensor, x: Tensor, norm: Norm, means: Tensor | None, batch: Batch) -> None:
     """Turns dy into dx in place. `means` is None where the running statistics were used."""
-    dy, x = by_channel(dy), by_channel(x)
+    dy, x, statistics = by_channel(dy), by_channel(x), norm.statistics
     held = (batch.size() - batch.first).astype(I32)
     for at in each(x.shape):
         g, _, c, lane = at
-        dz = _before_activation(dy[at], x[at], c, statistics, b, activation)
+        dz = _before_activation(dy[at], x[at], c, norm)
         if means:
             dz = dz - fma(x[at] - statistics[MEAN, c], means[1, c], means[0, c])
             dz = where((g * x.shape[3] + lane).astype(I32) < held, dz, 0.0)

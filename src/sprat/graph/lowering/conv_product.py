@@ -6,6 +6,7 @@ from sprat.compiler import ALL, Program, Tensor, round_up
 from sprat.compiler.tensor import LINE_FLOATS
 from sprat.graph.lowering.layout import is_dense
 from sprat.kernels.activation import Activation, Identity
+from sprat.kernels.batch_norm import Norm
 from sprat.kernels.conv.forms import Direct, Form
 from sprat.kernels.conv.passes import conv, conv_backward, form_weights, mirror
 from sprat.kernels.conv.plan import ConvPlan, plan_conv
@@ -19,6 +20,7 @@ class Convolution:
     margins: tuple[Pair, Pair]  # the zeros before and after the rows, and the columns
     pool: Pair = (1, 1)
     exact: bool = False  # whether Winograd's form is ruled out
+    norm: Norm | None = None  # that x is still to pass through
 
     def forward(
         self,
@@ -48,7 +50,7 @@ class Convolution:
                 if (kind := (channels.start, plan.form)) not in formed:
                     formed[kind] = _formed(ahead, weights, plan.form)
                 weights = formed[kind]
-            program.call(conv, own, places, source, weights, bias, plan, activation)
+            program.call(conv, own, places, source, weights, bias, plan, activation, self.norm)
 
     def backward(
         self, dx: Tensor | None, dw: Tensor | None, dz: Tensor, winner: Tensor | None, x: Tensor, w: Tensor
@@ -61,12 +63,14 @@ class Convolution:
                 own = ..., part, ALL
                 plan = self.plan(dz, w.at(*own), self.margins[0][0])
                 gradients = added and added.at(*own), dw and dw.at(*own)
-                self.program.call(conv_backward, *gradients, dz, winner, x.at(*own), w.at(*own), plan)
+                self.program.call(
+                    conv_backward, *gradients, dz, winner, x.at(*own), w.at(*own), plan, self.norm
+                )
         if dx and keeps_size:
             mirrored = self.program.empty((*w.shape[:2], dz.shape[3] // self.direct.groups, x.shape[3]))
             self.program.call(mirror, mirrored, w, self.direct.groups)
             (top, bottom), (left, right) = self.margins
-            turned = replace(self, margins=((bottom, top), (right, left)))
+            turned = replace(self, margins=((bottom, top), (right, left)), norm=None)
             turned.forward(dx, None, dz, mirrored, None, Identity())
 
     def _rows(self, x: Tensor, first: int, count: int) -> tuple[Tensor, int]:

@@ -14,6 +14,7 @@ from sprat.graph.node import Lowered, Node, Op, ShapeError, Tensors, Wanted, che
 from sprat.graph.operations.epilogue import before_epilogue, check_weights
 from sprat.graph.operations.pool import AXES, Pool, as_image, extents
 from sprat.kernels.activation import LINEAR, Activation
+from sprat.kernels.batch_norm import Norm
 from sprat.kernels.conv.forms import Direct
 from sprat.kernels.pool import Pair, Window
 
@@ -64,14 +65,16 @@ class Conv(Op):
     def pool_size(self) -> Pair:
         return self.pool.window.size if self.pool else (1, 1)
 
-    def lower(self, builder: Builder, node: Node, inputs: Tensors, wanted: Wanted) -> Lowered:
+    def lower(
+        self, builder: Builder, node: Node, inputs: Tensors, wanted: Wanted, norm: Norm | None = None
+    ) -> Lowered:
         x, y, (weight, *bias) = as_image(inputs[0]), builder.empty(node.shape), map(plain, inputs[1:])
         w, pooled = weight.reshape(*self.window.size, *weight.shape[-2:]), as_image(y)
         winner = (
             builder.program.empty(pooled.shape, I32) if builder.taped and self.pool_size != (1, 1) else None
         )
         direct = Direct(self.window, self.groups)
-        product = Convolution(builder.program, direct, self.margins, self.pool_size, self.exact)
+        product = Convolution(builder.program, direct, self.margins, self.pool_size, self.exact, norm)
         ahead = builder.ahead.program if builder.ahead else None
         product.forward(pooled, winner, x, w, bias[0] if bias else None, self.activation, ahead)
 

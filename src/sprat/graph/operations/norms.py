@@ -8,10 +8,11 @@ import numpy as np
 from sprat.compiler import Shape, Tensor
 from sprat.graph.lowering.builder import Builder
 from sprat.graph.lowering.layout import framed, plain
-from sprat.graph.node import Lowered, Node, Op, ShapeError, Tensors, Wanted
+from sprat.graph.node import Backward, Lowered, Node, Op, ShapeError, Tensors, Wanted
 from sprat.graph.operations.elementwise import Map
 from sprat.kernels import batch_norm as bn
 from sprat.kernels.activation import LINEAR, Activation
+from sprat.kernels.channels import by_channel
 
 
 def _checked(kind: str, x: Node, w: Node) -> Shape:
@@ -67,11 +68,19 @@ class BatchNorm(Op):
         return _checked("BatchNorm", x, w)
 
     def lower(self, builder: Builder, node: Node, inputs: Tensors, wanted: Wanted) -> Lowered:
-        program, batch, activation = builder.program, builder.batch, self.activation
+        norm, backward = self.measure(builder, inputs, wanted)
+        y = builder.like(inputs[0])
+        builder.call(bn.batch_norm, by_channel(y), by_channel(inputs[0]), norm)
+        return y, backward
+
+    def measure(self, builder: Builder, inputs: Tensors, wanted: Wanted) -> tuple[bn.Norm, Backward]:
+        """All of `lower` but the storing of y."""
+        program, batch = builder.program, builder.batch
         x, (w, b, *tracked) = inputs[0], map(plain, inputs[1:])
-        running, channels, positions = bn.Running(*tracked), w.size, node.size // w.size
+        running, channels, positions = bn.Running(*tracked), w.size, by_channel(x).shape[1]
         learning = builder.training and wanted[1]
-        y, statistics = builder.like(x), program.empty((4, channels))
+        statistics = program.empty((4, channels))
+        norm = bn.Norm(statistics, b, self.activation)
         if learning:
             moments = program.empty((2, channels))
             program.call(bn.shard_moments, moments, x, batch)
@@ -84,12 +93,11 @@ class BatchNorm(Op):
                 program.call(bn.track_statistics, running, statistics, batch, positions, self.momentum)
         else:
             program.call(bn.running_statistics, statistics, running, w, self.eps)
-        program.call(bn.batch_norm, y, x, statistics, b, activation)
 
         def backward(dy: Tensor) -> list[Tensor | None]:
             sums, means = [program.empty((channels,)) for _ in range(2 * wanted[1])], None
             if sums:
-                program.call(bn.batch_norm_parameters, sums[0], sums[1], dy, x, statistics, b, activation)
+                program.call(bn.batch_norm_parameters, sums[0], sums[1], dy, x, norm)
             if learning and wanted[0]:
                 program.barrier()
                 for share in sums:  # other shards read them
@@ -97,7 +105,7 @@ class BatchNorm(Op):
                 means, (dw, db) = program.empty((2, channels)), map(program.all_shards, sums)
                 program.call(bn.batch_norm_means, means, dw, db, statistics, batch, positions)
             if dx := builder.sums.writable(dy) if wanted[0] else None:
-                program.call(bn.batch_norm_backward, dx, x, statistics, b, means, batch, activation)
+                program.call(bn.batch_norm_backward, dx, x, norm, means, batch)
             return [dx, *map(framed, sums)]
 
-        return y, backward
+        return norm, backward

@@ -8,6 +8,7 @@ from sprat.graph.node import Graph, Node, Tensors
 from sprat.graph.operations.conv import Conv
 from sprat.graph.rewrites.epilogues import with_epilogues
 from sprat.graph.rewrites.fusion import with_formulas
+from sprat.graph.rewrites.late_norms import with_late_norms
 from sprat.graph.rewrites.modes import without_draws
 from sprat.graph.rewrites.precision import Assumption, with_exact_convolutions, with_products_centred
 from sprat.graph.rewrites.rebuilding import expanded
@@ -44,4 +45,7 @@ def lowered(
         outputs = product.size * builder.layout.shard_size
         return isinstance(product.op, Conv) and product.inputs[1].size <= outputs
 
-    return Walk(builder, with_formulas(with_epilogues(graph, folds)), inputs, wants_dx=wants_dx)
+    graph = with_epilogues(graph, folds)
+    if builder.training and not (builder.program.target.is_chip or builder.layout.helpers):
+        graph = with_late_norms(graph, graph.differentiated(from_inputs=wants_dx))
+    return Walk(builder, with_formulas(graph), inputs, wants_dx=wants_dx)

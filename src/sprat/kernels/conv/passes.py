@@ -6,6 +6,7 @@ an image with one column.
 
 from sprat.compiler import Index, Tensor, current, loop, scratch, when
 from sprat.kernels.activation import Activation
+from sprat.kernels.batch_norm import Norm
 from sprat.kernels.conv.forms import Form
 from sprat.kernels.conv.plan import ConvPlan
 from sprat.kernels.conv.strips import Strips
@@ -22,10 +23,12 @@ def conv(
     b: Tensor | None,
     plan: ConvPlan,
     activation: Activation,
+    norm: Norm | None = None,
 ) -> None:
+    """Given `norm`, x is still to pass through it."""
     form = plan.form
     w = w if plan.is_formed else form.weights(w)
-    strips = Strips(y, x, plan)
+    strips = Strips(y, x, plan, norm=norm)
     for strip in strips:
         part, own = strips.read(strip), strip.of(y)
         if plan.pool == (1, 1):
@@ -47,9 +50,10 @@ def conv_backward(
     x: Tensor,
     w: Tensor,
     plan: ConvPlan,
+    norm: Norm | None = None,
 ) -> None:
     """`dz` is the gradient before the activation, and after the pool."""
-    form, strips = plan.form, Strips(dz, x, plan)
+    form, strips = plan.form, Strips(dz, x, plan, norm=norm)
     if sums := dw and form.sums(dw):
         fill(sums)
     if dx:

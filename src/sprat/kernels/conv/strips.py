@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from sprat.compiler import ALL, Index, Span, Tensor, Value, each, grid, loop, merged, minimum, scratch, when
+from sprat.kernels.batch_norm import Norm, batch_norm
 from sprat.kernels.conv.plan import ConvPlan
 from sprat.kernels.copy import copy, fill
 
@@ -22,15 +23,16 @@ class Strip(NamedTuple):
 class Strips:
     """Where strips do not divide the rows, the last one moves up, so that one piece of code serves all."""
 
-    def __init__(self, y: Tensor, x: Tensor, plan: ConvPlan, zero: int = 0) -> None:
-        self.y, self.x, self.plan, self.zero = y, x, plan, zero
+    def __init__(self, y: Tensor, x: Tensor, plan: ConvPlan, zero: int = 0, norm: Norm | None = None) -> None:
+        self.y, self.x, self.plan, self.zero, self.norm = y, x, plan, zero, norm
         window, (top, left) = plan.form.window, plan.margins
         self.height, self.width = window.span(0, plan.strip_rows), window.span(1, y.shape[2] * plan.pool[1])
         bottom = window.span(0, y.shape[1] * plan.pool[0]) - top - x.shape[1]
         self.is_padded = max(top, bottom, left, self.width - x.shape[2]) > 0
         self.is_whole = plan.strip_rows == y.shape[1] * plan.pool[0]
-        if self.is_padded:
+        if self.is_padded or norm:
             self.padded = self._like_input()
+        if self.is_padded:
             fill(self.padded, zero)
 
     def __iter__(self) -> Iterator[Strip]:
@@ -56,16 +58,25 @@ class Strips:
         )
 
     def read(self, strip: Strip) -> Tensor:
-        """A strip's input: a view or a padded copy."""
-        if not self.is_padded:
+        """A strip's input: a view, or a copy that is padded or has passed through the norm."""
+        if not (self.is_padded or self.norm):
             return self._view(self.x, strip)
+        if not self.is_padded:
+            self._fetch(self.padded, self._view(self.x, strip))
+            return self.padded
         if not self.is_whole:
             top = strip.top.astype()
             with when((top < 0) | (top + self.height > self.x.shape[1])):
                 fill(self.padded, self.zero)
         for own, whole in self._overlap(self.padded, self.x, strip):
-            copy(own, whole)
+            self._fetch(own, whole)
         return self.padded
+
+    def _fetch(self, own: Tensor, whole: Tensor) -> None:
+        if self.norm:
+            batch_norm(own, whole, self.norm)
+        else:
+            copy(own, whole)
 
     @contextmanager
     def adding_to(self, dx: Tensor, strip: Strip) -> Iterator[Tensor]:

@@ -72,7 +72,9 @@ def tile(
         load_held, load_passing = (_loader(factor, term, vector, dtype) for factor in (held, passing))
         each_term()
         for k in order:
-            sums[k].value = fma(load_held(cells[k], widths[k]), load_passing(cells[k], widths[k]), sums[k].value)
+            sums[k].value = fma(
+                load_held(cells[k], widths[k]), load_passing(cells[k], widths[k]), sums[k].value
+            )
 
     if dtype.kind == "i":
         _finish_in_a_loop(outs, sums, finish)
@@ -104,9 +106,7 @@ def _terms(shape: Sequence[int], sizes: dict[int, int], unroll: int) -> Iterator
         yield from map(list, itertools.product(*places))
 
 
-def _loader(
-    factor: Tensor, term: Sequence[Index], vector: int, dtype: DType
-) -> Callable[[Cell, int], Value]:
+def _loader(factor: Tensor, term: Sequence[Index], vector: int, dtype: DType) -> Callable[[Cell, int], Value]:
     """Loads each of a factor's values for one term once, as a whole register."""
     start = factor.offset + _offset(factor, term)
     loaded: dict[int, Value] = {}
