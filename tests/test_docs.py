@@ -30,7 +30,7 @@ NOT_RUN = {  # a line, and why. `check_names` still looks up what it names.
     r"pip install ": "needs the network; .ci/run installs the extras that the tests use",
     r"apt-get install ": "needs the network; .ci/run installs these packages",
     r"make ": ".ci/run runs the targets itself, except for the benchmarks",
-    r"python (-m benchmarks\.|benchmarks/)": "takes minutes, and needs the bench extra",
+    r"python -m benchmarks\b": "takes minutes, and needs the bench extra",
     r"ray start |sprat search .*--ray ": "needs a cluster; make test-slow runs one",
 }
 

@@ -70,6 +70,7 @@ def pip_install(programs, package):
 def away_from_the_checkout(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("PYTHONPATH", raising=False)
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each command compiles all its imports
 
 
 def test_the_package_is_whole(install):
