@@ -100,3 +100,33 @@ def test_huber_agrees_with_pytorch():
     (loss := torch.nn.functional.huber_loss(twin(X), torch.tensor(y))).backward()
     assert sprat.Trainer(model, sprat.SGD(1.0), "huber").step(X, y) == pytest.approx(loss.item(), rel=1e-5)
     assert_close(model[0].weight, twin.weights[0] - twin.weights[0].grad)
+
+
+class TwoHeads(nn.Module):
+    def __init__(self):
+        self.body, self.left, self.right, self.spare = (nn.Parameter(np.full(4, k / 4)) for k in range(1, 5))
+
+    def call(self, x):
+        return x * self.body * self.left, x * self.body * self.right
+
+
+def test_update_leaves_out_weights_that_no_gradient_has_reached():
+    model = TwoHeads()
+    trainer = sprat.Trainer(model, sprat.AdamW(0.01, 0.5))
+    with pytest.raises(ValueError, match="backward before update"):
+        trainer.update()
+    body, *heads, spare = twins = [
+        torch.tensor(each, requires_grad=True) for each in model.state_dict().values()
+    ]
+    optimizer = torch.optim.AdamW(twins, 0.01, weight_decay=0.5)
+    for number, head in enumerate([0, 0, 1, 0, 1, 1, 0, 1]):
+        outputs = model.forward(X)
+        model.backward(tuple(y if k == head else None for k, y in enumerate(outputs)))
+        optimizer.zero_grad()
+        ((torch.tensor(X) * body * heads[head]) ** 2 / 2).sum().backward()
+        if number == 4:  # a penalty by hand
+            model.collect_params()[-1][1][...], spare.grad = 1, torch.ones(4)
+        trainer.update()
+        optimizer.step()
+    for found, wanted in zip(model.state_dict().values(), twins, strict=True):
+        assert_close(found, wanted.detach().numpy(), 1e-6)

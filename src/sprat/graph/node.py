@@ -191,6 +191,15 @@ class Graph:
         """For one sample's forward pass."""
         return sum(node.op.multiply_adds(node) for node in self.nodes)
 
+    def variables_behind(self, output: Node) -> set[Variable]:
+        """Those that learn, and that the gradient of this output reaches."""
+        reached, found = {output}, set[Variable]()
+        for node in reversed(self.nodes):
+            if node in reached:
+                found.update(node.op.variables)
+                reached.update(node.inputs if node.op.passes_gradients else ())
+        return found & self.learning
+
     def differentiated(self, *, from_inputs: bool) -> set[Node]:
         """The nodes that a gradient passes through on its way to the variables, and perhaps the inputs."""
         found = set(self.inputs if from_inputs else ())

@@ -29,6 +29,8 @@ class made_once(cached_property[Made]):
 class Variable:
     """Its arrays are made on first use and never move, so compiled programs can hold their addresses."""
 
+    is_reached = False  # whether the last backward pass, or the user since, has given it a gradient
+
     def __init__(self, shape: Shape, initialiser: Initialiser, *, learned: bool = True) -> None:
         if math.prod(shape) > MOST_ELEMENTS:
             raise ValueError(f"A weight of shape {shape} is past the limit of {MOST_ELEMENTS:,} numbers.")
@@ -55,7 +57,12 @@ class Variable:
 
     @grad.setter
     def grad(self, values: object) -> None:
-        self._grad[...] = self.fitting(values, "grad")
+        self._grad[...], self.is_reached = self.fitting(values, "grad"), True
+
+    def has_gradient(self) -> bool:
+        """One may also have been written into the live array."""
+        self.is_reached = self.is_reached or bool(self._grad.any())
+        return self.is_reached
 
     def fitting(self, values: object, name: str) -> Array:
         if (array := as_numbers(values, name)).shape != self.shape:

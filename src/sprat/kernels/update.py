@@ -120,10 +120,11 @@ class Averaging(Rule):
 
 
 def prepare(
-    factors: Tensor, rates: Tensor, settings: Tensor, batch: Batch, missed: Value, rule: Rule
+    factors: Tensor, rates: Tensor, settings: Tensor, batch: Batch, missed: Tensor | None, rule: Rule
 ) -> None:
     """`missed` counts the steps during which the parameters were frozen."""
-    age = (batch.control[STEPS_BEFORE] + batch.step + 1 - missed).astype(F32)
+    steps = batch.control[STEPS_BEFORE] + batch.step + 1
+    age = (steps - missed.value if missed else steps).astype(F32)
     for k, factor in enumerate(
         rule.factors(rates[batch.step % RATES], age, batch.size().astype(F32), settings)
     ):

@@ -33,6 +33,8 @@ class Host:
             shapes = [np.shape(weight) for weight, _ in self.layer.collect_params()]
         if shapes and shapes != [variable.shape for variable in self._stand_ins]:
             self._stand_ins = [Variable(shape, zeros) for shape in shapes]
+            for variable in self._stand_ins:
+                variable.is_reached = True  # only the user's layer could tell
         return self._stand_ins if shapes else []
 
     def output_shape(self, shape: Shape) -> Shape:

@@ -1,5 +1,6 @@
 """An optimizer's state, and the running average of the weights."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
@@ -45,6 +46,10 @@ class OptimizerState:
         found = (self.moments.get(variable) for variable in variables)
         return not self.steps or all(own and not own.missed and own.frozen_at is None for own in found)
 
+    @property
+    def active(self) -> set[Variable]:
+        return {variable for variable, moments in self.moments.items() if moments.frozen_at is None}
+
     def activate(self, variables: Collection[Variable]) -> None:
         """Note which variables learn from now on, since Adam's corrections count each one's own steps."""
         for variable, moments in self.moments.items():
@@ -52,6 +57,13 @@ class OptimizerState:
                 moments.missed += self.steps - moments.frozen_at
             moments.frozen_at = None if variable in variables else self.steps
         self.moments |= {each: Moments(each, self.steps) for each in variables if each not in self.moments}
+
+    def by_age(self, variables: Iterable[Variable]) -> dict[int, tuple[Variable, ...]]:
+        """Grouped by the steps that they have missed, after `activate`."""
+        groups = defaultdict(list)
+        for variable in variables:
+            groups[self.moments[variable].missed].append(variable)
+        return {missed: tuple(group) for missed, group in groups.items()}
 
     def arrays_for(self, variables: Sequence[Variable], rule: Rule) -> list[list[Array]]:
         """Those of each variable, after `activate`."""

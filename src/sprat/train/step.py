@@ -90,7 +90,10 @@ class Step(Compiled):
         state.activate(gradients)
         arrays = zip(gradients, state.arrays_for(list(gradients), rule), strict=True)
         slots = {variable: tuple(map(wrap, (variable.array, *own))) for variable, own in arrays}
-        missed = {variable: state.moments[variable].missed for variable in gradients}
+        groups = state.by_age(gradients)
+        self.missed = np.array(list(groups), np.int64)
+        places = [wrap(self.missed).at(number) for number in range(len(groups))]
+        missed = {each: place for place, group in zip(places, groups.values(), strict=True) for each in group}
         Update(rule, wrap(self.rates), wrap(self.settings), clip_norm, slots, missed).lower(
             builder, gradients
         )
@@ -181,9 +184,16 @@ class UpdateStep(Step):
     """On the gradients that `backward` has set. It halts, and changes nothing, if one is not finite."""
 
     def __init__(
-        self, model: Module, rule: Rule, clip_norm: float | None, state: OptimizerState, threads: int | None
+        self,
+        model: Module,
+        variables: list[Variable],
+        rule: Rule,
+        clip_norm: float | None,
+        state: OptimizerState,
+        threads: int | None,
     ) -> None:
-        gradients = {variable: wrap(variable.grad) for variable in model.learning()}
+        self.variables = variables
+        gradients = {variable: wrap(variable.grad) for variable in variables}
         hosts = (layer._host for _, layer in model.walk() if layer.is_users)
         self.hosts = [host for host in hosts if any(variable in gradients for variable in host.stand_ins)]
         wanted = 1 + sum(gradient.size for gradient in gradients.values()) // _WEIGHTS_A_THREAD

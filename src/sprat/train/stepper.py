@@ -14,6 +14,7 @@ from sprat.graph.running.faults import Diverged, refuse_batch
 from sprat.graph.running.likeness import SHELF, Likeness, likeness_of_graph
 from sprat.graph.running.programs import Programs, Revisions, form_of
 from sprat.graph.running.runner import Shapes
+from sprat.graph.variable import Variable
 from sprat.kernels.batch import COUNT, KEY, SEED, SIZE, STEPS_BEFORE
 from sprat.kernels.update import RATES, Averaging, Rule
 from sprat.nn import Module
@@ -45,6 +46,7 @@ class Stepper:
         self.state, self.revisions = OptimizerState(), Revisions(model._revisions)
         self.programs: Programs[TrainingStep] = Programs(self.revisions)
         self._updates: Programs[UpdateStep] = Programs(self.revisions)
+        self._learning: Programs[list[Variable]] = Programs(self.revisions)
         self._problems: Programs[Problem] = Programs(self.revisions)
         self._likenesses: Programs[tuple[Likeness | None]] = Programs(self.revisions)
         self._last: Step | None = None
@@ -203,12 +205,11 @@ class Stepper:
         return sums
 
     def update(self, optimizer: Optimizer) -> None:
-        rule = self.rule(optimizer)
-        step = self._updates.find(rule)
-        if step is None:
-            self._prepare_learning()
-            step = UpdateStep(self.model, rule, self.clip_norm, self.state, self.threads)
-            self._updates.keep(rule, step)
+        """As in PyTorch, a weight without a gradient neither decays nor moves on by its momentum."""
+        rule, step = self.rule(optimizer), self._updates.find(None)
+        variables = [each for each in self._learning.get(None, self._prepare_learning) if each.has_gradient()]
+        if not (step and step is self._last and step.rule == rule and step.variables == variables):
+            step = self._updates.keep(None, self._update_of(variables, rule))
         before = self._load(step, optimizer, 0)
         step.rates[:1] = rates(optimizer.lr, range(before, before + 1), None)
         for host in step.hosts:
@@ -218,6 +219,20 @@ class Stepper:
         self.state.steps += 1
         for host in step.hosts:
             host.write_back(0)
+
+    def _update_of(self, variables: list[Variable], rule: Rule) -> UpdateStep:
+        if not variables:
+            raise ValueError("No weight has a gradient. Call the model's forward and backward before update.")
+        if self.state.active != (active := set(variables)):
+            self.programs.clear()  # they count on the weights that learned so far
+        self.state.activate(active)
+        groups = self.state.by_age(variables)
+        step = self._updates.get(
+            (rule, *groups.values()),
+            lambda: UpdateStep(self.model, variables, rule, self.clip_norm, self.state, self.threads),
+        )
+        step.missed[:] = list(groups)
+        return step
 
     def rule(self, optimizer: Optimizer) -> Rule:
         return optimizer.lowered[0] if self.ema is None else Averaging(optimizer.lowered[0])
@@ -244,7 +259,7 @@ class Stepper:
 
     def forget_programs(self) -> None:
         self._last = None
-        for kept in self.programs, self._updates, self._problems, self._likenesses:
+        for kept in self.programs, self._updates, self._learning, self._problems, self._likenesses:
             kept.clear()
 
     def check_weights(self) -> None:
@@ -252,13 +267,14 @@ class Stepper:
         if self._last and self._last.executable.run(section=1):
             raise _diverged(f"The weights are not finite after step {self.state.steps}")
 
-    def _prepare_learning(self) -> None:
-        if not self.model.learning():
+    def _prepare_learning(self) -> list[Variable]:
+        if not (variables := self.model.learning()):
             raise ValueError(
                 "The model has nothing to train: it has no weights, or all its layers are frozen."
             )
         for clip in rounding_clips(self.model):  # an int8 file's steps were made for its own weights
             clip.levels = None
+        return variables
 
     def compiled(self, stretch: Stretch, optimizer: Optimizer, capacity: int = 0) -> TrainingStep:
         """Given a `capacity`, it serves only a last batch of so many samples."""

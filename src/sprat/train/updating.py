@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sprat.compiler import Program, Tensor, integer, wrap
+from sprat.compiler import Program, Tensor, wrap
 from sprat.graph.lowering.builder import Builder
 from sprat.graph.lowering.gradients import Gradients, reduce_gradient, store_gradients
 from sprat.graph.variable import Variable
@@ -20,7 +20,7 @@ class Update(NamedTuple):
     settings: Tensor
     clip_norm: float | None
     slots: Mapping[Variable, tuple[Tensor, ...]]  # each one's values, then the rule's state for it
-    missed: Mapping[Variable, int]  # the steps during which it was frozen
+    missed: Mapping[Variable, Tensor]  # the steps that have not updated it, if there can be any
 
     def lower(self, builder: Builder, gradients: Gradients) -> None:
         program, scale = builder.program, None
@@ -30,12 +30,10 @@ class Update(NamedTuple):
             gradients, scale = dict(whole), _clipping_scale(program, list(whole.values()), self.clip_norm)
         by_age = defaultdict(list)
         for variable in gradients:
-            by_age[self.missed.get(variable, 0)].append(variable)
+            by_age[self.missed.get(variable)].append(variable)
         for missed, variables in by_age.items():
             factors = program.empty((MOST_FACTORS,))
-            program.call(
-                prepare, factors, self.rates, self.settings, builder.batch, integer(missed), self.rule
-            )
+            program.call(prepare, factors, self.rates, self.settings, builder.batch, missed, self.rule)
             for variable in variables:
                 builder.enter(variable)
                 rule = self.rule.for_shape(variable.shape)

@@ -34,6 +34,8 @@ class Tape:
                 builder.call(fill, dx := builder.like(x))
             self.dx_results.append(builder.write(builder.dense(dx)))
         self.unreached = graph.learning - store_gradients(builder.program, builder.gradients()).keys()
+        self._reached_by = [graph.variables_behind(y) for y in graph.outputs]
+        self._reached = list(set().union(*self._reached_by))
         self.training, self.is_tuple, self.checks = training, graph.is_tuple, builder.bad_indices
         self.control, self.executable = builder.control, Executable(builder.program)
 
@@ -84,4 +86,11 @@ class Tape:
         executable.release()
         for variable in self.unreached:
             variable.grad.fill(0)
+            variable.is_reached = False
+        for variable in self._reached:
+            variable.is_reached = True
+        if self.is_tuple and any(dy is None for dy in dys):
+            given = [own for own, dy in zip(self._reached_by, dys, strict=True) if dy is not None]
+            for variable in self._reached:
+                variable.is_reached = any(variable in own for own in given)
         return tuple(dxs) if len(dxs) > 1 else dxs[0]
