@@ -43,28 +43,7 @@ lint: $(VENV)/.installed-test
 	$(BIN)/mypy
 
 bench: $(VENV)/.installed-bench
-	$(BIN)/python -m benchmarks.training
-	$(BIN)/python -m benchmarks.formulas
-	$(BIN)/python -m benchmarks.own_formulas
-	$(BIN)/python -m benchmarks.predicting
-	$(BIN)/python -m benchmarks.everywhere
-	$(BIN)/python -m benchmarks.everywhere --avx2
-	$(BIN)/python -m benchmarks.startup
-	$(BIN)/python -m benchmarks.loading
-	$(BIN)/python -m benchmarks.reading
-	$(BIN)/python -m benchmarks.commands
-	$(BIN)/python -m benchmarks.meaning
-	$(BIN)/python -m benchmarks.memory
-	$(BIN)/python -m benchmarks.chips
-	$(BIN)/python -m benchmarks.firmware
-	$(BIN)/python -m benchmarks.estimates
-	$(BIN)/python -m benchmarks.sound
-	$(BIN)/python -m benchmarks.streams
-	$(BIN)/python -m benchmarks.grid_search
-	$(BIN)/python -m benchmarks.many_models
-	for part in series ensemble hapt cmapss; do $(BIN)/python -m benchmarks.accuracy $$part || exit; done
-	$(BIN)/python -m benchmarks.anomalies
-	for part in others twelve; do $(BIN)/python -m benchmarks.tables $$part || exit; done
+	$(BIN)/python -m benchmarks
 
 docs: $(VENV)/.installed-test
 	$(BIN)/python -m scripts.api_page

@@ -5,10 +5,10 @@ Both come from the first table of ratios in docs/benchmarks.md.
 
 import re
 from html import escape
-from pathlib import Path
 from statistics import geometric_mean
 
-ROOT = Path(__file__).parents[1]
+from benchmarks.folders import ROOT
+
 TITLE = "Training speed, as a multiple of the fastest peer"
 MODELS = {
     "iris": "Tiny dense net",
@@ -28,7 +28,7 @@ def ratios(page):
     """(ratio, workload, peer) for each row of the table, the greatest first."""
     table = re.search(r"^\| Workload \| Sprat \| Fastest peer \| Ratio .*(\n\|.*)+", page, re.MULTILINE)
     rows = [[cell.strip() for cell in line.split("|")[1:]] for line in table[0].splitlines()[2:]]
-    return sorted(((float(row[3]), row[0], re.split("[ ,]", row[2])[0]) for row in rows), reverse=True)
+    return sorted(((float(row[3]), row[0], re.split("[ ,:]", row[2])[0]) for row in rows), reverse=True)
 
 
 def chart(rows):
@@ -71,6 +71,10 @@ def files():
     return {ROOT / "docs/speed.svg": chart(rows), readme: before + headline(rows) + after}
 
 
-if __name__ == "__main__":
+def main():
     for path, text in files().items():
         path.write_text(text, "utf-8")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,28 +1,30 @@
 """Int8 on emulated Cortex-M cores, beside CMSIS-NN: python -m benchmarks.chips [CORE...] [MODEL...] [-v]
 
-Instructions are counted, so the figures are the same on any machine. `-v` lists them by function.
+Instructions are counted, so the figures are the same on any machine. `-v` lists them by function. The
+workloads of odd shapes run only when they are named.
 """
 
-import math
 import os
-import runpy
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
-from types import SimpleNamespace
+from statistics import geometric_mean
 from typing import NamedTuple
 
 import numpy as np
 
 import sprat
 from benchmarks import workloads
-from benchmarks.firmware import row
+from benchmarks.boards import board
+from benchmarks.folders import real
+from benchmarks.report import SKIPPED, figure, row, table
 from benchmarks.workloads import WORKLOADS, Workload
 from sprat import nn
 
-board = SimpleNamespace(**runpy.run_path(Path(__file__).parents[1] / "examples/boards/board.py"))
 CORES = "cortex-m0", "cortex-m3", "cortex-m4", "cortex-m55"
 PORTABLE = "portable"  # C99, on the M4
+TITLES = dict(zip((*CORES, PORTABLE), ("M0+", "M3", "M4", "M55", "Portable C on the M4"), strict=True))
 
 
 class Baseline(NamedTuple):
@@ -51,10 +53,11 @@ ODD = "mlp-b100", "signal-b24", "signal-strided", "image-b24", "image-strided"
 TRAINED = "trained mobilenet"
 
 
+@cache
 def built(name):
     """A model and samples. Its norms have seen data, so that no channel is dead for want of training."""
     if name == TRAINED:
-        model = sprat.from_tflite(Path(os.environ["SPRAT_DATA"], "models/vww_96_int8.tflite"))
+        model = sprat.from_tflite(real("models/vww_96_int8.tflite"))
         return model, np.random.default_rng(0).random((1, 96, 96, 3), np.float32), None
     workload = MODELS[name.removesuffix(", Winograd")]
     model, (x, y) = workload.model(), workload.data(16)
@@ -65,50 +68,67 @@ def built(name):
     return model, x[:1], x
 
 
-def measure(folder, name, core, verbose):
-    """With GCC at -O2."""
+class Cost(NamedTuple):
+    instructions: int
+    cycles: int | None
+    flash: int
+    arena: int
+
+
+def measure(name, core, verbose):
+    """With GCC at -O2. Cycles take a slow trace, so only the M4 gets them."""
     model, x, calibration = built(name)
-    target, core = (None, "cortex-m4") if core == PORTABLE else (core, core)
+    target, chip = (None, "cortex-m4") if core == PORTABLE else (core, core)
     options = {"target": target, "winograd": name.endswith("Winograd"), "max_drop": 1}
-    export = sprat.export_c(model, folder, name="net", int8=calibration, **options)
-    firmware = board.Firmware(folder, core)
-    run, profile = firmware.run(x), firmware.profile(x[0])
+    with tempfile.TemporaryDirectory() as folder:
+        export = sprat.export_c(model, folder, name="net", int8=calibration, **options)
+        firmware = board.Firmware(Path(folder), chip)
+        run, flash = firmware.run(x), firmware.flash_bytes
+        profile = firmware.profile(x[0]) if verbose or core == "cortex-m4" else {}
     assert run.outputs.tobytes() == export.outputs(x).tobytes() and not run.strays
     for function, cost in profile.items() if verbose else ():
         print(f"    {function}: {cost.instructions:,}")
-    cycles = sum(cost.cycles for cost in profile.values())
-    return run.instructions, cycles, firmware.flash_bytes, export.arena_bytes, export.multiply_adds
+    cycles = sum(cost.cycles for cost in profile.values()) or None
+    cost = Cost(run.instructions, cycles, flash, export.arena_bytes)
+    print(f"{name}, {core}: {cost}, {run.instructions / export.multiply_adds:.2f} a multiply-add", flush=True)
+    return cost
 
 
-def table(folder, core, names, verbose):
-    row(
-        core,
-        "Instructions",
-        "A multiply-add",
-        "Cycles",
-        "CMSIS-NN / Sprat",
-        "Flash",
-        "/ CMSIS-NN",
-        "Arena",
-        "/ CMSIS-NN",
-    )
-    ratios = {}
-    for name in names:
-        instructions, cycles, flash, arena, work = measure(folder, name, core, verbose)
-        cells = [name, instructions, f"{instructions / work:.2f}", cycles, "", flash, "", arena, ""]
-        if peer := CMSIS.get(name.removesuffix(", Winograd").removeprefix("trained ")):
-            ratios[name] = (
-                1000 * peer.thousands[CORES.index(core.replace(PORTABLE, "cortex-m4"))] / instructions
-            )
-            cells[4::2] = (f"{r:.2f}" for r in (ratios[name], flash / peer.flash_kb / 1000, arena / peer.ram))
-        row(*cells)
-    if ratios.keys() >= CMSIS.keys():
-        print(f"Geometric mean of the eight: {math.prod(map(ratios.get, CMSIS)) ** (1 / 8):.2f}\n")
+def baseline(name):
+    return CMSIS.get(name.removesuffix(", Winograd").removeprefix("trained "))
+
+
+def summarise(costs, names, cores):
+    def ratio(name, core):
+        thousands = baseline(name).thousands[CORES.index(core.replace(PORTABLE, "cortex-m4"))]
+        return 1000 * thousands / costs[name, core].instructions
+
+    is_whole = set(names) >= CMSIS.keys()
+    means = {core: geometric_mean(ratio(name, core) for name in CMSIS) for core in cores if is_whole}
+    with table("chips", "Model", *map(TITLES.get, cores)):
+        for name in names:
+            row(name, *(f"{costs[name, c].instructions / 1000:,.1f} ({ratio(name, c):.2f})" for c in cores))
+        if is_whole:
+            row("Geometric mean of the first eight", *means.values())
+    for core, mean in means.items():
+        figure(f"{core}-mean", f"{mean:.1f}")
+    if "cortex-m4" in cores:
+        with table("chip-sizes", "Model", "Flash", "Of CMSIS-NN's", "Arena", "Of CMSIS-NN's", "Cycles"):
+            for name in names:
+                (_, cycles, flash, arena), peer = costs[name, "cortex-m4"], baseline(name)
+                row(name, flash, flash / peer.flash_kb / 1000, arena, arena / peer.ram, cycles)
+
+
+def main(words):
+    usual = [*CMSIS, "resnet-8, Winograd", TRAINED]
+    names = [name for name in (*usual, *ODD) if name in words] or usual
+    if TRAINED in names and not os.environ.get("SPRAT_DATA"):
+        print(f"{SKIPPED}{TRAINED} needs models/vww_96_int8.tflite in the folder that SPRAT_DATA names")
+        names.remove(TRAINED)
+    cores = [core for core in TITLES if core in words] or list(TITLES)
+    costs = {(name, core): measure(name, core, "-v" in words) for name in names for core in cores}
+    summarise(costs, [name for name in names if baseline(name)], cores)
 
 
 if __name__ == "__main__":
-    everything = [*CMSIS, "resnet-8, Winograd", *[TRAINED] * ("SPRAT_DATA" in os.environ), *ODD]
-    chosen = [name for name in everything if name in sys.argv] or everything
-    for each in [core for core in (*CORES, PORTABLE) if core in sys.argv] or (*CORES, PORTABLE):
-        with tempfile.TemporaryDirectory() as temporary:
-            table(Path(temporary), each, chosen, "-v" in sys.argv)
+    main(sys.argv[1:])

@@ -2,15 +2,17 @@
 
     python -m benchmarks.commands [CASE ...] [--sizes small tenfold]
 
-"Cold" runs start with Sprat's cache empty. It fails if a warm run is slower than the peer, or if growth is
-not linear.
+"Cold" runs start with Sprat's cache empty. The targets are a warm run as fast as the peer, and linear
+growth.
 """
 
 import sys
 import tempfile
 
-from benchmarks.inputs import SIZES
-from benchmarks.processes import SPRAT, grows_linearly, row, run, session, store_dense, store_models
+from benchmarks.folders import INPUTS
+from benchmarks.inputs import SIZES, made
+from benchmarks.processes import SPRAT, check_growth, choices, library_of, run, store_dense, store_models
+from benchmarks.report import at_least, row, table
 from sprat import nn
 
 LOG = "--label activity --group subject --window 128"
@@ -35,56 +37,47 @@ EPOCHS = dict(zip(SIZES, (20, 2, 2), strict=True))
 WIDTHS = dict(zip(SIZES, ([4, 16, 8, 3], [108, 128, 64, 2], [108, 512, 328, 2]), strict=True))
 
 
-def model_file(inputs, size):
-    model, path = nn.MLP(WIDTHS[size]), inputs.folder / f"model-{size}.safetensors"
+def model_file(size):
+    model, path = nn.MLP(WIDTHS[size]), INPUTS / f"model-{size}.safetensors"
     model.input_shape = WIDTHS[size][:1]
     model.save(path)
     store_dense(model, path.with_suffix(".npz"))
     return path
 
 
-def compare(name, inputs, sizes, repeats):
+def compare(name, size, cache, repeats):
+    """Sprat's run with an empty cache, its warm one, and the peer's."""
     kind, command, peer = CASES[name]
-    store_models(inputs)
-    met, figures = True, {}
-    for size in sizes:
-        path = model_file(inputs, size) if kind == "model" else inputs.get(kind, size)
-        facts = {
-            "data": path,
-            "models": inputs.folder,
-            "epochs": EPOCHS[size],
-            "test": inputs.get("test", "small"),
-        }
-        ours = [*SPRAT, *(word.format(**facts) for word in command.split())]
-        script = [
-            sys.executable,
-            "-m",
-            "benchmarks.file_jobs",
-            peer,
-            path,
-            *[EPOCHS[size]] * ("train" in name),
-        ]
-        with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as cache:
-            cold = min(run(ours, folder, empty) for empty in [cache, *[None] * (repeats - 1)])
-            pairs = [(run(ours, folder, cache), run(script, folder)) for _ in range(repeats)]
-        warm, theirs = map(min, zip(*pairs, strict=True))
-        ratios = [f"{theirs.seconds / each.seconds:.2f}" for each in (cold, warm)]
-        times = [f"{each.seconds:.2f}" for each in (cold, warm, theirs)]
-        row(
-            name,
-            size,
-            peer.split("_")[0],
-            *times,
-            *ratios,
-            f"{warm.peak / 1e6:,.0f} / {theirs.peak / 1e6:,.0f}",
-        )
-        met &= warm.seconds <= theirs.seconds
-        figures[size] = warm[:2]
-    return grows_linearly(name, figures) and met
+    store_models()
+    path = model_file(size) if kind == "model" else made(kind, size)
+    facts = {"data": path, "models": INPUTS, "epochs": EPOCHS[size], "test": made("test", "small")}
+    ours = [*SPRAT, *(word.format(**facts) for word in command.split())]
+    script = [sys.executable, "-m", "benchmarks.file_jobs", peer, path, *[EPOCHS[size]] * ("train" in name)]
+    with tempfile.TemporaryDirectory() as folder:
+        cold = run(ours, folder, cache) if size != "tenfold" else None
+        pairs = [(run(ours, folder, cache), run(script, folder)) for _ in range(repeats)]
+    warm, theirs = map(min, zip(*pairs, strict=True))
+    print(f"{name}, {size}: {warm.seconds:.2f} s, and the peer {theirs.seconds:.2f} s")
+    at_least(1, theirs.seconds / warm.seconds, f"the ratio on {name}, {size},")
+    return cold, warm, theirs
+
+
+def summarise(name, sizes, repeats):
+    with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
+        # The tenfold input finds the cache that the usual one has filled.
+        found = {size: compare(name, size, first if size == "small" else second, repeats) for size in sizes}
+    cold, warm, _ = found.get("usual") or found[sizes[0]]
+    ratios = (theirs.seconds / ours.seconds for _, ours, theirs in found.values())
+    _, largest, largest_peer = found[sizes[-1]]
+    memory = f"{largest.peak / 1e6:,.0f} / {largest_peer.peak / 1e6:,.0f}"
+    row(name, library_of(CASES[name][2]), cold.seconds if cold else "", warm.seconds, *ratios, memory)
+    if {"usual", "tenfold"} <= found.keys():
+        check_growth(name, (warm.seconds, warm.peak), (largest.seconds, largest.peak))
 
 
 if __name__ == "__main__":
-    with session(__doc__, CASES) as (given, inputs):
-        row("Case", "Size", "Peer", "Cold s", "Warm", "Peer's", "Cold ratio", "Warm ratio", "MB / peer's")
-        met = [compare(name, inputs, given.sizes, given.repeats) for name in given.cases]
-    sys.exit(0 if all(met) else "A target was missed.")
+    given = choices(__doc__, CASES)
+    ratios = (f"Ratio, {size}" for size in given.sizes)
+    with table("commands", "Case", "Peer", "Cold, s", "Warm, s", *ratios, "Peak MB / peer's"):
+        for case in given.cases:
+            summarise(case, given.sizes, given.repeats)

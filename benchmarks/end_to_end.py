@@ -1,43 +1,23 @@
-"""Runs `sprat train` as a user does, from start to exit, on the files under SPRAT_DATA.
+"""`sprat train` as a user runs it, from start to exit and with an empty cache, on the files under SPRAT_DATA.
 
-    python -m benchmarks.end_to_end accuracy [SET ...]  # default settings, three seeds
-    python -m benchmarks.end_to_end race                # HAPT with an empty compile cache, beside PyTorch
-    python -m benchmarks.end_to_end large [SHAPE ...]   # made-up CSVs of 0.2 and 2 GB
-
-It fails if a target is missed.
+python -m benchmarks.end_to_end defaults  # accuracy and time with default settings
+python -m benchmarks.end_to_end race      # HAPT, beside a PyTorch script
+python -m benchmarks.end_to_end large     # made-up CSVs of 0.2 and 2 GB, which `make bench` leaves out
 """
 
-import argparse
-import compileall
 import json
 import os
-import statistics
 import sys
-import tarfile
-import tempfile
 from pathlib import Path
 
 import numpy as np
 
-import sprat
 from benchmarks import processes
-from benchmarks.inputs import data_root
+from benchmarks.folders import hapt_files, real, unpacked
+from benchmarks.report import at_least, at_most, figure, row, run_parts, table
 
-HAPT = "{root}/imu/hapt_train.csv.xz --label activity --group subject --window 128"
-HAPT += " --test {root}/imu/hapt_test.csv.xz"
-# Arguments, the archive to unpack, and the least mean accuracy.
-SETS = {
-    "sample": ("", None, 0.95),
-    "hapt": (HAPT, None, 0.96),
-    "wand": ("magic-wand", "imu/magic-wand-edge-impulse.tar.xz", 0.98),
-    "cwru": ("cwru --window 1024", "vibration/cwru-0hp.tar.xz", 0.99),
-    "penguins": ("tabular/penguins.csv --label species", "tabular.tar.xz", 0.97),
-    "adult": ("tabular/adult-train.csv --label -1 --test tabular/adult-test.csv", "tabular.tar.xz", 0.855),
-    "mnist": ("{root}/mnist", None, 0.99),
-    "flowers": ("flowers", "photos/flowers.tar.gz", 0),
-    "cifar": ("cifar10", "cifar10/cifar10-jpeg-5000-1000.tar.xz", 0),
-}
 LARGE = {"log": "--label activity --window 128", "narrow": "--label activity", "table": "--label kind"}
+SIZES = 200_000_000, 2_000_000_000
 SCRIPT = Path(__file__).with_name("peers") / "pytorch_sensor_script.py"
 
 
@@ -47,44 +27,55 @@ def run(command, folder):
     return json.loads(output), seconds, peak
 
 
-def train(arguments, folder, seed=0):
-    words = [word.format(root=data_root()) if "{" in word else word for word in arguments.split()]
-    options = "--json", "--out", "model.safetensors", "--seed", str(seed)
-    return run([*processes.SPRAT, "train", *words, *options], folder)
+def train(arguments, folder):
+    return run([*processes.SPRAT, "train", *arguments, "--json", "--out", "model.safetensors"], folder)
 
 
-def accuracy(folder, names, seeds):
-    met = True
-    for name in names or SETS:
-        arguments, archive, target = SETS[name]
-        if archive:
-            with tarfile.open(data_root() / archive) as files:
-                files.extractall(folder, filter="data")
-        if name == "adult":  # its test labels end in a full stop
-            test = folder / "tabular/adult-test.csv"
-            test.write_text(test.read_text().replace("K.", "K"))
-        results, seconds, _ = zip(*[train(arguments, folder, seed) for seed in seeds], strict=True)
-        scores = [result["accuracy"] for result in results]
-        mean, each = statistics.mean(scores), ", ".join(f"{score:.2%}" for score in scores)
-        print(f"{name:9}{mean:8.2%} ({each})  {statistics.median(seconds):.1f} s  {results[0]['split']}")
-        met &= mean >= target and min(scores) >= target - 0.02
-    return met
+def hapt():
+    training, test = hapt_files()
+    return training, "--test", test, "--label", "activity", "--group", "subject", "--window", 128
 
 
-def race(folder, _, seeds):
-    files = [data_root() / f"imu/hapt_{part}.csv.xz" for part in ("train", "test")]
-    ours, theirs = [], {threads: [] for threads in sorted({1, min(os.cpu_count(), 4)})}
-    for seed in seeds:
-        ours.append(train(HAPT, folder, seed))
-        for threads, runs in theirs.items():
-            runs.append(run([sys.executable, SCRIPT, *files, "model.pt", str(seed), str(threads)], folder))
-    seconds = []
-    for name, runs in {"Sprat": ours, **{f"PyTorch, {n} threads": r for n, r in theirs.items()}}.items():
-        seconds.append(statistics.median(taken for _, taken, _ in runs))
-        score, peak = statistics.mean(result["accuracy"] for result, _, _ in runs), max(r[2] for r in runs)
-        print(f"{name:20}{seconds[-1]:6.2f} s  {score:.2%}  {peak / 1e6:.0f} MB")
-    print(f"Sprat is {min(seconds[1:]) / seconds[0]:.2f} times as fast")
-    return min(seconds[1:]) >= 3 * seconds[0]
+def cases(folder):
+    """The data, its test part, the least accuracy, and the command's arguments."""
+    tabular, adult_test = unpacked("tabular.tar.xz", "tabular"), folder / "adult-test.csv"
+    adult_test.write_text((tabular / "adult-test.csv").read_text().replace("K.", "K"))  # labels end in a stop
+    yield "BasicMotions, bundled", "Official", 0.95, ()
+    yield "HAPT, windows of 128", "Official: 9 other people", 0.96, hapt()
+    yield (
+        "Magic wand",
+        "Held-out files",
+        0.98,
+        (unpacked("imu/magic-wand-edge-impulse.tar.xz", "magic-wand"),),
+    )
+    bearings = unpacked("vibration/cwru-0hp.tar.xz", "cwru"), "--window", 1024
+    yield "CWRU bearings, windows of 1,024", "The end of each recording", 0.99, bearings
+    yield "FSDD, spoken digits", "Another speaker", None, (unpacked("audio/fsdd.tar.xz", "fsdd"),)
+    yield "Palmer penguins", "Held-out rows", 0.97, (tabular / "penguins.csv", "--label", "species")
+    yield "Adult", "Official", 0.855, (tabular / "adult-train.csv", "--label", -1, "--test", adult_test)
+    yield "MNIST", "Official", 0.99, (real("mnist"),)
+    yield "Flowers, 300 photos", "Held-out photos", None, (unpacked("photos/flowers.tar.gz", "flowers"),)
+    cifar = unpacked("cifar10/cifar10-jpeg-5000-1000.tar.xz", "cifar10")
+    yield "CIFAR-10, 5,000 JPEGs", "1,000 of the official", None, (cifar,)
+
+
+def defaults(folder):
+    with table("defaults", "Data", "Test part", "Accuracy", "Seconds"):
+        for name, part, target, arguments in cases(folder):
+            result, seconds, _ = train(arguments, folder)
+            row(name, part, f"{result['accuracy']:.1%}", f"{seconds:.1f}")
+            at_least(target, result["accuracy"], f"the accuracy on {name}")
+
+
+def race(folder):
+    script = [sys.executable, SCRIPT, *hapt_files(), "model.pt", 0, min(os.cpu_count(), 4)]
+    runs = {"`sprat train`": train(hapt(), folder), "The PyTorch script": run(script, folder)}
+    with table("hapt-race", "HAPT", "Accuracy", "Seconds", "Peak MB"):
+        for name, (result, seconds, peak) in runs.items():
+            row(name, f"{result['accuracy']:.1%}", f"{seconds:.1f}", round(peak / 1e6))
+    own, peer = (seconds for _, seconds, _ in runs.values())
+    figure("hapt-seconds", f"{own:.1f}")
+    at_least(3, peer / own, "the ratio to the PyTorch script")
 
 
 def write_large(path, shape, size):
@@ -108,32 +99,20 @@ def write_large(path, shape, size):
             file.write(block.replace("@", str(index % 50)))
 
 
-def large(folder, shapes, seeds):
+def large(folder):
     """`inspect` reads and splits, and `train` does the whole job."""
-    met = True
-    for shape in shapes or LARGE:
-        seconds = []
-        for size in 200_000_000, 2_000_000_000:
+    row("Shape", "GB", "Command", "Seconds", "Peak GB")
+    for shape, options in LARGE.items():
+        seconds, arguments = [], ["large.csv", *options.split()]
+        for size in SIZES:
             write_large(folder / "large.csv", shape, size)
-            arguments = f"large.csv {LARGE[shape]}"
-            reading = run([*processes.SPRAT, "inspect", *arguments.split(), "--json"], folder)[1:]
-            training = train(arguments, folder, seeds[0])[1:]
-            figures = (f"{taken:.1f} s, {peak / 1e9:.2f} GB" for taken, peak in (reading, training))
-            print("{} of {:g} GB: inspect {}; train {}".format(shape, size / 1e9, *figures))
-            seconds.append([reading[0], training[0]])
-            met &= max(reading[1], training[1]) < 2e9
-        met &= max(np.divide(seconds[1], seconds[0])) <= 12
-    return met
+            inspecting = run([*processes.SPRAT, "inspect", *arguments, "--json"], folder)
+            for command, (_, taken, peak) in ("inspect", inspecting), ("train", train(arguments, folder)):
+                row(shape, size / 1e9, command, taken, peak / 1e9)
+                at_most(2, peak / 1e9, f"the GB that {command} takes on {shape}")
+                seconds.append(taken)
+        at_most(12, max(np.divide(seconds[2:], seconds[:2])), f"the growth of the time on {shape}")
 
 
 if __name__ == "__main__":
-    suites = {"accuracy": accuracy, "race": race, "large": large}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("suite", choices=list(suites))
-    parser.add_argument("names", nargs="*", help=f"some of {', '.join(SETS)}, or of {', '.join(LARGE)}")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    given = parser.parse_args()
-    compileall.compile_dir(Path(sprat.__file__).parent, quiet=1)  # as pip does, and has done for PyTorch
-    with tempfile.TemporaryDirectory() as name:
-        met = suites[given.suite](Path(name), given.names, given.seeds)
-    sys.exit(0 if met else "A target was missed.")
+    run_parts(defaults, race, large)

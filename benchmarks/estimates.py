@@ -1,7 +1,7 @@
 """The report's figures against emulated chips: python -m benchmarks.estimates [--fit] [CORE...]
 
-With --fit it also prints each core's column for CYCLES in export/c/cycles.py, fitted to the first models.
-The others only test it.
+The models are ones that the prices of instructions were not fitted to. With --fit it takes the others, and
+prints each core's column for CYCLES in export/c/cycles.py.
 """
 
 import sys
@@ -12,18 +12,12 @@ from unittest import mock
 import numpy as np
 
 import sprat
-from benchmarks.firmware import board, row
-from benchmarks.workloads import WORKLOADS
+from benchmarks.boards import board, model_of
+from benchmarks.report import at_most, row, table
 from sprat import nn
 from sprat.export.c import cycles
 
 AVR_RAM = 7000
-
-
-def workload(name):
-    model = WORKLOADS[name].model()
-    model.input_shape = WORKLOADS[name].shape
-    return model
 
 
 def separable():
@@ -38,19 +32,19 @@ def residual():
 
 
 FITTED = {
-    "iris": lambda: workload("iris"),
-    "sensor": lambda: workload("sensor"),
+    "iris": lambda: model_of("iris"),
+    "sensor": lambda: model_of("sensor"),
     "cnn1d": lambda: nn.CNN1D((64, 3), 5, filters=(8, 16), fc_units=16),
     "separable": separable,
     "residual": residual,
     "gru": lambda: nn.Sequential(nn.GRU(6, 16), nn.Dense(16, 4), input_shape=(12, 6)),
-    "har": lambda: workload("har"),
+    "har": lambda: model_of("har"),
 }
 HELD_OUT = {
     "mlp": lambda: nn.MLP([77, 50, 17, 5]),
     "cnn2d": lambda: nn.CNN2D((12, 12, 3), 4, filters=(5, 12), fc_units=0),
     "lstm": lambda: nn.Sequential(nn.LSTM(3, 20), nn.Dense(20, 2), input_shape=(10, 3)),
-    "signal": lambda: workload("signal-b24"),
+    "signal": lambda: model_of("signal-b24"),
 }
 
 
@@ -91,23 +85,36 @@ def fitted(core, tallies, spent):
     return [float(f"{cost:.2g}") for cost in start * np.exp(least_squares(errors, 0 * start).x)]
 
 
+def compare(core, models):
+    """What `measure` finds for each model in float and in int8, where the core can run it."""
+    for name, build in models.items():
+        for in_int8 in False, True:
+            with tempfile.TemporaryDirectory() as folder:
+                found = measure(build(), core, in_int8, Path(folder))
+            if found:
+                export, _, spent, stack, flash = found
+                ratios = f"cycles {export.cycles / spent:.2f}, flash {export.flash_bytes / flash:.2f}"
+                print(f"{core}, {name}, {export.form}: {ratios}", flush=True)
+                at_most(export.stack_bytes, stack, f"the stack of {name} on {core}")
+                yield found
+
+
+def span(ratios):
+    return f"{min(ratios):.2f} to {max(ratios):.2f}"
+
+
 def main(*arguments):
-    row("Core", "Model", "Form", "Cycles / the trace's", "Flash / the linker's", "Stack", "Its bound")
-    for core in [word for word in arguments if word != "--fit"] or cycles.CORES:
-        tallies, totals = [], []
-        for name, build in (FITTED | HELD_OUT).items():
-            for in_int8 in False, True:
-                with tempfile.TemporaryDirectory() as folder:
-                    if not (found := measure(build(), core, in_int8, Path(folder))):
-                        continue
-                export, tally, spent, stack, flash = found
-                ratios = f"{export.cycles / spent:.2f}", f"{export.flash_bytes / flash:.2f}"
-                row(core, name, export.form, *ratios, stack, export.stack_bytes)
-                if name in FITTED:
-                    tallies.append(tally)
-                    totals.append(spent)
-        if "--fit" in arguments:
-            print(core, fitted(core, tallies, np.array(totals)))
+    cores = [word for word in arguments if word != "--fit"] or cycles.CORES
+    if "--fit" in arguments:
+        for core in cores:
+            _, tallies, spent, _, _ = zip(*compare(core, FITTED), strict=True)
+            print(core, fitted(core, tallies, np.array(spent)))
+        return
+    with table("estimates", "Core", "Estimated cycles over the trace's", "Estimated flash over the linker's"):
+        for core in cores:
+            exports, _, spent, _, flash = zip(*compare(core, HELD_OUT), strict=True)
+            estimates = np.transpose([(export.cycles, export.flash_bytes) for export in exports])
+            row(f"`{core}`", *map(span, estimates / [spent, flash]))
 
 
 if __name__ == "__main__":

@@ -2,52 +2,32 @@
 
 import gzip
 import lzma
-import os
 import shutil
 import struct
-import tarfile
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 import sprat
+from benchmarks.folders import hapt_files, kept, real, unpacked
 
 SIZES = "small", "usual", "tenfold"
 ADULT = "age work weight school years family job role race sex gain loss hours country income"
 
 
-def data_root():
-    return Path(os.environ["SPRAT_DATA"]).resolve()
+def made(kind, size):
+    """`made("table", "small")` is a path."""
+    make, ending, counts = KINDS[kind]
+    return kept(f"{kind}-{size}{ending}", lambda path: make(path, counts[SIZES.index(size)]))
 
 
-class Inputs:
-    """`inputs.get("table", "small")` is a path. Each file is made once."""
-
-    def __init__(self, folder):
-        self.folder = Path(folder).resolve()
-
-    def get(self, kind, size):
-        make, ending, counts = KINDS[kind]
-        path = self.folder / f"{kind}-{size}{ending}"
-        if not path.exists():
-            make(self, path, counts[SIZES.index(size)])
-        return path
-
-    def unpacked(self, archive, name):
-        if not (self.folder / name).exists():
-            with tarfile.open(data_root() / archive) as files:
-                files.extractall(self.folder, filter="data")
-        return self.folder / name
-
-
-def table(inputs, path, rows):
-    text = inputs.unpacked("tabular.tar.xz", "tabular/adult-train.csv").read_text().replace(", ", ",")
+def table(path, rows):
+    text = (unpacked("tabular.tar.xz", "tabular") / "adult-train.csv").read_text().replace(", ", ",")
     lines = text.split()
     path.write_text("\n".join([ADULT.replace(" ", ","), *(lines * 10)[:rows], ""]))
 
 
-def wide(_, path, rows):
+def wide(path, rows):
     pixels, labels = (np.resize(array, (rows, *array.shape[1:])) for array in mnist())
     frame = pl.from_numpy(pixels.reshape(rows, -1), [f"pixel{k}" for k in range(784)], orient="row")
     frame.with_columns(label=labels).write_csv(path)
@@ -55,34 +35,34 @@ def wide(_, path, rows):
 
 def mnist():
     names = "images-idx3", "labels-idx1"
-    return [sprat.data.read_idx(data_root() / f"mnist/train-{name}-ubyte.gz") for name in names]
+    return [sprat.data.read_idx(real(f"mnist/train-{name}-ubyte.gz")) for name in names]
 
 
 def hapt(rows):
     """Each repeat has other subjects. Fewer rows are the start of each recording of the first subjects."""
-    frame = pl.read_csv(lzma.decompress((data_root() / "imu/hapt_train.csv.xz").read_bytes()))
+    frame = pl.read_csv(lzma.decompress(hapt_files()[0].read_bytes()))
     if rows < len(frame):
         return frame.group_by("subject", "activity", maintain_order=True).head(192)[frame.columns][:rows]
     ids = pl.col("subject", "recording")
     return pl.concat([frame.with_columns(ids + 1000 * k) for k in range(rows // len(frame))])
 
 
-def log(_, path, rows):
+def log(path, rows):
     hapt(rows).write_csv(path)
 
 
-def timed_log(_, path, rows):
+def timed_log(path, rows):
     time = pl.from_epoch(1_700_000_000_000 + 20 * pl.int_range(pl.len()), "ms")
     hapt(rows).select(time.alias("time"), pl.all()).write_csv(path)
 
 
-def packed_log(_, path, rows):
+def packed_log(path, rows):
     """Repeats are further streams, as compressing them all would take minutes."""
     header, body = hapt(min(rows, HAPT_ROWS)).write_csv().encode().split(b"\n", 1)
     path.write_bytes(lzma.compress(header + b"\n") + lzma.compress(body, preset=1) * -(-rows // HAPT_ROWS))
 
 
-def parquet_log(_, path, rows):
+def parquet_log(path, rows):
     hapt(rows).write_parquet(path)
 
 
@@ -93,39 +73,39 @@ def copies(files, path, count, name):
         shutil.copyfile(file, target)
 
 
-def captures(inputs, path, count):
-    files = sorted(inputs.unpacked("imu/magic-wand-edge-impulse.tar.xz", "magic-wand").glob("*.csv"))
+def captures(path, count):
+    files = sorted(unpacked("imu/magic-wand-edge-impulse.tar.xz", "magic-wand").glob("*.csv"))
     copies(files, path, count, lambda file, k: f"{file.name.split('.')[0]}.{k}.csv")
 
 
-def photos(inputs, path, count):
-    files = sorted(inputs.unpacked("photos/flowers.tar.gz", "flowers").glob("*/*.jpg"))
+def photos(path, count):
+    files = sorted(unpacked("photos/flowers.tar.gz", "flowers").glob("*/*.jpg"))
     copies(files, path, count, lambda file, k: f"{file.parent.name}/{k}.jpg")
 
 
-def idx(_, path, count):
+def idx(path, count):
     header, body = struct.pack(">4I", 0x803, count, 28, 28), mnist()[0][:count].tobytes()
     path.write_bytes(gzip.compress(header) + gzip.compress(body, 6) * -(-count // 60_000))
 
 
-def cifar_records(inputs, count):
-    folder = inputs.unpacked("cifar10/cifar-10-binary-sample.tar.gz", "cifar-10-batches-bin")
+def cifar_records(count):
+    folder = unpacked("cifar10/cifar-10-binary-sample.tar.gz", "cifar-10-batches-bin")
     return np.resize(np.concatenate([np.fromfile(f, np.uint8) for f in folder.glob("*.bin")]), (count, 3073))
 
 
-def cifar(inputs, path, count):
+def cifar(path, count):
     path.mkdir()
     for name in [*(f"data_batch_{k}" for k in range(1, 6)), "test_batch"]:
-        cifar_records(inputs, count // 6).tofile(path / f"{name}.bin")
+        cifar_records(count // 6).tofile(path / f"{name}.bin")
 
 
-def pixels(inputs, path, count):
-    planes = cifar_records(inputs, count)[:, 1:].reshape(-1, 3, 32, 32)
+def pixels(path, count):
+    planes = cifar_records(count)[:, 1:].reshape(-1, 3, 32, 32)
     np.save(path, np.ascontiguousarray(planes.transpose(0, 2, 3, 1)))
 
 
-def records(inputs, path, count):
-    images = np.load(inputs.get("pixels", SIZES[KINDS["pixels"][2].index(count)]))
+def records(path, count):
+    images = np.load(made("pixels", SIZES[KINDS["pixels"][2].index(count)]))
     sprat.data.write_patch_records(sprat.data.TensorDataset(images, np.arange(count) % 10), path, 4)
 
 

@@ -1,14 +1,13 @@
 """The loading workloads, each with Sprat and with every peer set up as its best user would.
 
 A workload yields `(name, samples an epoch, function that returns an epoch's batches)`. It builds
-one contender at a time, so that no other's threads or processes run while that one is timed.
+one contender at a time, so that no other's threads or processes run while that one is timed. The
+likely leaders come first, so that slow peers are soon given up.
 """
 
 import itertools
 import os
-import tarfile
 import tempfile
-from pathlib import Path
 
 import grain
 import mlx.data as dx
@@ -17,6 +16,7 @@ import torch
 from PIL import Image
 from torch.utils import data as td
 
+from benchmarks.folders import unpacked
 from sprat import data
 from sprat.compiler.cpus import usable_cpus
 
@@ -73,9 +73,9 @@ def mlx(samples, size, steps=lambda buffer: buffer, finish=None):
 
 
 def array_peers(x, y, size):
+    yield from mlx([{"x": row, "y": int(label)} for row, label in zip(x, y, strict=True)], size)
     yield from pytorch(len(x), size, lambda i: (x[i], y[i]), lambda i: (x.take(i, 0), y.take(i)))
     yield from grain_loader(len(x), size, lambda i: (x[i], y[i]))
-    yield from mlx([{"x": row, "y": int(label)} for row, label in zip(x, y, strict=True)], size)
 
 
 def labels(count):
@@ -127,9 +127,9 @@ def cifar(folder):
         padded = buffer.pad("x", 0, 4, 4, 0).pad("x", 1, 4, 4, 0)
         return padded.image_random_crop("x", 32, 32).image_random_h_flip("x", 0.5)
 
+    yield from mlx([{"x": a, "y": int(b)} for a, b in zip(x, y, strict=True)], 128, steps, normalise)
     yield from pytorch(len(x), 128, sample, batch)
     yield from grain_loader(len(x), 128, sample)
-    yield from mlx([{"x": a, "y": int(b)} for a, b in zip(x, y, strict=True)], 128, steps, normalise)
 
 
 def records(folder):
@@ -142,10 +142,8 @@ def records(folder):
     yield from grain_loader(len(x), 32, lambda i: (x[i], y[i]))
 
 
-def flower_photos(folder):
-    with tarfile.open(Path(os.environ["SPRAT_DATA"], "photos/flowers.tar.gz")) as archive:
-        archive.extractall(folder, filter="data")
-    return data.ImageFolder(folder / "flowers", 96)
+def flower_photos():
+    return data.ImageFolder(unpacked("photos/flowers.tar.gz", "flowers"), 96)
 
 
 def photo_loader(photos):
@@ -176,7 +174,7 @@ def photo_peers(photos):
 
 def photos_first(folder):
     """Flower JPEGs to 96x96, first epoch"""
-    photos = flower_photos(folder)
+    photos = flower_photos()
 
     def from_nothing():
         os.environ["SPRAT_CACHE"] = tempfile.mkdtemp(dir=folder)
@@ -188,7 +186,7 @@ def photos_first(folder):
 
 def photos_later(folder):
     """Flower JPEGs to 96x96, later epochs"""
-    photos = flower_photos(folder)
+    photos = flower_photos()
     yield from sprat_loader(photos, 32)
     yield from photo_peers(photos)
 
@@ -221,7 +219,7 @@ def own_spectra(folder):
 
 def own_photos(folder):
     """A user's data set: JPEGs through Pillow; Sprat has a thread a core"""
-    sample = photo_loader(flower_photos(folder))
+    sample = photo_loader(flower_photos())
     yield from own_dataset(600, lambda i: sample(i % 300), threads=CORES)
 
 

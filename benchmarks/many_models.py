@@ -20,6 +20,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.report import at_least, row, table
+
 
 class Workload(NamedTuple):
     models: int
@@ -126,22 +128,24 @@ def compare(name, work, rounds):
             {title: pools[title].submit(timed, run, work).result() for title, run in runs.items()}
             for _ in range(1 + rounds)
         ]
-    print(f"{name}: {work.models} of {'-'.join(map(str, work.dims))}")
     speeds = {title: work.models / statistics.median(each[title][0] for each in found[1:]) for title in runs}
     for title, speed in speeds.items():
         first, loss = found[0][title]
         print(f"  {title:18}{speed:7,.0f} models a second   first call {first:5.2f} s   loss {loss:.4f}")
-    ratio = speeds["sprat.fit_many"] / max(speed for title, speed in speeds.items() if "JAX" in title)
-    print(f"  {ratio:.2f} times as fast (target {work.target})")
+    own, looped, *peers = speeds.values()
+    title = f"{work.models} of {'-'.join(map(str, work.dims))}; {work.rows} rows, {work.epochs} epochs"
+    row(title, round(own), round(looped), round(max(peers)), own / max(peers), str(work.target))
+    at_least(work.target, own / max(peers), f"the ratio on {name}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    for name in options.only:
-        compare(name, WORKLOADS[name], options.rounds)
+    with table("many-models", "Models", "`fit_many`", "`fit` in a loop", "JAX", "Ratio", "Target"):
+        for name in options.only:
+            compare(name, WORKLOADS[name], options.rounds)
 
 
 if __name__ == "__main__":

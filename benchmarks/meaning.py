@@ -3,14 +3,16 @@
     python -m benchmarks.meaning [CASE ...] [--sizes usual tenfold]
 
 Deciding is all of reading and splitting but the pass that parses the cells. No option names a group.
-It fails if that takes a fifth of the command's time, with Sprat's cache warm.
+The target is under a fifth of the command's time, with Sprat's cache warm.
 """
 
 import json
 import sys
 import tempfile
 
-from benchmarks.processes import row, run, session
+from benchmarks.inputs import made
+from benchmarks.processes import SPRAT, choices, run
+from benchmarks.report import at_most, row, table
 
 CASES = {"table": {"label": "income"}, "log": {"label": "activity", "window": 128}}
 MOST_SHARE = 0.2
@@ -36,23 +38,22 @@ print(time.perf_counter() - start - sum(parsing))
 """
 
 
-def main():
-    is_within = True
-    with session(__doc__, CASES) as (given, inputs), tempfile.TemporaryDirectory() as folder:
-        row("Case", "Size", "Deciding, s", "`train`, s", "Share")
-        for name in given.cases:
-            for size in [size for size in given.sizes if size != "small"]:
-                path, options = inputs.get(name, size), CASES[name]
-                flags = [f"--{option}={value}" for option, value in options.items()]
-                decide = [sys.executable, "-c", MEASURE, path, json.dumps(options)]
-                train = [sys.executable, "-m", "sprat", "train", path, "--out", "m", *flags]
-                cache, repeats = inputs.folder / "cache", range(given.repeats)
-                deciding = min(float(run(decide, folder, cache).output) for _ in repeats)
-                training = min(run(train, folder, cache).seconds for _ in repeats)
-                row(name, size, f"{deciding:.2f}", f"{training:.1f}", f"{deciding / training:.0%}")
-                is_within &= deciding < MOST_SHARE * training
-    return is_within
+def compare(name, size, repeats):
+    path, options = made(name, size), CASES[name]
+    flags = [f"--{option}={value}" for option, value in options.items()]
+    decide = [sys.executable, "-c", MEASURE, path, json.dumps(options)]
+    train = [*SPRAT, "train", path, "--out", "m", *flags]
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as cache:
+        run([*train, "--epochs", 1], folder, cache)
+        deciding = min(float(run(decide, folder, cache).output) for _ in range(repeats))
+        training = min(run(train, folder, cache).seconds for _ in range(repeats))
+    row(name, size, deciding, training, f"{deciding / training:.0%}")
+    at_most(MOST_SHARE, deciding / training, f"the share on {name}, {size},")
 
 
 if __name__ == "__main__":
-    sys.exit(not main())
+    given = choices(__doc__, CASES, ["usual"])
+    with table("meaning", "Case", "Size", "Deciding, s", "`train`, s", "Share"):
+        for case in given.cases:
+            for size in given.sizes:
+                compare(case, size, given.repeats)

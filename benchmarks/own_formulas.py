@@ -5,9 +5,10 @@ import time
 import numpy as np
 
 import sprat
+from benchmarks.report import figure, row
 from sprat import nn, ops
 
-ROUNDS, TURN_SECONDS = 8, 0.1
+ROUNDS, TURN_SECONDS = 8, 0.05
 
 
 class Norm(nn.Module):
@@ -66,16 +67,22 @@ def epoch_seconds(trainer, data, epochs):
     return (time.perf_counter() - began) / epochs
 
 
+def ratio(data, models):
+    """The formula's speed over that of the built-in part."""
+    trainers = [sprat.Trainer(model, sprat.Adam(), loss) for model, loss in models]
+    best = [min(epoch_seconds(trainer, data, 1) for _ in range(2)) for trainer in trainers]
+    for _ in range(ROUNDS):
+        epochs = max(1, round(TURN_SECONDS / best[0]))
+        best = np.minimum(best, [epoch_seconds(trainer, data, epochs) for trainer in trainers])
+    return best[0] / best[1]
+
+
 def main():
-    print("| Samples a second | Built in | As a formula | Ratio |\n" + "|---" * 4 + "|")
+    ratios = []
     for name, data, models in pairs():
-        trainers = [sprat.Trainer(model, sprat.Adam(), loss) for model, loss in models]
-        best = [min(epoch_seconds(trainer, data, 1) for _ in range(2)) for trainer in trainers]
-        for _ in range(ROUNDS):
-            epochs = max(1, round(TURN_SECONDS / best[0]))
-            best = np.minimum(best, [epoch_seconds(trainer, data, epochs) for trainer in trainers])
-        built_in, own = len(data[0]) / best
-        print(f"| {name} | {built_in:,.0f} | {own:,.0f} | {own / built_in:.2f} |", flush=True)
+        ratios.append(ratio(data, models))
+        row(name, ratios[-1])
+    figure("own-formulas", f"{min(ratios):.2f} to {max(ratios):.2f}")
 
 
 if __name__ == "__main__":

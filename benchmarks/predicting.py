@@ -2,28 +2,36 @@
 
 import sys
 from dataclasses import replace
+from statistics import geometric_mean
 
-from benchmarks.race import libraries, race
+from benchmarks.race import fastest_peer, libraries, race
+from benchmarks.report import at_least, figure, row, table
 from benchmarks.workloads import WORKLOADS
 
 NAMES = ["iris", "sensor", "mnist", "har", "lenet", "cifar", "batch-norm", "ds-cnn", "resnet-8", "vit"]
+COUNTS = 1, 1000
 TURN_SECONDS, ROUNDS = 0.1, 4
-
-
-def cells(processes, workload):
-    best = race(processes, workload, "predict", ROUNDS, TURN_SECONDS)
-    own, peer = best.pop("Sprat"), min(best.values())
-    return f"{own * 1e6:,.1f} | {peer * 1e6:,.1f} | {peer / own:.2f}"
+MEAN_TARGET, LEAST_TARGET = 2, 1.1
 
 
 def main():
-    print("Microseconds a call.\n")
-    print("| Workload | Sprat, 1 | ONNX Runtime, 1 | Ratio | Sprat, 1,000 | ONNX Runtime, 1,000 | Ratio |")
-    print("|---" * 7 + "|")
-    with libraries(["onnx_runtime"]) as processes:
+    frozen, live = [], []
+    titles = [title for n in COUNTS for title in (f"{n:,}: frozen, µs", "Ratio", "Ratio, live")]
+    with libraries(["onnx_runtime"]) as processes, table("predicting", "Workload", *titles):
         for name in sys.argv[1:] or NAMES:
-            row = [cells(processes, replace(WORKLOADS[name], batch=count)) for count in (1, 1000)]
-            print(f"| {name} | {' | '.join(row)} |", flush=True)
+            cells = []
+            for count in COUNTS:
+                best = race(processes, replace(WORKLOADS[name], batch=count), "predict", ROUNDS, TURN_SECONDS)
+                seconds = fastest_peer(best)[1]
+                frozen.append(seconds / best["Sprat"])
+                live.append(seconds / best["Sprat, live"])
+                cells += [f"{best['Sprat'] * 1e6:,.1f}", frozen[-1], live[-1]]
+                at_least(LEAST_TARGET, frozen[-1], f"the ratio on {count} of {name}")
+            row(name, *cells)
+    figure("predict-mean", f"{geometric_mean(frozen):.1f}")
+    figure("predict-least", f"{min(frozen):.1f}")
+    figure("predict-live-mean", f"{geometric_mean(live):.1f}")
+    at_least(MEAN_TARGET, geometric_mean(frozen), "the geometric mean")
 
 
 if __name__ == "__main__":

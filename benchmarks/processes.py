@@ -1,4 +1,4 @@
-"""What the benchmarks of readers and commands share: new processes, stored models and the printed table."""
+"""What the benchmarks of readers and commands share: new processes and stored models."""
 
 import argparse
 import compileall
@@ -7,17 +7,25 @@ import os
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 import sprat
-from benchmarks.inputs import SIZES, Inputs
+from benchmarks.folders import INPUTS, ROOT
+from benchmarks.inputs import SIZES, made
+from benchmarks.report import at_most
 
-ROOT = Path(__file__).resolve().parents[1]
 SPRAT = sys.executable, "-m", "sprat"
+
+
+@cache
+def compile_bytecode():
+    """As pip does, and has done for the peers."""
+    for folder in Path(sprat.__file__).parent, ROOT / "benchmarks":
+        compileall.compile_dir(folder, quiet=1)
 
 
 class Run(NamedTuple):
@@ -27,15 +35,16 @@ class Run(NamedTuple):
     output: bytes
 
 
-def run(command, folder, cache=None):
-    """From start to exit. Without `cache`, Sprat's is empty."""
+def run(command, folder, cache_folder=None):
+    """From start to exit. Without `cache_folder`, Sprat's cache is empty."""
+    compile_bytecode()
     with (
         tempfile.TemporaryDirectory() as empty,
         tempfile.TemporaryFile() as out,
         tempfile.TemporaryFile() as log,
     ):
         paths = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
-        environment = os.environ | {"SPRAT_CACHE": str(cache or empty), "PYTHONPATH": paths}
+        environment = os.environ | {"SPRAT_CACHE": str(cache_folder or empty), "PYTHONPATH": paths}
         environment.pop("PYTHONUNBUFFERED", None)
         # A child's peak counts its parent's memory, so a small process stands between.
         launch = [sys.executable, "-S", "-c", LAUNCHER, *map(str, command)]
@@ -56,20 +65,19 @@ sys.exit(status != 0)
 """
 
 
-def store_models(inputs):
+@cache
+def store_models():
     """A model of the table and one of the log, each also as the peers take it."""
-    if (inputs.folder / "log.onnx").exists():
-        return
     for kind, options in (
         ("table", "--label income"),
         ("log", "--label activity --group subject --window 128"),
     ):
-        words = inputs.get(kind, "usual"), *options.split(), "--epochs", 1, "--out", f"{kind}.safetensors"
-        run([*SPRAT, "train", *words], inputs.folder)
-    model = sprat.load(inputs.folder / "table.safetensors")
-    (inputs.folder / "table.json").write_text(json.dumps(model.metadata["data"]))
-    store_dense(model, inputs.folder / "table.npz")
-    sprat.export_onnx(sprat.load(inputs.folder / "log.safetensors"), inputs.folder / "log.onnx")
+        words = made(kind, "usual"), *options.split(), "--epochs", 1, "--out", f"{kind}.safetensors"
+        run([*SPRAT, "train", *words], INPUTS)
+    model = sprat.load(INPUTS / "table.safetensors")
+    (INPUTS / "table.json").write_text(json.dumps(model.metadata["data"]))
+    store_dense(model, INPUTS / "table.npz")
+    sprat.export_onnx(sprat.load(INPUTS / "log.safetensors"), INPUTS / "log.onnx")
 
 
 def store_dense(model, path):
@@ -83,30 +91,22 @@ def store_dense(model, path):
     np.savez(path, **arrays)
 
 
-@contextmanager
-def session(description, cases):
-    """The command line's choices, and the inputs."""
+def choices(description, cases, sizes=SIZES):
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("cases", nargs="*", default=list(cases), help=f"some of {', '.join(cases)}")
-    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
-    parser.add_argument("--repeats", type=int, default=3, help="the best of these counts")
-    parser.add_argument("--keep", type=Path, help="a folder in which the inputs stay for the next run")
-    given = parser.parse_args()
-    compileall.compile_dir(Path(sprat.__file__).parent, quiet=1)  # as pip does, and has done for the peers
-    compileall.compile_dir(ROOT / "benchmarks", quiet=1)
-    with tempfile.TemporaryDirectory() as temporary:
-        (given.keep or Path(temporary)).mkdir(exist_ok=True)
-        yield given, Inputs(given.keep or temporary)
+    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=sizes)
+    parser.add_argument("--repeats", type=int, default=1, help="the best of these counts")
+    return parser.parse_args()
 
 
-def row(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
+def check_growth(name, usual, tenfold):
+    """Each is seconds and bytes. Noise and caches get a margin of a half."""
+    for what, ratio in zip(("time", "memory"), np.divide(tenfold, usual), strict=True):
+        at_most(15, ratio, f"the growth of {name}'s {what} on ten times the input")
 
 
-def grows_linearly(name, figures):
-    """`figures` has seconds and bytes by size. Noise and caches get a margin of a half."""
-    if not {"usual", "tenfold"} <= figures.keys():
-        return True
-    time_ratio, memory_ratio = np.divide(figures["tenfold"], figures["usual"])
-    print(f"{name}: tenfold takes {time_ratio:.1f} times the time and {memory_ratio:.1f} times the memory")
-    return max(time_ratio, memory_ratio) <= 15
+def library_of(job):
+    """That of a job in file_jobs.py."""
+    names = {"numpy": "NumPy", "onnx": "ONNX Runtime", "pytorch": "PyTorch", "sklearn": "scikit-learn"}
+    word = job.split("_")[0]
+    return (names | {"pillow": "Pillow", "polars": "Polars"}).get(word, word)

@@ -2,17 +2,20 @@
 
     python -m benchmarks.reading [CASE ...] [--sizes small tenfold]
 
-"First" is the first call in a new process, with its imports, and "cold" is that with Sprat's cache empty.
-"Again" is a later call. It fails if a first call is slower than the peer's, or if growth is not linear.
+"First" is the first call in a new process, with its imports, and "again" is a later call. The targets are
+a first call as fast as the peer's, and linear growth.
 """
 
 import json
 import sys
 import tempfile
+from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.processes import grows_linearly, row, run, session, store_models
+from benchmarks.inputs import made
+from benchmarks.processes import check_growth, choices, library_of, run, store_models
+from benchmarks.report import at_least, row, table
 
 CASES = {  # the kind of input, Sprat's job in file_jobs.py, and the peers' jobs
     "table": ("table", "sprat_table", "polars_table", "pandas_table"),
@@ -47,41 +50,53 @@ print(json.dumps([times[0], min(times[1:] or times), peak, count]))
 """
 
 
-def measure(job, path, cache, repeats, calls=6):
-    """The first call's seconds, a later call's, the peak bytes and the number of samples."""
+class Figures(NamedTuple):
+    first: float
+    again: float
+    peak: float
+    count: float  # of samples
+
+
+def measure(job, path, cache, repeats, calls):
     with tempfile.TemporaryDirectory() as folder:
         runs = [run([sys.executable, "-c", MEASURE, job, path, calls], folder, cache) for _ in range(repeats)]
-    return np.min([json.loads(each.output) for each in runs], 0)
+    return Figures(*np.min([json.loads(each.output) for each in runs], 0))
 
 
-def compare(name, inputs, sizes, repeats):
+def compare(name, size, cache, repeats):
+    """Sprat's figures, the best of the peers' for each, and the peer with the fastest first call."""
     kind, ours, *peers = CASES[name]
+    path, calls = made(kind, size), 1 if size == "tenfold" else 6
     if name.startswith("predict"):
-        store_models(inputs)
-    met, figures = True, {}
-    for size in sizes:
-        path = inputs.get(kind, size)
-        with tempfile.TemporaryDirectory() as cache:
-            cold = min(measure(ours, path, empty, 1, 1)[0] for empty in [cache, *[None] * (repeats - 1)])
-            first, again, peak, count = measure(ours, path, cache, repeats)
-        theirs = {peer: measure(peer, path, None, repeats) for peer in peers}
-        assert all(found[3] == count for found in theirs.values()), (name, count, theirs)
-        best = min(theirs, key=lambda peer: theirs[peer][0])
-        peer_first, peer_again, peer_peak, _ = np.min(list(theirs.values()), 0)
-        times = [f"{1000 * seconds:,.0f}" for seconds in (cold, first, peer_first)]
-        later = [f"{1000 * seconds:,.{int(seconds < 0.01)}f}" for seconds in (again, peer_again)]
-        memory = f"{peak / 1e6:,.0f} / {peer_peak / 1e6:,.0f}"
-        peer = best.split("_")[0]
-        row(
-            name, size, peer, *times, f"{peer_first / first:.2f}", *later, f"{peer_again / again:.2f}", memory
-        )
-        met &= first <= peer_first
-        figures[size] = again, peak
-    return grows_linearly(name, figures) and met
+        store_models()
+    if size != "tenfold":  # it fills Sprat's cache, which then serves the large input too
+        print(f"{name}, {size}: {1000 * measure(ours, path, cache, 1, 1).first:,.0f} ms with a cold cache")
+    own = measure(ours, path, cache, repeats, calls)
+    theirs = {peer: measure(peer, path, None, repeats, calls) for peer in peers}
+    assert all(found.count == own.count for found in theirs.values()), (name, own, theirs)
+    for job, found in {ours: own, **theirs}.items():
+        print(f"  {job}: first {found.first:.3f} s, again {found.again:.4f} s, {found.peak / 1e6:,.0f} MB")
+    best = Figures(*np.min(list(theirs.values()), 0))
+    at_least(1, best.first / own.first, f"the ratio on {name}, {size},")
+    return own, best, library_of(min(theirs, key=theirs.get))
+
+
+def summarise(name, found):
+    """`found` has what `compare` returns, by size."""
+    own, peer, peer_name = found.get("usual") or next(iter(found.values()))
+    ratios = (theirs.first / ours.first for ours, theirs, _ in found.values())
+    largest, largest_peer, _ = list(found.values())[-1]
+    memory = f"{largest.peak / 1e6:,.0f} / {largest_peer.peak / 1e6:,.0f}"
+    row(name, peer_name, round(1000 * own.first), *ratios, peer.again / own.again, memory)
+    if {"usual", "tenfold"} <= found.keys():
+        starting = own.first - own.again
+        check_growth(name, (own.again, own.peak), (largest.first - starting, largest.peak))
 
 
 if __name__ == "__main__":
-    with session(__doc__, CASES) as (given, inputs):
-        row(*"Case,Size,Peer,Cold ms,First,Peer's,Ratio,Again,Peer's,Ratio,MB / peer's".split(","))  # noqa: SIM905
-        met = [compare(name, inputs, given.sizes, given.repeats) for name in given.cases]
-    sys.exit(0 if all(met) else "A target was missed.")
+    given = choices(__doc__, CASES)
+    ratios = (f"Ratio, {size}" for size in given.sizes)
+    with table("reading", "Case", "Peer", "First call, ms", *ratios, "Ratio, later call", "Peak MB / peer's"):
+        for case in given.cases:
+            with tempfile.TemporaryDirectory() as cache:
+                summarise(case, {size: compare(case, size, cache, given.repeats) for size in given.sizes})

@@ -1,7 +1,7 @@
 """What Sprat costs besides its steps: python -m benchmarks.startup
 
 Import time, compile time with an empty and a filled cache, two trainings at once, and the delay of
-Ctrl-C. Each figure is the median of new processes.
+Ctrl-C. Each figure comes from new processes.
 """
 
 import os
@@ -11,6 +11,8 @@ import subprocess
 import sys
 import tempfile
 import time
+
+from benchmarks.report import figure, row, table
 
 IMPORT = (
     "import sys, time; began = time.perf_counter(); exec(sys.argv[1]); print(time.perf_counter() - began)"
@@ -81,16 +83,15 @@ def interrupt_seconds(name):
 
 
 def main():
-    for statement in "import sprat", "from sprat import Trainer":
-        print(f"{statement}: {statistics.median(seconds(IMPORT, statement) for _ in range(9)):.3f} s\n")
-    print("| Workload | Compiling, ms | From the cache, ms |\n|---|---|---|")
-    for name in "iris", "mnist", "wide", "har", "lenet", "cifar", "photo", "vit":
-        cold, warm = map(statistics.median, zip(*[compile_seconds(name) for _ in range(3)], strict=True))
-        print(f"| {name} | {cold * 1e3:.0f} | {warm * 1e3:.0f} |", flush=True)
-    print("\n| Workload | Two at once, over one after the other | Ctrl-C, ms |\n|---|---|---|")
-    for name, epochs in ("sensor", 200), ("har", 30), ("photo", 8):
-        ratio = statistics.median(crowding(name, epochs) for _ in range(3))
-        print(f"| {name} | {ratio:.2f} | {interrupt_seconds(name) * 1e3:.0f} |", flush=True)
+    for name, statement in ("import", "import sprat"), ("import-trainer", "from sprat import Trainer"):
+        figure(name, f"{1000 * statistics.median(seconds(IMPORT, statement) for _ in range(5)):.0f}")
+    with table("compiling", "Workload", "Compiling, ms", "From the cache, ms"):
+        for name in "iris", "har", "cifar", "vit":
+            runs = [compile_seconds(name) for _ in range(3)]
+            row(name, *(round(1000 * statistics.median(each)) for each in zip(*runs, strict=True)))
+    with table("crowding", "Workload", "Two at once, over one after the other", "Ctrl-C, ms"):
+        for name, epochs in ("sensor", 200), ("har", 30), ("photo", 8):
+            row(name, crowding(name, epochs), round(1000 * interrupt_seconds(name)))
 
 
 if __name__ == "__main__":

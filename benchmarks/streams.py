@@ -2,29 +2,26 @@
 
     python -m benchmarks.streams [wand] [hops] [words] [state] [host]
 
-All but `hops` and `host` read the folder that SPRAT_DATA names. It fails if a target is missed.
+All but `hops` and `host` read the folder that SPRAT_DATA names.
 """
 
 import copy
-import re
-import runpy
 import shutil
-import sys
-import tempfile
-import time
-from pathlib import Path
-from types import SimpleNamespace
+import timeit
+from functools import partial
 
 import numpy as np
 import soundfile
 
 import sprat
-from benchmarks.firmware import board, row
-from benchmarks.inputs import Inputs, data_root
+from benchmarks.boards import board, device, stream_bytes
+from benchmarks.folders import hapt_files, unpacked
+from benchmarks.report import at_least, at_most, row, run_parts, table
 from sprat import nn
 
-device = SimpleNamespace(**runpy.run_path(Path(__file__).parents[1] / "examples/boards/stream.py"))
 SEEDS = range(5)
+COSTS = "Instructions a second", "Flash", "RAM, with arena and stack"
+MOST_FOR_WORDS = 5_000_000, 64_000, 24_000
 
 
 def arrays(dataset):
@@ -52,32 +49,31 @@ def on_m4(export, folder, readings):
     return heard.instructions
 
 
-def stream_bytes(export):
-    return sum(
-        int(n.replace(",", "")) for n in re.search(r"Stream: (\S+) .* and (\S+) ", str(export)).groups()
-    )
+def costs(export, folder, readings, rate):
+    """Instructions a second, flash, and RAM with the stack."""
+    work = on_m4(export, folder, readings) * rate // len(readings)
+    return work, device.flash_bytes(folder), stream_bytes(export) + export.stack_bytes
 
 
 def wand(folder):
-    clips, met = Inputs(folder).unpacked("imu/magic-wand-edge-impulse.tar.xz", "magic-wand"), []
-    row("Seed", "Hop", "Smoothing", "Threshold", "Minutes", "Gestures", "Found", "False", "In int8", "False")
+    clips, scores = unpacked("imu/magic-wand-edge-impulse.tar.xz", "magic-wand"), []
     for seed in SEEDS:
         result = sprat.fit(clips, background=["_idle", "_unknown"], seed=seed)
         model, log, track = result.model, folder / "log.csv", folder / "log.txt"
         readings = spliced(result.parts.test, "_idle", ["_idle", "_unknown"], 3, 100, track, seed)
         np.savetxt(log, readings, "%.9g", ",", header=",".join(result.parts.schema["columns"]), comments="")
-        plain, int8 = (sprat.score_events(model, log, int8=data) for data in (None, clips))
-        settings = [plain["stream"][name] for name in ("hop", "smoothing", "threshold")]
-        counts = [facts[name] for facts in (plain, int8) for name in ("n_found", "n_false")]
-        row(seed, *settings, f"{plain['hours'] * 60:.1f}", plain["n_events"], *counts)
-        met.append((plain["share_found"], plain["false_per_hour"] * 8 / 60))
+        both = [sprat.score_events(model, log, int8=data) for data in (None, clips)]
+        scores.append([(facts["share_found"], facts["false_per_hour"]) for facts in both])
+        print(f"Seed {seed}, with {both[0]['stream']}: {scores[-1]}", flush=True)
+    means = np.mean(scores, 0)
+    with table("gestures", "Form", "Gestures found", "False events an hour"):
+        for form, (found, false) in zip(("float", "int8"), means, strict=True):
+            row(form, f"{found:.1%}", f"{false:.1f}")
+    at_least(0.95, means[0, 0], "the share of gestures found")
+    at_most(15, means[0, 1], "the number of false gestures an hour")
     export = sprat.export_c(model, folder, name="net", int8=result.parts.train, target="cortex-m4")
-    work = on_m4(export, folder, readings[:6000]) // 60
-    flash, ram = device.flash_bytes(folder), stream_bytes(export) + export.stack_bytes
-    print(f"M4: {work:,} instructions a second, {flash:,} bytes of flash, {ram:,} of RAM")
-    found, false = np.mean(met, 0)
-    print(f"Mean: {found:.1%} found, {false:.1f} false events in 8 minutes")
-    return found >= 0.95 and false <= 2
+    with table("gestures-chip", *COSTS):
+        row(*costs(export, folder, readings[:6000], 100))
 
 
 def nets():
@@ -101,103 +97,88 @@ def nets():
 
 
 def hops(folder):
-    readings, met = np.random.default_rng(0).standard_normal((128 * 4, 6), np.float32), True
-    row("Net", "Form", "A window", "A hop", "Share", "RAM of the stream")
-    for name, model in nets():
-        for int8 in None, readings.reshape(4, 128, 6):
-            options = {"int8": int8, "max_drop": 1, "target": "cortex-m4", "stream": {"hop": 16}}
-            export = sprat.export_c(model, folder, name="net", **options)
-            whole = board.Firmware(folder).run(readings[None, :128]).instructions
-            hop = on_m4(export, folder, readings) // (len(readings) // 16)
-            row(name, export.form, whole, hop, f"{hop / whole:.0%}", stream_bytes(export))
-            met &= 3 * hop <= whole or name.endswith(", padded")
-    return met
+    readings = np.random.default_rng(0).standard_normal((128 * 4, 6), np.float32)
+    with table("hops", "Net", "A window, float", "A hop", "A window, int8", "A hop"):
+        for name, model in nets():
+            cells = []
+            for int8 in None, readings.reshape(4, 128, 6):
+                options = {"int8": int8, "max_drop": 1, "target": "cortex-m4", "stream": {"hop": 16}}
+                export = sprat.export_c(model, folder, name="net", **options)
+                whole = board.Firmware(folder).run(readings[None, :128]).instructions
+                hop = on_m4(export, folder, readings) // (len(readings) // 16)
+                cells += [whole, f"{hop / whole:.0%}"]
+                if not name.endswith(", padded"):
+                    at_most(whole // 3, hop, f"a hop of {name} in {export.form}")
+            row(name, *cells)
 
 
 def words(folder):
     """Spoken digits at 16 kHz, with a class of noise."""
-    clips, random = (
-        shutil.copytree(Inputs(folder).unpacked("audio/fsdd.tar.xz", "fsdd"), folder / "words"),
-        np.random.default_rng(0),
-    )
-    for path in list(clips.rglob("0_*.wav")):
+    clips = shutil.copytree(unpacked("audio/fsdd.tar.xz", "fsdd"), folder / "words")
+    random = np.random.default_rng(0)
+    for path in sorted(clips.rglob("0_*.wav")):
         noise = random.normal(0, 10 ** random.uniform(-4, -2), 8000)
         soundfile.write(path.with_name("noise" + path.name[1:]), noise, 8000)
     result = sprat.fit(clips, rate=16000, seconds=1, background="noise", pattern="{label}_{group}_{take}.wav")
     readings = spliced(result.parts.test, "noise", ["noise"], 2, 16000, folder / "talk.txt")
     soundfile.write(folder / "talk.wav", readings, 16000, "FLOAT")
     facts = sprat.score_events(result.model, folder / "talk.wav")
-    print(
-        f"Clips: {result.evaluation.accuracy:.1%}. Stream: {facts['share_found']:.0%} of the words found, "
-        f"{facts['n_false']} false events in {facts['hours'] * 60:.1f} minutes, with {facts['stream']}"
-    )
-    row("Readings", "Instructions a second", "Flash", "RAM with the stack")
-    met = True
-    for counts in None, 1 / 32768:
-        export = sprat.export_c(
-            result.model, folder, name="net", int8=result.parts.train, target="cortex-m4", counts=counts
-        )
-        some = (
-            readings[:192_000] if counts is None else np.rint(readings[:192_000] / counts).clip(-32768, 32767)
-        )
-        costs = (
-            on_m4(export, folder, some) // 12,
-            device.flash_bytes(folder),
-            stream_bytes(export) + export.stack_bytes,
-        )
-        row("`int16_t`" if counts else "`float`", *costs)
-        met &= all(np.less(costs, (5e6, 64_000, 24_000)))
-    return met
+    with table("words", "Clips known", "Words found in the stream", "False events", "Minutes"):
+        shares = result.evaluation.accuracy, facts["share_found"]
+        row(*(f"{share:.0%}" for share in shares), facts["n_false"], f"{facts['hours'] * 60:.1f}")
+    some, train = readings[:192_000], result.parts.train
+    forms = {
+        "float": (some, {}),
+        "int8": (some, {"int8": train}),
+        "int8, from `int16_t`": (
+            np.rint(some * 32768).clip(-32768, 32767),
+            {"int8": train, "counts": 1 / 32768},
+        ),
+    }
+    with table("words-chip", "Form", *COSTS):
+        for form, (pushed, options) in forms.items():
+            export = sprat.export_c(result.model, folder, name="net", target="cortex-m4", **options)
+            found = costs(export, folder, pushed, 16000)
+            row(form, *found)
+            for title, cost, most in zip(COSTS, found, MOST_FOR_WORDS, strict=True) if options else ():
+                at_most(most, cost, f"'{title}' of words in {form}")
 
 
-def state(folder):
+def with_state(cell, train, x, y):
+    """The accuracy on windows, on a stream of them, and with one state over them all."""
+    scaling = nn.Standardize(train[0].mean((0, 1)), train[0].std((0, 1)))
+    model = nn.Sequential(scaling, cell(6, 32), nn.Dense(32, 6))
+    sprat.Trainer(model, sprat.Adam(sprat.Cosine(8e-3, 0.1)), clip_norm=1).fit(train, 10, 32, progress=False)
+    stream, answers = sprat.Stream(model, hop=16), []
+    for window in x:  # the extra hop takes the states through all their ages
+        stream.push(np.concatenate([window[:16], window]))
+        answers.append(stream.latest.argmax())
+    steps = nn.Sequential(copy.deepcopy(scaling), cell(6, 32, sequence=True), nn.Dense(32, 6))
+    steps.load_state_dict(model.state_dict())
+    endless = steps.predict(x.reshape(1, -1, 6))[0, 127::128]
+    return [np.mean(found == y) for found in (model.predict(x), answers, endless)]
+
+
+def state(_):
     """Test windows one after the other, each judged where it ends."""
-    options = {"label": "activity", "window": 128}
-    (x, y), (x_test, y_test) = (
-        arrays(sprat.data.read_recordings(data_root() / f"imu/hapt_{part}.csv.xz", **options))
-        for part in ("train", "test")
+    train, (x, y) = (
+        arrays(sprat.data.read_recordings(f, label="activity", window=128)) for f in hapt_files()
     )
-    order = np.random.default_rng(0).permutation(len(x_test))
-    row("Net", "On windows", "On a stream", "With one state for ever")
-    for cell in nn.GRU, nn.LSTM:
-        layers = nn.Standardize(x.mean((0, 1)), x.std((0, 1))), cell(6, 32), nn.Dense(32, 6)
-        model = nn.Sequential(*layers)
-        sprat.Trainer(model, sprat.Adam(sprat.Cosine(8e-3, 0.1)), clip_norm=1).fit(
-            (x, y), 10, 32, progress=False
-        )
-        stream, answers = sprat.Stream(model, hop=16), []
-        for k in order:  # the extra hop takes the states through all their ages
-            stream.push(np.concatenate([x_test[k, :16], x_test[k]]))
-            answers.append(stream.latest.argmax())
-        steps = nn.Sequential(copy.deepcopy(layers[0]), cell(6, 32, sequence=True), nn.Dense(32, 6))
-        steps.load_state_dict(model.state_dict())
-        endless = steps.predict(x_test[order].reshape(1, -1, 6))[0, 127::128]
-        shares = (
-            np.mean(found == y_test[order]) for found in (model.predict(x_test[order]), answers, endless)
-        )
-        row(cell.__name__, *[f"{share:.1%}" for share in shares])
-    return True
+    order = np.random.default_rng(0).permutation(len(x))
+    with table("state", "Net", "On windows", "On a stream", "With one state for ever"):
+        for cell in nn.GRU, nn.LSTM:
+            row(cell.__name__, *(f"{share:.1%}" for share in with_state(cell, train, x[order], y[order])))
 
 
-def host(folder):
+def host(_):
     readings = np.random.default_rng(0).standard_normal((400_000, 6), np.float32)
     windows = np.lib.stride_tricks.sliding_window_view(readings, 128, 0)[::16].transpose(0, 2, 1)
-    row("Net", "`Stream`, million readings a second", "`predict_proba` on the same windows")
-    for name, model in nets():
-        rates = []
-        for run, data in (sprat.Stream(model, hop=16).push, readings), (model.predict_proba, windows):
-            run(data)
-            start = time.perf_counter()
-            run(data)
-            rates.append(f"{len(readings) / (time.perf_counter() - start) / 1e6:.1f}")
-        row(name, *rates)
-    return True
+    with table("stream-host", "Net", "`Stream`", "`predict_proba` on the same windows"):
+        for name, model in nets():
+            calls = partial(sprat.Stream(model, hop=16).push, readings), partial(model.predict_proba, windows)
+            seconds = (min(timeit.repeat(call, number=1, repeat=2)) for call in calls)
+            row(name, *(f"{len(readings) / each / 1e6:.1f}" for each in seconds))
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (wand, hops, words, state, host)}
-    missed = []
-    for name in sys.argv[1:] or jobs:
-        with tempfile.TemporaryDirectory() as scratch:
-            missed += [] if jobs[name](Path(scratch)) else [name]
-    sys.exit(f"Missed: {', '.join(missed)}" if missed else 0)
+    run_parts(hops, host, wand, words, state)

@@ -1,15 +1,12 @@
 """`sprat.fit` on tables with its defaults, beside HistGradientBoosting and a random forest with theirs.
 
-    python -m benchmarks.tables twelve [SET ...]   # the twelve tables under SPRAT_DATA
-    python -m benchmarks.tables others [SET ...]   # scikit-learn's bundled tables, and simulated ones
+    python -m benchmarks.tables others  # scikit-learn's bundled tables, and simulated ones
+    python -m benchmarks.tables twelve  # the twelve tables under SPRAT_DATA
 
 A score is the AUC for classes and R² for values, on a quarter of the rows. It is the
-mean of three splits, or of one from 20,000 rows. It fails if a target is missed.
+mean of three splits, or of one from 20,000 rows.
 """
 
-import argparse
-import sys
-import tempfile
 import time
 
 import numpy as np
@@ -18,20 +15,20 @@ from sklearn import datasets, ensemble, metrics
 from sklearn.model_selection import train_test_split
 
 import sprat
-from benchmarks.inputs import Inputs
-from benchmarks.processes import row
+from benchmarks.folders import unpacked
+from benchmarks.report import at_least, at_most, figure, row, run_parts, table
 
 TARGET, LARGE = 0.835, 20_000
 OF_VALUES = {"abalone", "boston", "california", "diamonds", "mpg", "wine-white"}
 
 
-def twelve(inputs):
+def real_tables():
     """Each table, and whether its target is a value."""
-    files = sorted(inputs.unpacked("tables.tar.xz", "tables").glob("*.csv"))
+    files = sorted(unpacked("tables.tar.xz", "tables").glob("*.csv"))
     return {file.stem: (pd.read_csv(file), file.stem in OF_VALUES) for file in files}
 
 
-def others(_):
+def other_tables():
     rng = np.random.default_rng(0)
     x, shops = rng.normal(size=(3000, 6)), rng.integers(0, 200, 3000)
     of_shop = rng.normal(size=200)[shops]
@@ -75,7 +72,7 @@ METHODS = {
     "HistGradientBoosting": by_peer(
         ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor, with_categories
     ),
-    "Forest": by_peer(ensemble.RandomForestClassifier, ensemble.RandomForestRegressor, pd.get_dummies),
+    "Random forest": by_peer(ensemble.RandomForestClassifier, ensemble.RandomForestRegressor, pd.get_dummies),
 }
 
 
@@ -97,24 +94,41 @@ def measured(method, frame, is_value):
     return np.mean(found, 0)
 
 
+def compare(name, sets):
+    """Returns each method's mean score."""
+    found = []
+    row("Set", *(title for method in METHODS for title in (method, "Seconds", "Log loss")))
+    for title, (frame, is_value) in sets.items():
+        found.append(np.array([measured(method, frame, is_value) for method in METHODS.values()]))
+        row(title, *(f"{number:.3f}" for number in found[-1][:, :3].flat))
+        if not is_value:  # the probabilities must be worth more than the class shares
+            at_most(round(found[-1][0, 3], 4), found[-1][0, 2], f"the log loss on {title}")
+    scores, seconds = np.array(found)[..., 0], np.array(found)[..., 1]
+    behind = scores.max(1, keepdims=True) - scores
+    titles = (
+        "Mean score",
+        "Tables on which it is best",
+        "Furthest behind the best",
+        "Seconds of one core a table",
+    )
+    with table(name, "Method", *titles):
+        for k, method in enumerate(METHODS):
+            worst = f"{behind[:, k].max():.3f}, on {list(sets)[behind[:, k].argmax()]}"
+            best_on = int((behind[:, k] == 0).sum())
+            row(method, f"{scores[:, k].mean():.3f}", best_on, worst, f"{seconds[:, k].mean():.1f}")
+    return scores.mean(0)
+
+
+def others(_):
+    compare("other-tables", other_tables())
+
+
+def twelve(_):
+    own, boosting, forest = compare("tables", real_tables())
+    for name, score in ("tables-mean", own), ("boosting-mean", boosting), ("forest-mean", forest):
+        figure(name, f"{score:.3f}")
+    at_least(TARGET, own, "the mean score on the twelve tables")
+
+
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("part", choices=["twelve", "others"])
-    parser.add_argument("names", nargs="*", help="some of the sets")
-    parser.add_argument("--methods", nargs="+", choices=list(METHODS), default=list(METHODS))
-    given, table = parser.parse_args(), []
-    with tempfile.TemporaryDirectory() as temporary:
-        sets = (twelve if given.part == "twelve" else others)(Inputs(temporary))
-    row("Set", *[title for name in given.methods for title in (name, "s", "Log loss")], "Of the class shares")
-    for name in given.names or sets:
-        table.append(np.array([measured(METHODS[method], *sets[name]) for method in given.methods]))
-        row(name, *(f"{figure:.4f}" for figure in (*table[-1][:, :3].flat, table[-1][0, 3])))
-    row(
-        "Mean",
-        *(f"{figure:.4f}" for figure in np.ma.masked_invalid(table).mean(0).filled(np.nan)[:, :3].flat),
-    )
-    scores, _, losses, of_shares = np.array(table)[:, 0].T
-    is_whole = given.part == "twelve" and not given.names
-    sys.exit(
-        "A target was missed." if (losses >= of_shares).any() or (is_whole and scores.mean() < TARGET) else 0
-    )
+    run_parts(others, twelve)

@@ -3,22 +3,25 @@
 import argparse
 
 from benchmarks.peak import matmul_peak
-from benchmarks.race import libraries, race
+from benchmarks.race import fastest_peer, libraries, print_speeds, race
+from benchmarks.report import at_least, figure, row, spread, table
 from benchmarks.workloads import SUITES, WORKLOADS
 
 PEERS = ["pytorch", "jax_optax", "scikit_learn", "keras_tensorflow"]
-TURN_SECONDS = 0.3
+TURN_SECONDS = 0.25
+LISTED = {"core": "training", "modern": "training-modern"}  # the manual only sums up the other suites
 
 
-def row(name, best, peak):
-    workload, own = WORKLOADS[name], best.pop("Sprat")
-    ranked = sorted(best, key=best.get)
-    others = {variant.replace(",", " ").split()[0]: variant for variant in reversed(ranked)}
-    rest = [f"{v} {workload.samples / best[v]:,.0f}" for v in ranked[1:] if v in others.values()]
-    cells = [name, f"{workload.samples / own:,.0f}", f"{ranked[0]} {workload.samples / best[ranked[0]]:,.0f}"]
-    cells += [f"{best[ranked[0]] / own:.2f}", workload.target or ""]
-    cells += [f"{workload.multiply_adds() * workload.samples / own / peak:.0%}", "; ".join(rest)]
-    return "| " + " | ".join(map(str, cells)) + " |"
+def compare(name, best, peak):
+    """Prints a row, and returns Sprat's speed as a multiple of the fastest peer's."""
+    workload, own, (peer, seconds) = WORKLOADS[name], best["Sprat"], fastest_peer(best)
+    share = workload.multiply_adds() * workload.samples / own / peak
+    target = f"{workload.of_peak:.0%} of peak" if workload.of_peak else str(workload.target or "")
+    speeds = round(workload.samples / own), f"{peer}: {workload.samples / seconds:,.0f}"
+    row(name, *speeds, seconds / own, f"{share:.0%}", target)
+    at_least(workload.target, seconds / own, f"the ratio on {name}")
+    at_least(workload.of_peak, share, f"the share of the peak on {name}")
+    return seconds / own
 
 
 def main():
@@ -27,15 +30,23 @@ def main():
         "names", nargs="*", default=list(SUITES), help=f"of {', '.join([*SUITES, *WORKLOADS])}"
     )
     parser.add_argument("--peers", nargs="+", default=PEERS, choices=[*PEERS, "pytorch_compiled"])
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=4)
     options = parser.parse_args()
-    peak = matmul_peak()
-    print(f"Samples a second. Matmul peak: {2 * peak / 1e9:.0f} GFLOP/s.\n")
-    print("| Workload | Sprat | Fastest peer | Ratio | Target | Of peak | Other peers |\n" + "|---" * 7 + "|")
+    peak, ratios = matmul_peak(), {}
+    figure("peak", f"{2 * peak / 1e9:.0f}")
     with libraries(options.peers) as processes:
-        for name in (name for chosen in options.names for name in SUITES.get(chosen, [chosen])):
-            best = race(processes, WORKLOADS[name], "fit", options.rounds, TURN_SECONDS)
-            print(row(name, best, peak), flush=True)
+        for chosen in options.names:
+            ratios[chosen] = []
+            titles = "Workload", "Sprat", "Fastest peer", "Ratio", "Of peak", "Target"
+            with table(LISTED.get(chosen, f"training-{chosen}"), *titles):
+                for name in SUITES.get(chosen, [chosen]):
+                    best = race(processes, WORKLOADS[name], "fit", options.rounds, TURN_SECONDS)
+                    ratios[chosen].append(compare(name, best, peak))
+                    print_speeds(name, best, WORKLOADS[name].samples)
+    if others := [suite for suite in ratios if suite in SUITES and suite not in LISTED]:
+        with table("training-others", "Suite", "Workloads", "Geometric mean", "Least", "Most"):
+            for suite in others:
+                row(suite, len(ratios[suite]), *spread(ratios[suite]))
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ class Workload:
     layers: Callable[[tuple[int, ...], int], nn.Sequential]
     target: float | None = None  # the multiple of the fastest peer that Sprat aims at
     loss: str | Callable = "cross_entropy"
+    of_peak: float | None = None  # the share of the matmul peak that Sprat aims at
 
     def model(self):
         return self.layers(self.shape, self.classes)
@@ -26,6 +27,10 @@ class Workload:
     def data(self, count=None):
         rng, count = np.random.default_rng(0), count or self.samples
         return rng.standard_normal((count, *self.shape), np.float32), rng.integers(0, self.classes, count)
+
+    @property
+    def has_convolutions(self):
+        return any(isinstance(layer, nn.Conv1D | nn.Conv2D) for _, layer in self.model().walk())
 
     def multiply_adds(self):
         """To train on one sample directly: three products a layer, but no input gradient for the first."""
@@ -136,12 +141,16 @@ SUITES = {
         "image-strided": Workload((30, 30, 5), 7, 100, 1000, strided),
     },
     "modern": {
-        "vit": Workload((64, 48), 10, 32, 256, vit(dim=64, depth=4, heads=4, mlp_dim=128), 5),
+        "vit": Workload((64, 48), 10, 32, 256, vit(dim=64, depth=4, heads=4, mlp_dim=128), of_peak=0.85),
         "batch-norm": Workload((128, 6), 6, 64, 4096, batch_norm_net, 4),
-        "ds-cnn": Workload((49, 10, 1), 12, 64, 512, ds_cnn, 2),
+        "ds-cnn": Workload((49, 10, 1), 12, 64, 512, ds_cnn, 3.5),
         "resnet-8": Workload((32, 32, 3), 10, 32, 256, resnet8, 2),
         "vit-tiny": Workload((196, 768), 10, 32, 32, VIT_TINY, 1),
         "vit-tiny-b1": Workload((196, 768), 10, 1, 4, VIT_TINY, 1),
+    },
+    "short-last-batch": {
+        "mnist-short": Workload((784,), 10, 256, 2 * 256 + 8, mlp(128), 2),
+        "har-short": Workload((128, 6), 6, 64, 2 * 64 + 1, HAR, 2),
     },
     "small-batch": {
         f"{name}-b{batch}": Workload(shape, classes, batch, steps * batch, layers, 2)

@@ -193,7 +193,8 @@ def runner(workload, call, x, y, scan):
 
 def variants(workload, call, x, y):
     found = {"JAX step" if call == "fit" else "JAX": partial(runner, workload, call, x, y, False)}
-    # Inside a scan XLA's convolutions run many times slower, which takes minutes on the larger nets.
-    if call == "fit" and (len(workload.shape) < 3 or workload.multiply_adds() < 1e6):
+    # Inside a scan XLA's convolutions run many times slower, and a long step has no overhead to save.
+    is_long = workload.batch * workload.multiply_adds() > 3e9
+    if call == "fit" and not workload.has_convolutions and not is_long:
         found["JAX scan"] = partial(runner, workload, call, x, y, True)
     return found

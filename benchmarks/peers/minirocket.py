@@ -1,29 +1,16 @@
-"""aeon's MiniRocket with its defaults, on all cores. Arguments: SEED, and .npz files of series.
-
-It prints each file's accuracy and the seconds to fit and predict, once Numba has compiled.
-"""
-
-import json
-import sys
-import time
+"""aeon's MiniRocket with its defaults."""
 
 import numpy as np
 from aeon.classification.convolution_based import MiniRocketClassifier
 
 
-def main(seed, *paths):
+def accuracy(train, test):
+    x, x_test = (np.ascontiguousarray(part[0].swapaxes(1, 2)) for part in (train, test))
+    model = MiniRocketClassifier(random_state=0).fit(x, train[1])
+    return np.mean(model.predict(x_test) == test[1])
+
+
+def compile_kernels():
     for channels in 1, 2:
-        x = np.random.default_rng(0).normal(size=(8, channels, 32)).astype(np.float32)
-        MiniRocketClassifier(n_jobs=-1).fit(x, np.arange(8) % 2).predict(x)
-    results = []
-    for path in paths:
-        arrays = dict(np.load(path))
-        x, x_test = (np.ascontiguousarray(arrays[name].swapaxes(1, 2)) for name in ("x_train", "x_test"))
-        start = time.perf_counter()
-        model = MiniRocketClassifier(n_jobs=-1, random_state=int(seed)).fit(x, arrays["y_train"])
-        results.append([np.mean(model.predict(x_test) == arrays["y_test"]), time.perf_counter() - start])
-    print(json.dumps(results))
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+        part = np.random.default_rng(0).standard_normal((8, 32, channels), np.float32), np.arange(8) % 2
+        accuracy(part, part)

@@ -148,29 +148,21 @@ def transformer(model):
     return tnn.Sequential(*layers)
 
 
-def has_convolutions(model):
-    return any(isinstance(layer, nn.Conv1D | nn.Conv2D) for _, layer in model.walk())
-
-
 def model_and_input(workload, x, memory_format=torch.contiguous_format):
     model, inputs = workload.model(), torch.from_numpy(x)
-    if not has_convolutions(model):
-        return transformer(model) if isinstance(model, nn.ViT) else module(
-            model, workload.shape, False
-        ), inputs
-    inputs = (
-        (inputs if x.ndim == 4 else inputs[:, None]).movedim(-1, 1).contiguous(memory_format=memory_format)
-    )
+    if not workload.has_convolutions:
+        is_vit = isinstance(model, nn.ViT)
+        return (transformer(model) if is_vit else module(model, workload.shape, False)), inputs
+    images = inputs if x.ndim == 4 else inputs[:, None]
+    inputs = images.movedim(-1, 1).contiguous(memory_format=memory_format)
     return module(model, workload.shape, True).to(memory_format=memory_format), inputs
 
 
 def runner(workload, call, x, y, threads, memory_format, compiled=False):
     model, inputs = model_and_input(workload, x, memory_format)
     labels, optimizer = torch.from_numpy(y), torch.optim.Adam(model.parameters(), 1e-3, fused=True)
-    logits, dy = (
-        model[:-1] if isinstance(model[-1], tnn.Softmax) else model,
-        torch.ones(len(x), workload.classes),
-    )
+    logits = model[:-1] if isinstance(model[-1], tnn.Softmax) else model
+    dy = torch.ones(len(x), workload.classes)
     weights = list(model.parameters())
 
     formula = callable(workload.loss) and in_peer(workload.loss, FUNCTIONS)
@@ -209,7 +201,7 @@ def runner(workload, call, x, y, threads, memory_format, compiled=False):
 
 def variants(workload, call, x, y):
     formats = {"": torch.contiguous_format}
-    if has_convolutions(workload.model()):
+    if workload.has_convolutions:
         formats[", channels last"] = torch.channels_last
     return {
         f"PyTorch, {threads} thread{'s' * (threads > 1)}{name}": partial(

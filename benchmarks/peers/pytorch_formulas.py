@@ -140,7 +140,9 @@ def runner(workload, call, x, y, threads, compiled=False):
 
 
 def variants(workload, call, x, y):
-    torch.compiler.reset()
     run, cpus = partial(runner, workload, call, x, y), usable_cpus()
     eager = {f"PyTorch, {n} thread{'s' * (n > 1)}": partial(run, n) for n in sorted({1, cpus})}
+    # Compiling takes up to a minute. It passes recurrent layers by, and leaves the other nets far behind.
+    if workload.kind != "writer":
+        return eager
     return eager | {"PyTorch, compiled": partial(run, cpus, compiled=True)}
