@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks import processes
 from benchmarks.folders import hapt_files, real, unpacked
-from benchmarks.report import at_least, at_most, figure, row, run_parts, table
+from benchmarks.report import at_least, at_most, row, run_parts, table
 
 LARGE = {"log": "--label activity --window 128", "narrow": "--label activity", "table": "--label kind"}
 SIZES = 200_000_000, 2_000_000_000
@@ -74,7 +74,6 @@ def race(folder):
         for name, (result, seconds, peak) in runs.items():
             row(name, f"{result['accuracy']:.1%}", f"{seconds:.1f}", round(peak / 1e6))
     own, peer = (seconds for _, seconds, _ in runs.values())
-    figure("hapt-seconds", f"{own:.1f}")
     at_least(3, peer / own, "the ratio to the PyTorch script")
 
 

@@ -53,7 +53,6 @@ def summarise(ratios):
     for call in ratios.keys() & TARGETS.keys():
         mean = geometric_mean(ratios[call].values())
         figure(f"random-{call}-mean", f"{mean:.1f}")
-        figure(f"random-{call}-least", f"{min(ratios[call].values()):.1f}")
         at_least(TARGETS[call][0], mean, f"the geometric mean of {call}")
         for seed, ratio in ratios[call].items():
             at_least(TARGETS[call][1], ratio, f"the ratio of {call} on seed {seed}")

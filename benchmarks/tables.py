@@ -16,7 +16,7 @@ from sklearn.model_selection import train_test_split
 
 import sprat
 from benchmarks.folders import unpacked
-from benchmarks.report import at_least, at_most, figure, row, run_parts, table
+from benchmarks.report import at_least, at_most, row, run_parts, table
 
 TARGET, LARGE = 0.835, 20_000
 OF_VALUES = {"abalone", "boston", "california", "diamonds", "mpg", "wine-white"}
@@ -124,9 +124,7 @@ def others(_):
 
 
 def twelve(_):
-    own, boosting, forest = compare("tables", real_tables())
-    for name, score in ("tables-mean", own), ("boosting-mean", boosting), ("forest-mean", forest):
-        figure(name, f"{score:.3f}")
+    own, _, _ = compare("tables", real_tables())
     at_least(TARGET, own, "the mean score on the twelve tables")
 
 
