@@ -145,7 +145,11 @@ def test_takes_another_models_weights():
 @pytest.mark.parametrize("task", ["classes", "multilabel", "value"])
 def test_large_sparse_input_goes_in_pieces_with_the_same_result(task, monkeypatch):
     kind, _, y = TARGETS[task]
-    estimator = kind((8,), "tanh", max_iter=3, batch_size=32, early_stopping=True)
+
+    def model(shape, outputs):  # whose first layer needs the zeros
+        return nn.Sequential(nn.Tanh(), nn.Dense(*shape, outputs))
+
+    estimator = kind(model=model, max_iter=3, batch_size=32, early_stopping=True)
     wanted = outputs(estimator.fit(X, y, sample_weight=COUNTS))
     monkeypatch.setattr("sprat.sklearn.sparse.PIECE_BYTES", 10 * 4 * 4)
     heights, toarray = [], sparse.csr_array.toarray
@@ -153,6 +157,47 @@ def test_large_sparse_input_goes_in_pieces_with_the_same_result(task, monkeypatc
     estimator.fit(sparse.csc_array(X), y, sample_weight=COUNTS)
     np.testing.assert_allclose(outputs(estimator, sparse.coo_array(X)), wanted, atol=1e-5)
     assert max(heights) == 32
+
+
+def wide_rows(dtype=np.float64):
+    """With empty rows, and values out of order and twice in one place."""
+    rng = np.random.default_rng(0)
+    starts = np.r_[0, np.cumsum(rng.integers(0, 9, 150) * (np.arange(150) % 7 > 0))]
+    values, columns = rng.standard_normal(starts[-1]).astype(dtype), rng.integers(0, 61, starts[-1])
+    return sparse.csr_array((values, columns, starts), (150, 61))
+
+
+@pytest.mark.parametrize(("task", "hidden", "batch"), [("classes", 19, 32), ("value", 300, 7)])
+def test_sparse_rows_are_read_where_they_lie(task, hidden, batch, monkeypatch):
+    (kind, _, y), x = TARGETS[task], wide_rows()
+    full, settings = x.toarray(), {"max_iter": 3, "batch_size": batch, "early_stopping": True}
+    wanted = kind((hidden,), "tanh", **settings).fit(full, y, sample_weight=COUNTS)
+    monkeypatch.setattr(sparse.csr_array, "toarray", None)
+    estimator = kind((hidden,), "tanh", **settings).fit(x, y, sample_weight=COUNTS)
+    np.testing.assert_allclose(estimator.loss_curve_, wanted.loss_curve_, rtol=1e-4)
+    for each in wanted, estimator, pickle.loads(pickle.dumps(estimator)):
+        np.testing.assert_allclose(outputs(each, x), outputs(wanted, full), atol=1e-4)
+    for each in wanted, estimator:
+        each.set_params(early_stopping=False).partial_fit(full, y).coefs_[0][:30] = 0
+    np.testing.assert_allclose(outputs(estimator, x), outputs(wanted, full), atol=1e-4)
+    assert estimator.model_.input_shape == (61,)
+
+
+@pytest.mark.parametrize(
+    ("part", "value", "cause"),
+    [
+        ("indices", 61, "columns"),
+        ("indices", -1, "columns"),
+        ("indptr", 9999, "indptr"),
+        ("data", 1e300, "large"),
+    ],
+)
+def test_damaged_sparse_rows_are_refused(part, value, cause):
+    x = wide_rows()
+    estimator = Classifier((19,), "tanh", max_iter=1, batch_size=32).fit(x, Y)
+    getattr(x, part)[5] = value
+    with pytest.raises(ValueError, match=cause):
+        estimator.predict(x)
 
 
 def test_refusals_name_their_cause():

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 
 from sprat.compiler.flow import loop, repeat, when
 from sprat.compiler.index import Position
-from sprat.compiler.ir import I64, Pointer, Value, Var, constant, current, emit, native, where
+from sprat.compiler.ir import I64, DType, Pointer, Value, Var, constant, current, emit, native, where
 from sprat.compiler.tensor import ANY, Tensor
 
 HALTED, CURRENT_STEP, PHASES, SHARDS, ENTRIES = range(5)  # a table's header
@@ -44,7 +44,7 @@ def run_alone(table: Tensor, stop: Value) -> None:
 def run_each(runs: Tensor, count: Value) -> None:
     """`runs` has the address of each table, and then its stop."""
     for number in loop(count):
-        run_alone(_follow(runs.at(2 * number)), runs[2 * number + 1])
+        run_alone(follow(runs.at(2 * number)), runs[2 * number + 1])
 
 
 def lead(team: Tensor, table: Tensor, stop: Value) -> None:
@@ -86,7 +86,7 @@ def _work_or_wait(team: Tensor, home: Value, spins: Var) -> None:
             shard.value = where(won.differs(0), candidate, -1)
     with when(shard.value >= 0):
         # The claim proves that a run is under way, so its table is alive.
-        table = _follow(team.at(TABLE))
+        table = follow(team.at(TABLE))
         _run_shard(table, team[PHASE], shard.value, team[STEP])
         others = native("{out} = atomicrmw sub ptr {0}, i64 1 acq_rel", team.at(UNFINISHED).address()) - 1
         with when(others.equals(0)):
@@ -126,7 +126,7 @@ def _run_shard(table: Tensor, phase: Value, shard: Value, step: Value) -> None:
         native("{out} = load ptr, ptr {0}\ncall void {out}(ptr {1}, i64 {2})", code, arguments, step)
         place.value += table[place.value + 1]
         with when(table[place.value].equals(0) & table[place.value + 1].differs(0)):
-            place.value = where(_follow(table.at(place.value + 1))[0].differs(0), first, place.value)
+            place.value = where(follow(table.at(place.value + 1))[0].differs(0), first, place.value)
 
 
 def _observe(team: Tensor, word: Position) -> Value:
@@ -137,11 +137,11 @@ def _publish(team: Tensor, word: Position, value: Value) -> None:
     native("store atomic i64 {1}, ptr {0} release, align 8", team.at(word).address(), value)
 
 
-def _follow(cell: Tensor) -> Tensor:
-    """The words at the address that a cell holds."""
-    pointer = Pointer("table", I64)
+def follow(cell: Tensor, dtype: DType = I64) -> Tensor:
+    """The array at the address that a cell holds."""
+    pointer = Pointer("table", dtype)
     emit("follow", I64, 1, cell.address(), detail=pointer)
-    return Tensor(pointer, I64, (ANY,), (1,))
+    return Tensor(pointer, dtype, (ANY,), (1,))
 
 
 def _architecture() -> str:

@@ -5,10 +5,12 @@ import functools
 import math
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
@@ -17,12 +19,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sprat import nn
 from sprat.arrays import Array, whole_number
-from sprat.compiler import Shape
+from sprat.compiler import Shape, aligned_zeros
+from sprat.compiler.cpus import usable_cpus
 from sprat.graph.running.faults import Diverged
 from sprat.nn.state import named_weights
 from sprat.randomness import Stream, derive
+from sprat.sklearn.by_rows import ByRows
 from sprat.sklearn.solvers import SOLVERS, Solver
-from sprat.sklearn.sparse import in_pieces, training_data
+from sprat.sklearn.sparse import predicted, training_data
 from sprat.sklearn.stopping import Patience, Samples, hold_out
 from sprat.train.history import History
 from sprat.train.trainer import Trainer
@@ -33,6 +37,9 @@ _ACTIVATIONS: dict[str, Callable[[], nn.Layer]] = {
     "logistic": nn.Sigmoid,
     "identity": nn.Sequential,
 }
+_MOST_SPARSE_THREADS = (
+    4  # each has its own gradient of the wide first layer, and adding those up takes longest
+)
 _COUNT, _SIZE = Interval(Integral, 1, None, closed="left"), Interval(Real, 0, None, closed="left")
 _SHARE, _POSITIVE = Interval(Real, 0, 1, closed="left"), Interval(Real, 0, None, closed="neither")
 
@@ -65,6 +72,8 @@ class Network(BaseEstimator):  # type: ignore[misc]
         "max_fun": [_COUNT],  # of a solver that Sprat lacks; taken so that all of get_params() can be passed
         "threads": [_COUNT, None],
     }
+
+    _by_rows: ByRows | None = None
 
     def __init__(
         self,
@@ -144,17 +153,42 @@ class Network(BaseEstimator):  # type: ignore[misc]
 
     def _validated(self, x: Any, *y: Any, **options: Any) -> Any:
         options |= {"accept_sparse": "csr", "allow_nd": self.model is not None}
-        return validate_data(self, x, *y, dtype=np.float32, order="C", **options)
+        # SciPy would copy the indices along with the values.
+        dtype = (np.float32, np.float64) if issparse(x) else np.float32
+        return validate_data(self, x, *y, dtype=dtype, order="C", **options)
+
+    def _is_plain(self, x: Any) -> bool:
+        """Whether all that scikit-learn's checks could find in x is a value that is not finite."""
+        if not self.__sklearn_is_fitted__() or hasattr(self, "feature_names_in_"):
+            return False
+        is_by_rows = x.flags.c_contiguous if type(x) is np.ndarray else issparse(x) and x.format == "csr"
+        if not (is_by_rows and x.dtype.char in "fd"):
+            return False
+        return bool(x.shape[1:] == (self.n_features_in_,) and x.shape[0] > 0)
 
     def _predicted(self, x: Any, *, chances: bool = False) -> Array:
+        if self._is_plain(x):  # the checks take longer than the model, which notices such values itself
+            with suppress(ValueError):  # scikit-learn then says what is wrong, in the words that users know
+                return self._predicted_unchecked(x, chances=chances)
         check_is_fitted(self)
-        predict = self.model_.predict_proba if chances else self.model_.predict
-        return in_pieces(predict, self._validated(x, reset=False))
+        return self._predicted_unchecked(self._validated(x, reset=False), chances=chances)
+
+    def _predicted_unchecked(self, x: Any, *, chances: bool = False) -> Array:
+        return predicted(self._reader(self.model_, x), x, chances=chances)
+
+    def _reader(self, model: nn.Module, x: Any) -> nn.Module:
+        """The model itself or, for sparse input, one with the same weights that reads that as it is."""
+        if not (issparse(x) and ByRows.takes(model)):
+            return model
+        if (by_rows := self._by_rows) is None or by_rows.model is not model:
+            by_rows = self._by_rows = ByRows(model)
+        return by_rows
 
     def _starts_anew(self, partial: bool) -> bool:
         self._validate_params()
         if not (partial or self.warm_start):
-            self.__dict__.pop("model_", None)  # a fit that fails must not pair it with other classes
+            for name in "model_", "_by_rows":  # a fit that fails must not pair them with other classes
+                vars(self).pop(name, None)
         return not self.__sklearn_is_fitted__()
 
     def _new_model(self, shape: Shape, outputs: int, random: np.random.RandomState) -> nn.Module:
@@ -165,9 +199,8 @@ class Network(BaseEstimator):  # type: ignore[misc]
         if not isinstance(model := self.model(shape, outputs), nn.Module):
             raise TypeError(f"The function given as model must return a Sprat model, not {model!r}.")
         seed = int(random.randint(2**31))
-        for (
-            parameter
-        ) in model.named_parameters().values():  # those that the function has set stay as they are
+        # Those that the function has set stay as they are.
+        for parameter in model.named_parameters().values():
             parameter.reseed(derive(seed, Stream.WEIGHTS, parameter.key), force=parameter.is_untouched)
         return model
 
@@ -176,9 +209,13 @@ class Network(BaseEstimator):  # type: ignore[misc]
         hidden = [whole_number(n, "Each of hidden_layer_sizes") for n in np.ravel(self.hidden_layer_sizes)]
         model = nn.MLP([inputs, *hidden, outputs], activation=_ACTIVATIONS[self.activation])
         for layer in (layer for layer in model if isinstance(layer, nn.Dense)):
-            bound = math.sqrt((2 if self.activation == "logistic" else 6) / sum(layer.weight.shape))
-            layer.weight = random.uniform(-bound, bound, layer.weight.shape)
-            layer.bias = random.uniform(-bound, bound, layer.bias.shape)
+            bound = math.sqrt(
+                (2 if self.activation == "logistic" else 6) / (layer.in_features + layer.out_features)
+            )
+            for parameter in layer.members().values():  # which need not draw its own first
+                values = aligned_zeros(parameter.shape)
+                values[...] = random.uniform(-bound, bound, parameter.shape)
+                parameter.take_over(values)
         return model
 
     def _train(self, samples: Samples, outputs: int, *, partial: bool) -> None:
@@ -192,7 +229,10 @@ class Network(BaseEstimator):  # type: ignore[misc]
         solver = functools.partial(SOLVERS[self.solver], self, self._scales(samples.y)[1])
         if model is not None:
             loss, seed = self._loss_for(model.output_shape(shape)), int(random.randint(2**31))
-            self._trainer = Trainer(model, solver(), loss, threads=self.threads, seed=seed)
+            reader, threads = self._reader(model, samples.x), self.threads
+            if reader is not model:
+                model.input_shape, threads = shape, min(threads or usable_cpus(), _MOST_SPARSE_THREADS)
+            self._trainer = Trainer(reader, solver(), loss, threads=threads, seed=seed)
             self.model_: nn.Module = model
             self.n_outputs_, self.t_ = outputs, 0
             self.loss_curve_: list[float] = []
@@ -241,15 +281,16 @@ class Network(BaseEstimator):  # type: ignore[misc]
             has_converged = bool(patience.waited > self.n_iter_no_change)
             return has_converged
 
-        history = self._trainer.fit(
-            training_data(x, y),
-            most,
-            size,
-            shuffle=self.shuffle,
-            progress=bool(self.verbose),
-            callback=end_epoch,
-            sample_weights=None if weights is None else weights / mean_weight,
-        )
+        with training_data(self._trainer.model, x, y) as data:
+            history = self._trainer.fit(
+                data,
+                most,
+                size,
+                shuffle=self.shuffle,
+                progress=bool(self.verbose),
+                callback=end_epoch,
+                sample_weights=None if weights is None else weights / mean_weight,
+            )
         _assign(live, best)
         self.n_iter_ = len(history.loss)
         return has_converged

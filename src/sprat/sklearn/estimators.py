@@ -15,7 +15,7 @@ from sprat import nn
 from sprat.arrays import Array
 from sprat.compiler import Shape
 from sprat.sklearn.base import Network
-from sprat.sklearn.sparse import dense, in_pieces
+from sprat.sklearn.sparse import dense
 from sprat.sklearn.stopping import Samples
 
 
@@ -153,7 +153,7 @@ class Classifier(ClassifierMixin, Network):  # type: ignore[misc]
         return y[0].size, 1 / y[0].size
 
     def _held_score(self, held: Samples) -> float:
-        right = in_pieces(self.model_.predict, held.x) == held.y
+        right = self._predicted_unchecked(held.x) == held.y
         return float(np.average(right.reshape(len(held.y), -1).all(1), weights=held.weights))
 
 
@@ -241,7 +241,7 @@ class Regressor(RegressorMixin, Network):  # type: ignore[misc]
         return (y.shape[1], 1 / y.shape[1]) if self._is_poisson else (0.5, 2 / y.shape[1])
 
     def _held_score(self, held: Samples) -> float:
-        found = self._values(in_pieces(self.model_.predict, held.x))
+        found = self._values(self._predicted_unchecked(held.x))
         return float(r2_score(held.y, found, sample_weight=held.weights))
 
 

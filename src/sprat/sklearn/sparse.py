@@ -1,28 +1,41 @@
-"""Sparse input, whose zeros are filled in a piece at a time, since models compute on dense arrays."""
+"""Sparse input. For a model that cannot read it by rows, its zeros are filled in a piece at a time."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 
+from sprat import nn
 from sprat.arrays import Array
+from sprat.sklearn.by_rows import ByRows
 
-PIECE_BYTES = 256 << 20
+PIECE_BYTES = 16 << 20
 
 
 def dense(x: Any) -> Array:
     return np.asarray(x.toarray(order="C") if issparse(x) else x)
 
 
-def in_pieces(predict: Callable[[Array], Array], x: Any) -> Array:
+def predicted(model: nn.Module, x: Any, *, chances: bool) -> Array:
+    predict = model.predict_proba if chances else model.predict
+    if isinstance(model, ByRows):
+        with model.reading(x) as rows:
+            return predict(rows)
     if (size := _rows_at_once(x)) >= x.shape[0]:
         return predict(dense(x))
     return np.concatenate([predict(dense(x[start : start + size])) for start in range(0, x.shape[0], size)])
 
 
-def training_data(x: Any, y: Array) -> Any:
-    return (dense(x), y) if _rows_at_once(x) >= len(y) else _Rows(x, y)
+@contextmanager
+def training_data(model: nn.Module, x: Any, y: Array) -> Iterator[Any]:
+    """A model that began on sparse rows keeps to them, since its optimizer's state belongs to it."""
+    if isinstance(model, ByRows):
+        with model.reading(x if issparse(x) else csr_array(x)) as rows:
+            yield rows, y
+    else:
+        yield (dense(x), y) if _rows_at_once(x) >= len(y) else _Rows(x, y)
 
 
 def _rows_at_once(x: Any) -> int:
