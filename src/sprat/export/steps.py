@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, ParamSpec
 
 import numpy as np
@@ -24,8 +24,10 @@ from sprat.compiler import (
     slot,
     wrap,
 )
+from sprat.compiler.alike import Alike, rebased
 from sprat.compiler.ir import Function, Pointer
 from sprat.compiler.memory import Buffer, External, place_tightly
+from sprat.compiler.side_by_side import answer_interrupt, cores_at_hand, side_by_side
 from sprat.compiler.target import host_target
 from sprat.compiler.tensor import round_up
 from sprat.graph.node import Graph
@@ -33,6 +35,8 @@ from sprat.kernels.int8 import SLACK
 
 P = ParamSpec("P")
 ARENA_ALIGNMENT = 16
+_SAMPLES_A_CORE = 16
+_HEAVY_VALUES = 50_000  # that a prediction touches, from which threads gain more than Python's lock costs
 
 
 @dataclass(eq=False)
@@ -74,28 +78,26 @@ class Step:
 
     @cached_property
     def function(self) -> Function:
-        return self.call.trace(self.target)
+        return _traced(Alike(self.call, self.target))
 
     def arguments(self) -> list[tuple[Any, Pointer | Value]]:
         """Each operand, with the parameter that takes it."""
         return list(zip(self.call.operands, self.function.parameters, strict=True))
 
+    def tensors(self, written: bool | None = None) -> list[Tensor]:
+        """All that it touches; or only those that it writes, or only those that it does not."""
+        if written is None:  # which takes no tracing
+            return [operand for operand in self.call.operands if isinstance(operand, Tensor)]
+        return [x for x, p in self.arguments() if isinstance(p, Pointer) and p.written == written]
+
     def bases(self, written: bool | None = None) -> list[Any]:
-        """The memory that it touches; or only that which it writes, or only that which it does not."""
-        pointers = [(tensor, p) for tensor, p in self.arguments() if isinstance(p, Pointer)]
-        return [tensor.base for tensor, pointer in pointers if written in (None, pointer.written)]
+        """The memory of those tensors."""
+        return [tensor.base for tensor in self.tensors(written)]
 
-    def rebased(self, change: Callable[[Any], Any]) -> "Step":
-        """The same call on other memory."""
 
-        def visit(argument: Any) -> Any:
-            if isinstance(argument, Tensor):
-                return replace(argument, base=change(argument.base))
-            if isinstance(argument, tuple):
-                return getattr(argument, "_make", tuple)(map(visit, argument))
-            return argument
-
-        return replace(self, call=Call(self.call.kernel, *visit(self.call.args)))
+@lru_cache(256)
+def _traced(alike: Alike) -> Function:
+    return alike.call.trace(alike.target)
 
 
 class Recording(Program):
@@ -121,7 +123,7 @@ class Recording(Program):
 
 
 def moved(steps: Sequence[Step], places: dict[Any, Any]) -> list[Step]:
-    return [step.rebased(lambda base: places.get(base, base)) for step in steps]
+    return [replace(step, call=rebased(step.call, lambda base: places.get(base, base))) for step in steps]
 
 
 def is_constant(base: object) -> bool:
@@ -130,7 +132,8 @@ def is_constant(base: object) -> bool:
 
 def executable(steps: Sequence[Step]) -> Executable:
     """The steps as machine code for this CPU, tiled as they are for the chip."""
-    program = Program(1, replace(steps[0].target, triple=host_target().triple))
+    host = host_target()
+    program = Program(1, replace(steps[0].target, triple=host.triple, cpu=host.cpu, features=host.features))
     buffers = {base: Buffer(base.size) for step in steps for base in step.bases() if isinstance(base, Buffer)}
     program.buffers += buffers.values()
     for step in moved(steps, buffers):
@@ -145,7 +148,7 @@ def with_constants_folded(steps: Sequence[Step]) -> list[Step]:
     results: dict[Buffer, External] = {}
     for original in steps:
         (step,) = moved([original], results) if results.keys() & original.bases() else (original,)
-        outputs = [tensor for tensor, p in step.arguments() if isinstance(p, Pointer) and p.written]
+        outputs = step.tensors(written=True)
         is_only_writer = all(isinstance(y.base, Buffer) and writers[y.base] == 1 for y in outputs)
         if outputs and is_only_writer and all(map(is_constant, step.bases(written=False))):
             results |= {y.base: wrap(np.zeros(_extent(y) // y.dtype.itemsize, y.dtype)).base for y in outputs}
@@ -164,21 +167,25 @@ def _extent(tensor: Tensor) -> int:
 def plan_arena(steps: Sequence[Step]) -> tuple[dict[Buffer | Step, int], int]:
     """The offset of each buffer and of each step's workspace, and the bytes that they span."""
     needs: dict[Buffer | Step, Buffer] = {}
-    loops: dict[object, list[int]] = defaultdict(list)
+    loops: dict[object, list[int]] = defaultdict(list)  # the numbers of their steps
     for number, step in enumerate(steps):
-        loops[step.pace.loop if step.pace else step].append(number)
+        if step.pace:
+            loops[step.pace.loop].append(number)
+
+    def reserve(owner: Buffer | Step, size: int, uses: list[int]) -> None:
+        need = needs.setdefault(owner, Buffer(0, first_use=uses[0]))
+        need.size, need.last_use = max(need.size, round_up(size, 4)), uses[-1]
+
     for number, step in enumerate(steps):
-        sizes: list[tuple[Buffer | Step, int]] = [(step, step.function.workspace_bytes)]
-        sizes += [
-            (t.base, _extent(t)) for t, _ in step.arguments() if isinstance(getattr(t, "base", None), Buffer)
-        ]
-        for owner, size in filter(lambda item: item[1], sizes):
-            lasts = step.pace and not isinstance(owner, Step | Fleeting)
-            uses = loops[step.pace.loop] if step.pace and lasts else [number]
-            need = needs.setdefault(owner, Buffer(0, first_use=uses[0]))
-            need.size, need.last_use = max(need.size, round_up(size, 4)), uses[-1]
+        if step.function.workspace_bytes:
+            reserve(step, step.function.workspace_bytes, [number])
+        for x in step.tensors():
+            if isinstance(x.base, Buffer):
+                lasts = not isinstance(x.base, Fleeting)  # through all ticks of a loop
+                reserve(x.base, _extent(x), loops[step.pace.loop] if step.pace and lasts else [number])
     offsets, span = place_tightly(list(needs.values()))
-    span += SLACK * any(step.target.chip.thumb for step in steps)
+    if any(step.target.chip.thumb for step in steps):
+        span += SLACK
     return {owner: offsets[need] for owner, need in needs.items()}, round_up(max(span, 1), ARENA_ALIGNMENT)
 
 
@@ -207,16 +214,28 @@ class Prediction:
     twin: "Prediction | None" = None  # that runs here, if these steps are for one chip only
     is_exact: bool = False  # whether every chip gives the same bits
 
+    @property
+    def _is_heavy(self) -> bool:
+        return sum(x.size for step in self.steps for x in step.tensors()) >= _HEAVY_VALUES
+
     def run(self, samples: Array) -> Array:
         """The outputs for samples of the right shape and type."""
         if self.twin:
             return self.twin.run(samples)
+        samples = np.require(samples, None, ["C", "A"])
         outputs = np.empty((len(samples), *self.output.shape[1:-1]), np.float32)
-        program = executable(self.steps)
-        program.bind(self.label, np.zeros(1, np.int32))
-        for sample, output in zip(np.require(samples, None, ["C", "A"]), outputs, strict=True):
-            program.bind(self.input, sample)
-            program.bind(self.output, output)
-            if program.run():
-                raise IndexError("A sample has an index that is out of the model's range.")
+        cores = min(cores_at_hand(), 1 + len(samples) // _SAMPLES_A_CORE) if self._is_heavy else 1
+        programs = [executable(self.steps) for _ in range(cores)]
+
+        def run_share(core: int) -> None:
+            program = programs[core]
+            program.bind(self.label, np.zeros(1, np.int32))
+            for k in range(core, len(samples), cores):
+                answer_interrupt()
+                program.bind(self.input, samples[k : k + 1])
+                program.bind(self.output, outputs[k : k + 1])
+                if program.run():
+                    raise IndexError("A sample has an index that is out of the model's range.")
+
+        side_by_side(run_share, cores)
         return outputs

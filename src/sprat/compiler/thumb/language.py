@@ -1,10 +1,12 @@
 """What a kernel says to have a part of itself printed as assembly."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple, ParamSpec
 
+from sprat.compiler.alike import Alike
 from sprat.compiler.chips import Chip
 from sprat.compiler.ir import I32, Function, Operand, Pointer, Value, constant, current, emit
 from sprat.compiler.kernel import Call
@@ -20,22 +22,28 @@ class Form(NamedTuple):
     is_even: bool = False  # {out} has an even number
 
 
-def assembled(kernel: Callable[P, None], *args: P.args, **_: P.kwargs) -> None:
+def assembled(kernel: Callable[P, None], *args: P.args, **keywords: P.kwargs) -> None:
     """Calls a kernel. On a Cortex-M, it becomes a function of its own in assembly.
 
     Such a kernel has integers, at most four tensors, loops of fixed counts, no scratch and no branches.
     """
     caller = current()
     if not caller.target.chip.thumb or caller.is_assembly:
-        kernel(*args, **_)
+        kernel(*args, **keywords)
         return
     call = Call(kernel, *args)
-    function = Function(kernel.__name__.strip("_"), caller.target, is_assembly=True)
     tensors = [operand for operand in call.operands if isinstance(operand, Tensor)]
-    call.trace_into(function, [alignment(tensor) for tensor in tensors])
+    function = _traced(Alike(call, caller.target), tuple(map(alignment, tensors)))
     for tensor, pointer in zip(tensors, function.parameters, strict=True):
         tensor.base.written |= isinstance(pointer, Pointer) and pointer.written
     emit("call", I32, 1, *[tensor.address() for tensor in tensors], detail=function)
+
+
+@functools.lru_cache(256)
+def _traced(alike: Alike, alignments: tuple[int, ...]) -> Function:
+    function = Function(alike.call.kernel.__name__.strip("_"), alike.target, is_assembly=True)
+    alike.call.trace_into(function, alignments)
+    return function
 
 
 def assembling() -> Chip | None:

@@ -141,9 +141,11 @@ class Allocation:
 
     def _take(self, register: Register, kept: tuple[Register, ...]) -> str:
         names = self._state.names
-        if not (free := [name for name in register.choices if name not in names.values()]):
+        taken = set(names.values())
+        if not (free := [name for name in register.choices if name not in taken]):
             rivals = [r for r, name in names.items() if name in register.choices and r not in kept]
-            free = [names[victim := max(rivals, key=self._next_use)]]
+            victim = max(rivals, key=self._next_use)
+            free = [names[victim]]
             self._evict(victim)
         home = self._homes.get(register)
         name = min(free, key=lambda name: (name != home, self._saves_even and name in EVEN))

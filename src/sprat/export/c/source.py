@@ -79,9 +79,7 @@ class Source:
     def constant(self, stem: str, array: Array) -> str:
         if (key := (array.dtype, array.tobytes())) not in self._constants:
             self._constants[key] = self._fresh(stem)
-            self.constants.append(
-                c_constant(self._constants[key], array).replace("] = {", f"] {self._section} = {{", 1)
-            )
+            self.constants.append(c_constant(self._constants[key], array, self._section))
             self.constant_bytes += array.nbytes
             self.largest_constant = max(self.largest_constant, array.nbytes)
         return self._constants[key]

@@ -13,9 +13,9 @@ from sprat.export.c.parts import Job, Part
 from sprat.export.c.stream_selftest import stream_selftest
 from sprat.export.c.text import comment
 from sprat.export.checks import Subject
+from sprat.export.int8.lowering import ON_HOST
 from sprat.export.int8.weights import with_int8_weights
 from sprat.export.lowering import NONE_LIVE
-from sprat.export.options import PLAIN
 from sprat.export.steps import Form, Step
 from sprat.export.stream.integers import in_integers
 from sprat.export.stream.lowering import Fields, StreamBuilder, Streaming, lower_stream, with_chances
@@ -74,7 +74,7 @@ def _lowered(job: Job, settings: Settings, live: Mapping[Variable, Tensor] = NON
         return lower_stream(subject, settings, StreamBuilder(live), with_chances(graph, subject.task))
     own, twin = (
         lower_stream(subject, settings, StreamBuilder(), graph, lower, prediction.is_exact)
-        for lower in (in_integers(subject.options, by_rows=True), in_integers(PLAIN, by_rows=False))
+        for lower in (in_integers(subject.options, by_rows=True), in_integers(ON_HOST, by_rows=False))
     )
     own.fields.add("slack", (SLACK,), U8)
     return replace(own, twin=twin)

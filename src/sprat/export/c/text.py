@@ -11,6 +11,9 @@ import numpy as np
 from sprat.arrays import Array
 from sprat.compiler.c_syntax import WIDTH, c_literal, c_type
 
+# As many items as fit into a line, or else one. A zero byte stands for the space after each.
+_ROW = re.compile(rf"(.{{1,{WIDTH - 4}}}|[^\0]+)\0")
+
 
 def c_string(text: str) -> str:
     """A literal with the text's UTF-8 bytes. `?` is escaped, as two of them may start a trigraph."""
@@ -59,26 +62,24 @@ def dimensions(shape: Sequence[int]) -> str:
 
 
 def c_array(declaration: str, items: Iterable[str]) -> str:
-    rows, row = [], "   "
-    for item in items:
-        if len(row) + len(item) + 2 > WIDTH:
-            rows.append(row)
-            row = "   "
-        row += f" {item},"
-    return "\n".join([f"{declaration} = {{", *rows, row, "};\n"])
+    rows = _ROW.findall(",\0".join([*items, ""]))
+    body = "\n    ".join(rows).replace("\0", " ")
+    return f"{declaration} = {{\n    {body}\n}};\n"
 
 
-def c_constant(name: str, array: Array) -> str:
+def c_constant(name: str, array: Array, attribute: str = "") -> str:
     """It may hold infinities, as a mask for a softmax does."""
     if np.isnan(array).any():
         raise ValueError(f"The constants of {name} are no numbers. Are the model's weights sound?")
     size = " * ".join(str(length) for length in array.shape if length > 1) or "1"
-    return c_array(f"static const {c_type(array.dtype)} {name}[{size}]", _literals(array.ravel()))
+    declaration = f"static const {c_type(array.dtype)} {name}[{size}] {attribute}".rstrip()
+    return c_array(declaration, _literals(array.ravel()))
 
 
 def _literals(numbers: Array) -> Iterable[str]:
     """`c_literal` of many numbers, without choosing the form for each."""
     if numbers.dtype == np.float32 and np.isfinite(numbers).all():
         return [text + "f" for text in map(str, numbers)]
-    distinct, places = np.unique(numbers, return_inverse=True)  # int8 weights have few
-    return map([c_literal(n, numbers.dtype) for n in distinct.tolist()].__getitem__, places.tolist())
+    if numbers.dtype.kind == "i":
+        return map(str, numbers.tolist())
+    return [c_literal(number, numbers.dtype) for number in numbers.tolist()]

@@ -12,21 +12,23 @@ from sprat.export.int8.joins import Pad
 from sprat.export.int8.operations import RowWise, image_shape
 from sprat.export.int8.rows import WHOLE, Needs, Schedule, scheduled, source
 from sprat.export.lowering import ChipBuilder, blank_prediction, in_units
-from sprat.export.options import PLAIN, ChipOptions
+from sprat.export.options import ChipOptions
 from sprat.export.steps import Fleeting, Form, Prediction, Step, with_constants_folded
 from sprat.graph.node import Graph, Node, ancestry
 from sprat.graph.operations.elementwise import Broadcast
 from sprat.graph.operations.views import Concatenate, Reshape, Slice, Transpose
 from sprat.graph.rewrites.preparing import lowered
 from sprat.kernels.copy import copy, fill
+from sprat.kernels.matmul.dots import HOST
 
+ON_HOST = ChipOptions(HOST)
 _MOVES = Broadcast | Concatenate | Pad | Reshape | Slice | Transpose
 _SMALL_ARENA = 2560  # bytes, below which a core with DSP instructions would rather have the time
 
 
 def integer_prediction(subject: Subject, graph: Graph) -> Prediction:
-    """In the portable form, which this CPU can run. It is the reference for all others."""
-    return _prediction(subject, graph, PLAIN, WHOLE)[0]
+    """In the form that this CPU runs. It is the reference for all others."""
+    return _prediction(subject, graph, ON_HOST, WHOLE)[0]
 
 
 def for_chip(subject: Subject, reference: Prediction) -> Prediction:

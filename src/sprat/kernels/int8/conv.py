@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sprat.compiler import ALL, I32, Index, Span, Tensor, blocks, loop, scratch, unrolled, wrap
+from sprat.compiler import ALL, I32, Index, Span, Tensor, Value, blocks, loop, scratch, unrolled, wrap
 from sprat.compiler.chips import Chip
 from sprat.compiler.thumb.language import WORD, assembled, assembling, flat, word
 from sprat.kernels.int8 import LEAST
@@ -14,7 +14,7 @@ from sprat.kernels.int8.requantize import Rounding, Scale, field, numbers
 from sprat.kernels.int8.strips import Frame, strips
 from sprat.kernels.int8.turns import Turns, rows_of
 from sprat.kernels.matmul.dots import Dot, Integers, best_dot
-from sprat.kernels.matmul.integers import Reading, Sums, in_reading_order, in_words, tiles
+from sprat.kernels.matmul.integers import Reading, in_reading_order, in_words, tiles
 
 _MOST_SHARED_TAPS = 16  # each is unrolled
 
@@ -71,7 +71,8 @@ def conv(y: Tensor, x: Tensor, w: Weights, plan: Plan, turns: Turns) -> None:
                 start = Index.of(span.start) * plan.step + group * (x.shape[2] // plan.groups)
                 inputs, reading = _inputs(replace(strip, offset=strip.offset + start), span.length, plan)
                 own = out.at(span, group), inputs, w.ordered.at(group), w.scale.at(group)
-                assembled(_multiply, *own, reading, plan.dot, plan.rounding)
+                multiply = _multiply if plan.dot.width == 1 else _multiply_in_lanes
+                assembled(multiply, *own, reading, plan.dot, plan.rounding)
 
 
 def _strips(y: Tensor, x: Tensor, frame: Frame, turns: Turns) -> Iterator[tuple[Tensor, Tensor]]:
@@ -111,27 +112,39 @@ def _widen(y: Tensor, x: Tensor, runs: tuple[int, ...], dot: Dot) -> None:
 def _multiply(
     y: Tensor, x: Tensor, w: Tensor, scale: Tensor, reading: Reading, dot: Dot, rounding: Rounding
 ) -> None:
-    fields = scale.size // y.shape[1]
-    for first, sums in tiles(
-        y.shape[1], x, w, reading, dot, lambda c: field(scale, c, 2, 3) if fields == 3 else None
-    ):
-        count = len(sums) // y.shape[0]
+    positions, channels = y.shape
+    fields = scale.size // channels  # a multiplier, an offset, and with some dots what the sum starts from
+
+    def start(c: Index) -> Value | None:
+        return field(scale, c, 2, fields) if fields > 2 else None
+
+    for first, sums in tiles(channels, x, w, reading, dot, start):
+        count = len(sums) // positions
         if assembling():
             for c in range(count):
                 own = numbers(scale, first + c, fields)
-                for p in range(y.shape[0]):
+                for p in range(positions):
                     rounding.store(y.at(p, first + c), sums[p, c], *own)
         else:
-            _finish_in_a_loop(
-                y.at(ALL, Span(first, count)), scale.at(Span(first * 2, count * 2)), sums, rounding
-            )
+            totals = scratch(positions, count, dtype=I32)
+            for cell, total in sums.items():
+                totals[cell] = total
+            _finish(y.at(ALL, Span(first, count)), totals, scale.at(Span(first * 2, count * 2)), rounding)
 
 
-def _finish_in_a_loop(y: Tensor, scale: Tensor, sums: Sums, rounding: Rounding) -> None:
+def _multiply_in_lanes(
+    y: Tensor, x: Tensor, w: Tensor, scale: Tensor, reading: Reading, dot: Dot, rounding: Rounding
+) -> None:
+    vectors = -(-y.shape[1] // dot.width)
+    totals = scratch(y.shape[0], vectors, dot.width, dtype=I32)
+    for first, sums in tiles(vectors, x, w, reading, dot, lambda c: None):
+        for (p, c), total in sums.items():
+            totals[p, first + c, Index().spread(dot.width)] = total
+    _finish(y, totals.reshape(y.shape[0], -1), scale, rounding)
+
+
+def _finish(y: Tensor, totals: Tensor, scale: Tensor, rounding: Rounding) -> None:
     """Unrolled, this would take registers that a C compiler then lacks for the products."""
-    totals = scratch(*y.shape, dtype=I32)
-    for cell, total in sums.items():
-        totals[cell] = total
     for c in loop(y.shape[1]):
         own = numbers(scale, c)
         for p in range(y.shape[0]):

@@ -3,18 +3,20 @@
 A form takes `terms` neighbours of a sum at once, from weights that lie in the order of their use.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sprat.compiler import I32, Tensor, Value, current, fma
-from sprat.compiler.chips import Chip
+from sprat.compiler import I32, Index, Tensor, Value, current, fma
+from sprat.compiler.chips import PORTABLE, Chip
 from sprat.compiler.ir import emit
 from sprat.compiler.thumb.language import assembling, instruction, word
 
 Integers = NDArray[np.int64]
+HOST = replace(PORTABLE, name="host")
+"""Stands for this CPU, which runs an export to calibrate and to check it. It has no form in C."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Dot:
     channels: int = 2
     products_a_turn: int = 48  # of the innermost loop: more would cost flash and gain little
     terms: ClassVar[int] = 1
+    width: ClassVar[int] = 1  # of a sum, in channels
     phases: ClassVar[int] = 1  # with two, inputs are widened first, and a word of weights serves twice
     extra_bits: ClassVar[int] = 0  # by which its sums are too large
     is_wordwise: ClassVar[bool] = False
@@ -35,7 +38,7 @@ class Dot:
         return 2 if _is_thumb_2() else 1
 
     def stored(self, w: Integers) -> Integers:
-        """The bytes or halfwords for weights `[..., terms]`."""
+        """The bytes or halfwords for weights `[channel, word, tap, terms]`."""
         return w
 
     def starts(self, w: Integers) -> Integers | None:
@@ -44,6 +47,10 @@ class Dot:
 
     def load(self, x: Tensor) -> Value:
         return word(x) if self.is_wordwise else x.value.astype(I32)
+
+    def load_weights(self, w: Tensor) -> Value:
+        """Those that one `add` takes, in all its phases."""
+        return self.load(w.at(0))
 
     def widened(self, x: Value) -> tuple[Value, Value]:
         """A word of inputs, for each phase."""
@@ -85,7 +92,7 @@ class Pairs(Dot):
         return w[..., [2, 3, 0, 1]] + 128
 
     def widened(self, x: Value) -> tuple[Value, Value]:
-        unsigned = x ^ -0x7F7F7F80
+        unsigned = x ^ -0x7F7F7F80  # 0x80808080, which adds 128 to each byte
         return self.weight(unsigned, 0), self.weight(unsigned, 1)
 
     def weight(self, w: Value, phase: int) -> Value:
@@ -144,9 +151,8 @@ class FoldedBytes(Bytes):
 
     def widened(self, x: Value) -> tuple[Value, Value]:
         a = instruction("sxtab16 {out}, {0}, {1}, ror #8", 0xFF81FF81, x)
-        return a, instruction(
-            "ssub16 {out}, {0}, {1}", instruction("and {out}, {0}, {1}, lsl #8", 0xFF00FF00, x), a
-        )
+        raised = instruction("and {out}, {0}, {1}, lsl #8", 0xFF00FF00, x)  # 256 x0
+        return a, instruction("ssub16 {out}, {0}, {1}", raised, a)
 
     def weight(self, w: Value, phase: int) -> Value:
         return instruction("sxtb16 {out}, {0}", w) if phase else w
@@ -167,9 +173,25 @@ class Vectors(Dot):
         return instruction("vmladava.s8 {out}, {1}, {2}", total, x, w, in_place=True, is_even=True)
 
 
+@dataclass(frozen=True)
+class Lanes(Dot):
+    """On the host, each of a tile's `channels` is a vector of neighbouring ones."""
+
+    width = 16
+
+    def stored(self, w: Integers) -> Integers:
+        padded = np.pad(w[..., 0], [(0, -len(w) % self.width), (0, 0), (0, 0)])
+        return np.moveaxis(padded.reshape(-1, self.width, *padded.shape[1:]), 1, -1)
+
+    def load_weights(self, w: Tensor) -> Value:
+        return w[Index().spread(self.width)].astype(I32)
+
+
 def best_dot(chip: Chip, positions: int, reach: int) -> Dot:
     """For int8. `reach` is the greatest size that a sum can have."""
     is_single = positions == 1
+    if chip == HOST:
+        return Lanes(1, 4, 4) if is_single else Lanes(4, 2, 8)
     if chip.has_helium:
         return Vectors(1, 8, 128) if is_single else Vectors(4, 2, 128)
     if chip.has_dsp and reach < 2**23:
@@ -185,4 +207,5 @@ def plain_dot(chip: Chip, positions: int) -> Dot:
     """As many sums as the registers hold."""
     sums = {"cortex-m0": 4, "rv32": 16, "avr": 2}.get(chip.name, 8)
     channels = sums if positions == 1 else max(sums // 4, 1)
-    return Dot(sums // channels, channels, 128 if chip.thumb else 2 if sums == 2 else 6 * sums)
+    unroll = 1 if chip.name == "avr" else 6  # in C
+    return Dot(sums // channels, channels, 128 if chip.thumb else unroll * sums)

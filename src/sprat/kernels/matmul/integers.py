@@ -47,7 +47,8 @@ def in_words(w: Integers, dot: Dot) -> Integers:
 def in_reading_order(w: Integers, dot: Dot, dtype: Any) -> NDArray[Any]:
     """Weights `[channel, tap, run]`, a tile's channels after the other."""
     stored = dot.stored(in_words(w, dot))
-    tiles = [np.moveaxis(stored[c : c + dot.channels], 0, 2).ravel() for c in range(0, len(w), dot.channels)]
+    firsts = range(0, len(stored), dot.channels)
+    tiles = [np.moveaxis(stored[c : c + dot.channels], 0, 2).ravel() for c in firsts]
     ordered = np.concatenate(tiles).astype(np.dtype(dtype).newbyteorder("<"))
     return ordered.view("<i4").astype(np.int32) if dot.is_wordwise else ordered.astype(dtype)
 
@@ -81,12 +82,14 @@ def _sums(x: Tensor, w: Tensor, reading: Reading, dot: Dot, starts: list[Value |
     }
     unroll = even_size(reading.words, dot.products_a_turn // _products_a_word(reading, dot, len(starts)))
     turns = reading.words // unroll if reading.words >= 2 * unroll else 0
-    for k in range(ahead := reading.words - turns * unroll):
+    ahead = reading.words - turns * unroll
+    for k in range(ahead):
         for cell, x_value, w_value in _products(x, w, reading, dot, Index(k)):
             sums[cell] = dot.add(sums[cell], x_value, w_value)
     if not turns:
         return sums
-    variables = {cell: Var(constant(0, I32) if total is None else total) for cell, total in sums.items()}
+    zero = constant(0, I32, dot.width)
+    variables = {cell: Var(zero if total is None else total) for cell, total in sums.items()}
     for turn in loop(turns):
         for k in range(unroll):
             for cell, x_value, w_value in _products(x, w, reading, dot, turn * unroll + ahead + k):
@@ -106,7 +109,7 @@ def _products(
         is_single = len(places) == 1
         inputs = {(phase, 0): dot.load(row[0]) for phase, row in enumerate(cells) if is_single}
         for channels in _chunks(range(w.shape[2]), dot.loads_at_once if is_single else 2):
-            stored = [dot.load(w.at(word, tap, c, 0)) for c in channels]
+            stored = [dot.load_weights(w.at(word, tap, c)) for c in channels]
             for phase in range(dot.phases):
                 weights = [dot.weight(value, phase) for value in stored]
                 for positions in _chunks(range(len(places)), dot.loads_at_once):
