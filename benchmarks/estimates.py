@@ -56,7 +56,7 @@ def measure(model, core, in_int8, folder):
         "max_drop": 1,
         "counts": None if board.CORES[core].flags.endswith("hard") else 0.001,
     }
-    with mock.patch("sprat.export.c.files.tally", wraps=cycles.tally) as tally:
+    with mock.patch("sprat.export.c.joining.tally", wraps=cycles.tally) as tally:
         try:
             export = sprat.export_c(model, folder, name="net", target=core, **options if in_int8 else {})
         except ValueError as error:

@@ -1,6 +1,7 @@
 """What every export asks of a model, and the graph that it starts from."""
 
 import copy
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -37,7 +38,8 @@ def exportable_shapes(model: nn.Module) -> Shapes:
 def unrounded(model: nn.Module) -> nn.Module:
     """Int8 rounds by itself. In float, each chip would round some values the other way."""
     if rounding_clips(model):
-        for clip in rounding_clips(model := copy.deepcopy(model)):
+        model = copy.deepcopy(model)
+        for clip in rounding_clips(model):
             clip.levels = None
     return model
 
@@ -58,8 +60,8 @@ class Subject:
 
     @staticmethod
     def of(model: nn.Module) -> "Subject":
-        shapes = exportable_shapes(model)
-        graph = (model := unrounded(model)).graph(shapes)
+        shapes, model = exportable_shapes(model), unrounded(model)
+        graph = model.graph(shapes)
         task = model.task_of(graph)
         return Subject(model, without_draws(to_logits(graph, task)), task)
 
@@ -70,6 +72,11 @@ class Subject:
     @property
     def outputs(self) -> Ports:
         return Ports(tuple(node.shape for node in self.graph.outputs), self.graph.is_tuple)
+
+    @property
+    def work(self) -> int:
+        """What a sample costs to handle and to predict, in multiply-adds."""
+        return self.graph.multiply_adds + 50 * math.prod(self.inputs.shape)
 
     def answers(self, samples: Array) -> Array:
         """What an export's output must be. Several inputs or outputs lie side by side. int16 is counts."""
@@ -89,7 +96,9 @@ class Subject:
     @property
     def class_names(self) -> list[Any]:
         """A name for each class. Those without one keep their number."""
-        count = self.graph.outputs[0].shape[-1] if self.task == "classes" else 2 * (self.task != "values")
+        if self.task == "values":
+            return []
+        count = self.graph.outputs[0].shape[-1] if self.task == "classes" else 2
         known = list(self.model.classes or [])[:count]
         return [
             *[name.item() if isinstance(name, np.generic) else name for name in known],
@@ -103,4 +112,5 @@ class Subject:
         own = next(layer for layer in reversed(layers) if id(layer) in paths)
         if isinstance(own, Formula):  # which has no code to cite
             return f"{place(paths[id(own)], own)} at its step of shape {node.shape}"
-        return place(paths[id(own)], own) + f" at {node.line}" * (own.is_formula and bool(node.line))
+        line = f" at {node.line}" if own.is_formula and node.line else ""
+        return place(paths[id(own)], own) + line

@@ -14,7 +14,8 @@ from sprat.compiler import Target, Tensor, slot, wrap
 from sprat.compiler.memory import Buffer
 from sprat.compiler.target import CHIP
 from sprat.export.checks import Subject
-from sprat.export.steps import Origin, Prediction, Recording, moved, with_constants_folded
+from sprat.export.prediction import Prediction
+from sprat.export.steps import Origin, Recording, moved, with_constants_folded
 from sprat.graph.lowering.builder import Builder
 from sprat.graph.lowering.layout import Layout
 from sprat.graph.node import Node, Use, ancestry

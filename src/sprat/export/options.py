@@ -8,6 +8,7 @@ from sprat.arrays import Array, real_number
 from sprat.compiler.chips import CHIPS, PORTABLE, Chip
 from sprat.export.ports import Ports
 
+COUNT_RANGE = -(1 << 15), (1 << 15) - 1
 _ALIASES = {  # cores with the same instructions, as far as the kernels use them
     "cortex-m0": ("cortex-m0+", "cortex-m0plus", "cortex-m1", "cortex-m23"),
     "cortex-m4": ("cortex-m4f", "cortex-m7", "cortex-m33", "cortex-m35p"),
@@ -33,7 +34,7 @@ class ChipOptions(NamedTuple):
         """Samples in the model's units, as firmware gives them."""
         if self.counts is None:
             return values
-        return np.asarray(np.rint(values / np.array(self.counts)).clip(-(1 << 15), (1 << 15) - 1), np.int16)
+        return np.asarray(np.rint(values / np.array(self.counts)).clip(*COUNT_RANGE), np.int16)
 
 
 PLAIN = ChipOptions()
@@ -53,7 +54,8 @@ def chip_of(target: str | None) -> Chip:
 
 def _counts(given: Any, inputs: Ports) -> tuple[float, ...]:
     values = list(given) if np.ndim(given) == 1 else [given]
-    counts, channels = tuple(real_number(value, "counts", 1e-30) for value in values), (1, *inputs.shape)[-1]
+    counts = tuple(real_number(value, "counts", 1e-30) for value in values)
+    channels = inputs.shape[-1] if inputs.shape else 1
     if inputs.are_several:
         raise ValueError(
             "counts= is for a model with one input. Leave it out, and give the inputs as floats."

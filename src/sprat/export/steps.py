@@ -1,18 +1,15 @@
 """A model as a straight list of kernel calls for one chip, which can be run here or printed as C."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from enum import StrEnum
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, ParamSpec
 
 import numpy as np
 
-from sprat.arrays import Array
 from sprat.compiler import (
     F32,
-    I32,
     Call,
     DType,
     Executable,
@@ -21,22 +18,14 @@ from sprat.compiler import (
     Target,
     Tensor,
     Value,
-    slot,
     wrap,
 )
 from sprat.compiler.alike import Alike, rebased
 from sprat.compiler.ir import Function, Pointer
-from sprat.compiler.memory import Buffer, External, place_tightly
-from sprat.compiler.side_by_side import answer_interrupt, cores_at_hand, side_by_side
+from sprat.compiler.memory import Buffer, External
 from sprat.compiler.target import host_target
-from sprat.compiler.tensor import round_up
-from sprat.graph.node import Graph
-from sprat.kernels.int8 import SLACK
 
 P = ParamSpec("P")
-ARENA_ALIGNMENT = 16
-_SAMPLES_A_CORE = 16
-_HEAVY_VALUES = 50_000  # that a prediction touches, from which threads gain more than Python's lock costs
 
 
 @dataclass(eq=False)
@@ -151,91 +140,14 @@ def with_constants_folded(steps: Sequence[Step]) -> list[Step]:
         outputs = step.tensors(written=True)
         is_only_writer = all(isinstance(y.base, Buffer) and writers[y.base] == 1 for y in outputs)
         if outputs and is_only_writer and all(map(is_constant, step.bases(written=False))):
-            results |= {y.base: wrap(np.zeros(_extent(y) // y.dtype.itemsize, y.dtype)).base for y in outputs}
+            results |= {y.base: wrap(np.zeros(extent(y) // y.dtype.itemsize, y.dtype)).base for y in outputs}
             executable(moved([step], results)).run()
         else:
             kept.append(step)
     return kept
 
 
-def _extent(tensor: Tensor) -> int:
+def extent(tensor: Tensor) -> int:
     """The bytes from the start of a tensor's memory to the end of its last element."""
     last = sum(max(0, (n - 1) * stride) for n, stride in zip(tensor.shape, tensor.strides, strict=True))
     return (tensor.offset.fixed + last + 1) * tensor.dtype.itemsize
-
-
-def plan_arena(steps: Sequence[Step]) -> tuple[dict[Buffer | Step, int], int]:
-    """The offset of each buffer and of each step's workspace, and the bytes that they span."""
-    needs: dict[Buffer | Step, Buffer] = {}
-    loops: dict[object, list[int]] = defaultdict(list)  # the numbers of their steps
-    for number, step in enumerate(steps):
-        if step.pace:
-            loops[step.pace.loop].append(number)
-
-    def reserve(owner: Buffer | Step, size: int, uses: list[int]) -> None:
-        need = needs.setdefault(owner, Buffer(0, first_use=uses[0]))
-        need.size, need.last_use = max(need.size, round_up(size, 4)), uses[-1]
-
-    for number, step in enumerate(steps):
-        if step.function.workspace_bytes:
-            reserve(step, step.function.workspace_bytes, [number])
-        for x in step.tensors():
-            if isinstance(x.base, Buffer):
-                lasts = not isinstance(x.base, Fleeting)  # through all ticks of a loop
-                reserve(x.base, _extent(x), loops[step.pace.loop] if step.pace and lasts else [number])
-    offsets, span = place_tightly(list(needs.values()))
-    if any(step.target.chip.thumb for step in steps):
-        span += SLACK
-    return {owner: offsets[need] for owner, need in needs.items()}, round_up(max(span, 1), ARENA_ALIGNMENT)
-
-
-class Form(StrEnum):
-    FLOAT = "float"
-    INT8 = "int8"
-    INT8_WEIGHTS = "int8 weights"  # and float activations
-
-    @property
-    def phrase(self) -> str:
-        return f"with {self}" if self is Form.INT8_WEIGHTS else f"in {self}"
-
-
-@dataclass
-class Prediction:
-    """The steps that take one sample from `input` to `output` and `label`."""
-
-    steps: list[Step]
-    input: Tensor
-    output: Tensor
-    label: Tensor = field(default_factory=lambda: slot((1, 1, 1), I32))
-    form: Form = Form.FLOAT
-    limits: tuple[Array, Array] | None = None  # in int8, to which each channel of a single input is clipped
-    obstacle: str = ""  # the layer that keeps the activations in float, where the weights are int8
-    graph: Graph | None = None  # in integers, where it has any
-    twin: "Prediction | None" = None  # that runs here, if these steps are for one chip only
-    is_exact: bool = False  # whether every chip gives the same bits
-
-    @property
-    def _is_heavy(self) -> bool:
-        return sum(x.size for step in self.steps for x in step.tensors()) >= _HEAVY_VALUES
-
-    def run(self, samples: Array) -> Array:
-        """The outputs for samples of the right shape and type."""
-        if self.twin:
-            return self.twin.run(samples)
-        samples = np.require(samples, None, ["C", "A"])
-        outputs = np.empty((len(samples), *self.output.shape[1:-1]), np.float32)
-        cores = min(cores_at_hand(), 1 + len(samples) // _SAMPLES_A_CORE) if self._is_heavy else 1
-        programs = [executable(self.steps) for _ in range(cores)]
-
-        def run_share(core: int) -> None:
-            program = programs[core]
-            program.bind(self.label, np.zeros(1, np.int32))
-            for k in range(core, len(samples), cores):
-                answer_interrupt()
-                program.bind(self.input, samples[k : k + 1])
-                program.bind(self.output, outputs[k : k + 1])
-                if program.run():
-                    raise IndexError("A sample has an index that is out of the model's range.")
-
-        side_by_side(run_share, cores)
-        return outputs

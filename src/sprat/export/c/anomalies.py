@@ -6,35 +6,31 @@ from typing import Any
 import numpy as np
 
 from sprat import nn
-from sprat.arrays import Array
 from sprat.compiler import F32, Tensor, round_up, slot, wrap
 from sprat.compiler.c_syntax import c_literal
 from sprat.compiler.target import CHIP
+from sprat.export.arena import ARENA_ALIGNMENT
+from sprat.export.c.learn_selftest import learn_selftest
 from sprat.export.c.parts import Job, Part
-from sprat.export.c.selftest import TOLERANCE
 from sprat.export.c.text import c_array, comment
 from sprat.export.checks import Subject
 from sprat.export.lowering import float_prediction
-from sprat.export.steps import ARENA_ALIGNMENT, Origin, Recording
+from sprat.export.steps import Origin, Recording
 from sprat.graph.variable import Variable
 from sprat.kernels import normal as kernels
-from sprat.nn.detector import KINDS, NORMAL, Detector, is_detector
+from sprat.nn.detector import KINDS, NORMAL, Detector
 from sprat.nn.layers.anomaly import Modes
 from sprat.train.normal import FORMAT, HEAD, Learner
 
-_TESTED = kernels.FEWEST + 8  # samples, so that modes merge
 
-
-def anomaly_part(job: Job) -> Part | None:
-    if job.subject.task != "anomaly" or not is_detector(job.subject.model):
-        return None
+def anomaly_part(job: Job) -> Part:
     detector = Detector(job.subject.model)
     normal_bytes = HEAD.size + Learner(detector.modes).block.nbytes
     traits_bytes = round_up(4 * detector.modes.traits, ARENA_ALIGNMENT)
     extracting, extracting_bytes = _extracting(job, detector)
     finding, finding_bytes = _finding(job, detector)
     learning, learning_bytes = _learning(job, detector)
-    public = _public(job, detector, traits_bytes), _selftest(job, detector, traits_bytes)
+    public = _public(job, detector, traits_bytes), learn_selftest(job, detector, traits_bytes)
     return Part(
         _declarations(job, detector),
         "\n".join([extracting, finding, learning, *public]),
@@ -217,43 +213,4 @@ int {name}_explain(const {name}_normal *normal, const {job.input_type} *input, {
     finding->band = meanings[t].band;
     return label;
 }}
-"""
-
-
-def _made_up(count: int) -> Array:
-    """Traits in three modes, as the self-test makes them. Each is exact in float."""
-    values, key = [], 1
-    for sample in range(_TESTED + 1):
-        for _ in range(count):
-            key = (key * 1664525 + 1013904223) % 2**32
-            values.append((key >> 20) / 2048 + sample % 3 * 4)
-    return np.array(values, np.float32).reshape(-1, count)
-
-
-def _selftest(job: Job, detector: Detector, traits_bytes: int) -> str:
-    """It learns made-up traits, and scores one more. NAME_selftest covers the way from samples to traits."""
-    name, count = job.name, detector.modes.traits
-    traits, finder = _made_up(count), Detector(detector.model).finder
-    Learner(detector.modes).learn(traits[:-1]).put_into(finder[0])
-    score = float(finder.predict(traits[-1:])[0, 0])
-    return f"""\
-#ifndef {name.upper()}_NO_SELFTEST
-int {name}_learn_selftest({name}_normal *normal, void *arena)
-{{
-    float found[3], *const traits = (float *)arena;
-    void *const rest = (char *)arena + {traits_bytes};
-    uint32_t key = 1;
-    {name}_learn_init(normal);
-    for (int32_t i = 0; i <= {_TESTED}; i++) {{
-        for (int32_t t = 0; t < {count}; t++) {{
-            key = key * 1664525u + 1013904223u;
-            traits[t] = (float)(key >> 20) / 2048 + (float)(i % 3 * 4);
-        }}
-        if (i < {_TESTED}) learn_traits(normal, traits, rest);
-    }}
-    find_learned(normal, traits, found, rest);
-    {name}_learn_init(normal);
-    return !(fabsf(found[0] - {c_literal(score, F32)}) <= {c_literal(TOLERANCE * score, F32)});
-}}
-#endif
 """

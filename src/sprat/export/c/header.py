@@ -10,7 +10,7 @@ from sprat.export.c.parts import Job
 from sprat.export.c.text import c_words, comment, dimensions
 from sprat.export.checks import Subject
 from sprat.export.ports import Ports
-from sprat.export.steps import Prediction
+from sprat.export.prediction import Prediction
 from sprat.graph.operations.lookup import CheckIndex
 
 BANNER = "Exported by Sprat"

@@ -8,7 +8,7 @@ import numpy as np
 
 from sprat.arrays import Array
 from sprat.export.checks import Subject
-from sprat.export.steps import Prediction
+from sprat.export.prediction import Prediction
 from sprat.graph.operations.norms import Standardize
 from sprat.graph.operations.sources import fixed_values
 from sprat.graph.rewrites.precision import is_whole_input

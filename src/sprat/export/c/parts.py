@@ -2,14 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
+from sprat.arrays import Array
 from sprat.compiler import HALT
 from sprat.compiler.c_syntax import c_type
+from sprat.export.c.made_up import made_up
 from sprat.export.c.source import Source
 from sprat.export.checks import Subject
-from sprat.export.steps import Prediction
-from sprat.export.stream.lowering import Streaming
+from sprat.export.prediction import Prediction
+
+if TYPE_CHECKING:
+    from sprat.export.stream.lowering import Streaming
 
 
 @dataclass(frozen=True)
@@ -18,7 +23,7 @@ class Part:
     definitions: str
     arena_bytes: int = 0  # that NAME_ARENA_BYTES must hold
     remark: str = ""  # a line of the report, such as the part's RAM
-    streaming: Streaming | None = None
+    streaming: "Streaming | None" = None
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,19 @@ class Job:
     subject: Subject
     prediction: Prediction
     source: Source
-    stream: Mapping[str, Any]  # the settings that the caller has given
+
+    @cached_property
+    def made_up(self) -> tuple[Array, Array]:
+        """Inputs for the self-tests, with their outputs."""
+        return made_up(self.subject, self.prediction)
+
+    @property
+    def learns_normal(self) -> bool:
+        if self.subject.task != "anomaly":
+            return False
+        from sprat.nn.detector import is_detector  # which no other export needs
+
+        return is_detector(self.subject.model)
 
     @property
     def input_type(self) -> str:

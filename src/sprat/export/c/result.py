@@ -1,23 +1,29 @@
 """What `export_c` returns: the files, and a report of what they cost."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sprat.arrays import Array, Field, Storage
+from sprat.by_name import as_known
 from sprat.export.c.header import BANNER
 from sprat.export.c.packages.writing import write_unless_edited
 from sprat.export.checks import Subject
-from sprat.export.int8.comparison import Comparison
-from sprat.export.steps import Form
-from sprat.export.stream.lowering import Streaming
-from sprat.export.stream.running import Stream
+from sprat.export.options import COUNT_RANGE
+from sprat.export.prediction import Form
 from sprat.files import PathLike, replacing, settle
 from sprat.samples import refuse_bad_samples
+
+if TYPE_CHECKING:
+    from sprat.export.int8.comparison import Comparison
+    from sprat.export.stream.lowering import Streaming
+    from sprat.export.stream.running import Stream
 
 
 @dataclass(frozen=True)
@@ -55,13 +61,13 @@ class CExport:
 
         An export with `counts` takes counts here too.
         """
-        array = self._subject.inputs.join(x)
+        array = self._subject.inputs.join(as_known(self._subject.model, x))
         with np.errstate(over="ignore"):
             samples = np.require(array, np.float32, ["C", "A"])
         if not np.isfinite(samples).all():
             refuse_bad_samples(Storage((Field(array),)), np.arange(len(array)), np.arange(len(array)))
         if self._subject.options.counts:
-            samples = np.require(samples.clip(-(1 << 15), (1 << 15) - 1), np.int16, ["C", "A"])
+            samples = np.require(samples.clip(*COUNT_RANGE), np.int16, ["C", "A"])
             if (samples != array).any():
                 raise ValueError(
                     "This export takes counts, which are whole numbers from -32768 to 32767. Divide the "
@@ -73,6 +79,8 @@ class CExport:
         """A new stream that runs the very steps of `NAME_stream_push`, in int8 too."""
         if self._streaming is None:
             raise ValueError("The model is not on signals or sound, so its export has no stream.")
+        from sprat.export.stream.running import Stream  # loaded by now, but by no other export
+
         return Stream.of_steps(self._subject, self._streaming)
 
     def __str__(self) -> str:
@@ -99,7 +107,7 @@ class CExport:
                 f"{folder} is a file. Give a folder for {self.name}.h and {self.name}.c."
             )
         for path in files:
-            if path.exists() and path.stat().st_size and BANNER.encode() not in path.read_bytes()[:100]:
+            if not _may_be_replaced(path):
                 raise FileExistsError(f"{path} is not an earlier export. Choose another name or folder.")
         inner.mkdir(parents=True, exist_ok=True)
         header_path, source_path = files
@@ -114,3 +122,10 @@ class CExport:
                     f"Compare it with {beside.name}.",
                     stacklevel=2,
                 )
+
+
+def _may_be_replaced(path: Path) -> bool:
+    if not path.exists() or not path.stat().st_size:
+        return True
+    with path.open("rb") as file:
+        return BANNER.encode() in file.read(100)

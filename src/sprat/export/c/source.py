@@ -15,9 +15,10 @@ from sprat.compiler.ir import Function, Pointer, Value, instructions
 from sprat.compiler.memory import Buffer
 from sprat.compiler.print_c import print_c
 from sprat.compiler.thumb.printing import Assembly, assembly
+from sprat.export.arena import plan_arena
 from sprat.export.c.preamble import preamble, reads_flash_apart
 from sprat.export.c.text import c_constant, comment, dimensions
-from sprat.export.steps import Pace, Step, is_constant, plan_arena
+from sprat.export.steps import Pace, Step, is_constant
 
 _WEIGHTS = "w", "dw"
 _IN_MATH_H = "exp2", "exp10", "log2", "log10", "pow10", "j1", "y1"  # such as the second layer of a class Exp

@@ -1,30 +1,23 @@
 """The C functions of a stream."""
 
+import textwrap
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from sprat.compiler import HALT, U8, Tensor
+from sprat.compiler import HALT, Tensor, round_up
 from sprat.compiler.c_syntax import c_literal, c_type
-from sprat.export.c.anomalies import live_normal
 from sprat.export.c.parts import Job, Part
 from sprat.export.c.stream_selftest import stream_selftest
 from sprat.export.c.text import comment
-from sprat.export.checks import Subject
-from sprat.export.int8.lowering import ON_HOST
-from sprat.export.int8.weights import with_int8_weights
 from sprat.export.lowering import NONE_LIVE
-from sprat.export.steps import Form, Step
-from sprat.export.stream.integers import in_integers
+from sprat.export.prediction import Form
+from sprat.export.steps import Step
 from sprat.export.stream.lowering import Fields, StreamBuilder, Streaming, lower_stream, with_chances
-from sprat.export.stream.settings import Settings, settings_for
-from sprat.graph.operations.recurrent import Recurrent
-from sprat.graph.operations.spectrum import Spectrum
+from sprat.export.stream.settings import Settings
 from sprat.graph.variable import Variable
-from sprat.kernels.int8 import SLACK
-from sprat.nn.detector import Detector, is_detector
+from sprat.nn.detector import Detector
 
 _OPEN_FIELDS = {
     "threshold": "the probability that an event needs",
@@ -35,26 +28,10 @@ _OPEN_FIELDS = {
     "latest": "to read: what predict gives for the last hop's window",
     "valid": "to read: 0 unless that window was whole and finite",
 }
-_OTHER_KINDS = "table", "vectors", "images", "patches"
 
 
-def is_on_signals(subject: Subject) -> bool:
-    """By its data or, where that is unknown, by its input and its layers."""
-    schema, shape = subject.model.metadata.get("data"), subject.inputs.shape
-    if subject.inputs.are_several or not shape or shape[0] == 1:
-        return False
-    if isinstance(schema, dict) and schema.get("kind") in _OTHER_KINDS:
-        return False
-    if len(shape) == 1:
-        ops = [node.op for node in subject.graph.nodes]
-        return any(isinstance(op, Recurrent | Spectrum) or getattr(op, "axes", 0) == 1 for op in ops)
-    return len(shape) == 2 or (len(shape) == 3 and min(shape[1:]) == 1 and shape[0] > max(shape[1:]))
-
-
-def stream_part(job: Job) -> Part | None:
-    if not (job.stream or is_on_signals(job.subject)):
-        return None
-    streaming = _lowered(job, settings_for(job.subject, job.stream))
+def stream_part(job: Job, settings: Settings) -> Part:
+    streaming = _lowered(job, settings)
     definitions, arena_bytes = _definitions(job, streaming)
     members, size = _members(job, streaming)
     remark = (
@@ -62,26 +39,17 @@ def stream_part(job: Job) -> Part | None:
         f"{streaming.multiply_adds:,} multiply-adds every {streaming.settings.hop:,} readings"
     )
     declarations = _declarations(job, streaming, members, arena_bytes)
-    return Part(
-        declarations, definitions + "\n" + stream_selftest(job, streaming), remark=remark, streaming=streaming
-    )
+    definitions += "\n" + stream_selftest(job, streaming)
+    return Part(declarations, definitions, remark=remark, streaming=streaming)
 
 
 def _lowered(job: Job, settings: Settings, live: Mapping[Variable, Tensor] = NONE_LIVE) -> Streaming:
-    subject, prediction = job.subject, job.prediction
-    if not (graph := prediction.graph):
-        graph = (prediction.form is Form.INT8_WEIGHTS and with_int8_weights(subject.graph)) or subject.graph
-        return lower_stream(subject, settings, StreamBuilder(live), with_chances(graph, subject.task))
-    own, twin = (
-        lower_stream(subject, settings, StreamBuilder(), graph, lower, prediction.is_exact)
-        for lower in (in_integers(subject.options, by_rows=True), in_integers(ON_HOST, by_rows=False))
-    )
-    own.fields.add("slack", (SLACK,), U8)
-    return replace(own, twin=twin)
+    subject = job.subject
+    if job.prediction.form is Form.FLOAT:
+        return lower_stream(subject, settings, StreamBuilder(live), with_chances(subject.graph, subject.task))
+    from sprat.export.stream.integers import int8_stream  # which loads all of int8
 
-
-def _learns(job: Job) -> bool:
-    return job.subject.task == "anomaly" and is_detector(job.subject.model)
+    return int8_stream(subject, settings, job.prediction)
 
 
 def _is_single(fields: Fields, name: str) -> bool:
@@ -90,20 +58,21 @@ def _is_single(fields: Fields, name: str) -> bool:
 
 def _members(job: Job, streaming: Streaming) -> tuple[str, int]:
     """Those of the struct, and its size. Each fills whole words."""
-    lines, size = [], 8
+    public, counters, arrays = list[str](), ["int32_t filled, ticks;"], list[str]()
+    size = 8
+    if job.learns_normal:
+        public.append(f"const {job.name}_normal *normal; /* to use in place of the exported one, or NULL */")
+        size += 4
     for name, first in streaming.fields.first.items():
-        count = -(-first.nbytes // 4) * 4 // first.itemsize
-        member = (
-            f"    {c_type(first.dtype)} {name}{'' if _is_single(streaming.fields, name) else f'[{count}]'};"
-        )
-        lines.append(member + (f" /* {_OPEN_FIELDS[name]} */" if name in _OPEN_FIELDS else ""))
+        count, is_single = round_up(first.nbytes, 4) // first.itemsize, _is_single(streaming.fields, name)
+        member = f"{c_type(first.dtype)} {name}" + (";" if is_single else f"[{count}];")
+        if name in _OPEN_FIELDS:
+            public.append(f"{member} /* {_OPEN_FIELDS[name]} */")
+        else:
+            (counters if is_single else arrays).append(member)
         size += count * first.itemsize
-    lines.sort(key=lambda line: ("/*" not in line, "[" in line and "/*" not in line))
-    lines.insert(
-        sum("/*" in line for line in lines), "\n    /* The rest is private. */\n    int32_t filled, ticks;"
-    )
-    normal = [f"    const {job.name}_normal *normal; /* to use in place of the exported one, or NULL */"]
-    return "\n".join(normal * _learns(job) + lines), size + 4 * _learns(job)
+    lines = [*public, "", "/* The rest is private. */", *counters, *arrays]
+    return textwrap.indent("\n".join(lines), "    "), size
 
 
 def _declarations(job: Job, streaming: Streaming, members: str, arena_bytes: int) -> str:
@@ -155,7 +124,7 @@ def _first_values(streaming: Streaming) -> str:
 def _function(
     job: Job, own: str, fields: Fields, steps: list[Step], ending: str, more: Any = ()
 ) -> tuple[str, int]:
-    """With its arena."""
+    """The text of the function called `own`, and its arena. `more` names arrays outside the struct."""
     slots = {t.base: "&" * _is_single(fields, key) + f"stream->{key}" for key, t in fields.tensors.items()}
     body, size = job.source.body(steps, slots | dict(more) | {HALT.base: "&halt"}, "return -1;")
     halt = "    int64_t halt = 0;\n" * any(HALT.base in step.bases() for step in steps)
@@ -167,7 +136,9 @@ def _definitions(job: Job, streaming: Streaming) -> tuple[str, int]:
     name, fields, channels = job.name, streaming.fields, streaming.channels
     reporting, hopping = "    return (int)stream->event;\n", "stream_hop(stream, arena)"
     functions = [_function(job, "stream_hop", fields, streaming.each_hop, reporting)]
-    if _learns(job):
+    if job.learns_normal:
+        from sprat.export.c.anomalies import live_normal  # which no other stream needs
+
         live, slots = live_normal(Detector(job.subject.model).modes, "stream->normal")
         other = _lowered(job, streaming.settings, live)
         functions.append(_function(job, "stream_hop_learned", other.fields, other.each_hop, reporting, slots))

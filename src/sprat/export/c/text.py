@@ -80,6 +80,5 @@ def _literals(numbers: Array) -> Iterable[str]:
     """`c_literal` of many numbers, without choosing the form for each."""
     if numbers.dtype == np.float32 and np.isfinite(numbers).all():
         return [text + "f" for text in map(str, numbers)]
-    if numbers.dtype.kind == "i":
-        return map(str, numbers.tolist())
-    return [c_literal(number, numbers.dtype) for number in numbers.tolist()]
+    distinct, places = np.unique(numbers, return_inverse=True)  # int8 weights have few
+    return np.array([c_literal(n, numbers.dtype) for n in distinct.tolist()], object)[places]

@@ -1,6 +1,6 @@
 """A training step in C."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -25,39 +25,40 @@ from sprat.train.updating import Update
 _BATCH_NORM_SAMPLES = 8
 
 
-class Options(NamedTuple):
-    """Those of `export_c`. None stands for a default."""
-
-    optimizer: Optimizer | None
-    loss: Loss | None
-    batch_size: int | None
-    label_smoothing: float | None
-    class_weights: object
-    clip_norm: float | None
-    target_shape: Any
+def _objective(subject: Subject, loss: Loss | None, smoothing: float, class_weights: object) -> Objective:
+    task = subject.task
+    loss = loss or next(name for name, own in TASK_OF_LOSS.items() if own == task)
+    objective = Objective.checked(loss, smoothing, class_weights, task if callable(loss) else None)
+    if objective.task != task or (subject.outputs.are_several and not callable(loss)):
+        raise ValueError(
+            f"The loss {loss!r} does not suit a model whose task is {task!r}, or that has several "
+            "outputs. Set model.task, or give a function."
+        )
+    return objective
 
 
 class Training:
-    """The steps of one update, and the C that declares and runs them."""
+    """The steps of one update, and the C that declares and runs them. The options are those of `export_c`."""
 
-    def __init__(self, subject: Subject, options: Options) -> None:
-        optimizer, loss, batch_size, smoothing, class_weights, clip_norm, target_shape = options
-        self.subject, self.parameters, task = subject, unfrozen(subject.model), subject.task
+    def __init__(
+        self,
+        subject: Subject,
+        optimizer: Optimizer | None = None,
+        loss: Loss | None = None,
+        batch_size: int | None = None,
+        label_smoothing: float = 0.0,
+        class_weights: object = None,
+        clip_norm: float | None = None,
+        target_shape: Any = None,
+    ) -> None:
+        self.subject, self.parameters = subject, unfrozen(subject.model)
         self.optimizer = Adam() if optimizer is None else optimizer
         self.clip_norm = None if clip_norm is None else real_number(clip_norm, "clip_norm", 1e-30)
-        loss = loss or next(name for name, own in TASK_OF_LOSS.items() if own == task)
-        self.objective = Objective.checked(
-            loss, smoothing or 0.0, class_weights, task if callable(loss) else None
-        )
+        self.objective = _objective(subject, loss, label_smoothing, class_weights)
         if not isinstance(self.optimizer, Optimizer):
             raise TypeError(f"The optimizer must be one such as sprat.Adam(1e-3), not {optimizer!r}.")
-        if self.objective.task != task or (subject.outputs.are_several and not callable(loss)):
-            raise ValueError(
-                f"The loss {loss!r} does not suit a model whose task is {task!r}, or that has several "
-                "outputs. Set model.task, or give a function."
-            )
         output = subject.outputs.shapes[0]
-        usual = output[:-1] if task == "classes" else output
+        usual = output[:-1] if subject.task == "classes" else output
         self.targets = Ports((usual,) if target_shape is None else each_shape(target_shape))
         if not self.parameters:
             raise ValueError(

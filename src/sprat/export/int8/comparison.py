@@ -7,7 +7,7 @@ import numpy as np
 
 from sprat.arrays import Array
 from sprat.export.checks import Subject
-from sprat.export.steps import Form
+from sprat.export.prediction import Form
 
 _CLASS_ALLOWANCE = 10  # times the drop that is allowed overall, which a rare class would never reach
 

@@ -13,7 +13,8 @@ from sprat.export.int8.operations import RowWise, image_shape
 from sprat.export.int8.rows import WHOLE, Needs, Schedule, scheduled, source
 from sprat.export.lowering import ChipBuilder, blank_prediction, in_units
 from sprat.export.options import ChipOptions
-from sprat.export.steps import Fleeting, Form, Prediction, Step, with_constants_folded
+from sprat.export.prediction import Form, Prediction
+from sprat.export.steps import Fleeting, Step, with_constants_folded
 from sprat.graph.node import Graph, Node, ancestry
 from sprat.graph.operations.elementwise import Broadcast
 from sprat.graph.operations.views import Concatenate, Reshape, Slice, Transpose

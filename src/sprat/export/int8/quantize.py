@@ -19,7 +19,7 @@ from sprat.export.int8.joins import Join, Pad
 from sprat.export.int8.lowering import integer_prediction
 from sprat.export.int8.operations import Gate, LookUp, Mix, Pooled, Product, Quantize, Total
 from sprat.export.int8.preparing import in_float
-from sprat.export.steps import Prediction
+from sprat.export.prediction import Prediction
 from sprat.graph.node import Graph, Node, Op
 from sprat.graph.operations.conv import Conv
 from sprat.graph.operations.dense import Dense

@@ -11,6 +11,8 @@ from sprat.by_name import column_names, known_columns
 from sprat.compiler import STEP, Call, Tensor, Value, aligned_zeros, wrap
 from sprat.compiler.target import host_target
 from sprat.export.checks import Subject
+from sprat.export.options import COUNT_RANGE
+from sprat.export.ports import is_same_sample
 from sprat.export.steps import Origin, Step, executable, moved
 from sprat.export.stream.lowering import StreamBuilder, Streaming, lower_stream, with_chances
 from sprat.export.stream.settings import Settings, settings_for
@@ -147,14 +149,13 @@ class Stream:
             readings = np.column_stack(
                 [as_numbers(readings[name], f"The column {name!r}") for name in self._columns]
             )
-        rows, wanted = as_numbers(readings, "The readings"), [n for n in self._shape if n != 1]
-        if rows.size and wanted not in (
-            [n for n in shape if n != 1] for shape in (rows.shape[1:], rows.shape)
-        ):
+        rows = as_numbers(readings, "The readings")
+        is_single = is_same_sample(rows.shape, self._shape)
+        if rows.size and not (is_single or is_same_sample(rows.shape[1:], self._shape)):
             raise ValueError(
                 f"push takes rows of {channels} values, one a reading, not the shape {rows.shape}."
             )
-        if self._block.dtype.kind == "i" and (rows != np.rint(rows).clip(-(1 << 15), (1 << 15) - 1)).any():
+        if self._block.dtype.kind == "i" and (rows != np.rint(rows).clip(*COUNT_RANGE)).any():
             raise ValueError("This export takes counts, which are whole numbers from -32768 to 32767.")
         return rows.reshape(-1, channels)
 

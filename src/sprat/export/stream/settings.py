@@ -4,13 +4,18 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
+import numpy as np
+
 from sprat.arrays import real_number, whole_number
 from sprat.export.checks import Subject
+from sprat.graph.operations.recurrent import Recurrent
+from sprat.graph.operations.spectrum import Spectrum
 from sprat.graph.streaming.cut import hop_unit
 
 MOST_READINGS = 1 << 30  # in a time of the rule, which is an int32
 _OF_CLASSES = "smoothing", "threshold", "dead_time"
 _MOST_VALUES = 1 << 24  # in a hop
+_NO_SIGNALS = "table", "vectors", "images", "patches"  # kinds of data
 
 
 @dataclass(frozen=True)
@@ -61,16 +66,13 @@ def settings_for(subject: Subject, given: Mapping[str, Any]) -> Settings:
     for source, what in (stored, 'The model\'s metadata["stream"]'), (given, "stream="):
         if not isinstance(source, Mapping) or not set(source) <= set(NAMES):
             raise ValueError(f"{what} must be a dict with some of the keys {NAMES}, not {source!r:.200}.")
-    named = (
-        _class_list(given["background"], subject.class_names) if given.get("background") is not None else None
-    )
-    if named is not None and "background" in stored and bool(named) != bool(stored["background"]):
-        stored = {
-            name: stored[name] for name in stored if name not in _OF_CLASSES
-        }  # they suit the other mode
+    if given.get("background") is not None and "background" in stored:
+        has_background = bool(_class_list(given["background"], subject.class_names))
+        if has_background != bool(stored["background"]):  # the stored rule suits the other mode
+            stored = {name: value for name, value in stored.items() if name not in _OF_CLASSES}
     own = {name: value for source in (stored, given) for name, value in source.items() if value is not None}
     is_anomaly = subject.task == "anomaly"
-    own.setdefault("background", subject.class_names[:is_anomaly])
+    own.setdefault("background", subject.class_names[:1] if is_anomaly else [])
     own = checked(own, subject.class_names, subject.graph.inputs[0].size // window)
     background = own["background"]
     usual: dict[str, Any] = {
@@ -78,7 +80,7 @@ def settings_for(subject: Subject, given: Mapping[str, Any]) -> Settings:
         # Overlapping windows err together, so a rare false alarm takes a long average to hide.
         "smoothing": window if is_anomaly else window // 5,
         "threshold": 0.5 if is_anomaly else 0.7 if background else 0.6,
-        "dead_time": window * bool(background),
+        "dead_time": window if background else 0,
         "exact": False,
     }
     return Settings(**usual | own)
@@ -93,15 +95,15 @@ def checked(given: Mapping[str, Any], classes: list[Any], channels: int) -> dict
         "background": lambda value: _class_list(value, classes),
         "exact": _flag,
     }
-    for name in [name for name in _OF_CLASSES if name in given and not classes]:
+    if not classes and (name := next((name for name in _OF_CLASSES if name in given), None)):
         raise ValueError(f"The model predicts values, which it reports at every hop. Leave {name}= out.")
     return {name: checks[name](value) for name, value in given.items()}
 
 
 def _flag(value: Any) -> bool:
-    if not isinstance(value, bool):
+    if not isinstance(value, bool | np.bool_):
         raise TypeError(f"exact must be True or False, not {value!r}.")
-    return value
+    return bool(value)
 
 
 def _count(value: Any, name: str, least: int = 0, most: int = MOST_READINGS) -> int:
@@ -123,3 +125,16 @@ def _class_list(background: Any, classes: list[Any]) -> tuple[Any, ...]:
     if named and len(named) == len(classes):
         raise ValueError("background= names every class, which leaves no event to report.")
     return tuple(name for name in classes if str(name) in named)
+
+
+def is_on_signals(subject: Subject) -> bool:
+    """By its data or, where that is unknown, by its input and its layers."""
+    schema, shape = subject.model.metadata.get("data"), subject.inputs.shape
+    if subject.inputs.are_several or not shape or shape[0] == 1:
+        return False
+    if isinstance(schema, dict) and schema.get("kind") in _NO_SIGNALS:
+        return False
+    if len(shape) == 1:
+        ops = [node.op for node in subject.graph.nodes]
+        return any(isinstance(op, Recurrent | Spectrum) or getattr(op, "axes", 0) == 1 for op in ops)
+    return len(shape) == 2 or (len(shape) == 3 and min(shape[1:]) == 1 and shape[0] > max(shape[1:]))

@@ -28,8 +28,8 @@ _ZEPHYR_READS = {
 _ROUNDED = "(int16_t)(value >= 32767 ? 32767 : value <= -32768 ? -32768 : value + (value < 0 ? -0.5f : 0.5f))"
 
 
-def check_package(package: str | None, name: str) -> None:
-    if package not in (None, *PACKAGES):
+def check_package(package: str, name: str) -> None:
+    if package not in PACKAGES:
         raise ValueError(f"The package {package!r} is unknown. Choose one of {', '.join(PACKAGES)}.")
     if package == "arduino" and name.lower() in ("arduino", "wire"):
         raise ValueError(f"{name}.h would hide a header of Arduino's. Choose another name.")
