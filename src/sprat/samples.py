@@ -81,14 +81,20 @@ def _is_number(value: Any) -> bool:
 
 
 def fields_of(inputs: Sequence[Any], targets: Sequence[Any] = ()) -> tuple[Field, ...]:
-    arrays = [*map(as_numbers, inputs), *[as_numbers(target, "The labels") for target in targets]]
+    arrays = [*map(as_numbers, inputs), *map(_as_labels, targets)]
     if len({array.shape[:1] for array in arrays}) > 1 or not arrays[0].ndim:
-        what, shapes = (
-            "Inputs and labels" if targets else "Inputs",
-            " and ".join(str(a.shape) for a in arrays),
-        )
+        what = "Inputs and labels" if targets else "Inputs"
+        shapes = " and ".join(str(array.shape) for array in arrays)
         raise ValueError(f"{what} need an axis of samples, and equal lengths, but have the shapes {shapes}.")
     return tuple(map(Field, arrays))
+
+
+def _as_labels(target: Any) -> Array:
+    try:
+        return as_numbers(target, "The labels")
+    except TypeError as error:
+        remedy = "Number named classes with np.unique(y, return_inverse=True), or use sprat.fit."
+        raise TypeError(f"{error} {remedy}") from None
 
 
 def paired(x: object, y: object) -> Storage:
@@ -100,11 +106,9 @@ def joined(parts: Sequence[Any]) -> Any:
     """Arrays, or tuples of arrays, one after the other."""
     if len(parts) == 1:
         return parts[0]
-    return (
-        tuple(map(np.concatenate, zip(*parts, strict=True)))
-        if isinstance(parts[0], tuple)
-        else np.concatenate(parts)
-    )
+    if isinstance(parts[0], tuple):
+        return tuple(map(np.concatenate, zip(*parts, strict=True)))
+    return np.concatenate(parts)
 
 
 def native(storage: Storage) -> Iterator[Storage]:
@@ -233,5 +237,6 @@ def refuse_bad_samples(storage: Storage, samples: Array, numbers: Array) -> None
                 value = values[bad][0]
                 what = {"nan": "NaN", "inf": "an infinite value"}.get(str(abs(value)), f"the huge {value:g}")
                 where = f" at {np.argwhere(bad)[0].tolist()}" if field.array.ndim > 1 else ""
-                where += f" in input {place}" if place < storage.n_inputs > 1 else ""
+                if storage.n_inputs > 1 and place < storage.n_inputs:
+                    where += f" in input {place}"
                 raise ValueError(f"{part} {number} has {what}{where}. Fill in or drop such values first.")

@@ -66,6 +66,44 @@ def test_a_loss_is_annealed_by_a_callback_or_between_steps_and_is_otherwise_trac
     assert len(traces) == count
 
 
+class Slotted:
+    __slots__ = ("factor",)
+
+
+def doubled(x):
+    return 2 * x
+
+
+@pytest.mark.parametrize("hidden", ["function", "code", "large array", "slot", "getattr", "other model"])
+def test_the_next_fit_sees_what_a_step_would_take_too_long_to_look_for(hidden, monkeypatch):
+    large, slotted, other = np.ones(1 << 16), Slotted(), nn.Sequential(nn.Clip(-9, 9))
+    slotted.factor = 1
+    formula, change = {
+        "function": (lambda net, x: doubled(x), lambda: monkeypatch.setitem(globals(), "doubled", abs)),
+        "code": (
+            lambda net, x: doubled(x),
+            lambda: monkeypatch.setattr(doubled, "__code__", (lambda x: x).__code__),
+        ),
+        "large array": (lambda net, x: x * large[:4], lambda: large.fill(2)),
+        "slot": (lambda net, x: x * slotted.factor, lambda: setattr(slotted, "factor", 2)),
+        "getattr": (lambda net, x: x * getattr(net, "fac" + "tors")[0], lambda: model.factors.fill(2)),
+        "other model": (lambda net, x: other(x), lambda: setattr(other[0], "high", 0)),
+    }[hidden]
+    model = Net(lambda net, x: formula(net, net.dense(x)), factors=np.ones(1))
+    own = sprat.Trainer(model, sprat.SGD(0), "mse")
+    before = own.fit((X, Y), 1, progress=False).loss
+    change()
+    wanted = np.mean((formula(model, model.dense.forward(X)) - Y) ** 2)
+    assert own.fit((X, Y), 1, progress=False).loss == pytest.approx([wanted]) != before
+
+
+def test_a_plain_formula_is_not_traced_for_each_fit(monkeypatch):
+    own = trainer(plain(), lambda output, target: np.abs(doubled(output) - FACTOR * target))
+    own.fit((X, Y), 1, progress=False)
+    monkeypatch.setattr("sprat.nn.layer.trace", None)
+    assert len(own.fit((X, Y), 2, progress=False).loss) == 2
+
+
 def test_a_checkpoint_holds_an_annealed_parameter_and_refuses_a_change_that_it_cannot_hold(tmp_path):
     def fit(epochs, name, gain):
         model = Net(lambda net, x: net.dense(x) * net.gain, gain=gain)

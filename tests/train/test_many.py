@@ -140,10 +140,14 @@ def test_short_fits_in_groups_end_as_they_do_alone():
         assert_same(trainers[k], twin)
 
 
+def surprise(logits, label):
+    return -np.take_along_axis(sprat.ops.log_softmax(logits), label[:, None], 1)
+
+
 @pytest.mark.parametrize("patience", [None, 0, 3, 500])
-@pytest.mark.parametrize("loss", ["cross_entropy", "binary_cross_entropy", "mse"])
+@pytest.mark.parametrize("loss", ["cross_entropy", "binary_cross_entropy", "mse", surprise])
 def test_validation_in_native_code_equals_that_in_python(loss, patience, monkeypatch):
-    y = {"cross_entropy": Y, "binary_cross_entropy": np.eye(3, dtype=int)[Y], "mse": X[:, :3]}[loss]
+    y = {"cross_entropy": Y, "binary_cross_entropy": np.eye(3, dtype=int)[Y], "mse": X[:, :3]}.get(loss, Y)
     val = data.Subset(data.TensorDataset(X, y), np.arange(69, 39, -1))
     model = nn.Sequential(nn.Dense(5, 9), nn.ReLU(), nn.BatchNorm(9), nn.Dropout(0.2), nn.Dense(9, 3))
     trainers = [sprat.Trainer(copy.deepcopy(model), sprat.Adam(0.03), loss, threads=1) for _ in range(2)]

@@ -56,7 +56,7 @@ class Host:
         if not self.layer._has_backward:
             raise TypeError(
                 f"{self.name} needs a backward method for gradients to pass through it. To have them "
-                "worked out, subclass nn.Module and name the formula call, not forward."
+                "worked out, write it as an nn.Module whose method is named call, not forward."
             )
         with self._watching():
             dx = self.layer.backward(dy)

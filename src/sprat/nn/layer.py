@@ -190,12 +190,10 @@ class Layer(Container):
     ) -> Graph:
         """That of a function which calls this layer on its first `n_inputs` arguments, and perhaps a loss."""
         check_samples(shapes[:n_inputs], takes_numbers=self._takes_numbers or self.is_formula)
-        self._refresh()
+        self._refresh(closely=True)
         graph = trace(function, shapes)
         if graph.has_users_code:
-            formulas = [use.layer for use in graph.uses if use.layer.is_formula]
-            roots = [*formulas, *[layer._function_to_trace for layer in formulas], loss]
-            vars(self)["_watch"] = Watch(roots, self._watch)
+            self._keep_watch(graph, loss)
         graph = replace(graph, learning=frozenset(self.learning(is_native=is_native)))
         self._check_weights_in(graph)
         refuse_second_calls(graph)
@@ -212,9 +210,16 @@ class Layer(Container):
                     "in an nn.Module's __init__, and keep them on self."
                 )
 
-    def _refresh(self) -> None:
+    def _keep_watch(self, graph: Graph, loss: Any) -> None:
+        layers = {id(use.layer): use.layer for use in graph.uses}
+        functions = [layer._function_to_trace for layer in layers.values() if layer.is_formula]
+        watch = vars(self)["_watch"] = Watch([*layers.values(), *functions, loss], self._watch)
+        # This model would not hear of a new setting in a layer that is not its own.
+        watch.is_complete &= layers.keys() <= {id(layer) for _, layer in self.walk()}
+
+    def _refresh(self, *, closely: bool = False) -> None:
         """Drop what is compiled if something has changed that a formula has read."""
-        if (watch := self._watch) and watch.has_changed():
+        if (watch := self._watch) and watch.has_changed(closely=closely):
             vars(self)["_watch"] = None
             self._note_change()
 

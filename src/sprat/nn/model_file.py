@@ -1,5 +1,7 @@
 """Opening a model file. The format is in docs/formats.md."""
 
+from pathlib import Path
+
 import numpy as np
 
 from sprat.arrays import Array
@@ -12,7 +14,12 @@ from sprat.tensor_file import MALFORMED, cause, read_tensors
 
 def load(path: PathLike) -> Module:
     """The model that `save` wrote. Opening a file never runs code from it."""
-    description, tensors = read_tensors(path, "model", VERSION)
+    try:
+        description, tensors = read_tensors(path, "model", VERSION)
+    except ValueError as error:
+        if (kind := Path(path).suffix.lower()[1:]) in ("onnx", "tflite"):
+            raise ValueError(f"{path} is not a Sprat model file. Open it with sprat.from_{kind}.") from error
+        raise
     constants = {name: tensors.pop(name) for name in list(tensors) if name.startswith("constant/")}
     try:
         with reading(path):

@@ -58,7 +58,9 @@ def _complaint(sample: int, value: Array, top: int, labels: bool) -> str:
     remedy = "Number the classes from 0, and give the last layer one output for each."
     if top == 0:
         remedy = 'For one output, use loss="binary_cross_entropy".'
-    return f"{start}, out of range for a model with {top + 1} classes (0 to {top}). {remedy}"
+    return (
+        f"{start}, out of range for a model with {top + 1} class{'es' if top else ''} (0 to {top}). {remedy}"
+    )
 
 
 def true_labels(storage: Storage, output: Shape, task: str) -> Array:

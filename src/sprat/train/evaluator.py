@@ -45,12 +45,13 @@ class Evaluator:
         for piece in filter(lambda piece: piece.n_samples, pieces(data, model.classes)):
             stepper.check(piece.shapes, piece, seen)
             task, outputs = str(stepper.objective.task), stepper.outputs(piece.shapes)
-            shape = outputs.shape or (1,) * (task == "binary")  # of the logits
+            shape = (1,) if task == "binary" and not outputs.shape else outputs.shape  # of the logits
             if wants_chances is None:
                 wants_chances = piece.n_samples * math.prod(shape) <= _MOST_CHANCES
             wants_chances &= task != "values"
             results, loss, mass = self._scoring(piece, task, wants_chances).score(piece, seen)
-            chances += [results.pop()] if wants_chances else []
+            if wants_chances:
+                chances.append(results.pop())
             predictions.append(tuple(results) if outputs.is_tuple else results[0])
             targets.append(_targets(piece, shape, task))
             summed, weight, seen = summed + loss, weight + mass, seen + piece.n_samples
@@ -64,7 +65,7 @@ class Evaluator:
         """None unless the data lies in arrays, and scoring it takes one thread and no Python."""
         stepper, model = self._stepper, self._stepper.model
         val = as_known(model, val, labelled=True)
-        if not (stepper.of_layers() and (is_pair(val) or storage_of(val))):
+        if not (is_pair(val) or storage_of(val)):
             return None
         piece, *more = itertools.islice(pieces(val, model.classes), 2)
         if more or piece.n_samples > most_samples:
@@ -72,9 +73,15 @@ class Evaluator:
         stepper.check(piece.shapes, piece)
         task, shape = str(stepper.objective.task), stepper.outputs(piece.shapes).shape
         scoring = self._scoring(piece, task, False)
-        if not scoring.is_one_thread or scoring.assumptions or scoring.ahead:
+        if not scoring.is_one_thread or scoring.runs_python or scoring.assumptions or scoring.ahead:
             return None
-        return Referee(scoring, piece, None if task == "values" else true_labels(piece, shape, task), history)
+        if task == "values":
+            return Referee(scoring, piece, None, history)
+        labels = _targets(piece, shape or (1,), task)
+        has_padding = (
+            isinstance(labels, tuple) or labels.min() < 0
+        )  # which a loss of the user's may leave out
+        return None if has_padding else Referee(scoring, piece, np.asarray(labels), history)
 
     def forget_programs(self) -> None:
         self._scorings.clear()
@@ -84,10 +91,8 @@ class Evaluator:
         form = wants_chances, piece.rows is None, piece.n_inputs, *map(form_of, piece.fields)
 
         def for_count() -> Scoring:
-            likeness, place = (
-                stepper.likeness(piece.shapes, piece),
-                (form, piece.n_samples, stepper.objective.form),
-            )
+            likeness = stepper.likeness(piece.shapes, piece)
+            place = form, piece.n_samples, stepper.objective.form
             if likeness and (found := Scoring.shelved(likeness, place, threads)):
                 return self._scorings.get((form, "chunk", found.chunk), partial(found.copied_for, likeness))
             chunk = best_chunk(stepper.problem(piece.shapes, piece).graph, piece.n_samples, threads)

@@ -46,7 +46,10 @@ class Fitting:
         if val is None and (fit.patience is not None or fit.monitor != "loss"):
             option = "monitor" if fit.patience is None else "patience"
             raise ValueError(f"{option} needs validation data to watch. Give val= too.")
-        stepper.retrace()
+        if watch := stepper.model._watch:
+            stepper.model._refresh(closely=True)
+            if not watch.is_complete:
+                stepper.retrace()
         if feed.native:
             data = feed.glimpse()
             stepper.check(data.shapes, data.storage)

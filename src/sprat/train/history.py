@@ -32,7 +32,8 @@ class History:
 
     def add_validation(self, result: Evaluation) -> None:
         self.val_loss.append(result.loss)
-        self.val_accuracy += [] if result.accuracy is None else [result.accuracy]
+        if (accuracy := result.accuracy) is not None:
+            self.val_accuracy.append(accuracy)
 
     def plot(self, path: Any = None) -> Any:
         """Draw the curves. Returns the matplotlib figure, and saves it if given a path."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import linecache
 import math
@@ -83,12 +84,18 @@ tracing: ContextVar[Trace | None] = ContextVar("trace", default=None)
 
 
 def is_users(frame: FrameType) -> bool:
-    return frame.f_globals.get("__name__", "").partition(".")[0] not in ("sprat", "numpy", "contextlib")
+    return _is_users_module(frame.f_globals.get("__name__", ""))
+
+
+@functools.cache
+def _is_users_module(name: str) -> bool:
+    return name.partition(".")[0] not in ("sprat", "numpy", "contextlib")
 
 
 def cited(frame: FrameType, number: int) -> str:
     code = linecache.getline(frame.f_code.co_filename, number, frame.f_globals).strip()
-    return f"{frame.f_code.co_filename}:{number}" + f" ({code})" * bool(code)
+    place = f"{frame.f_code.co_filename}:{number}"
+    return f"{place} ({code})" if code else place
 
 
 def users_line(frame: FrameType | None) -> str:
@@ -133,7 +140,7 @@ class Symbol(Operators):
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return len(self.node.shape) + self.node.batched
 
     @property
     def size(self) -> int:
@@ -154,7 +161,9 @@ class Symbol(Operators):
     def astype(self, dtype: Any, *, copy: bool = True) -> Any:
         """Every value stays a float32. One that becomes an integer loses its fraction."""
         kind = np.dtype(dtype).kind
-        return self != 0 if kind == "b" else self if kind == "f" else self.through(Map("trunc"))
+        if kind == "b":
+            return self != 0
+        return self if kind == "f" else self.through(Map("trunc"))
 
     def copy(self) -> Symbol:
         return self
@@ -203,13 +212,18 @@ class Symbol(Operators):
         return f"<traced {self.node!r}>"
 
 
+def _name(function: Any) -> str:
+    name: str = getattr(function, "__qualname__", function.__name__)
+    if isinstance(ufunc := getattr(function, "__self__", None), np.ufunc):
+        name = f"{ufunc.__name__}.{function.__name__}"
+    return f"np.{name}" if hasattr(np, name.partition(".")[0]) else name
+
+
 def _dispatch(function: Any, args: Any, keywords: Any) -> Any:
-    name = getattr(function, "__qualname__", function.__name__)
-    name = f"np.{name}" if hasattr(np, name.partition(".")[0]) else name
     if function not in RULES:
         raise Untraceable(
-            f"{name} cannot be traced. Write it with the functions that docs/formulas.md lists, or "
-            "with sprat.ops."
+            f"{_name(function)} cannot be traced. Write it with the functions that docs/formulas.md lists, "
+            "or with sprat.ops."
         )
     try:
         return RULES[function](*args, **keywords)
@@ -219,7 +233,8 @@ def _dispatch(function: Any, args: Any, keywords: Any) -> Any:
             signature.bind(*args, **keywords)
         except TypeError:
             known = ", ".join(signature.parameters)
-            raise Untraceable(f"{name} can be traced only with the arguments ({known}).") from None
+            message = f"{_name(function)} can be traced only with the arguments ({known})."
+            raise Untraceable(message) from None
         raise
 
 

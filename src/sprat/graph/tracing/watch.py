@@ -2,16 +2,21 @@
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from sprat.compiler.kernel import is_own
 from sprat.graph.variable import Variable, owner_of
 
+Readers = dict[Any, Callable[[], Any]]
 _MOST_DEPTH, _MOST_PLACES, _MOST_ITEMS, _MOST_BYTES = 6, 1024, 256, 1 << 18
 _PLAIN = int, float, str, np.generic, type(None)
+_LIBRARIES = "sprat", "numpy", "builtins", "math"  # whose state no formula depends on
+_INDIRECT = {"getattr", "vars", "globals", "eval", "open", "__dict__"}  # these read what no code names
 
 
 def _mark(value: Any) -> Any:
@@ -26,11 +31,16 @@ def _names(code: CodeType) -> Iterator[str]:
     """The globals and attributes that it may read."""
     yield from code.co_names
     for inner in code.co_consts:
-        yield from _names(inner) if isinstance(inner, CodeType) else ()
+        if isinstance(inner, CodeType):
+            yield from _names(inner)
 
 
 def _is_library(module: Any) -> bool:
-    return str(module).partition(".")[0] in ("sprat", "numpy", "builtins")
+    return str(module).partition(".")[0] in _LIBRARIES
+
+
+def _look(readers: Readers) -> list[Any]:
+    return [read() for read in readers.values()]
 
 
 class Watch:
@@ -38,35 +48,46 @@ class Watch:
 
     def __init__(self, roots: Iterable[Any], earlier: "Watch | None") -> None:
         """Make it after a trace, which may itself have changed what is watched."""
-        self._readers: dict[Any, Callable[[], Any]] = dict(earlier._readers) if earlier else {}
+        self._readers: Readers = dict(earlier._readers) if earlier else {}
+        self._rare: Readers = dict(earlier._rare) if earlier else {}  # of what seldom changes, such as code
         self._alive: dict[int, Any] = dict(earlier._alive) if earlier else {}  # so that no id is used again
+        self.is_complete: bool = earlier.is_complete if earlier else True
+        """If not, it has met something that it cannot follow, and only another trace can tell for sure."""
         self._follow(roots)
-        self._seen = self._look()
+        self._seen, self._seen_rarely = _look(self._readers), _look(self._rare)
 
-    def has_changed(self) -> bool:
-        return self._look() != self._seen
-
-    def _look(self) -> list[Any]:
-        return [read() for read in self._readers.values()]
+    def has_changed(self, *, closely: bool = False) -> bool:
+        return _look(self._readers) != self._seen or (closely and _look(self._rare) != self._seen_rarely)
 
     def _follow(self, roots: Iterable[Any]) -> None:
         names, level, met = {"call", "__call__"}, list(roots), dict[int, Any]()
         for _ in range(_MOST_DEPTH):
             met |= {id(value): value for value in level if not isinstance(value, (*_PLAIN, Variable))}
-            names.update(*[_names(f.__code__) for f in level if isinstance(f, FunctionType)])
+            for value in level:
+                if isinstance(value, FunctionType) and not _is_library(value.__module__):
+                    names.update(_names(value.__code__))
             level = [inner for value in met.values() for inner in self._inside(value, names)]
             if all(id(value) in met or isinstance(value, (*_PLAIN, Variable)) for value in level):
                 break
+        else:
+            self.is_complete = False
+        may_import = any(name in sys.modules and not _is_library(name) for name in names)
+        self.is_complete &= not may_import and names.isdisjoint(_INDIRECT)
         self._alive |= met
 
     def _add(self, key: Any, read: Callable[[], Any]) -> None:
         if len(self._readers) < _MOST_PLACES:
             self._readers[key] = read
+        else:
+            self.is_complete = False
 
     def _inside(self, value: Any, names: set[str]) -> list[Any]:
         if isinstance(value, np.ndarray):
-            if value.nbytes <= _MOST_BYTES and not owner_of(value):
+            if owner_of(value):
+                return []
+            if value.nbytes <= _MOST_BYTES:
                 self._add(id(value), value.tobytes)
+                return []
         elif isinstance(value, dict | list | tuple):
             items = value.values() if isinstance(value, dict) else value
             if len(items) <= _MOST_ITEMS:
@@ -78,34 +99,55 @@ class Watch:
             return [value.func, value.args, value.keywords]
         elif isinstance(value, FunctionType):
             return [] if _is_library(value.__module__) else self._read_by(value)
+        elif isinstance(value, ModuleType):
+            return [] if _is_library(value.__name__) else self._entries(vars(value), names)
+        elif _is_library_function(value):
+            return []
         elif hasattr(value, "__dict__"):
             return self._attributes(value, names)
+        self.is_complete = False
         return []
 
     def _read_by(self, function: FunctionType) -> list[Any]:
-        found = [
-            *(function.__defaults__ or ()),
-            *self._entries(function.__globals__, _names(function.__code__)),
-        ]
+        self._rare[id(function)] = lambda: (function.__code__, id(function.__defaults__))
+        found = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+        found += self._entries(function.__globals__, _names(function.__code__))
         for cell in function.__closure__ or ():
             self._add(id(cell), lambda cell=cell: _mark(_contents(cell)))  # type: ignore[misc]
             found.append(_contents(cell))
         return found
 
     def _attributes(self, value: Any, names: set[str]) -> list[Any]:
-        if isinstance(value, ModuleType):
-            return [] if _is_library(value.__name__) else self._entries(vars(value), names)
         classes = inspect.getmro(value if isinstance(value, type) else type(value))
+        # A layer is read only by name. Other objects may have operators, slots or state of their own.
+        self.is_complete &= any(map(is_own, classes))
         owners = [owner for owner in (value, *classes) if not _is_library(getattr(owner, "__module__", ""))]
+        if not owners:
+            arrays = [item for item in vars(value).values() if isinstance(item, np.ndarray)]
+            self._rare[id(value)] = lambda: [
+                array.tobytes() for array in arrays
+            ]  # a built-in layer's settings
         return [item for owner in owners for item in self._entries(vars(owner), names, owner)]
 
     def _entries(self, space: Any, names: Iterable[str], owner: Any = None) -> list[Any]:
         found = {name: space[name] for name in names if name in space}
         for name, value in found.items():
-            if not callable(value) and not isinstance(value, ModuleType):
-                key = id(space if owner is None else owner), name
-                self._add(key, lambda name=name: _mark(space.get(name)))  # type: ignore[misc]
+            key, read = (id(space if owner is None else owner), name), functools.partial(_entry, space, name)
+            if callable(value) or isinstance(value, ModuleType):
+                self._rare[key] = read
+            else:
+                self._add(key, read)
         return [value.fget if isinstance(value, property) else value for value in found.values()]
+
+
+def _is_library_function(value: Any) -> bool:
+    return isinstance(value, np.ufunc) or (
+        inspect.isroutine(value) and _is_library(getattr(value, "__module__", ""))
+    )
+
+
+def _entry(space: Any, name: str) -> Any:
+    return _mark(space.get(name))
 
 
 def _contents(cell: Any) -> Any:
