@@ -38,6 +38,17 @@ def test_packed_weights_give_the_products(count):
     assert works_ahead(frozen) == [True]
 
 
+@pytest.mark.parametrize("count", [4, 7])  # which fill their chunk, or not
+def test_rows_that_are_read_in_place_are_still_checked(count):
+    model, x = nn.MLP([70, 141, 3]), samples(count, 70)
+    model[0].weight[9] = -1  # so that the ReLU would hide an infinity
+    frozen = model.frozen()
+    np.testing.assert_allclose(frozen.forward(x), by_formula(model, x), atol=2e-5)
+    x[count - 1, 9] = np.inf
+    with pytest.raises(ValueError, match=f"Sample {count - 1}"):
+        frozen.forward(x)
+
+
 def test_folded_norms_and_transformed_kernels_give_what_the_layers_do():
     model = nn.Sequential(
         *[nn.Conv2D(16, 20, 3, padding="same"), nn.BatchNorm(20), nn.ReLU(), nn.GlobalAvgPool()],

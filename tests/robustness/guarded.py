@@ -125,6 +125,37 @@ def models(rng, patch):
     return [trainer.evaluate((x, y)).loss, *[weight for weight, _ in model.collect_params()]]
 
 
+def wide_perceptron(rng):
+    """The other models have too few weights for packing to pay."""
+    inputs, hidden = rng.choice([(70, 141), (300, 33), (9, 1000), (1024, 17), (8200, 1)])
+    layers = nn.Dense(inputs, hidden, bias=rng.random() < 0.7), nn.BatchNorm(hidden), nn.ReLU()
+    return nn.Sequential(*layers, nn.Dense(hidden, 7)), (inputs,)
+
+
+def frozen(rng, patch):
+    (model, shape), count = rng.choice([some_model, wide_perceptron])(rng), some_batch(rng, patch)
+    print(model, shape, flush=True)
+    x = samples(rng, count, shape)
+    x = np.array(x, np.float32, order="C") if rng.random() < 0.5 else x  # which is read in place
+    found, wanted = model.frozen().forward(x), model.forward(x)
+    np.testing.assert_allclose(found, wanted, atol=1e-4 * np.abs(wanted).max())
+    return [found]
+
+
+def sparse_rows(rng, patch):
+    from scipy.sparse import csr_array  # which the other jobs need not wait for
+
+    from sprat.sklearn import Regressor
+
+    count, features, hidden = some_batch(rng, patch), rng.choice([1, 5, 3000]), rng.choice([1, 17, 300])
+    is_set = np.random.default_rng(0).random((count, features)) < rng.choice([0, 0.002, 0.5])
+    x = is_set * np.float32(samples(rng, count, (features,)))
+    estimator = Regressor((hidden,)).partial_fit(rows := csr_array(x), np.arange(count))
+    found = estimator.predict(rows)
+    np.testing.assert_allclose(found, estimator.predict(x), atol=1e-4)
+    return [found, *estimator.coefs_]
+
+
 class Awkward(nn.Module):
     """Formulas, lookups, products, joins, attention, a transposed convolution and a scan, at odd sizes."""
 

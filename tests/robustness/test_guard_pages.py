@@ -15,7 +15,13 @@ def library(tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("job", ["models:5", "formulas:1", "files:1", "loaders:10", "photos:6"])
+@pytest.mark.parametrize(
+    "job",
+    [
+        *["models:5", "formulas:1", "files:1", "loaders:10", "photos:6"],
+        *[pytest.param(job, marks=pytest.mark.slow) for job in ("frozen:6", "sparse_rows:3")],
+    ],
+)
 def test_kernels_stay_inside_their_memory(library, job):
     succeeded(script("guarded", library, job))
 

@@ -112,6 +112,7 @@ CALLS = {
     "forward in training": (X, lambda x: gradient(x, ONE_HOT)),
     "backward": (ONE_HOT, lambda dy: gradient(X, dy)),
     "predict": (X, lambda x: model().predict_proba(x)),
+    "frozen": (X, lambda x: model().frozen().predict_proba(x)),
     "predict on a data set": (X, lambda x: model().predict(data.Subset(data.TensorDataset(x), [0, 3]))),
     "accuracy's labels": (Y, lambda y: model().accuracy(X, y)),
     "step": (X, lambda x: trained(lambda trainer: trainer.step(x, Y))),
@@ -136,7 +137,7 @@ CALLS = {
 }
 NOT_FINITE = {"NaN", "infinite", "past float32"}
 ACCEPTED = {
-    **dict.fromkeys(["forward", "predict"], frozenset({"empty"})),
+    **dict.fromkeys(["forward", "predict", "frozen"], frozenset({"empty"})),
     **dict.fromkeys(["backward", "moving transforms", "scaling transforms", "a weight"], NOT_FINITE),
     "fit's weights": {"None"},
     "loader's weights": {"None", "past float32"},

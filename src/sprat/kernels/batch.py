@@ -100,7 +100,7 @@ def gather(
     x: Tensor, source: Tensor, order: Tensor | None, batch: Batch, divisor: float, halt: Tensor | None = None
 ) -> None:
     """x[g, ..., lane] = source[order[position of the sample]] / divisor. It may watch for bad values."""
-    groups, width, watch = x.shape[0], x.shape[-1], _Watch()
+    groups, width, watch = x.shape[0], x.shape[-1], Watch()
     convert = to_float(divisor)
     for g in loop(groups):
         positions = [batch.position(g * width + lane) for lane in range(width)]
@@ -127,7 +127,7 @@ def scatter(results: Tensor, y: Tensor, batch: Batch) -> None:
         copy(results.at(batch.position(sample)), y.at(sample // width, ..., sample % width))
 
 
-class _Watch:
+class Watch:
     """Notices values that are not finite."""
 
     def __init__(self) -> None:
@@ -141,8 +141,11 @@ class _Watch:
         self.spoilt.value |= flags
         return value
 
+    def has_found(self) -> Value:
+        return across_lanes(self.spoilt.value, operator.or_).differs(0)
+
     def report(self, halt: Tensor) -> None:
-        with when(across_lanes(self.spoilt.value, operator.or_).differs(0)):
+        with when(self.has_found()):
             halt.value = 1
 
 
@@ -152,7 +155,7 @@ def halt_unless_finite(program: Program, x: Tensor) -> None:
 
 
 def check_finite(halt: Tensor, x: Tensor, count: Value) -> None:
-    watch = _Watch()
+    watch = Watch()
     for turn in loop(count // watch.lanes):
         watch.see(x[(turn * watch.lanes).spread(watch.lanes)])
     for left in loop(count % watch.lanes):

@@ -1,13 +1,39 @@
 """A formula and its gradient as one kernel call each."""
 
+import math
 from collections.abc import Mapping, Sequence
 
-from sprat.compiler import ALL, Shape, Tensor
+from sprat.compiler import ALL, Program, Shape, Tensor
 from sprat.graph.formulas.gradients import gradients, worth_keeping
 from sprat.graph.formulas.kernel import arguments, formula
 from sprat.graph.formulas.terms import Term, leaf
 from sprat.graph.lowering.builder import Builder
 from sprat.graph.node import Backward
+
+_SHARED_VALUES = 2048  # fewer take less time than a barrier
+
+
+def _call_helped(
+    program: Program,
+    outputs: list[tuple[Tensor, Term]],
+    given: dict[Term, Tensor],
+    domain: Shape,
+    by_rows: bool,
+) -> None:
+    """Helpers share the rows as they share a product's, so most values stay with the core that made them."""
+    axis = next((axis for axis, extent in enumerate(domain[:-2]) if extent > program.helpers), None)
+    if not program.helpers or axis is None or math.prod(domain) < _SHARED_VALUES:
+        program.call(formula, *arguments(outputs, given, domain, by_rows))
+        return
+
+    def cut(tensor: Tensor, part: slice) -> Tensor:
+        return tensor.at(*[ALL] * axis, part) if tensor.shape[axis] > 1 else tensor
+
+    for part in program.helped(domain[axis]):
+        own_outputs = [(cut(y, part), term) for y, term in outputs]
+        own_given = {term: cut(x, part) for term, x in given.items()}
+        own_domain = *domain[:axis], part.stop - part.start, *domain[axis + 1 :]
+        program.call(formula, *arguments(own_outputs, own_given, own_domain, by_rows))
 
 
 def lower_formula(
@@ -35,7 +61,7 @@ def lower_formula(
         if term is not result
     }
     outputs = [(y, result), *[(tensor, term) for term, tensor in kept.items()]]
-    builder.call(formula, *arguments(outputs, given, domain, bool(columns)))
+    _call_helped(builder.program, outputs, given, domain, bool(columns))
 
     def backward(original: Tensor) -> list[Tensor | None]:
         dy = aligned(original)

@@ -49,12 +49,14 @@ def _repays_work_ahead(graph: Graph, count: int, threads: int) -> bool:
 def _best_size(graph: Graph, count: int, estimate: Estimate) -> int:
     """Each size is compiled apart, so there are few."""
     widest = max(node.size for node in graph.nodes if node.batched)
+    # The input is read once and in order, so little of it has to stay in the cache.
+    cached = max(node.size if node.inputs else node.size / 8 for node in graph.nodes if node.batched)
     python = _PYTHON_CYCLES * runs_python(graph)
     enough = min((size for size in _SIZES if size >= count), default=count)
 
     def cycles(size: int) -> float:
         own, layout = estimate.best(size)
-        values = layout.shard_size * widest
+        values = layout.shard_size * cached
         own *= 1 + 0.02 * math.log2(max(1, values / _CACHED_VALUES))
         return -(-count // size) * (own + max(0, values / 2 - _CACHED_VALUES) + python)
 

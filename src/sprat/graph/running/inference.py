@@ -11,6 +11,7 @@ from sprat.compiler import ANY, F32, I32, I64, Tensor, slot
 from sprat.graph.lowering.ahead import Ahead
 from sprat.graph.lowering.builder import Builder
 from sprat.graph.lowering.estimate import builder_for
+from sprat.graph.lowering.in_place import read_in_place
 from sprat.graph.lowering.layout import Layout
 from sprat.graph.node import Graph
 from sprat.graph.operations.foreign import runs_python
@@ -52,6 +53,8 @@ class Inference(Compiled):
             builder, lowered(builder, graph, inputs, assumptions=self.assumptions).outputs, ending
         )
         self.results = [builder.write(y, I64 if y.dtype == I32 else F32) for y in outputs]
+        if chunk.works_ahead:  # a short call would not repay a kernel that no other program shares
+            read_in_place(builder.program)
         self.is_tuple, self.runs_python = graph.is_tuple, runs_python(graph)
         self.chunk, builder.control[SIZE] = chunk, chunk.size
         self._link(builder, likeness, self._own())

@@ -2,8 +2,9 @@
 
 import functools
 import inspect
+import operator
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -23,8 +24,17 @@ def _mark(value: Any) -> Any:
     return value if isinstance(value, _PLAIN) else id(value)
 
 
-def _marks(items: Iterable[Any]) -> list[Any]:
-    return list(map(_mark, items))
+class _Marks:
+    """Those of a container's items. That they are still the same objects is far quicker to see."""
+
+    def __init__(self, items: Collection[Any]) -> None:
+        self._items, self._seen, self._marks = items, list[Any](), list[Any]()
+
+    def __call__(self) -> list[Any]:
+        if len(self._items) != len(self._seen) or not all(map(operator.is_, self._items, self._seen)):
+            seen = list(self._items)
+            self._marks, self._seen = list(map(_mark, seen)), seen
+        return self._marks
 
 
 def _names(code: CodeType) -> Iterator[str]:
@@ -91,7 +101,7 @@ class Watch:
         elif isinstance(value, dict | list | tuple):
             items = value.values() if isinstance(value, dict) else value
             if len(items) <= _MOST_ITEMS:
-                self._add(id(value), functools.partial(_marks, items))
+                self._add(id(value), _Marks(items))
                 return list(items)
         elif isinstance(value, MethodType):
             return [value.__func__, value.__self__]
