@@ -49,6 +49,14 @@ class Dataset(Stored, ABC):
         return Subset(self, train), Subset(self, test)
 
 
+def class_counts(dataset: Dataset) -> list[str]:
+    """A line with the number of samples of each class, or no line if there are no classes."""
+    if not dataset.classes or (labels := dataset.class_labels()) is None:
+        return []
+    counts = zip(dataset.classes, np.bincount(labels, minlength=len(dataset.classes)), strict=True)
+    return ["Classes: " + ", ".join(f"{name} ({count:,})" for name, count in counts)]
+
+
 def root_of(dataset: Any) -> tuple[Any, NDArray[np.int64] | None]:
     """The data set under any number of subsets, and which of its samples they leave (None for all)."""
     rows = None

@@ -8,7 +8,7 @@ import numpy as np
 
 from sprat.arrays import Array
 from sprat.data.audio.cutting import Cutting
-from sprat.data.dataset import Subset, TensorDataset
+from sprat.data.dataset import Subset, TensorDataset, class_counts
 from sprat.data.tables.meaning import sessions
 from sprat.data.tables.meaning.evidence import numbered
 from sprat.data.tables.meaning.schema import Schema
@@ -67,13 +67,9 @@ class Clips(TensorDataset):
         return Subset(self, division.train), Subset(self, division.test)
 
     def __repr__(self) -> str:
-        lines = [
-            f"{len(self):,} clips of {self.schema['sample_shape'][0] / self.rate:g} s at {self.rate:g} Hz"
-        ]
-        if (labels := self.class_labels()) is not None and self.classes:
-            counts = zip(self.classes, np.bincount(labels, minlength=len(self.classes)), strict=True)
-            lines.append(f"Classes: {', '.join(f'{name} ({count:,})' for name, count in counts)}")
-        return "\n".join(lines + self.notes)
+        seconds = self.schema["sample_shape"][0] / self.rate
+        size = f"{len(self):,} clips of {seconds:g} s at {self.rate:g} Hz"
+        return "\n".join([size, *class_counts(self), *self.notes])
 
 
 def cutting_of(schema: Schema) -> Cutting:
@@ -86,9 +82,8 @@ def units_of(groups: Array, labels: list[Any], files: Array, is_cut: Array) -> A
     is_alone = is_cut & np.array([files_a_class[label] == 1 for label in labels])
     if is_alone.all():
         return None
-    stretches = (
-        (np.arange(len(files)) - np.searchsorted(files, files)) * _STRETCHES // np.bincount(files)[files]
-    )
+    places = np.arange(len(files)) - np.searchsorted(files, files)
+    stretches = places * _STRETCHES // np.bincount(files)[files]
     return np.where(is_alone, groups + np.char.mod(", stretch %d", stretches + 1), groups)
 
 
@@ -124,10 +119,9 @@ def doubts(paths: Array, peaks: Array, shares: Array, cut_off: list[str]) -> lis
         "clipped": list(dict.fromkeys(paths[shares > _CLIPPED_SHARE].tolist())),
         "cut off, and read as far as it goes": cut_off,
     }
-    return [
-        f"The sound of {'/'.join(Path(own[0]).parts[-2:])}"
-        + f" and {len(own) - 1:,} more" * (len(own) > 1)
-        + f" is {what}."
-        for what, own in found.items()
-        if own
-    ]
+    return [f"The sound of {_some(files)} is {what}." for what, files in found.items() if files]
+
+
+def _some(files: list[str]) -> str:
+    first = "/".join(Path(files[0]).parts[-2:])
+    return first if len(files) == 1 else f"{first} and {len(files) - 1:,} more"

@@ -1,10 +1,8 @@
 """Cutting sound files into clips of one length and rate."""
 
-import collections
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +10,7 @@ import numpy as np
 from sprat.arrays import Array, real_number
 from sprat.compiler.cpus import usable_cpus
 from sprat.data.audio.files import Header, blocks
+from sprat.data.loading.prefetch import prefetched
 from sprat.data.tables.meaning.schema import HIGHEST_RATE, MOST_READINGS
 from sprat.data.tables.reading.spool import Spool
 
@@ -48,15 +47,18 @@ def cutting_for(headers: Sequence[Header], seconds: float | None, rate: float | 
             f"seconds={seconds:g} at {rate:g} Hz gives {window:,} readings, not 1 to {MOST_READINGS:,}."
         )
     longest = 2 * window - 1
-    are_clips = usual * rate <= longest
-    return Cutting(rate, window, max(longest, round(LONGEST_CLIP_SECONDS * rate) * are_clips))
+    if usual * rate <= longest:  # most files are one clip, so a somewhat longer one is too
+        longest = max(longest, round(LONGEST_CLIP_SECONDS * rate))
+    return Cutting(rate, window, longest)
 
 
 def _fitted(readings: Array, window: int) -> Array:
     """In the middle of silence, or else the loudest stretch."""
-    if (spare := window - len(readings)) >= 0:
+    if len(readings) == window:
+        return readings
+    if (spare := window - len(readings)) > 0:
         has_offset = 0 < readings.std() < 4 * abs(readings.mean())  # which zeros would turn into two clicks
-        clip = np.full(window, readings.mean() * has_offset, np.float32)
+        clip = np.full(window, readings.mean() if has_offset else 0, np.float32)
         clip[spare // 2 : spare // 2 + len(readings)] = readings
         return clip
     energy = np.append(0, np.square(readings - readings.mean(), dtype=np.float64).cumsum())
@@ -72,14 +74,19 @@ def _in_range(clip: Array) -> Array:
 
 def clips_of(path: str, cutting: Cutting) -> Iterator[Clip]:
     """The end of a long file is left out where it does not fill a window."""
-    (rate, window, longest), waiting, start = cutting, np.empty(0, np.float32), 0
+    rate, window, longest = cutting
+    waiting, start, end = [], 0, 0  # the blocks of the readings from `start` to `end`
     for block in blocks(path, rate):
-        waiting = np.concatenate([waiting, block])
-        while len(waiting) >= window and start + len(waiting) > longest:
-            yield start, _in_range(waiting[:window])
-            waiting, start = waiting[window:], start + window
+        waiting.append(block)
+        end += len(block)
+        if end > longest and end - start >= window:
+            readings = np.concatenate(waiting)
+            while len(readings) >= window:
+                yield start, _in_range(readings[:window])
+                readings, start = readings[window:], start + window
+            waiting = [readings]
     if not start:
-        yield -1, _in_range(_fitted(waiting, window))
+        yield -1, _in_range(_fitted(np.concatenate(waiting), window))
 
 
 def cut(paths: Sequence[str], cutting: Cutting) -> tuple[Array, Array, Array]:
@@ -96,15 +103,11 @@ def cut(paths: Sequence[str], cutting: Cutting) -> tuple[Array, Array, Array]:
 def _decoded(paths: Sequence[str], cutting: Cutting) -> Iterator[Iterator[Clip]]:
     """Threads decode the start of the next few files. The rest of a long one waits for its turn."""
     threads = min(usable_cpus(), _MOST_THREADS)
-    count = min(_READINGS_A_JOB // cutting.window + 1, _MOST_OPEN_FILES // (threads + 1))
+    count = min(_READINGS_A_JOB // cutting.window + 1, _MOST_OPEN_FILES // (2 * threads + 2))
 
-    def begun(some: Sequence[str]) -> list[Iterator[Clip]]:
-        readers = [clips_of(path, cutting) for path in some]
+    def begun(first: int) -> list[Iterator[Clip]]:
+        readers = [clips_of(path, cutting) for path in paths[first : first + count]]
         return [itertools.chain(list(itertools.islice(clips, 2)), clips) for clips in readers]
 
-    with ThreadPoolExecutor(threads) as pool:
-        jobs = (pool.submit(begun, paths[k : k + count]) for k in range(0, len(paths), count))
-        running = collections.deque(itertools.islice(jobs, threads))
-        while running:
-            running.extend(itertools.islice(jobs, 1))
-            yield from running.popleft().result()
+    for readers in prefetched(begun, range(0, len(paths), count), threads, helping=True):
+        yield from readers

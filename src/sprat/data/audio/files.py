@@ -41,7 +41,9 @@ def audio_paths(path: Path) -> Iterator[str]:
 def _mended(file: BinaryIO) -> mmap.mmap | None:
     """A WAV file with its length set in memory, if its recorder stopped before it wrote the true one."""
     start, place = file.read(12), 12
-    for _ in range(_MOST_CHUNKS * (start[:4] + start[8:] == b"RIFFWAVE")):
+    if (start[:4], start[8:]) != (b"RIFF", b"WAVE"):
+        return None
+    for _ in range(_MOST_CHUNKS):
         chunk = file.read(8)
         size = int.from_bytes(chunk[4:], "little")
         end = file.seek(place + 8 + size + size % 2)
@@ -100,7 +102,7 @@ def blocks(path: PathLike, rate: float) -> Iterator[Array]:
             block = sound.read(size, "float32", always_2d=True)
             if not np.abs(block).max(initial=0) <= _LARGEST:
                 raise ValueError(f"{path} holds NaN or huge values. Save it again, or move it away.")
-            mono, is_last = np.einsum("tc->t", block) / sound.channels, len(block) < size
+            mono, is_last = sum(block.T[1:], block[:, 0]) / sound.channels, len(block) < size
             mono = resampler.resample_chunk(mono, is_last) if resampler else mono
             count += len(mono)
             yield mono

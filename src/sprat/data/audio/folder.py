@@ -67,9 +67,8 @@ def read_clips_like(
     clips = _clips(
         path, files, headers, listing, cutting, task, may_group=may_group, needs_labels=bool(labels)
     )
-    clips.notes = [
-        note for note in clips.notes if "pattern=" not in note
-    ]  # the model has settled its classes
+    # The model has settled its classes.
+    clips.notes = [note for note in clips.notes if "pattern=" not in note]
     if lower := [file for file, own in zip(files, headers, strict=True) if own.rate < clips.rate]:
         clips.notes.append(
             f"{len(lower):,} files, such as {Path(lower[0]).name}, have a lower rate than the model's "
@@ -113,9 +112,11 @@ def _clips(
         x, numbers, starts = sounds
         listing.notes.append("Recordings that are mostly pauses give a clip of each sound in them.")
     peaks, shares, traits = measures(x)
-    names = [Path(file).relative_to(path if path.is_dir() else path.parent).as_posix() for file in files]
+    folder = path if path.is_dir() else path.parent
+    names = [Path(file).relative_to(folder).as_posix() for file in files]
     if may_group:
-        listing = _regrouped(listing, names, traits := means_by(traits, numbers), is_cut)
+        traits = means_by(traits, numbers)
+        listing = _regrouped(listing, names, traits, is_cut)
         if not listing.groups and (stretches := stretches_of(names, listing.labels, traits)):
             listing = listing._replace(groups=stretches, facts=listing.facts | {"group": "files in a row"})
     groups, facts = None, listing.facts

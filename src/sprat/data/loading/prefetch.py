@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from itertools import islice
 from queue import Empty, SimpleQueue
 from sys import is_finalizing
@@ -37,7 +37,7 @@ class _Task(Generic[Job, Result]):
 
 def prefetched(
     work: Callable[[Job], Result], jobs: Iterable[Job], threads: int, *, helping: bool = False
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """`map(work, jobs)`, two jobs a thread ahead. The threads end when the iterator ends or is dropped.
 
     With `helping` the caller is one of the threads, and works rather than waits. That suits short

@@ -33,10 +33,8 @@ class Columns:
 
     def find(self, wanted: Any, role: str) -> str:
         """The column of that name, or of that number from 0 (from the end if negative)."""
-        if (position := cells.find_name(str(wanted), self.names)) is not None and str(wanted)[:1] != "-":
-            return self.names[position]
-        if re.fullmatch(r"-?\d+", str(wanted)) and -len(self.names) <= int(wanted) < len(self.names):
-            return self.names[int(wanted)]
+        if (name := cells.find_column(wanted, self.names)) is not None:
+            return name
         advice = f"Its columns are {cells.listing(self.names, 30)}."
         if not self.has_header:
             advice = (

@@ -43,7 +43,7 @@ def sampled(inputs: Array, rows: Array) -> Array:
 
 def numbered(values: Array) -> Array:
     """Codes from 0, in the order of the values."""
-    return np.asarray(np.unique(values, return_inverse=True)[1])
+    return np.searchsorted(np.unique(values), values)  # faster than return_inverse where many are equal
 
 
 def ranks(values: Array) -> Array:

@@ -1,5 +1,6 @@
 """What the paths of tables say about their rows."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +44,10 @@ def name_files(
         return Naming(
             None, None, [], "", [], "A data frame has no file name to take a class from. Give label=."
         )
-    paths, parents = [s.relative for s in sources], {s.content.absolute().parent for s in sources}
+    paths = [source.relative for source in sources]
+    parents = {
+        Path(folder).absolute() for folder in {source.name.rpartition(os.sep)[0] for source in sources}
+    }
     if len(parents) > 1 and not any("/" in path for path in paths):  # a list of files
         paths = [f"{source.content.absolute().parent.name}/{source.relative}" for source in sources]
     if classes is not None:

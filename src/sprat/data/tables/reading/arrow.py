@@ -50,7 +50,9 @@ def filled(strings: pa.Array) -> pa.Array:
 
 def to_floats(cells: pa.Array) -> Array:
     """With NaN for null."""
-    batch = pa.RecordBatch.from_arrays([cells.cast(pa.float64(), safe=False)], [""])
+    if cells.type not in (pa.float64(), pa.int64()):  # a cast would import pyarrow.compute
+        cells = cells.cast(pa.float64(), safe=False)
+    batch = pa.RecordBatch.from_arrays([cells], [""])
     return np.asarray(batch.to_tensor(null_to_nan=True)).ravel()
 
 

@@ -69,16 +69,17 @@ class Parser:
         self.missing_numbers = [value for marker in markers if (value := cells.number(marker)) is not None]
         self._numeric = [*plan.numbers, *([] if plan.target is None else [plan.target])]
         numbers, texts = [*self._numeric, *plan.exact], [*plan.texts, *plan.optional]
-        times: list[str] = []
-        if plan.clock:
-            (numbers if plan.clock.formats is None else times).extend(plan.clock.columns)
-        clock = plan.clock.columns if plan.clock else ()
-        may_lack = {*plan.exact, *plan.optional, *clock} - {
-            *self._numeric,
-            *plan.texts,
-            *(clock if plan.is_log else ()),
-        }
-        self.wanted = Wanted(numbers, texts, times, may_lack, plan.is_log)
+        clock = list(plan.clock.columns) if plan.clock else []
+        is_written = plan.clock is not None and plan.clock.formats is not None
+        needed = {*self._numeric, *plan.texts, *(clock if plan.is_log else ())}
+        self.wanted = Wanted(
+            numbers if is_written else numbers + clock,
+            texts,
+            times=clock if is_written else [],
+            may_lack={*plan.exact, *plan.optional, *clock} - needed,
+            is_log=plan.is_log,
+            is_iso=plan.clock is not None and plan.clock.is_iso,
+        )
 
     def __call__(self, piece: Piece) -> Block:
         plan, grid = self.plan, piece.open()
@@ -98,9 +99,8 @@ class Parser:
             units,
         )
         if faults:
-            block = block.without(
-                np.asarray(np.isinf(values).any(1)), min(faults, key=lambda fault: fault.rows[0])
-            )
+            first = min(faults, key=lambda fault: fault.rows[0])
+            block = block.without(np.asarray(np.isinf(values).any(1)), first)
         if len(block.damage.rows) and not self.may_skip:
             raise block.damage.refusal()
         return block
@@ -166,9 +166,9 @@ class Parser:
         for found, count in zip(measures, counts, strict=True):
             if found:
                 uses[found.unit] += count
-        unit = max(
-            uses, key=lambda each: uses[each] if not Measure("", each).is_money else uses[each] + uses[""] + 1
-        )
+        for currency in [each for each in uses if Measure("", each).is_money]:
+            uses[currency] += uses[""] + 1  # its sign is often written on a few rows alone
+        unit = max(uses, key=uses.__getitem__)
         read = [found for found in measures if found]
         is_settled = self.options.decimal or layout.has_thousands or has_thousands(read, plain, decimal)
 
@@ -179,9 +179,8 @@ class Parser:
                 return np.inf
             return np.inf if (number := cells.number(found.numeral, decimal)) is None else number
 
-        return [
-            np.nan if absent else value(found) for found, absent in zip(measures, is_missing, strict=True)
-        ], unit
+        pairs = zip(measures, is_missing, strict=True)
+        return [np.nan if absent else value(found) for found, absent in pairs], unit
 
     def _fault(self, rows: Array, place: str, name: str, cell: str, unit: str) -> Damage:
         """What an option mends is no damage, and stops the reading."""

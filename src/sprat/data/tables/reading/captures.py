@@ -61,7 +61,8 @@ class _Frame(NamedTuple):
 def find_capture(lines: Sequence[str], options: ReadOptions) -> Dialect | None:
     offset = options.skip or 0
     lines = [re.sub(COLOUR_CODE, "", line[:LONGEST_LINE]) for line in lines[offset : offset + LINES_SEARCHED]]
-    if is_quoted := 2 * sum(map(bool, map(_QUOTED.fullmatch, lines))) > sum(map(bool, lines)):
+    is_quoted = 2 * sum(bool(_QUOTED.fullmatch(line)) for line in lines) > sum(line != "" for line in lines)
+    if is_quoted:
         lines = [line.replace('"', "") for line in lines]
     filled = [line for line in lines if _payload(line).strip("-=*_ ")]
     body = filled[max(len(filled) - LINES_COMPARED, len(filled) // 3) :]
@@ -80,7 +81,8 @@ def find_capture(lines: Sequence[str], options: ReadOptions) -> Dialect | None:
     frames, start = list(firsts), min(firsts.values())
     names = _names(frames)
     if start and _is_framed(before := lines[start - 1]) and not _header(_payload(before)):
-        start -= len(_frame(before, decimal).names) == len(names)  # a first row with an odd value
+        is_row_with_an_odd_value = len(_frame(before, decimal).names) == len(names)
+        start = start - 1 if is_row_with_an_odd_value else start
     above = next((line for line in reversed(lines[:start]) if _payload(line)), "")
     if not names or _is_table(lines[:start], lines[start], is_quoted):
         return None
@@ -95,6 +97,12 @@ def find_capture(lines: Sequence[str], options: ReadOptions) -> Dialect | None:
     return Dialect(
         "", decimal, columns, columns, offset + start, width, patterns=_patterns(frames), is_quoted=is_quoted
     )
+
+
+def continues_capture(lines: Sequence[str], dialect: Dialect) -> bool:
+    """Whether these lines start with a sample that is framed as those of the dialect are."""
+    frames = [_frame(line[:LONGEST_LINE], dialect.decimal) for line in lines[: len(dialect.patterns)]]
+    return _patterns(frames) == dialect.patterns
 
 
 def _payload(line: str) -> str:
@@ -196,7 +204,9 @@ def _prefix_pattern(prefix: str) -> tuple[str, str]:
     if clock is None:
         return r"\s*" + loosely(prefix), ""
     value = _TIME if ":" in clock[0] else r"[\d.]+"
-    name = "time" if value == _TIME or not clock.start() else "time (s)" if clock[1] else "time (ms)"
+    name = "time"
+    if value != _TIME and clock.start():  # in brackets, where Zephyr writes fractions and ESP-IDF none
+        name = "time (s)" if clock[1] else "time (ms)"
     return rf"\s*{loosely(prefix[: clock.start()])}\s*(?P<>{value})\s*{loosely(prefix[clock.end() :])}", name
 
 
@@ -210,7 +220,10 @@ def _names(frames: list[_Frame]) -> list[str]:
 def _patterns(frames: list[_Frame]) -> tuple[str, ...]:
     """The group c0 is column 0, and so on. A sample has the time of its first line."""
     numbers = itertools.count()
-    patterns = [f.pattern.replace("(?P<>", "(?:", bool(k and f.stamp)) for k, f in enumerate(frames)]
+    patterns = [
+        frame.pattern.replace("(?P<>", "(?:", 1) if place and frame.stamp else frame.pattern
+        for place, frame in enumerate(frames)
+    ]
     return tuple(
         "^" + re.sub(r"\(\?P<>", lambda _: f"(?P<c{next(numbers)}>", pattern) + r"[\s,;]*$"
         for pattern in patterns

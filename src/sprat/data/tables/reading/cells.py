@@ -1,5 +1,6 @@
 """What one cell means: a number, a name or nothing."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -12,6 +13,7 @@ MISSING_NUMBERS = frozenset(
     {word.lower() for word in MISSING_LABELS} | {"none", "-", "--", ".", "-nan", "+nan"}
 )
 
+OTHER_MARK = {".": ",", ",": "."}
 COLOUR_CODE = r"\x1b\[[\d;]*m"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 WEEKDAY = r"(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
@@ -28,6 +30,7 @@ _DATE_OR_TIME = re.compile(
     rf"(?!\d+\.\d+\.\d(?!\d)){WEEKDAY}(?:{DATE}|\d\d?[- ][A-Za-z]{{3,9}}[- ]\d{{2,4}}|\d\d?:\d\d)"
     r"(?:[-+T _:.,/\dZ]|[AaPp]\.?[Mm]|UTC|GMT)*"
 )
+_WORD, _HUMP = re.compile(r"[^\W\d_]+|\d+"), re.compile(r"(?<=[a-z])(?=[A-Z])")
 _SHORT_WORDS = {"go", "no", "ok", "on", "up"}
 
 
@@ -77,13 +80,14 @@ def has_two_readings(cell: str) -> bool:
 def decimal_in(numeral: str) -> str:
     """The decimal mark that a number with only one reading shows. 1.234.567 shows a comma."""
     last = "," if numeral.rfind(",") > numeral.rfind(".") else "."
-    return last if numeral.count(last) == 1 else ",.".replace(last, "")
+    return last if numeral.count(last) == 1 else OTHER_MARK[last]
 
 
-def words(name: str) -> list[str]:
+@functools.lru_cache(1 << 15)  # each rule asks for those of every column
+def words(name: str) -> tuple[str, ...]:
     """'ChipTimeUS' is chip, time, us."""
     name = unicodedata.normalize("NFKC", name).replace("\N{GREEK SMALL LETTER MU}", "u")
-    return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return tuple(_WORD.findall(_HUMP.sub(" ", name).lower()))
 
 
 def find_name(name: str, names: Sequence[str]) -> int | None:
@@ -95,6 +99,16 @@ def find_name(name: str, names: Sequence[str]) -> int | None:
         found = [position for position, other in enumerate(names) if form(other) == wanted]
         if wanted and len(found) == 1:
             return found[0]
+    return None
+
+
+def find_column(wanted: object, names: Sequence[str]) -> str | None:
+    """The column of that name, or of that number from 0, or from the end if it is negative."""
+    text = str(wanted)
+    if not text.startswith("-") and (position := find_name(text, names)) is not None:
+        return names[position]
+    if re.fullmatch(r"-?\d+", text) and -len(names) <= int(text) < len(names):
+        return names[int(text)]
     return None
 
 

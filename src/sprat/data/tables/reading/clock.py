@@ -55,6 +55,7 @@ _PATTERNS = [
     *(rf"^{_DATE}(?:[T _,]+{time}{_ZONE})?$" for time in _TIMES[:2]),
     *(rf"^{time}{_ZONE}$" for time in _TIMES),
 ]
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?)?")
 _READABLE = 0.9
 
 
@@ -69,6 +70,8 @@ class Clock(NamedTuple):
     """Takes a written time apart."""
     is_counter: bool = False
     """A count of rows shows gaps, but no rate."""
+    is_iso: bool = False
+    """Whether its first cells are in ISO 8601, without a zone."""
 
     @property
     def readings(self) -> int:
@@ -98,9 +101,8 @@ def choose_clock(times: dict[str, list[str]], counters: list[str]) -> Clock | No
     for columns, cells in candidates.items():
         cells = [cell for cell in cells[:200] if is_date_or_time(cell) or measure(cell)]
         if cells and (clock := _numeric(columns, cells) or _written(columns, cells)):
-            found.append(
-                ((len(set(cells)), clock.seconds is not None, clock.formats is None, len(columns)), clock)
-            )
+            merit = len(set(cells)), clock.seconds is not None, clock.formats is None, len(columns)
+            found.append((merit, clock))
     if found:
         return max(found, key=lambda item: item[0])[1]
     return Clock((counters[0],), is_counter=True) if counters else None
@@ -131,7 +133,8 @@ def _written(columns: tuple[str, ...], cells: list[str]) -> Clock | None:
             return Clock(columns, 1.0, (), pattern)
         dates = [re.sub(DATE_FILLERS, " ", each["date"]) for each in found]
         if not _are_times_of_day(cells) and (formats := _formats(list(dict.fromkeys(dates)))):
-            return Clock(columns, 1.0, formats, pattern)
+            is_iso = len(columns) == 1 and all(map(_ISO.fullmatch, cells))
+            return Clock(columns, 1.0, formats, pattern, is_iso=is_iso)
     return None
 
 

@@ -14,11 +14,13 @@ from sprat.data.tables.reading.lines import Lines
 from sprat.data.tables.reading.sifting import Sifter
 
 NUMBER, STRING, CODE = pa.float64(), pa.string(), pa.dictionary(pa.int32(), pa.string())
+MOMENT = pa.timestamp("ns")
 
 _MISSING = [
     space + word for word in sorted({*MISSING_LABELS, *MISSING_NUMBERS, "None"}) for space in ("", " ")
 ]
 _BLOCK_BYTES = 1 << 20  # columns are converted one by one, so a block should stay in the cache
+_LEAST_ROWS = 128  # of a block, since each of its columns has a cost of its own
 
 
 class CsvGrid(Grid):
@@ -44,18 +46,22 @@ class CsvGrid(Grid):
         return Grid(self._parse(dict.fromkeys(self._kinds, STRING), [])[0], self.origins)
 
     def _read(self) -> tuple[pa.Table, list[int]]:
-        """Looking for missing values takes a sixth of the time. A word among numbers makes them all text."""
-        for missing in [[], _MISSING][self._dialect.has_missing :]:
-            with contextlib.suppress(pa.ArrowInvalid):
-                return self._parse(self._kinds, missing)
-        self._kinds = {column: STRING if kind is NUMBER else kind for column, kind in self._kinds.items()}
+        """One odd time makes all times text, and a word among numbers does so for all numbers."""
+        for kind in MOMENT, NUMBER:
+            if kind not in self._kinds.values():
+                continue
+            # Looking for missing values takes a sixth of the time.
+            for missing in [_MISSING] if self._dialect.has_missing else [[], _MISSING]:
+                with contextlib.suppress(pa.ArrowInvalid):
+                    return self._parse(self._kinds, missing)
+            self._kinds = {column: STRING if own is kind else own for column, own in self._kinds.items()}
         return self._parse(self._kinds, [])
 
     def _parse(self, kinds: dict[int, pa.DataType], missing: list[str]) -> tuple[pa.Table, list[int]]:
         """The table, and the rows of another length, which it lacks."""
         content, ragged = self._lines.content, []
         names = list(map(str, range(self._dialect.cells)))
-        block = max(_BLOCK_BYTES, 2 * int(np.diff(self._lines.offsets).max()))
+        block = max(_BLOCK_BYTES, _LEAST_ROWS * int(np.diff(self._lines.offsets).max()))
 
         def leave_out(row: pyarrow.csv.InvalidRow) -> str:
             ragged.append(row.number - 1)

@@ -52,8 +52,9 @@ class Damage(NamedTuple):
         return f"Left out {len(self.rows):,} damaged lines, the first in {self.place}."
 
 
-def starts_cut(lines: Sequence[str]) -> bool:
+def starts_cut(text: str) -> bool:
     """Whether the first line begins with the last digits of a number, as 31 is left of 0.31."""
+    lines = text.split("\n", 30)[:-1] or [""]
     first, *others = (re.split(r"[,;|\s]", line.lstrip(" "), maxsplit=1)[0] for line in lines)
     digits = _fixed_digits(others)
     return digits > 0 and re.fullmatch(rf"\.?\d{{0,{digits}}}", first) is not None
@@ -63,8 +64,9 @@ def ends_cut(text: str, is_log: bool) -> bool:
     """Whether the last line, which has no line end, stops within a name or, in a log, a number."""
     if not (last := _last_cell(text[-_LONGEST_CELL:])) or any(f"{mark}{last}\n" in text for mark in ",;\t "):
         return False
-    before = _last_cell(text[max(text.rfind("\n") - _LONGEST_CELL, 0) : max(text.rfind("\n"), 0)])
-    if "." in before and len(before.partition(".")[2]) <= len(last.partition(".")[2]) > 0:
+    end = max(text.rfind("\n"), 0)
+    before, digits = _last_cell(text[max(end - _LONGEST_CELL, 0) : end]), len(last.partition(".")[2])
+    if digits and "." in before and digits >= len(before.partition(".")[2]):
         return False  # the usual case, which need not look further
     others = [_last_cell(line) for line in text[-_TAIL:].rsplit("\n", 3 * _LEAST_LINES)[1:-1]]
     if len(others) < _LEAST_LINES or last in others:
@@ -73,7 +75,7 @@ def ends_cut(text: str, is_log: bool) -> bool:
         names = set(others)
         return 5 * len(names) <= len(others) and any(name.startswith(last) for name in names)
     is_label = len(set(others[-8:])) == 1 and others[-1].startswith(last)
-    return is_log and (is_label or len(last.partition(".")[2]) < _fixed_digits(others))
+    return is_log and (is_label or digits < _fixed_digits(others))
 
 
 def _last_cell(line: str) -> str:

@@ -11,6 +11,7 @@ from sprat.data.tables.reading.cells import is_missing, tidy
 from sprat.data.tables.reading.first_rows import (
     LINE_ENDING,
     ROWS_COMPARED,
+    Row,
     body_of,
     find_separator,
     have_ending,
@@ -19,6 +20,7 @@ from sprat.data.tables.reading.first_rows import (
     usual,
 )
 from sprat.data.tables.reading.headers import (
+    Units,
     find_header,
     first_full,
     has_row_names,
@@ -61,6 +63,8 @@ class Dialect(NamedTuple):
     is_json: bool = False
     units: tuple[str, ...] = ()
     """The row of units below the names, or nothing."""
+    titles: int = 0
+    """The lines above the header, or above the data if there is none."""
 
 
 def check_width(width: int, where: str) -> None:
@@ -82,16 +86,7 @@ def find_dialect(lines: Sequence[str], options: ReadOptions, expected: Sequence[
         raise ValueError(f"{where} has no rows{f' after the {offset} lines skipped' if offset else ''}.")
     numeric = numeric_columns(body)
     used = sorted(row.used for row in body)[len(body) // 2]
-    if options.header is False:
-        head = None
-    elif isinstance(options.header, list) and not numeric:
-        head = 0 if rows[0].cells[: rows[0].used] == options.header else None
-    elif options.header is True and options.skip is not None:
-        head = 0
-    else:
-        head = find_header(rows, numeric, used, expected, separator)
-        if head is None and options.header is True:
-            head = first_full(rows, used)
+    head = _header_row(rows, numeric, used, separator, options, expected)
     start = 0 if head is None else head + 1
     has_units = head is not None and start < len(rows) and is_units(rows[start], numeric)
     units = tuple(tidy(cell).strip("-=") for cell in rows[start].cells) if has_units else ()
@@ -130,16 +125,30 @@ def find_dialect(lines: Sequence[str], options: ReadOptions, expected: Sequence[
     return Dialect(
         separator,
         decimal,
-        distinct_names(names),
-        () if head is None else tuple(rows[head].cells),
-        offset + (data[0].line if head is None else rows[start].line),
-        max(len(names), *(len(row.cells) for row in rows[start:])),
-        max(len(names), min(len(row.cells) for row in data)),
-        has_ending,
-        any_has_thousands(columns, decimal),
-        any(map(is_missing, {cell for column in columns[: len(names)] for cell in column})),
+        names=distinct_names(names),
+        header=() if head is None else tuple(rows[head].cells),
+        skip=offset + (data[0].line if head is None else rows[start].line),
+        width=max(len(names), *(len(row.cells) for row in rows[start:])),
+        cells=max(len(names), min(len(row.cells) for row in data)),
+        has_ending=has_ending,
+        has_thousands=any_has_thousands(columns, decimal),
+        has_missing=any(map(is_missing, {cell for column in columns[: len(names)] for cell in column})),
         units=units,
+        titles=offset + (data[0].line if head is None else rows[head].line),
     )
+
+
+def _header_row(
+    rows: list[Row], numeric: Units, used: int, separator: str, options: ReadOptions, expected: Sequence[str]
+) -> int | None:
+    if options.header is False:
+        return None
+    if isinstance(options.header, list) and not numeric:
+        return 0 if rows[0].cells[: rows[0].used] == options.header else None
+    if options.header is True and options.skip is not None:
+        return 0
+    head = find_header(rows, numeric, used, expected, separator)
+    return first_full(rows, used) if head is None and options.header is True else head
 
 
 def distinct_names(names: Sequence[str]) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from sprat.data.tables.reading.dialect import LINES_SEARCHED, Dialect, check_wid
 from sprat.data.tables.reading.headers import UNIT
 from sprat.data.tables.reading.options import ReadOptions
 
+_SPARSEST = 100  # cells of the table for each that a record has
 _DATE_ATTRIBUTE = re.compile(r"""^(\s*@attribute\s+(?:'[^']*'|"[^"]*"|\S+)\s+)date\b.*""", re.I)
 
 
@@ -19,17 +20,19 @@ def record_of(line: str) -> dict[str, str] | None:
     """The cells of a JSON object, by names such as acc.x and values.0."""
     try:
         value = json.loads(line)
-        return dict(_cells(value, "")) if isinstance(value, dict) else None
+        return _cells(value) if isinstance(value, dict) else None
     except (ValueError, RecursionError):
         return None
 
 
-def _cells(value: Any, name: str) -> Iterator[tuple[str, str]]:
-    if isinstance(value, dict | list):
-        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _cells(inner, f"{name}.{key}" if name else str(key))
-    else:
-        yield name, "" if value is None else str(value)
+def _cells(value: dict[str, Any] | list[Any], prefix: str = "") -> dict[str, str]:
+    found = {}
+    for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+        if isinstance(inner, (dict, list)):
+            found |= _cells(inner, f"{prefix}{key}.")
+        else:
+            found[f"{prefix}{key}"] = "" if inner is None else str(inner)
+    return found
 
 
 def find_json_lines(lines: Sequence[str], options: ReadOptions) -> Dialect | None:
@@ -57,13 +60,17 @@ def json_text(stream: IO[str], where: str) -> str:
                 timed = ([k * step, *(row if isinstance(row, list) else [row])] for k, row in enumerate(rows))
                 units = ["ms", *(str(each.get("units")) for each in sensors if isinstance(each, dict))]
                 has_units = len(units) > len(names) and all(map(UNIT.fullmatch, units))
-                return _as_csv(["timestamp (ms)", *names], itertools.chain([units] * has_units, timed))
+                return _as_csv(
+                    ["timestamp (ms)", *names], itertools.chain([units], timed) if has_units else timed
+                )
         records = _records(document) if isinstance(document, dict) else document
         if isinstance(records, list) and all(isinstance(record, dict | list) for record in records):
-            flat = [dict(_cells(record, "")) for record in records]
+            flat = list(map(_cells, records))
             keys = list(dict.fromkeys(key for record in flat for key in record))
             check_width(len(keys), where)
-            return _as_csv(keys, ([record.get(key) for key in keys] for record in flat))
+            if len(keys) * len(flat) > max(_SPARSEST * sum(map(len, flat)), 1 << 20):
+                raise ValueError(f"The records of {where} share hardly any keys, so they are no table.")
+            return _as_csv(keys, (map(record.get, keys) for record in flat))
     except json.JSONDecodeError as error:
         raise ValueError(f"{where}, line {error.lineno} is not JSON: {error.msg}. Mend it.") from None
     except RecursionError:
@@ -74,7 +81,19 @@ def json_text(stream: IO[str], where: str) -> str:
 
 
 def _records(fields: dict[str, Any]) -> list[Any]:
-    """Of an object that is a list for each column, that wraps a list of records, or that is one record."""
+    """Of an object that has a list for each column, wraps a list of records, or is one record.
+
+    pandas writes rows under their numbers, or each column's cells so, or the names beside the rows.
+    """
+    match fields:
+        case {"columns": [*names], "data": [[*_], *_] as rows} if all(isinstance(row, list) for row in rows):
+            return [dict(zip(map(str, names), row, strict=False)) for row in rows]
+    if fields and all(isinstance(value, dict) for value in fields.values()):
+        if all(map(str.isdigit, fields)) and not all(map(str.isdigit, next(iter(fields.values())))):
+            return list(fields.values())
+        numbers = next(iter(fields.values())).keys()
+        if all(map(str.isdigit, numbers)) and all(column.keys() == numbers for column in fields.values()):
+            return [{name: column[row] for name, column in fields.items()} for row in numbers]
     lists = {key: value for key, value in fields.items() if isinstance(value, list)}
     if len(lists) > 1 and len(set(map(len, lists.values()))) == 1:
         return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
@@ -101,12 +120,13 @@ def arff_text(stream: IO[str], where: str) -> str:
     return _as_csv([name for name, _ in content["attributes"]], content["data"])
 
 
-def _as_csv(names: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
+def _as_csv(names: Sequence[Any], rows: Iterable[Iterable[Any]]) -> str:
     """With one line a row."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    for row in [names], rows:
-        writer.writerows(
-            [" ".join(cell.split()) if isinstance(cell, str) else cell for cell in each] for each in row
-        )
+    writer.writerows(map(on_one_line, itertools.chain([names], rows)))
     return text.getvalue()
+
+
+def on_one_line(row: Iterable[Any]) -> list[Any]:
+    return [" ".join(cell.split()) if isinstance(cell, str) else cell for cell in row]

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from sprat.data.tables.reading.first_rows import SEPARATORS
 from sprat.data.tables.reading.options import ReadOptions
 
 # A format's endings, the pattern of its first bytes, and what to do with it.
@@ -58,10 +59,9 @@ def check_text(text: str, where: str, options: ReadOptions) -> None:
             raise refusal(Path(where), name)
     if start.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise ValueError(f"{where} is not {options.encoding or 'UTF-8'} text. Give encoding='utf-16'.")
-    if len(start) > 3 and (not any(start[1::2])) != (not any(start[::2])):
-        raise ValueError(
-            f"{where} is not UTF-8 text. Give encoding='utf-16-{'be' if any(start[1::2]) else 'le'}'."
-        )
+    if len(start) > 3 and any(start[::2]) != any(start[1::2]):  # every other byte is 0
+        order = "le" if any(start[::2]) else "be"
+        raise ValueError(f"{where} is not UTF-8 text. Give encoding='utf-16-{order}'.")
     sample = text[:_SAMPLE].strip("\0")
     if 16 * len(re.findall(r"[\x01-\x08\x0e-\x1a]|\0+", sample)) > len(sample):
         raise ValueError(f"{where} is a binary file, not a table. Save its data as CSV or npz.")
@@ -78,16 +78,15 @@ def is_manual(start: bytes) -> bool:
     if 4 * len(start.translate(None, b"0123456789")) < 3 * len(start):
         return False
     lines = [line for line in start.decode(errors="replace").splitlines() if line.strip()]
-    for mark in "\t;|,":
-        counts = [line.count(mark) for line in lines]
-        if (
-            len(lines) > 3
-            and (usual := sorted(counts)[len(counts) // 2])
-            and counts.count(usual) > 0.8 * len(lines)
-        ):
+    if len(lines) > 3:
+        counts = [sorted(line.count(mark) for line in lines) for mark in SEPARATORS]
+        widths = [len(line.split()) for line in lines]
+        if any(own[len(own) // 2] and _are_even(own) for own in counts) or _are_even(widths):
             return False
-    widths = [len(line.split()) for line in lines]
-    is_aligned = len(lines) > 3 and widths.count(widths[len(widths) // 2]) > 0.8 * len(lines)
-    return not is_aligned and 2 * sum(len(line) for line in lines if _SENTENCE.search(line)) > sum(
-        map(len, lines)
-    )
+    in_sentences = sum(len(line) for line in lines if _SENTENCE.search(line))
+    return 2 * in_sentences > sum(map(len, lines))
+
+
+def _are_even(counts: list[int]) -> bool:
+    """Whether most are the same as the middle one."""
+    return counts.count(counts[len(counts) // 2]) > 0.8 * len(counts)

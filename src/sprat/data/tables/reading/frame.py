@@ -31,16 +31,9 @@ class Frame:
 
     def find(self, wanted: str | int, where: object) -> str:
         """A column by its name, or by its number from 0."""
-        place = cells.find_name(str(wanted), self.columns)
-        if (
-            place is None
-            and str(wanted).lstrip("-").isdigit()
-            and -len(self.arrays) <= int(wanted) < len(self.arrays)
-        ):
-            place = int(wanted)
-        if place is None:
+        if (name := cells.find_column(wanted, self.columns)) is None:
             raise ValueError(f"{where} has no column {wanted!r}. It has {cells.listing(self.columns)}.")
-        return self.columns[place]
+        return name
 
     def one_hot(self, names: list[str]) -> Array | None:
         """If these columns are 0 but for a 1 in each row, the name of that one."""

@@ -27,7 +27,12 @@ Units: TypeAlias = dict[int, str]
 
 
 def numeric_columns(body: list[Row]) -> Units:
-    vote = functools.cache(lambda cell: 0 if is_missing(cell) else -1 if _is_word(cell) else 1)
+    @functools.cache
+    def vote(cell: str) -> int:
+        if is_missing(cell):
+            return 0
+        return -1 if _is_word(cell) else 1
+
     numeric = {}
     for position, column in enumerate(itertools.zip_longest(*(row.cells for row in body), fillvalue="")):
         if sum(map(vote, column)) > 0:
@@ -90,9 +95,9 @@ def find_header(
         if numeric and _is_full(row, used) and not row.is_comment and not _count_words(row, numeric)
     )
     top = next(solid, len(rows) if numeric else first + 1)
-    for name in expected[:1]:
+    if expected:
         for index, row in enumerate(rows[: top + ROWS_COMPARED]):
-            if row.used >= used - 1 and not row.is_comment and find_name(name, row.cells) is not None:
+            if row.used >= used - 1 and not row.is_comment and find_name(expected[0], row.cells) is not None:
                 return index
     if not numeric:  # among words alone, names stand out only by not coming again
         recurs = (
@@ -118,8 +123,10 @@ def find_header(
 def _is_message(row: Row, used: int, is_last: bool, separator: str) -> bool:
     """Whether a row above the data is what a device says as it starts, such as 'rst:0x1, boot:0x13'."""
     text = separator.join(row.cells)
-    if row.is_comment or _NOISE.search(text):
-        return not row.is_comment
+    if row.is_comment:
+        return False
+    if _NOISE.search(text):
+        return True
     if row.used == used:
         return not is_last and _SETTING.search(text) is not None
     is_phrase = row.used > used if separator == " " else any(" " in cell for cell in row.cells)
@@ -128,8 +135,10 @@ def _is_message(row: Row, used: int, is_last: bool, separator: str) -> bool:
 
 def is_chatter(row: Row, numeric: Units, used: int, separator: str) -> bool:
     """Whether a row where the data should start is still a message."""
-    if not numeric or is_remark(row, used):
-        return bool(numeric)
+    if not numeric:
+        return False
+    if is_remark(row, used):
+        return True
     has_words = 2 * _count_words(row, numeric) > len(numeric) or all(map(_is_word, row.cells[: row.used]))
     is_cut = re.match(r"[-+.]?\d", row.cells[0]) and not row.cells[0].startswith("0x")
     return has_words and not is_cut and (row.used != used or _is_message(row, used, False, separator))

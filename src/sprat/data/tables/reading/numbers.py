@@ -1,6 +1,5 @@
 """Columns of numbers as people write them: with separators of thousands, currencies and units."""
 
-import itertools
 import re
 import unicodedata
 from collections import Counter
@@ -19,6 +18,7 @@ _MEASURE = re.compile(
 )
 _DEBIT = re.compile(r"\D{0,4}\([^-+()]+\)\D{0,4}|[^-+]*\d-")
 _FEW = 12
+_CELLS_FOR_A_MARK = 4000
 
 
 class Measure(NamedTuple):
@@ -53,7 +53,8 @@ def measure(cell: str) -> Measure | None:
 def check_units(found: Mapping[str, str], trained: Mapping[str, str]) -> None:
     """Of columns by name. Plain numbers may have been in any unit, but 13% may have been 0.13 or 13."""
     for name, unit in found.items():
-        if unit != trained.get(name, "" if unit == "%" else unit):
+        differs = unit != trained[name] if name in trained else unit == "%"
+        if differs:
             raise ValueError(
                 f"{name!r} is in {unit}, but the training data had it in "
                 f"{trained.get(name, 'plain numbers')}. Convert it."
@@ -61,8 +62,8 @@ def check_units(found: Mapping[str, str], trained: Mapping[str, str]) -> None:
 
 
 def decimal_mark(columns: Sequence[Collection[str]], separator: str) -> str:
-    written = itertools.chain.from_iterable(columns)
-    found = [each for cell in written if ("," in cell or "." in cell) and (each := measure(cell))]
+    marked = [cell for column in columns for cell in column if "," in cell or "." in cell]
+    found = list(filter(None, map(measure, marked[:: len(marked) // _CELLS_FOR_A_MARK + 1])))
     numerals = [each.numeral for each in found]
     clear = [cells.decimal_in(numeral) for numeral in numerals if not cells.has_two_readings(numeral)]
     if clear:
@@ -72,14 +73,14 @@ def decimal_mark(columns: Sequence[Collection[str]], separator: str) -> str:
     for column in columns if found else ():  # 987 beside 1.234 has lost no .000
         marks = [cell[-4] for cell in column if cells.has_two_readings(cell)]
         if len(marks) > 2 and sum(re.fullmatch(r"-?\d{2,3}", cell) is not None for cell in column) > 1:
-            return ",.".replace(marks[0], "")
+            return cells.OTHER_MARK[marks[0]]
     # Semicolons are used because the comma is taken.
     return "," if separator == ";" and numerals and all("," in numeral for numeral in numerals) else "."
 
 
 def has_thousands(measures: list[Measure], plain: int, decimal: str) -> bool:
     """Whether a column shows that the mark in 1,234 is no decimal mark. `plain` cells have none."""
-    other = "," if decimal == "." else "."
+    other = cells.OTHER_MARK[decimal]
     marked = [found for found in measures if other in found.numeral]
     clear = {cells.decimal_in(each.numeral) for each in marked if not cells.has_two_readings(each.numeral)}
     if clear or not marked:
@@ -89,7 +90,7 @@ def has_thousands(measures: list[Measure], plain: int, decimal: str) -> bool:
 
 
 def any_has_thousands(columns: Sequence[Collection[str]], decimal: str) -> bool:
-    marked = (column for column in columns if ",.".replace(decimal, "") in "".join(column))
+    marked = (column for column in columns if cells.OTHER_MARK[decimal] in "".join(column))
     return any(has_thousands(list(filter(None, map(measure, column))), 0, decimal) for column in marked)
 
 

@@ -69,8 +69,10 @@ class ReadOptions:
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "ReadOptions":
         known = [field.name for field in fields(cls)]
-        for name in options.keys() - known:
-            raise TypeError(f"There is no option {name}=. Those about the file are {', '.join(known)}.")
+        if unknown := options.keys() - known:
+            raise TypeError(
+                f"There is no option {min(unknown)}=. Those about the file are {', '.join(known)}."
+            )
         return cls(**options)
 
     def given(self) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from sprat.data.tables.reading import damage, documents, formats
-from sprat.data.tables.reading.captures import find_capture
+from sprat.data.tables.reading.captures import continues_capture, find_capture
 from sprat.data.tables.reading.dialect import Dialect, check_width, find_dialect
 from sprat.data.tables.reading.first_rows import SEPARATORS
 from sprat.data.tables.reading.options import ReadOptions
@@ -25,6 +25,8 @@ HEAD_LINES = 32
 PIECE_CHARACTERS = 1 << 20
 
 _END_CHARACTERS = 1 << 13
+_MOST_STARTS = 16
+_DIGITS = re.compile(r"\d+")
 _FRAME_MARKS = re.compile(r"[:=>(\[{;]")
 _STARTS_CUT = " starts within a number. Mend or remove that line."
 _ENDS_CUT = " is cut short. Mend or remove that line, or end it with a line break if it is whole."
@@ -49,22 +51,52 @@ def piece_characters(layout: Dialect) -> int:
     return PIECE_CHARACTERS * min(1 + len(layout.names) // 300, 8)
 
 
+class _Shape(NamedTuple):
+    """Of the first row of data."""
+
+    starts_with_number: bool
+    separators: int
+    is_filled: bool
+    frame_marks: frozenset[str]
+
+
+def _shape(rows: str, layout: Dialect) -> _Shape:
+    line = rows.partition("\n")[0].strip(' "')
+    separators = 0 if layout.separator in ("", " ") else line.count(layout.separator)
+    starts_with_number = line.lstrip("+-")[:1].isdigit()
+    return _Shape(starts_with_number, separators, bool(line), frozenset(_FRAME_MARKS.findall(line)))
+
+
+class _Start(NamedTuple):
+    """Files from one logger start alike, and finding a dialect takes longer than reading a small file."""
+
+    layout: Dialect
+    above: list[str]
+    shape: _Shape
+
+    def fits(self, above: list[str], rows: str) -> bool:
+        """Titles may differ in their numbers, such as a date. The header may not."""
+        titles = self.layout.titles
+        if above[titles:] != self.above[titles:] or _shape(rows, self.layout) != self.shape:
+            return False
+        own, other = ([_DIGITS.sub("0", line) for line in lines[:titles]] for lines in (self.above, above))
+        if self.layout.patterns:
+            return own == other and continues_capture(rows[:_END_CHARACTERS].split("\n"), self.layout)
+        return own == other
+
+
 class TextReader:
     def __init__(self, options: ReadOptions, expected: Sequence[str]) -> None:
         self.options, self.expected = options, expected
-        self._known: dict[tuple[str, tuple[object, ...]], Dialect] = {}
+        self._known: list[_Start] = []
         self._converted = functools.lru_cache(1)(self._convert)  # for its head, and then for its rows
 
     def passages(self, source: Source, index: int, is_log: bool) -> Generator[Passage, None, None]:
         with self._open(source) as stream:
             layout, text = self._start(source, stream)
-            line, faults = 0 if source.has_rows else layout.skip + 1, {}
-            if (
-                is_log
-                and not layout.header
-                and damage.starts_cut(text[:_END_CHARACTERS].split("\n", 30)[:-1] or [""])
-            ):
-                faults[0] = _STARTS_CUT
+            line = 0 if source.has_rows else layout.skip + 1
+            starts_cut = is_log and not layout.header and damage.starts_cut(text[:_END_CHARACTERS])
+            faults = {0: _STARTS_CUT} if starts_cut else {}
             while text:
                 text = text.replace("\0", "") if "\0" in text else text  # the padding of SD cards
                 content = (text if text.endswith("\n") else text + "\n").encode(errors="surrogateescape")
@@ -83,19 +115,19 @@ class TextReader:
     def _convert(self, path: Path) -> str:
         if suffix(path) in WORKBOOKS:
             return sheet_text(path, self.options.sheet)
+        as_text = documents.arff_text if suffix(path) == ".arff" else documents.json_text
         with open_text(path, self.options, "strict") as stream:
-            return (documents.arff_text if suffix(path) == ".arff" else documents.json_text)(
-                stream, str(path)
-            )
+            return as_text(stream, str(path))
 
     def _start(self, source: Source, stream: IO[str]) -> tuple[Dialect, str]:
         """The dialect, and the first lines of data."""
         least = (self.options.skip or 0) + HEAD_LINES
         separators = self.options.separator or SEPARATORS
         text = read_lines(stream, HEAD_CHARACTERS, source.name, separators, least).removeprefix("\ufeff")
-        for (above, shape), layout in self._known.items():  # files from one logger start alike
-            if text.startswith(above) and _shape(text, len(above), layout) == shape:
-                return layout, text[len(above) :]
+        for known in self._known:
+            *above, rows = text.split("\n", known.layout.skip)
+            if known.fits(above, rows):
+                return known.layout, rows
         formats.check_text(text, source.name, self.options)
         text = text.replace("\0", "")
         lines = text.split("\n")
@@ -103,11 +135,12 @@ class TextReader:
         check_width(layout.width, source.name)
         if not is_text("".join(layout.names)):
             raise ValueError(source.name + not_text(self.options.encoding))
-        above = "".join(line + "\n" for line in lines[: layout.skip])
-        shape = _shape(text, len(above), layout)
-        if layout.separator and (layout.header or shape[0]) and len(self._known) < 16:
-            self._known[above, shape] = layout
-        return layout, text[len(above) :]
+        above, rows = lines[: layout.skip], "\n".join(lines[layout.skip :])
+        shape = _shape(rows, layout)
+        is_telling = layout.patterns or (layout.separator and (layout.header or shape.starts_with_number))
+        if is_telling and len(self._known) < _MOST_STARTS:
+            self._known.append(_Start(layout, above, shape))
+        return layout, rows
 
     def _dialect(self, source: Source, lines: list[str]) -> Dialect:
         options = self.options
@@ -123,11 +156,3 @@ class TextReader:
         ):
             return found
         return find_dialect(lines, options, self.expected, source.name)
-
-
-def _shape(text: str, start: int, layout: Dialect) -> tuple[object, ...]:
-    """Whether the line begins with a number, its separators, and the marks that a capture would have."""
-    end = text.find("\n", start)
-    line = text[start : end if end >= 0 else None].strip(' "')
-    separators = 0 if layout.separator == " " else line.count(layout.separator)
-    return line.lstrip("+-")[:1].isdigit(), separators, bool(line), frozenset(_FRAME_MARKS.findall(line))

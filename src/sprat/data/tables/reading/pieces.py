@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from sprat.data.tables.reading import cells
 from sprat.data.tables.reading.capture_grid import capture_grid
-from sprat.data.tables.reading.csv_grid import CODE, NUMBER, STRING, CsvGrid
+from sprat.data.tables.reading.csv_grid import CODE, MOMENT, NUMBER, STRING, CsvGrid
 from sprat.data.tables.reading.dialect import Dialect, check_width, distinct_names
 from sprat.data.tables.reading.grid import ABSENT, Grid
 from sprat.data.tables.reading.json_grid import json_grid
@@ -36,6 +36,8 @@ class Wanted(NamedTuple):
     times: Sequence[str] = ()
     may_lack: Collection[str] = ()
     is_log: bool = False
+    is_iso: bool = False
+    """Whether the times are as PyArrow can read them itself."""
 
     def positions(self, where: str, layout: Dialect) -> dict[str, int]:
         names = layout.names
@@ -53,9 +55,14 @@ class Wanted(NamedTuple):
 
     def kinds(self, positions: dict[str, int]) -> dict[int, pa.DataType]:
         """To read text as. A column with two uses is read as strings, which serve both."""
-        numbers, texts, times = ({positions[name] for name in names} for names in self[:3])
+        numbers, texts, times = (
+            {positions[name] for name in names} for names in (self.numbers, self.texts, self.times)
+        )
         kinds = dict.fromkeys(positions.values(), STRING)
-        kinds |= dict.fromkeys(numbers - texts - times, NUMBER) | dict.fromkeys(texts - numbers - times, CODE)
+        kinds |= dict.fromkeys(numbers - texts - times, NUMBER)
+        kinds |= dict.fromkeys(texts - numbers - times, CODE)
+        if self.is_iso:
+            kinds |= dict.fromkeys(times - numbers - texts, MOMENT)
         kinds.pop(ABSENT, None)
         return kinds
 
@@ -128,9 +135,8 @@ class Cutter:
         layout = Dialect("", self.options.decimal or ".", distinct_names(names), header, 0, len(names))
         at, first = wanted.positions(source.name, layout), 0
         whole = source.origins or Origins([source], *np.zeros((3, 1), np.int64))
-        for columns in table.pieces(
-            sorted({*at.values()} - {ABSENT}), size or max(PIECE_CELLS // len(at), HEAD_ROWS)
-        ):
+        size = size or max(PIECE_CELLS // len(at), HEAD_ROWS)
+        for columns in table.pieces(sorted({*at.values()} - {ABSENT}), size):
             count = len(next(iter(columns.values())))
             _, starts, files, lines = whole.of_rows(np.arange(first, first + count))
             origins = Origins(self.sources, starts, files + index, lines)

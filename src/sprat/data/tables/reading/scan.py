@@ -1,13 +1,12 @@
 """Reading all rows of all sources, with pieces parsed on other threads while the next is unpacked."""
 
-import itertools
-from collections import deque
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sprat.compiler.cpus import usable_cpus
+from sprat.data.loading.prefetch import prefetched
 from sprat.data.tables.reading import cells
 from sprat.data.tables.reading.collector import Collector
 from sprat.data.tables.reading.collector import Rows as Rows
@@ -65,36 +64,23 @@ class Scanner:
                 break
         return self.head._replace(columns=list(columns.values()))
 
-    def _blocks(self, plan: Plan) -> Iterator["Block"]:
+    def _blocks(self, plan: Plan) -> Generator["Block", None, None]:
         from sprat.data.tables.reading.blocks import Parser
 
         parser = Parser(plan, self.options)
-        pieces = self.cutter.pieces(parser.wanted)
-        firsts = list(itertools.islice(pieces, 2))
-        if len(firsts) == 1:  # starting threads would take longer
-            yield parser(firsts[0])
-            return
-        pieces = itertools.chain(firsts, pieces)
         threads = min(usable_cpus(), MOST_THREADS)
-        with ThreadPoolExecutor(threads) as parsers, ThreadPoolExecutor(1) as cutter:
-
-            def start() -> "Future[Block] | None":
-                piece = next(pieces, None)
-                return piece and parsers.submit(parser, piece)
-
-            pending = deque(cutter.submit(start) for _ in range(threads + 2))
-            while block := pending.popleft().result():
-                pending.append(cutter.submit(start))
-                yield block.result()
+        return prefetched(parser, self.cutter.pieces(parser.wanted), threads, helping=True)
 
     def read(self, plan: Plan) -> Rows:
         collector = Collector(plan)
-        for block in self._blocks(plan):
-            collector.append(block)
+        with closing(self._blocks(plan)) as blocks:  # after an error, too, no thread reads on
+            for block in blocks:
+                collector.append(block)
         # Frames are not kept alive for the sake of their name.
         sources = [s if isinstance(s.content, Path) else s._replace(content=None) for s in self.sources]
         rows = collector.finish(sources, self.missing, self.options.bad_lines is None)
         layout = self.head.layout
-        if self.options.skip is None and layout.skip > bool(layout.header and layout.separator):
+        header_lines = 1 if layout.header and layout.separator else 0
+        if self.options.skip is None and layout.skip > header_lines:
             rows.notes.append(f"The data of {self.head.where} starts on line {layout.skip + 1}.")
         return rows

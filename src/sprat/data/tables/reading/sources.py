@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sprat.data.tables.reading import formats
 from sprat.data.tables.reading.text import OPENERS, UNPACKING_ERRORS
+from sprat.data.walking import walk
 
 COMPRESSED = (".gz", ".xz", ".bz2", ".zst")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -16,7 +17,7 @@ DOCUMENTS = (".json", ".arff")
 JSON_LINES = (".jsonl", ".ndjson")
 PLAIN_TEXT = (".txt", ".dat", ".data", ".log")
 _START_BYTES = 1 << 14
-_LITTER = ("__MACOSX", "__pycache__")
+_NO_DATA = re.compile(r"~\$|readme|notes\.|licen[sc]es?(\.|$|.*\.txt$)", re.I)
 
 
 class Source(NamedTuple):
@@ -99,9 +100,8 @@ def _tables_among(files: list[Path], folder: Path) -> list[Path]:
     tables = [file for file, kind in kinds if kind in TABLES or file in texts]
     if not tables:
         documents = [file for file, kind in kinds if kind in DOCUMENTS + JSON_LINES]
-        tables = [
-            file for file in documents if suffix(file) != ".json" or b'"payload"' in _start_of(file)
-        ] or documents
+        sure = [file for file in documents if suffix(file) != ".json" or b'"payload"' in _start_of(file)]
+        tables = sure or documents
     others = [
         file for file, kind in kinds if kind in formats.ENDINGS and not (tables and kind in formats.ASIDES)
     ]
@@ -115,20 +115,6 @@ def _tables_among(files: list[Path], folder: Path) -> list[Path]:
 
 
 def _files_under(root: Path) -> list[Path]:
-    files, visited = [], set()
-    for folder, folders, names in os.walk(root, followlinks=True, onerror=_fail):
-        if (real := os.path.realpath(folder)) in visited:
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if name[0] != "." and name not in _LITTER)
-        files += [
-            Path(folder, name)
-            for name in sorted(names)
-            if not name.lower().startswith((".", "~$", "readme", "license", "licence", "notes."))
-        ]
-    return files
-
-
-def _fail(error: OSError) -> None:
-    raise error
+    return [
+        Path(file) for file in walk(str(root), ("",), set()) if not _NO_DATA.match(file.rpartition(os.sep)[2])
+    ]

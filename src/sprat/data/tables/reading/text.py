@@ -61,9 +61,10 @@ def read_lines(stream: IO[str], size: int, where: str, separators: str, least_li
             raise ValueError(f"{where} has a line of over {LONGEST_LINE:,} characters, so it is not a table.")
         return line
 
-    missing = least_lines and least_lines - parts[0].count("\n")
-    while next_line() and (missing := missing - 1) > 0:
-        pass
+    lacking = least_lines - parts[0].count("\n") if least_lines else 0
+    for _ in range(max(lacking, 1)):
+        if not next_line():
+            break
     parts[:] = ["".join(parts)]
     is_open, extra = _ends_in_quotes(parts[0], separators, False), 0
     while is_open and extra < LONGEST_LINE and (line := next_line()):

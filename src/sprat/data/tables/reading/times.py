@@ -36,9 +36,13 @@ def _time_of_day(parts: dict[str, pa.Array]) -> Array:
     """In UTC. A time without an offset is taken as UTC, whatever zone this computer is in."""
 
     def part(name: str) -> Array:
-        return np.nan_to_num(plain_numbers(parts[name], ".")) if name in parts else np.zeros(1)
+        if name not in parts:
+            return np.zeros(1)
+        codes, distinct = arrow.to_codes(parts[name])
+        return np.asarray(np.nan_to_num(plain_numbers(distinct, "."))[codes])
 
-    is_am, is_pm = (arrow.matches(parts["half"], half) for half in ("^[Aa]", "^[Pp]"))
+    codes, halves = arrow.to_codes(parts["half"])
+    is_am, is_pm = (arrow.matches(halves, half)[codes] for half in ("^[Aa]", "^[Pp]"))
     hours = np.where(is_am | is_pm, part("hours") % 12 + 12 * is_pm, part("hours"))
     fraction = part("fraction") / 10 ** arrow.to_floats(arrow.compute.binary_length(parts["fraction"]))
     offset = 60 * part("east") + np.copysign(part("east_minutes"), part("east"))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sprat.data.tables.reading.cells import listing
+from sprat.data.tables.reading.documents import on_one_line
 from sprat.extras import require
 
 
@@ -32,10 +33,7 @@ def sheet_text(path: Path, name: str | None) -> str:
     for sheet in sheets:
         above = sheet.start[0] if sheet.start else 0
         text.write("\n" * above)
-        csv.writer(text, lineterminator="\n").writerows(
-            [" ".join(cell.split()) if isinstance(cell, str) else cell for cell in row]
-            for row in sheet.to_python()
-        )
+        csv.writer(text, lineterminator="\n").writerows(map(on_one_line, sheet.to_python()))
     return text.getvalue()
 
 

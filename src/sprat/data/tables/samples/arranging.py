@@ -71,7 +71,7 @@ def side_by_side(understood: Understood, turns: Turns) -> Understood:
             "the training data had. Record with the same sensors."
         )
     own = [np.flatnonzero(codes == places[cells.key(sensor)]) for sensor in turns.sensors]
-    lead = next(rows for rows in sorted(own, key=min) if len(rows) >= 0.9 * max(map(len, own)))
+    lead = next(rows for rows in sorted(own, key=np.min) if len(rows) >= 0.9 * max(map(len, own)))
     marks = [changes(data.texts[name].codes) for name in choice.groupings]
     marks += [changes(labels.y)] if labels and labels.classes is not None else []
     borders = np.unique(np.concatenate([data.origins.file_starts, data.restarts, *marks]))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sprat.arrays import Array, Field, Storage
-from sprat.data.dataset import Dataset, Subset
+from sprat.data.dataset import Dataset, Subset, class_counts
 from sprat.data.tables.meaning.choice import Understood
 from sprat.data.tables.meaning.roles import Role
 from sprat.data.tables.meaning.schema import RowSchema, Schema
@@ -186,9 +186,8 @@ class Samples(Dataset):
     def locate(self, samples: Array) -> tuple[list[str], list[int]]:
         """The file and the line of each."""
         files, lines = self._data.origins.locate(self.rows_of(samples))
-        return np.array([each.name for each in self._data.origins.sources], object)[
-            files
-        ].tolist(), lines.tolist()
+        names = np.array([source.name for source in self._data.origins.sources], object)
+        return names[files].tolist(), lines.tolist()
 
     def origins(self, samples: Any = None) -> Iterator[Origin]:
         return map(Origin, *self.locate(np.arange(len(self)) if samples is None else np.asarray(samples)))
@@ -210,10 +209,7 @@ class Samples(Dataset):
         lines.append(f"Columns: {', '.join(schema['columns'])}")
         if left_out := ", ".join(f"{name} ({reason})" for name, reason in schema["left_out"].items()):
             lines.append(f"Left out: {left_out}")
-        if (labels := self.class_labels()) is not None and self.classes is not None:
-            counts = zip(self.classes, np.bincount(labels, minlength=len(self.classes)), strict=True)
-            lines.append(f"Classes: {', '.join(f'{name} ({count:,})' for name, count in counts)}")
-        return "\n".join(lines + self.notes)
+        return "\n".join([*lines, *class_counts(self), *self.notes])
 
 
 class Part(Subset):
