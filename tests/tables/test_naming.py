@@ -1,6 +1,7 @@
 """Paths are cut into columns, and the layout is stated as a pattern."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -176,11 +177,30 @@ def test_several_files_of_words_alone_are_one_table(write, tmp_path):
     assert inputs(read_samples(tmp_path))[:3].tolist() == [[1, 0], [0, 1], [1, 0]]
 
 
-def test_people_who_each_have_one_class():
+def of_one_class_each(*classes):
     people = ["anna", "bert", "carl", "dora", "emil", "fritz", "gina", "hugo"]
-    files = [(("jog", "walk")[k % 2], name, take) for k, name in enumerate(people) for take in (1, 2)]
-    found = read_paths(["{}_{}_{}.csv".format(*file) for file in files])
+    return [(classes[k % 2], name, take) for k, name in enumerate(people) for take in (1, 2)]
+
+
+@pytest.mark.parametrize(
+    "form", ["{0}_{1}_{2}.csv", "{1}/{0}_{2}.csv", "{1}/{0}/{2}.csv", "{1}_{0}_{2}.csv", "{0}/{1}_{2}.csv"]
+)
+def test_people_who_each_have_one_class(form):
+    files = of_one_class_each("jog", "walk")
+    found = read_paths([form.format(*file) for file in files])
     assert list(zip(found.labels, found.groups, strict=True)) == [file[:2] for file in files]
+
+
+def test_folders_that_share_a_word_may_be_people_or_classes():
+    files = of_one_class_each("krank", "gesund")
+    paths = ["{1}/{0}_{2}.csv".format(*file) for file in files]
+    patterns = re.findall("pattern='(.*?)'", read_paths(paths).fault)
+    assert [read_paths(paths, pattern).labels[0] for pattern in patterns] == ["anna", "krank"]
+    for words in ("IMG", "DSC"), ("run", "trial"):
+        assert (
+            read_paths(["{1}/{0}_{2}.csv".format(*file) for file in of_one_class_each(*words)]).labels[0]
+            == "anna"
+        )
 
 
 def test_a_word_among_numbered_classes_is_a_class():

@@ -334,3 +334,81 @@ def test_settings_that_the_target_follows_stay_beside_a_measurement(rng):
     x = np.stack(np.meshgrid(range(12), range(10), range(4), indexing="ij"), -1).reshape(-1, 3)
     table = read_table(frame(x, x @ [2, 1, 0] + rng.normal(size=480), air=rng.normal(size=480)), "y")
     assert table.columns == ["m0", "m1", "m2", "air"]
+
+
+AMOUNTS = {
+    "skewed": lambda rng: rng.lognormal(13, 1, 300).round(),
+    "humped": lambda rng: rng.normal(10**6, 10**5, 300).round(),
+    "with ties": lambda rng: rng.integers(0, 3000, 300),
+    "price": lambda rng: rng.choice(10**6, 300, replace=False),
+}
+
+
+@pytest.mark.parametrize("name", AMOUNTS)
+def test_an_amount_that_alone_decides_the_class_is_an_input(rng, name):
+    amount = AMOUNTS[name](rng)
+    data = frame(rng.normal(size=(300, 2)), amount > np.median(amount), **{name: amount})
+    assert read_table(data, "y").columns == ["m0", "m1", name]
+
+
+def test_scattered_ids_need_a_sign_that_they_were_issued(rng):
+    x, y = rng.normal(size=(300, 2)), np.arange(300) // 150
+    ids = np.sort(rng.choice(10**6, 300, replace=False))
+    shuffled = frame(x, y, q=ids).sample(frac=1, random_state=0)
+    for data in (
+        frame(x, y, q=ids),
+        shuffled.assign(q=shuffled.q + 10**6 * shuffled.y),
+        shuffled.rename(columns={"q": "order no"}),
+    ):
+        assert read_table(data, "y").columns == ["m0", "m1"]
+    with pytest.raises(ValueError, match=r"'q' never repeat.*amount.*ids"):
+        read_table(shuffled, "y")
+    for columns in ["m0", "m1"], ["m0", "q"]:
+        assert read_table(shuffled, "y", columns=columns).columns == columns
+
+
+def test_an_input_that_sets_the_target_without_noise_is_no_twin(rng):
+    x, dose = rng.normal(size=(300, 3)), rng.integers(1, 200, 300)
+    assert read_table(frame(x, np.exp(x[:, 0])), "y").columns == ["m0", "m1", "m2"]
+    assert "q" in read_table(frame(x, np.sqrt(dose), q=dose), "y").columns
+
+
+def test_a_twin_of_a_target_needs_a_sign_that_it_was_computed(rng):
+    x, y = rng.normal(size=(300, 2)), rng.uniform(1, 9, 300)
+    for data, label in (
+        (frame(x, y.round(2), q=np.log(y.round(2))), "y"),
+        (frame(x, y, q=(1.8 * y + 32).round(1)), "y"),
+        (frame(x + y[:, None], y, q=np.log(y)), "y"),
+        (frame(x, y, log_price=np.log(y)).rename(columns={"y": "price"}), "price"),
+    ):
+        assert read_table(data, label).columns == ["m0", "m1"]
+    with pytest.raises(ValueError, match=r"'q' and the target.*follows from it.*restates"):
+        read_table(frame(x, y, q=np.log(y)), "y")
+    for columns in ["m0", "m1"], ["m0", "q"]:
+        assert read_table(frame(x, y, q=np.log(y)), "y", columns=columns).columns == columns
+
+
+@pytest.mark.parametrize("count", [4, 5, 7])
+@pytest.mark.parametrize("form", ["M-{}".format, lambda unit: unit + 1, lambda unit: "pqrstuv"[unit] * 3])
+@pytest.mark.parametrize("shares_label", [False, True])
+def test_a_few_units_stay_whole(rng, count, form, shares_label):
+    units = np.arange(60 * count) // 60
+    y = units % 2 if shares_label else rng.integers(0, 2, len(units))
+    x = 3 * rng.normal(size=(count, 5))[units] + rng.normal(size=(len(units), 5))
+    table = read_table(frame(x, y, q=list(map(form, units))), "y")
+    train, test = table.split()
+    assert (test.group, set(units[train.indices]) & set(units[test.indices])) == ("q", set())
+
+
+@pytest.mark.parametrize("form", [lambda level: level + 1, lambda level: f"{8 << level}GB"])
+def test_a_few_settings_that_the_inputs_follow_are_no_units(rng, form):
+    levels = rng.permutation(np.arange(240) // 60)
+    x = 2.0 ** levels[:, None] + rng.normal(size=(240, 3))
+    table = read_table(frame(x, rng.integers(0, 2, 240), q=list(map(form, levels.tolist()))), "y")
+    assert (table.schema["left_out"], table.split()[1].split_kind) == ({}, "random")
+
+
+def test_a_few_units_that_return_in_a_log_are_no_channel(rng):
+    units, y = np.arange(1200) // 100 % 4, np.arange(1200) // 400
+    logs = read_recordings(frame(rng.normal(size=(1200, 3)), y, q=units + 1), label="y", window=20)
+    assert (logs.columns, logs.split()[1].group) == (["m0", "m1", "m2"], "q")

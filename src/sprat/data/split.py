@@ -9,20 +9,25 @@ from sprat.randomness import Stream, check_seed, derive, permutation
 Indices = NDArray[np.int64]
 
 
-def split_indices(
-    count: int, test_ratio: float, seed: int, labels: Array | None = None, groups: Array | None = None
-) -> tuple[Indices, Indices]:
-    """The samples of the training and the test part, each shuffled. Neither is empty."""
+def check_split(count: int, test_ratio: float, seed: int) -> None:
+    check_seed(seed)
     if not 0 < real_number(test_ratio, "test_ratio") < 1:
         raise ValueError(f"test_ratio must lie between 0 and 1, not {test_ratio}.")
     if count < 2:
         raise ValueError(f"A split needs at least two samples, not {count}.")
-    order = permutation(count, derive(check_seed(seed), Stream.SPLIT))
+
+
+def split_indices(
+    count: int, test_ratio: float, seed: int, labels: Array | None = None, groups: Array | None = None
+) -> tuple[Indices, Indices]:
+    """The samples of the training and the test part, each shuffled. Neither is empty."""
+    check_split(count, test_ratio, seed)
+    order = permutation(count, derive(int(seed), Stream.SPLIT))
     classes = np.zeros_like(order) if labels is None else np.unique(labels[order], return_inverse=True)[1]
     if groups is None:
         tested = _stratified(classes, test_ratio)
     else:
-        tested = _grouped(classes, groups[order], test_ratio, derive(seed, Stream.SPLIT, 0))
+        tested = _grouped(classes, groups[order], test_ratio, derive(int(seed), Stream.SPLIT, 0))
     return order[~tested], order[tested]
 
 

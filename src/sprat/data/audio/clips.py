@@ -9,6 +9,7 @@ import numpy as np
 from sprat.arrays import Array
 from sprat.data.audio.cutting import Cutting
 from sprat.data.dataset import Subset, TensorDataset, class_counts
+from sprat.data.split import check_split
 from sprat.data.tables.meaning import sessions
 from sprat.data.tables.meaning.evidence import numbered
 from sprat.data.tables.meaning.schema import Schema
@@ -57,7 +58,7 @@ class Clips(TensorDataset):
 
     def split(self, *, test_ratio: float = 0.2, seed: int = 0) -> tuple[Subset, Subset]:
         """By the user's folders, else by speaker or recording, or by time where a class is one recording."""
-        splits.check_split(len(self), test_ratio, seed)
+        check_split(len(self), test_ratio, seed)
         division = splits.by_folder(np.arange(len(self)), self.origins.parts)
         if division is None and self.schema.get("continuous"):
             classes = splits.each_class(self.class_labels(), len(self))

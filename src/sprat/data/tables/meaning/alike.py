@@ -30,8 +30,11 @@ def understand_like(scanner: Scanner, schema: RowSchema, labelled: bool | None) 
     groupings = [name for role in _GROUPINGS for name in roles if roles[name] is role]
     categorical = list(schema.categories) if isinstance(schema, TableSchema) else []
     target = label if schema.task == "values" else None
-    texts = [*categorical, *filter(None, [turns.column if turns else None, None if target else label])]
-    numbers = [name for name in inputs if name not in texts]
+    texts = [*categorical, turns.column] if turns else list(categorical)
+    if label and not target:
+        texts.append(label)
+    written = set(texts)
+    numbers = [name for name in inputs if name not in written]
     clock = clock_of(found, roles) if is_log else None
     data = scanner.read(
         Plan(numbers, texts, target, clock, optional=groupings, verbatim=label, is_log=is_log)
@@ -85,7 +88,12 @@ def _matched(
     found = Columns(scanner.head)
     if schema.task == "anomaly" and label is None:  # test data may have labels where training had none
         label = next((name for name in found.names if is_anomaly_label(name) and name not in inputs), None)
-    own = {name: cells.find_name(name, found.names) for name in [*inputs, label] if name is not None}
+    places = {name: place for place, name in enumerate(found.names)}  # a search for each would be quadratic
+    own = {
+        name: places[name] if name in places else cells.find_name(name, found.names)
+        for name in [*inputs, label]
+        if name is not None
+    }
     needed = [*inputs, label] if labelled and label is not None else inputs
     if absent := [name for name in needed if own[name] is None]:
         has = (

@@ -43,7 +43,8 @@ def understand(
         choice, times = choice._replace(is_series=is_series, order=order), None
         if not (groupings or is_series or wishes.split in ("time", "random")):
             ids = [name for role in (Role.ID, Role.FREE_TEXT, Role.TIME) for name in with_role(roles, role)]
-            survey.units |= (hidden := hidden_units.find(survey, ids))
+            hidden = hidden_units.find(survey, ids)
+            survey.units |= hidden
             choice = choice._replace(groupings=list(hidden))
     texts = {name: data.texts[name] for name in [*categorical, *survey.people]} | survey.units
     data = data._replace(numbers=_only(data.numbers, [survey.places[name] for name in choice.numeric]))
@@ -92,15 +93,14 @@ def _roles(survey: Survey, first: Draft, scanner: Scanner) -> tuple[dict[str, Ro
         if len(data.origins.sources) > 2 and PATH not in data.texts:  # each file may be a unit
             data.texts[PATH] = by_row([source.name for source in data.origins.sources], data)
             tried.append(PATH)
-    roles = (
-        first.roles | unique | later_roles(survey, [n for n in tried if n in data.texts or n not in unique])
-    )
+    tried = [name for name in tried if name in data.texts or name not in unique]
+    roles = first.roles | unique | later_roles(survey, tried)
     roles |= {name: Role.UNIT for name in with_role(roles, Role.TURN) if are_apart(survey, name)}
     groupings = [*filter(None, [first.group]), *with_role(roles, Role.SUBJECT), *survey.people]
-    groupings += [name for name in survey.units if roles[name] is Role.UNIT] + with_role(
-        roles, Role.RECORDING
-    )
-    roles |= {} if first.group is None else {first.group: Role.GROUP}
+    groupings += [name for name in survey.units if roles[name] is Role.UNIT]
+    groupings += with_role(roles, Role.RECORDING)
+    if first.group is not None:
+        roles[first.group] = Role.GROUP
     used = {*first.offered, first.label} - roles.keys()
     left_out = {name: roles.get(name, Role.UNCHOSEN) for name in survey.found.names if name not in used}
     return left_out, list(dict.fromkeys(groupings))

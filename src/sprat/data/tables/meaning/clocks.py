@@ -70,8 +70,7 @@ def is_duration(found: Columns, name: str) -> bool:
 
 def named_counters(found: Columns, names: list[str]) -> list[str]:
     def counts(name: str, values: Array) -> bool:
-        is_named = hints.core(name) in hints.COUNTERS or not (hints.core(name) or name.isdigit())
-        is_rising = is_named and direction(np.diff(values)) > 0 and not (values % 1).any()
+        is_rising = hints.is_counter_name(name) and direction(np.diff(values)) > 0 and not (values % 1).any()
         return is_rising and len(np.unique(values)) > (0.95 if hints.is_id_name(name) else 0.5) * len(values)
 
     with np.errstate(invalid="ignore"):
@@ -96,8 +95,9 @@ def _even_steppers(survey: Survey, names: list[str]) -> dict[str, float]:
 
     least_moving = 0.9 if survey.window is None else 0.05  # in a log, a clock may be coarser than the rate
     paces = {name: step for name in names if (step := step_of(name))}
-    others = (name for name in survey.inputs if name not in paces and survey.steps(name).any())
-    return paces if paces and any(True for _ in others) else {}
+    if paces and any(name not in paces and survey.steps(name).any() for name in survey.inputs):
+        return paces
+    return {}
 
 
 def counters(survey: Survey, names: list[str]) -> list[str]:

@@ -40,7 +40,9 @@ def originals(arrays: list[Array], rows: Array, labels: Array | None) -> Array |
         share_of[part] = (found[part] >> 40) % shares
     for share in range(shares):
         if len(places := np.flatnonzero(share_of == share)):
-            _, firsts, kinds, sizes = np.unique(found[places], True, True, True)
+            _, firsts, kinds, sizes = np.unique(
+                found[places], return_index=True, return_inverse=True, return_counts=True
+            )
             found[places] = np.where(_are_common(sizes, len(rows))[kinds], places, places[firsts][kinds])
     return found
 
@@ -89,5 +91,5 @@ def _chance_of_a_match(array: Array, rows: Array, of_copies: float) -> float:
 def merged(units: Array, keys: Array) -> Array:
     """`units`, which are in runs, with one number for those whose samples have the same keys."""
     starts = np.flatnonzero(np.diff(units, prepend=-1))
-    _, first, kind = np.unique(np.add.reduceat(keys, starts), True, True)
+    _, first, kind = np.unique(np.add.reduceat(keys, starts), return_index=True, return_inverse=True)
     return np.repeat(units[starts][first[kind]], np.diff(starts, append=len(units)))

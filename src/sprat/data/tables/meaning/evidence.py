@@ -120,6 +120,12 @@ def follows(codes: Array, of: Array) -> float:
     return float(np.maximum.reduceat(counts, firsts).sum() / len(codes))
 
 
+def are_even(shares: Array, limit: float) -> bool:
+    """Whether they lie evenly between 0 and 1. Kolmogorov's statistic passes 1.6 by chance once in 100."""
+    wanted = (np.arange(len(shares)) + 0.5) / len(shares)
+    return bool(np.abs(np.sort(shares) - wanted).max() * len(shares) ** 0.5 < limit)
+
+
 def unevenness(sizes: Array) -> float:
     """The variance of counts over their mean: 0 if they were dealt out, and 1 if drawn with equal chances."""
     return float(sizes.var() / sizes.mean())

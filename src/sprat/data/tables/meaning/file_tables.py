@@ -1,8 +1,7 @@
-"""Tables that list files, such as files or sounds, with their labels."""
+"""Tables that list files, such as images or sounds, with their labels."""
 
 import os
 import posixpath
-from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -98,6 +97,7 @@ class _Index:
 
     def __init__(self, paths: list[str]) -> None:
         self.paths = paths
+        self._tops = sorted({path.partition("/")[0] for path in paths if "/" in path})
         self._by_folder: dict[str, dict[str, int]] = {}
 
     def under(self, folder: str) -> dict[str, int]:
@@ -105,24 +105,16 @@ class _Index:
             ends = self._by_folder[folder] = {}
             for number, path in enumerate(self.paths):
                 steps = path.split("/") if path.startswith(folder) else []
-                for end in {
-                    key(form) for k in range(len(steps)) for form in self._forms("/".join(steps[k:]))
-                }:
+                tails = ["/".join(steps[k:]) for k in range(len(steps))]
+                for end in {key(form) for tail in tails for form in (tail, posixpath.splitext(tail)[0])}:
                     ends[end] = -1 if end in ends else number
         return self._by_folder[folder]
-
-    @staticmethod
-    def _forms(path: str) -> tuple[str, str]:
-        return path, posixpath.splitext(path)[0]
 
     def find(self, cells: Array, name: str) -> Array:
         """`name` is the table's. Of train/1.png and test/1.png, train.csv means the first."""
         own, part = posixpath.dirname(name), part_of(posixpath.splitext(name)[0])
-        tops = {path.partition("/")[0] for path in self.paths if "/" in path}
-        folders = (
-            [f"{own}/"] * bool(own) + [f"{top}/" for top in tops if part and part_of(top) == part] + [""]
-        )
-        places = [self.under(folder) for folder in folders]
+        folders = [own, *(top for top in self._tops if part and part_of(top) == part)]
+        places = [*(self.under(f"{folder}/") for folder in folders if folder), self.under("")]
 
         def number(cell: str) -> int:
             steps = cell.replace("\\", "/").split("/")
@@ -190,18 +182,15 @@ def _label(table: _Table, wanted: str | None, only_named: bool) -> tuple[str, Ar
 
 def _group(table: _Table, label: str, labels: Array) -> str | None:
     """The coarsest column of people or sessions, or whose many values each have several files of a label."""
-    counts = {}
+    counts, classes = {}, len(set(labels))
     for name in set(table.frame.columns) - {label}:
-        pairs, sizes = (
-            Counter(zip(table.frame[name], labels, strict=True)),
-            Counter(table.frame[name].tolist()),
-        )
-        is_many = max(_FEWEST_GROUPS, 3 * len(set(labels))) <= len(sizes) <= 0.9 * len(labels)
-        is_named = core(name) in _MAKERS and len(sizes) <= 0.9 * len(labels)
-        if (is_named and len(pairs) >= 2 * len(set(labels))) or (
-            is_many and len(pairs) - len(sizes) <= 0.1 * min(len(labels) - len(sizes), len(sizes))
-        ):
-            counts[name] = len(sizes)
+        count = len(set(table.frame[name].tolist()))
+        pairs = len(set(zip(table.frame[name], labels, strict=True)))
+        is_named = core(name) in _MAKERS and pairs >= 2 * classes
+        have_one_label = pairs - count <= 0.1 * min(len(labels) - count, count)
+        is_many = count >= max(_FEWEST_GROUPS, 3 * classes)
+        if count <= 0.9 * len(labels) and (is_named or (is_many and have_one_label)):
+            counts[name] = count
     return min(sorted(counts), key=counts.__getitem__, default=None)
 
 

@@ -41,14 +41,15 @@ def _by_a_start(survey: Survey, ids: list[str]) -> dict[str, Text]:
             starts = np.floor(survey.column(name) / 10.0**cut)
         values, codes = np.unique(starts, return_inverse=True)
         if FEWEST_UNITS <= len(values) <= survey.count / 2:
-            found.append(
-                (judge.likenesses(evidence.numbered(codes[survey.rows]))[0].mean, name, values, codes)
-            )
-    least = max([0.4, *(0.9 * each[0] for each in found)])
-    for _, name, values, codes in sorted((f for f in found if f[0] > least), key=lambda f: len(f[2]))[:1]:
-        names = [str(value).removesuffix(".0") for value in values.tolist()]
-        return {f"the start of {name}": Text(codes.astype(np.int32), names)}
-    return {}
+            alike = judge.likenesses(evidence.numbered(codes[survey.rows]))[0].mean
+            found.append((alike, name, values, codes))
+    least = max([0.4, *(0.9 * alike for alike, *_ in found)])
+    likely = [(name, values, codes) for alike, name, values, codes in found if alike > least]
+    if not likely:
+        return {}
+    name, values, codes = min(likely, key=lambda each: len(each[1]))  # the coarsest
+    names = [str(value).removesuffix(".0") for value in values.tolist()]
+    return {f"the start of {name}": Text(codes.astype(np.int32), names)}
 
 
 def _by_a_fraction(survey: Survey) -> dict[str, Text]:

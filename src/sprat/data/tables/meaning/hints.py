@@ -32,6 +32,10 @@ _CALENDAR = [
         "minute minuto",
     )
 ]
+AMOUNTS = _set(
+    "amount price cost income salary wage revenue sales balance value total count size weight mass length "
+    "distance area volume population score bytes duration age cents usd eur betrag preis"
+)
 MEASURES = _set("value signal channel ch feature f a v")
 LABELS = _set("label labels class activity gesture target")
 NORMAL = _set("normal ok good healthy nominal benign")
@@ -43,7 +47,7 @@ SENSORS = _set("sensor tag device node type") | IDS
 PERSON_PREFIXES = PEOPLE | _set("s p u sub id")
 SESSION_PREFIXES = _set("session sess day")
 TAKE_PREFIXES = _set("take trial rep repeat run try t r frame part segment chunk")
-FILE_PREFIXES = _set("file sample data rec recording clip log capture img image pic photo")
+FILE_PREFIXES = _set("file sample data rec recording clip log capture img image pic photo dsc")
 MANNERS = _set("left right up down in out on off fast slow low mid med medium high small large cw ccw")
 _ACTIVITY = re.compile(
     r"(walk|run|jog|sit|stand|lie|ly|lay|jump|idle|rest|still|fall|wav|shak|punch)(e|.?ing)?"
@@ -74,6 +78,16 @@ def is_label_name(name: str) -> bool:
 def is_id_name(name: str) -> bool:
     parts = words(name)
     return bool(IDS.intersection(parts[:1] + parts[-1:])) or name.startswith("__index_level")
+
+
+def is_unit_name(name: str) -> bool:
+    """As cow_id, Subject and recording_no are."""
+    return is_id_name(name) or core(name) in PEOPLE or core(name) in RECORDINGS
+
+
+def is_counter_name(name: str) -> bool:
+    """As index is, and No, which says nothing more. A column that has only its number is none."""
+    return core(name) in COUNTERS or not (core(name) or name.isdigit())
 
 
 def is_time_name(name: str) -> bool:

@@ -41,19 +41,19 @@ def new_labels(
         raise ValueError("The label column is empty. Choose another with label=.")
     numbers = {name: value for name in names if (value := cells.number(name)) is not None}
     is_mostly_numbers = len(numbers) > max(MOST_NUMBERED_CLASSES, 4 * (len(names) - len(numbers)))
-    if task == "values" or (task is None and is_mostly_numbers):
-        for stray in [name for name in names if name not in numbers][:1]:
-            raise ValueError(
-                f"{first_place(text, stray, origins)}: the label {stray!r} is not a number, as most are. "
-                "Mend it, list it in missing=, or give task='classes'."
-            )
+    stray = next((name for name in names if name not in numbers), None)
+    if stray and (task == "values" or (task is None and is_mostly_numbers)):
+        raise ValueError(
+            f"{first_place(text, stray, origins)}: the label {stray!r} is not a number, as most are. "
+            "Mend it, list it in missing=, or give task='classes'."
+        )
     classes: list[Any] = sorted(names)
     if len(numbers) == len(names):
         table = np.array([numbers.get(value, np.nan) for value in text.values])
         if (task or _task(data, text, table, window, unit)) == "values":
             are_few = task is None and len(names) <= MOST_NUMBERED_CLASSES and not (table % 1 > 0).any()
-            notes = ("The labels count as a quantity. If they are classes, give task='classes'.",) * are_few
-            return Labels(recode(text.codes, table.astype(np.float32)), None, notes)
+            note = "The labels count as a quantity. If they are classes, give task='classes'."
+            return Labels(recode(text.codes, table.astype(np.float32)), None, (note,) if are_few else ())
         keys = [cells.key(name) for name in sorted(names, key=numbers.__getitem__)]
         classes = [int(key) if key.lstrip("-").isdigit() and str(int(key)) == key else key for key in keys]
         if task is None and window is None and len(classes) > 2 and classes[0] != 0:
@@ -106,11 +106,9 @@ def _is_a_class(word: str, text: Text, data: Rows) -> bool:
     is_own = codes == text.values.index(word)
     if is_own.all() or not is_own.any():
         return False
-    spreads = np.abs(x - np.median(x, 0))
-    apart, classes = (
-        evidence.likeness(np.hstack([x, spreads])[own], evidence.numbered(kinds[own]))
-        for own, kinds in ((slice(None), is_own), (~is_own, codes))
-    )
+    x = np.hstack([x, np.abs(x - np.median(x, 0))])  # a class may differ by its spread alone
+    apart = evidence.likeness(x, evidence.numbered(is_own))
+    classes = evidence.likeness(x[~is_own], evidence.numbered(codes[~is_own]))
     stands_apart = apart.shares.max(initial=0) > 2 * evidence.SURE * apart.chance
     lasts = 4 * len(changes(text.codes)) < len(text.codes)
     return bool(stands_apart or (classes.is_ordered is None and (lasts or word == "NULL")))

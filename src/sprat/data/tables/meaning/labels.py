@@ -45,7 +45,8 @@ def task_of(y: Array, task: str | None = None, *, inputs: Array | None = None) -
     distinct, counts = np.unique(y[known[evidence.some_of(len(known), 1 << 20)]], return_counts=True)
     if (distinct % 1).any() or (len(distinct) > 2 and len(known) < 2 * len(distinct)):
         return "values"
-    if len(distinct) <= FEW_CLASSES - 2 * (distinct[:1] == 0).sum():  # counts start at 0, and ratings do not
+    may_count = 0 in distinct[:1]  # counts start at 0, and ratings do not
+    if len(distinct) <= (FEW_CLASSES - 2 if may_count else FEW_CLASSES):
         return "classes"
     is_ordered = None
     if inputs is not None:

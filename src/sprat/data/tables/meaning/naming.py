@@ -1,7 +1,8 @@
 """The classes, groups and parts that the paths of files give."""
 
+import contextlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -118,12 +119,10 @@ def _find_group(
     """The column whose files are most alike. Else the likeliest by its prefix, and of those the first."""
     ranked = []
     for column in columns:
-        is_person, is_session = (
-            column.prefix in hints.PERSON_PREFIXES,
-            column.prefix in hints.SESSION_PREFIXES,
-        )
+        is_person = column.prefix in hints.PERSON_PREFIXES
+        fewest = 2 if is_person or column.prefix in hints.SESSION_PREFIXES else 3
         pairs, files = column.pairs(labels), len(set(zip(column.values, labels, parts, strict=True)))
-        if len(column) < 3 - (is_person or is_session) or pairs <= len(set(labels)) or "" in column.distinct:
+        if len(column) < fewest or pairs <= len(set(labels)) or "" in column.distinct:
             continue
         if len(column) > 0.9 * len(labels) or column.is_letter or _numbers_pieces(column, columns, labels):
             continue
@@ -135,19 +134,8 @@ def _find_group(
             own = evidence.likeness(x, evidence.numbered(np.char.zfill(column.values, 12)))
             alike = 0.0 if is_take and own.is_ordered else own.mean  # takes drift alike as machines warm up
         if alike > 0.1 or not is_take:
-            ranked.append(
-                (
-                    (
-                        is_person,
-                        alike > 0.1,
-                        not is_take,
-                        column.is_word or bool(column.prefix),
-                        column.is_date,
-                        alike,
-                    ),
-                    column,
-                )
-            )
+            has_name = column.is_word or bool(column.prefix)
+            ranked.append(((is_person, alike > 0.1, not is_take, has_name, column.is_date, alike), column))
     if not ranked:
         return None
     best = max(ranked, key=lambda item: item[0])[1]
@@ -170,7 +158,7 @@ def _by_pattern(paths: Sequence[str], pattern: str) -> Naming:
     found = []
     for path, fields in zip(paths, patterns.cut(pattern, paths), strict=True):
         if fields is None and pattern.startswith("{label}/") and (aside := _ASIDE.match(path)):
-            fields = {"label": aside[1], "group": path * ("{group}" in pattern), "part": ""}
+            fields = {"label": aside[1], "group": path if "{group}" in pattern else "", "part": ""}
         if fields is None:
             raise ValueError(
                 f"{path} does not fit the pattern {pattern!r}. Mend either, or move the file away."
@@ -187,7 +175,7 @@ def _by_pattern(paths: Sequence[str], pattern: str) -> Naming:
 
 def _known(paths: Sequence[str], pattern: str | None, known: set[str], parent: str) -> Naming:
     """New data may be one part, one class's folder or one file of what the pattern describes."""
-    fitting = next(_fitting(paths, pattern), None)
+    fitting = None if pattern is None else _fitting(paths, pattern)
     parts = fitting.parts if fitting and "{part}" in fitting.pattern else find_parts(paths)
     ways = [*filter(None, [fitting and fitting.labels]), *_ways(paths, known, parent)]
     labels = next((way for way in ways if known.issuperset(map(cells.key, set(way)))), None)
@@ -202,12 +190,12 @@ def _known(paths: Sequence[str], pattern: str | None, known: set[str], parent: s
     return Naming(labels, fitting and fitting.groups, parts, pattern or "", [], fault)
 
 
-def _fitting(paths: Sequence[str], pattern: str | None) -> Iterator[Naming]:
-    for form in () if pattern is None else (pattern, re.sub(r"[^/]*\{part\}[^/]*/", "", pattern)):
-        try:
-            yield _by_pattern(paths, form)
-        except ValueError:
-            continue
+def _fitting(paths: Sequence[str], pattern: str) -> Naming | None:
+    """By the pattern, or by the pattern without the folder of the part."""
+    for form in pattern, re.sub(r"[^/]*\{part\}[^/]*/", "", pattern):
+        with contextlib.suppress(ValueError):
+            return _by_pattern(paths, form)
+    return None
 
 
 def _ways(paths: Sequence[str], known: set[str], parent: str) -> list[list[str]]:
@@ -220,8 +208,10 @@ def _ways(paths: Sequence[str], known: set[str], parent: str) -> list[list[str]]
     ways += [[_TAKE.sub("", value) for value in way] for way in ways]
     if "/" not in paths[0]:  # run/walk_3.csv beside run/run_3.csv are takes of two classes
         are_several = len(set(map(cells.key, ways[len(wholes)]))) > 1
-        place = 0 if "".join(ways[0]).isdigit() and cells.key(parent) in known else 1
-        ways.insert(len(ways) if are_several and place else place, [parent] * len(paths))
+        if "".join(ways[0]).isdigit() and cells.key(parent) in known:
+            ways.insert(0, [parent] * len(paths))
+        else:
+            ways.insert(len(ways) if are_several else 1, [parent] * len(paths))
     names = sorted((re.escape(name) for name in known if not name.isdigit()), key=len, reverse=True)
     anywhere = re.compile(rf"(?<![^\W\d_])({'|'.join(names) or '$^'})(?![^\W\d_])", re.I)
     return [*ways, [found[1] if (found := anywhere.search(path)) else path for path in stems]]

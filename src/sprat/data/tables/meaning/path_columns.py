@@ -5,6 +5,7 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
+from sprat.data.tables.meaning import hints
 from sprat.data.tables.reading import cells
 
 Span = tuple[int, int]
@@ -76,7 +77,8 @@ def levels(paths: Sequence[str]) -> list[Column]:
     """Each folder, and the name before and after its first full stop. What lies deeper in some is one."""
     depths = {path.count("/") for path in paths}
     found, starts = [], [0] * len(paths)
-    for level, mark in enumerate("/" * min(depths) + "." * (len(depths) == 1) + "\0"):
+    marks = "/" * min(depths) + ("." if len(depths) == 1 else "") + "\0"  # no name has the last
+    for level, mark in enumerate(marks):
         stops = [(path + mark).find(mark, start) for path, start in zip(paths, starts, strict=True)]
         found.append(Column(paths, list(zip(starts, stops, strict=True)), level))
         starts = [min(stop + 1, len(path)) for path, stop in zip(paths, stops, strict=True)]
@@ -97,8 +99,8 @@ def columns_of(whole: Column) -> list[Column]:
     for value, own in tokens.items():
         ends = [token.span() for token in own]
         middle, edge = ends[left : len(own) - right], ends[left - 1][1] if left else 0
-        between = [(middle[0][0], middle[-1][1]) if middle else (edge, edge)] * (len(forms) > 1)
-        spans[value] = ends[:left] + between + ends[len(own) - right :]
+        between = (middle[0][0], middle[-1][1]) if middle else (edge, edge)
+        spans[value] = ends if len(forms) == 1 else [*ends[:left], between, *ends[len(own) - right :]]
     rows = [
         [(at + a, at + b) for a, b in spans[v]] for v, (at, _) in zip(whole.values, whole.spans, strict=True)
     ]
@@ -129,7 +131,8 @@ def _words_apart(column: Column, is_last: bool) -> Iterator[Column]:
             first, second = halves
             has_prefix = form is LAST_WORD and len(second) == 1 and not is_last
             is_nested = 1 < len(first) <= len(second) / 4
-            if has_prefix or is_nested or first.crosses(second):
+            are_people = 1 < len(second) <= len(first) / 3 and all(map(hints.is_activity, second.distinct))
+            if has_prefix or is_nested or are_people or first.crosses(second):
                 yield from _words_apart(first, True)
                 yield from _words_apart(second, is_last)
                 return

@@ -1,5 +1,6 @@
 """Which stretch of their paths names the class of files."""
 
+from collections import Counter
 from typing import NamedTuple
 
 from sprat.data.tables.meaning import hints, patterns
@@ -30,9 +31,10 @@ def find_label(wholes: list[Column], columns: list[Column], roles: dict[Column, 
         return Found(wholes[0], [])
     whole = {each.level: each for each in wholes}
 
-    def reading(label: Column) -> str:
-        rest = [c for c in columns if not c.overlaps(label)]
-        return f"pattern={pattern_of(roles | {label: 'label'}, rest, path)!r}"
+    def reading(label: Column, group: Column | None = None) -> str:
+        named = roles | {label: "label"} | ({} if group is None else {group: "group"})
+        rest = [c for c in columns if not c.overlaps(label) and not c.overlaps(group)]
+        return f"pattern={pattern_of(named, rest, path)!r}"
 
     first = next((c for c in varying if c.level == varying[0].level and not _is_aside(c)), varying[0])
     rivals = [c for c in varying if c is not first and _may_name(c, first)]
@@ -44,12 +46,7 @@ def find_label(wholes: list[Column], columns: list[Column], roles: dict[Column, 
             None,
             [],
             f"The classes may be names like {min(first.distinct)!r} or like {min(rival.distinct)!r}, and the "
-            "others people or sessions. Give "
-            + " or ".join(
-                f"pattern={pattern_of(roles | {a: 'label', b: 'group'}, columns, path)!r}"
-                for a, b in ((first, rival), (rival, first))
-            )
-            + ".",
+            f"others people or sessions. Give {reading(first, rival)} or {reading(rival, first)}.",
         )
     name = whole[core.level]
     inside = [c for c in varying if c.level > core.level]
@@ -113,7 +110,19 @@ def _may_name(column: Column, first: Column) -> bool:
     is_apart = (
         column.level == first.level or _is_aside(first) or (bool(first.prefix) and not _is_active(first))
     )
-    return column.crosses(first) or (is_shared and is_apart)
+    return column.crosses(first) or (is_shared and is_apart) or _gathers(column, first)
+
+
+def _gathers(column: Column, first: Column) -> bool:
+    """Whether each name in `first` comes with one of a few words, as people who each have one class do."""
+    words = {value.lower() for value in column.distinct}
+    only_says_file = words & hints.FILE_PREFIXES or words <= hints.TAKE_PREFIXES
+    if not first.is_word or only_says_file or _is_manner(column) or column.pairs(first.values) > len(first):
+        return False
+    if _is_active(column):
+        return len(first) > len(column)
+    shares = Counter(dict(zip(first.values, column.values, strict=True)).values())
+    return min(shares.values()) > 1 and column.level <= first.level + 1
 
 
 def _settle(first: Column, rival: Column, is_folder: bool) -> Column | None:
@@ -156,20 +165,16 @@ def _widened(
         if _is_aside(column) or column.prefix in hints.TAKE_PREFIXES:
             return True
         if column.is_word:
-            return (
-                not is_stated
-                and not _is_manner(column)
-                and max(len(column), len(core)) > 2 - _is_active(core)
-            )
+            are_many = max(len(column), len(core)) >= (2 if _is_active(core) else 3)
+            return are_many and not is_stated and not _is_manner(column)
         after = columns[columns.index(column) + 1 :]
         has_unit = bool(after) and after[0].is_word and len(after[0]) == 1 and after[0] is after[-1]
         is_name = core.is_word or name.level >= name.paths[0].count("/")
         return is_name and not is_stated and not has_unit and are_takes(column, core.values)
 
     place = columns.index(core)
-    stops = [c for c in columns if c is not core and is_apart(c)] + [
-        c for c in roles if c.level == core.level
-    ]
+    stops = [c for c in columns if c is not core and is_apart(c)]
+    stops += [c for c in roles if c.level == core.level]
     before = [c for c in stops if c.spans[0] < core.spans[0]]
     after = [c for c in stops if c.spans[0] > core.spans[0]]
     end = min((c.spans[0] for c in after), default=None)

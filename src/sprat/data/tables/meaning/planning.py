@@ -52,8 +52,8 @@ def draft(found: Columns, wishes: Wishes, is_log: bool) -> Draft:
     edges = numeric if len(numeric) <= 2 * _EDGE else numeric[:_EDGE] + numeric[-_EDGE:]
     exact = [name for name in edges if _needs_all_digits(_first(found, name), name in inputs)][:_MOST_EXACT]
     target = label if label is not None and is_target(found.numbers(label), wishes.task) else None
-    for fault in doubts(found, filter(None, [target]), rounded):
-        raise ValueError(f"The target {fault}")
+    if target is not None and (faults := doubts(found, [target], rounded)):
+        raise ValueError(f"The target {faults[0]}")
     plan = Plan(
         [name for name in offered if name not in written],
         [*texts, *(name for name in (group, label) if name is not None and name != target)],
@@ -83,8 +83,7 @@ def _first(found: Columns, name: str) -> Array:
 
 def _is_named_id(found: Columns, name: str) -> bool:
     """Such numbers are read as text, so that a later 12b is no error."""
-    is_named = hints.is_id_name(name) or hints.core(name) in hints.PEOPLE | hints.RECORDINGS
-    return is_named and bool(np.mean(_first(found, name) % 1 == 0) > 0.9)
+    return hints.is_unit_name(name) and bool(np.mean(_first(found, name) % 1 == 0) > 0.9)
 
 
 def _needs_all_digits(values: Array, is_input: bool) -> bool:

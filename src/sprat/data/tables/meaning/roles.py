@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from sprat.data.tables.meaning import clocks, hints, turns, twins, units
+from sprat.data.tables.meaning import clocks, hints, ids, turns, twins, units
 from sprat.data.tables.meaning.columns import Columns
 from sprat.data.tables.meaning.survey import Survey
 from sprat.data.tables.reading.clock import Clock, choose_clock
@@ -63,7 +63,7 @@ AFTER_READING: list[tuple[Role, Callable[[Survey, list[str]], list[str]]]] = [
     (Role.TWIN, twins.twins),
     (Role.UNIT, units.found),
     (Role.TIME, clocks.shuffled_clocks),
-    (Role.ID, twins.ids),
+    (Role.ID, ids.ids),
     (Role.FREE_TEXT, _free_text),
     (Role.TEXT, _text_in_a_log),
 ]

@@ -27,16 +27,12 @@ def channels_in(numbers: Array) -> int | None:
         return None
     x = np.nan_to_num(x)
 
-    def usual(values: Array, stride: int) -> float:
-        return float(
-            np.mean(
-                [_apart(values, lag) for lag in range(2 * stride, width // 2 + 1, stride)[:: width // 64 + 1]]
-            )
-        )
+    def usual(values: Array) -> float:
+        return float(np.mean([_apart(values, lag) for lag in range(2, width // 2 + 1, width // 64 + 1)]))
 
     if is_picture(x):
         return None
-    if all(_apart(values, 1) < 0.7 * usual(values, 1) for values in (x, x - x.mean(0))):
+    if all(_apart(values, 1) < 0.7 * usual(values) for values in (x, x - x.mean(0))):
         return 1
     for count in range(2, min(_MOST_CHANNELS, width // 8) + 1):
         if width % count == 0 and _apart(x, count) < 0.6 * min(_apart(x, lag) for lag in range(1, count)):

@@ -25,7 +25,7 @@ class Survey:
     ) -> None:
         """`window` is None for a table, and else at least 1. `people` are groups already known."""
         self.found, self.data, self.labels, self.window, self.people = found, data, labels, window, people
-        self.count = len(data.numbers)
+        self.count, self.label = len(data.numbers), plan.target or plan.verbatim
         self.has_clock = plan.clock is not None and not plan.clock.is_counter
         self.places = {name: place for place, name in enumerate(plan.numbers)}
         self.inputs = list(plan.numbers)

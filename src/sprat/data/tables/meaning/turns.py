@@ -26,7 +26,8 @@ def turns(survey: Survey, names: list[str]) -> list[str]:
         times = x.T if survey.data.times is None else survey.data.times[None, rows]
         shares_time = any(direction(steps) and 0.4 < np.mean(steps == 0) < 0.95 for steps in np.diff(times))
         is_tag = survey.is_text(name) or bool(hints.SENSORS.intersection(cells.words(name)))
-        if (is_regular or differs) if is_tag else (is_regular and (differs or shares_time) and x.size):
+        is_numbered_sensor = is_regular and (differs or shares_time) and x.size > 0
+        if is_numbered_sensor or (is_tag and (is_regular or differs)):
             survey.units[name] = as_text(survey, name)
             return [name]
     return []
@@ -34,10 +35,11 @@ def turns(survey: Survey, names: list[str]) -> list[str]:
 
 def are_apart(survey: Survey, name: str) -> bool:
     """Whether those that take turns are units with their own labels, and not sensors on one."""
-    if hints.core(name) in hints.PEOPLE or survey.labels is None:
-        return survey.labels is not None
+    if survey.labels is None:
+        return False
+    if hints.core(name) in hints.PEOPLE:
+        return True
     y, codes = survey.labels.y[: evidence.MOST_ROWS], survey.leading(name)
     own = y[codes == codes[0]]
-    return bool(
-        np.mean(y[1:] != y[:-1]) > 0.1 + np.mean(own[1:] != own[:-1]) / 2 or np.mean(y[1:] != y[:-1]) > 0.9
-    )
+    changes, own_changes = np.mean(y[1:] != y[:-1]), np.mean(own[1:] != own[:-1])
+    return bool(changes > 0.1 + own_changes / 2 or changes > 0.9)

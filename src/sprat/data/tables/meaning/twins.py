@@ -3,13 +3,13 @@
 import numpy as np
 
 from sprat.arrays import Array
-from sprat.data.tables.meaning import evidence, hints
-from sprat.data.tables.meaning.clocks import avoids_ties
+from sprat.data.tables.meaning import evidence
 from sprat.data.tables.meaning.survey import Survey
 from sprat.data.tables.reading import cells
 
 _FEWEST_ROWS = 20
 _STRAYS = 0.03
+_BANDS = 6  # of a target, by which its rows are compared
 
 
 def twins(survey: Survey, names: list[str]) -> list[str]:
@@ -17,10 +17,7 @@ def twins(survey: Survey, names: list[str]) -> list[str]:
     if survey.labels is None or len(survey.rows) < _FEWEST_ROWS:
         return []
     if (classes := survey.classes(survey.rows)) is None:
-        target = survey.labels.y[survey.rows]
-        found = [n for n in names if not survey.is_text(n) and _rises_with(survey.values(n), target)]
-        others = (n for n in survey.inputs if n not in found and np.ptp(survey.values(n)) != 0)
-        return found if found and any(True for _ in others) else []
+        return _twins_of_a_target(survey, names, survey.labels.y[survey.rows])
     if not 0 < classes.max() < len(classes) / 3:
         return []
     one_class = np.flatnonzero(classes == np.bincount(classes).argmax())[:256]
@@ -33,8 +30,9 @@ def twins(survey: Survey, names: list[str]) -> list[str]:
                 given[name] = codes
     found = [name for name, own in given.items() if _is_function(classes, own)]
     flags = [name for name, own in given.items() if own.max() == 1 and name not in found]
-    if flags and _is_function(classes, np.unique([given[n] for n in flags], False, True, axis=1)[1].ravel()):
-        found += flags
+    if flags:
+        together = np.unique([given[name] for name in flags], return_inverse=True, axis=1)[1].ravel()
+        found += flags if _is_function(classes, together) else []
     has_others = set(survey.inputs) - set(found) or (survey.window is None and set(names) - set(found))
     return found if has_others else []
 
@@ -58,6 +56,60 @@ def _is_function(codes: Array, of: Array) -> bool:
     return bool(strays <= _STRAYS * (1 - np.bincount(codes).max() / len(codes)))
 
 
+def _twins_of_a_target(survey: Survey, names: list[str], target: Array) -> list[str]:
+    """A column that rises with the target was computed from it, or the target from the column."""
+    rising = [n for n in names if not survey.is_text(n) and _rises_with(survey.values(n), target)]
+    if not rising or not any(n not in rising and np.ptp(survey.values(n)) != 0 for n in survey.inputs):
+        return []
+    x, measured = survey.measurements(survey.rows)
+    bands = evidence.numbered(evidence.ranks(target) * _BANDS // len(target))
+    signs = [evidence.likeness(x[:, [name not in rising for name in measured]], bands)]
+    for name in filter(survey.is_text, names):
+        signs.append(evidence.likeness(survey.outcomes(survey.rows), evidence.numbered(survey.values(name))))
+    if any(sign.is_ordered is not None for sign in signs):  # the target has other causes
+        return rising
+    others = [survey.values(name) for name in measured if name not in rising]
+    return [name for name in rising if name not in survey.inputs or _restates(survey, name, target, others)]
+
+
+def _restates(survey: Survey, name: str, target: Array, others: list[Array]) -> bool:
+    """Of a column that is all there is to learn the target from."""
+    is_known = np.isfinite(survey.values(name))
+    values, target = survey.values(name)[is_known], target[is_known].astype(np.float64)
+    levels, target_levels = len(np.unique(values)), len(np.unique(target))
+    own_words, target_words = ({w for w in cells.words(n) if len(w) > 2} for n in (name, survey.label or ""))
+    is_rounded, is_target_rounded = _is_rounded(values), _is_rounded(target)
+    if own_words & target_words or levels < 0.95 * target_levels or (is_target_rounded and not is_rounded):
+        return True
+    # Rounding a twin would make equal values of different targets.
+    is_plugged_in = is_rounded and not is_target_rounded and target_levels == levels <= len(values) - 5
+    is_one_of_many = any(_are_alike(values, own) and not _are_alike(target, own) for own in others)
+    if is_plugged_in or is_one_of_many:
+        return False
+    raise ValueError(
+        f"{name!r} and the target rise or fall together without any noise, and no other column tells the "
+        f"target. If the target follows from it, list it with the other inputs in columns=. If it only "
+        "restates the target, list the inputs without it."
+    )
+
+
+def _is_rounded(values: Array) -> bool:
+    """Whether they use every value of their last decimal, as readings do and results of a formula do not."""
+    for digits in range(7):
+        scaled = values * 10**digits
+        if np.abs(scaled).max() > 2**20:  # float32 shows no further digit
+            break
+        if (np.abs(scaled - scaled.round()) <= np.abs(scaled) * 2**-22).all():
+            return bool(np.gcd.reduce(np.diff(scaled.round().astype(np.int64))) == 1)
+    return False
+
+
+def _are_alike(these: Array, those: Array) -> bool:
+    """Whether they could be draws of one kind."""
+    those = np.sort(those[np.isfinite(those)])
+    return len(those) > 0 and evidence.are_even(np.searchsorted(those, these) / len(those), 2.5)
+
+
 def _rises_with(values: Array, target: Array) -> bool:
     """Or falls: the same quantity in another unit, or its logarithm. A precise sensor has some noise."""
     known = np.isfinite(values)
@@ -68,30 +120,3 @@ def _rises_with(values: Array, target: Array) -> bool:
         return False
     b *= np.sign(way)
     return bool(np.mean(np.diff(b[np.lexsort([b, a])]) < 0) <= _STRAYS)
-
-
-def ids(survey: Survey, names: list[str]) -> list[str]:
-    """Whole numbers that never repeat where measurements would, or that were issued class by class."""
-    classes = survey.classes(survey.rows)
-
-    def is_id(name: str) -> bool:
-        values = survey.values(name)
-        is_named = hints.is_id_name(name) or hints.core(name) in hints.PEOPLE | hints.RECORDINGS
-        if survey.is_text(name):
-            return is_named and (survey.window is not None or 2 * len(np.unique(values)) > len(values))
-        if len(values) < 2 or not survey.is_whole(name) or len(np.unique(values)) < 0.9 * len(values):
-            return False
-        is_serial = hints.core(name) in hints.COUNTERS or not (hints.core(name) or name.isdigit())
-        if is_serial or (name == "0" and survey.found.has_header):  # as a data frame's index is written
-            return True
-        is_rising = len(values) >= 100 and bool((np.diff(values) > 0).all())
-        if is_rising and hints.SERIAL_WORDS.intersection(cells.words(name)):
-            return True
-        if survey.window is not None or survey.inputs == [name]:
-            return False
-        in_order = None if classes is None else classes[values.argsort()]
-        is_issued = in_order is not None and 0 < np.count_nonzero(np.diff(in_order)) == in_order.max()
-        return avoids_ties(values) or bool(is_issued and len(values) >= 2 * _FEWEST_ROWS)
-
-    found = [name for name in names if is_id(name)]
-    return found if set(survey.inputs) - set(found) or len(found) < 2 else found[:1]

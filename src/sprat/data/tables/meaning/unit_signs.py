@@ -1,6 +1,7 @@
 """What tells a unit from an ordinary category or a whole-numbered measurement."""
 
 import functools
+import re
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from sprat.data.tables.meaning import evidence, hints
 from sprat.data.tables.meaning.paths import PATH
 from sprat.data.tables.meaning.survey import Survey
 from sprat.data.tables.reading.spool import changes
+
+_NUMBERED = re.compile(r"([^\W\d]\D*)\d+")
 
 
 class Judge:
@@ -31,17 +34,18 @@ class Judge:
         survey, sizes = self.survey, np.bincount(codes)
         repeats, is_number = len(codes) - len(sizes), not survey.is_text(name)
         is_named = hints.is_id_name(name) and is_whole_value and (not is_number or survey.is_whole(name))
-        if len(sizes) < min(fewest, 5 if is_named else 6) or repeats < min(len(codes) / 20, 100):
+        if len(sizes) < 3 or repeats < min(len(codes) / 20, 100):
             return 0.0
         if not is_named and repeats < min(len(codes) / 4, 200):
             return 0.0
         if is_number and sizes.max() > max(3 / len(sizes), 0.1) * len(codes):
             return 0.0
         inputs, label = self.likenesses(codes)
-        alike, shared = inputs.mean, label.mean if repeats * self.outcomes.var(0).sum() >= 8 else 0.0
+        alike = inputs.mean
+        shared = label.mean if repeats * self.outcomes.var(0).sum() >= 8 else 0.0
         # A town may set most of a price, but only a unit's rows have the very same.
         is_shared = shared > (0.9 if survey.classes(survey.rows[:1]) is not None else 0.999)
-        if is_named:
+        if is_named and (len(sizes) >= 5 or alike > 0.15):
             return alike + shared + 0.5
         values, leap = survey.values(name), self._leap(name) if is_whole_value else None
         is_dense = np.nanmax(values) - np.nanmin(values) < 3 * len(sizes)
@@ -58,8 +62,31 @@ class Judge:
         if alike and not is_shared and leap is not None and leap < 1.3:
             return 0.0  # the days of one series
         if len(sizes) < fewest:
-            return alike + shared if alike > 0.4 and is_shared else 0.0
-        return alike + shared if alike > 0.4 or is_shared or (alike > 0.15 and shared > 0.6) else 0.0
+            if is_number and self._is_followed(name, codes):
+                return 0.0
+            is_unit = alike > 0.4 and ((is_shared and len(sizes) > 3) or self._were_enrolled(name, codes))
+        else:
+            is_unit = alike > 0.4 or is_shared or (alike > 0.15 and shared > 0.6)
+        return alike + shared if is_unit else 0.0
+
+    def _were_enrolled(self, name: str, codes: Array) -> bool:
+        """Whether a few values are numbered as M1 and M2 are, or were measured in turn and equally often."""
+        survey, sizes = self.survey, np.bincount(codes)
+        is_together = np.count_nonzero(np.diff(codes)) == codes.max()
+        is_even = sizes.std() < 0.1 * sizes.mean()
+        if survey.is_text(name):
+            matches = [_NUMBERED.fullmatch(value) for value in survey.data.texts[name].values if value]
+            are_numbered = all(matches) and len({found[1] for found in matches if found}) == 1
+            return are_numbered or (len(sizes) > 3 and is_together and is_even)
+        values = survey.values(name)
+        return len(sizes) > 3 and bool(np.ptp(values) < len(sizes)) and (is_even or is_together)
+
+    def _is_followed(self, name: str, codes: Array) -> bool:
+        """Whether the other inputs mostly rise or fall with a number. A few values show no smoother order."""
+        means = evidence.means_by(self.x[:, [other != name for other in self.names]], codes)
+        steps, spreads = np.diff(means, axis=0), means.var(0)
+        is_one_way = np.abs(steps.sum(0)) > 0.9 * np.abs(steps).sum(0)
+        return bool(2 * spreads[is_one_way].sum() > spreads.sum())
 
     def holds_beyond(self, name: str, codes: Array, finer: Array) -> bool:
         if hints.is_id_name(name) or name == PATH:
@@ -89,6 +116,12 @@ class Judge:
         return float(np.median(between[inside > 0] / inside[inside > 0])) if inside.any() else None
 
 
+def _is_numbering(values: Array) -> bool:
+    """Whether they are 1, 2, 3 and so on. Settings and flags mostly start at 0."""
+    distinct = np.unique(values)
+    return np.array_equal(distinct, np.arange(len(distinct)) + 1)
+
+
 def _is_dealt(codes: Array) -> bool:
     """Whether all codes have as many rows, or each has its rows together, as is rare for a quantity."""
     is_together = np.count_nonzero(np.diff(codes)) == codes.max() and (np.diff(codes) < 0).any()
@@ -100,7 +133,7 @@ def lasts(survey: Survey, name: str) -> bool:
     shortest = 4 if hints.is_id_name(name) else max(survey.window or 0, 8)
     if name == PATH or not (survey.is_text(name) or survey.is_whole(name)):
         return False
-    if np.mean(survey.steps(name) != 0) * shortest > 1 if len(survey.steps(name)) else True:
+    if not len(steps := survey.steps(name)) or np.mean(steps != 0) * shortest > 1:
         return False
     column = survey.column(name)
     starts = np.concatenate([[0], changes(column)])
@@ -111,7 +144,7 @@ def lasts(survey: Survey, name: str) -> bool:
     if hints.is_id_name(name) or survey.is_text(name):
         return hints.is_id_name(name) or count >= 3
     labels, is_once = survey.labels, count == len(starts)
-    if count < (3 if is_once else 5):
+    if count < (3 if is_once or _is_numbering(values) else 5):
         return False
     if labels is not None and labels.classes is None:
         codes = evidence.numbered(survey.values(name))
@@ -121,6 +154,6 @@ def lasts(survey: Survey, name: str) -> bool:
     borders = survey.data.origins.file_starts
     if labels is not None and labels.classes is not None:
         borders = np.concatenate([borders, changes(labels.y)])
-    steps, most_runs = np.diff(values), count * len((labels and labels.classes) or [0])
+    steps, most_runs = np.diff(values), count * (len(labels.classes) if labels and labels.classes else 1)
     creeps = bool((np.abs(steps) == 1).all()) and (1 < values[0] < 100 or (steps < 0).any())
     return bool(np.isin(starts, borders).mean() > 0.9 or (len(starts) <= most_runs and not creeps))

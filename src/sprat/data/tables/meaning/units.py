@@ -15,7 +15,7 @@ from sprat.data.tables.reading.scan import Scanner, Text
 from sprat.data.tables.reading.spool import Spool, recode, sweep
 
 FEWEST_UNITS = 8
-"""Fewer values are an ordinary category, such as a species, however alike their rows are."""
+"""Fewer values need more than rows that are alike, since those of a species are too."""
 _ID = re.compile(r"\d|^\S+$")  # and no phrase
 _BORDER = r"(?:[\W_]+|(?<=\d)(?=[^\W\d]))"
 _ID_PARTS = [
@@ -38,9 +38,8 @@ def named(words: frozenset[str], survey: Survey, names: list[str]) -> list[str]:
             return True
         if are_numbered:  # but a scattered 'run' may be a distance, and 'patient' a flag
             is_plain = (hints.core(name) not in _ALSO_NUMBERS and len(values) > 2) or hints.is_id_name(name)
-            if is_plain or np.count_nonzero(survey.steps(name)) < max(
-                len(survey.steps(name)) / 4, len(values)
-            ):
+            steps = survey.steps(name)
+            if is_plain or np.count_nonzero(steps) < max(len(steps) / 4, len(values)):
                 return True
             return max(each.mean for each in Judge(survey).likenesses(codes)) > 0.1
         if hints.core(name) in _ALSO_ORDINARY:
@@ -71,9 +70,10 @@ def found(survey: Survey, names: list[str]) -> list[str]:
     judge, candidates = Judge(survey), []
     names = [name for name in names if hints.calendar_place(name) is None]
     names = [name for name in names if name not in survey.swept or hints.is_id_name(name)]
-    for name in [
+    names = [
         name for name in names if survey.is_text(name) or survey.is_whole(name) or hints.is_id_name(name)
-    ]:
+    ]
+    for name in names:
         for form, codes in _forms(survey, name):
             if strength := judge.strength(name, codes, 3 if name == PATH else FEWEST_UNITS, form is None):
                 candidates.append((round(strength, 1), codes.max(), name, form, codes))
@@ -95,15 +95,14 @@ def _describes(survey: Survey, name: str, people: list[Array]) -> bool:
 
 
 def _forms(survey: Survey, name: str) -> list[tuple[re.Pattern[str] | None, Array]]:
-    present, codes = np.unique(survey.values(name), return_inverse=True)
+    present, codes = np.unique(survey.values(name)), evidence.numbered(survey.values(name))
     forms: list[tuple[re.Pattern[str] | None, Array]] = [(None, codes)]
     if survey.is_text(name) and name != PATH and 2 * len(present) > len(codes):
         texts = [survey.data.texts[name].values[int(code)] for code in present]
         for form in _ID_PARTS:
             if all(_ID.search(text) and form.match(text[:200]) for text in texts[:20] if text):
-                forms.append(
-                    (form, evidence.numbered(np.array([_part(form, text) for text in texts]))[codes])
-                )
+                parts = np.array([_part(form, text) for text in texts])
+                forms.append((form, evidence.numbered(parts)[codes]))
     return forms
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from sprat.arrays import Array, Field, Storage
 from sprat.data.dataset import Dataset, Subset, class_counts
+from sprat.data.split import check_split
 from sprat.data.tables.meaning.choice import Understood
 from sprat.data.tables.meaning.roles import Role
 from sprat.data.tables.meaning.schema import RowSchema, Schema
@@ -74,7 +75,7 @@ class Samples(Dataset):
 
     def divide(self, samples: Array, test_ratio: float, seed: int) -> Division:
         """By the user's folders, else by group, else as suits the data. `samples` are in order."""
-        splits.check_split(len(samples), test_ratio, seed)
+        check_split(len(samples), test_ratio, seed)
         labels = self.classes_of(samples)
         parts = np.array([source.part for source in self._data.origins.sources], np.int8)
         if parts.any() and (division := splits.by_folder(samples, parts[self._files(samples)])):

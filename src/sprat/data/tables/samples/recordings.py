@@ -88,17 +88,16 @@ class Recordings(Samples):
         sides, timed = [], 0
         for own in splits.each_class(labels, len(samples)):
             members, is_cut = samples[own], place[own].min() < place[own].max()
-            for units in ((session[own],) if is_cut else (recordings[own],)) if may_group else ():
-                if division := splits.by_unit(members, None, units, "recording", ratio, seed):
-                    sides.append(division[:2])
-                    break
+            units = session[own] if is_cut else recordings[own]
+            if may_group and (division := splits.by_unit(members, None, units, "recording", ratio, seed)):
+                sides.append((division.train, division.test))
+                continue
+            timed += 1
+            if is_cut:
+                order, gap = np.argsort(place[own], kind="stable"), int(len(np.unique(place[own])) >= 8)
+                sides.append(splits.last_units(members[order], place[own][order], ratio, gap))
             else:
-                timed += 1
-                if is_cut:
-                    order, gap = np.argsort(place[own], kind="stable"), int(len(np.unique(place[own])) >= 8)
-                    sides.append(splits.last_units(members[order], place[own][order], ratio, gap))
-                else:
-                    sides.append(splits.by_time(members, starts[members], length, length, ratio))
+                sides.append(splits.by_time(members, starts[members], length, length, ratio))
         by_time = "the end of each is held out, after a gap"
         if timed == len(sides):
             reason = ", with one recording a class" if may_group else ", class by class"
@@ -120,9 +119,8 @@ class Recordings(Samples):
 
 
 def new_recordings(understood: Understood, scanner: Scanner, cutting: Cutting) -> Recordings:
-    turns = next(
-        (arranging.turns_of(understood, n) for n in with_role(understood.choice.roles, Role.TURN)), None
-    )
+    columns = with_role(understood.choice.roles, Role.TURN)
+    turns = arranging.turns_of(understood, columns[0]) if columns else None
     if turns:
         understood.data.notes.append(
             f"The rows of {cells.listing(turns.sensors, 4)} take turns, and are read side by side. If "

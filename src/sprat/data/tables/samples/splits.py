@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sprat.arrays import Array, real_number
+from sprat.arrays import Array
 from sprat.data.split import split_indices
 from sprat.data.tables.meaning.naming import PART_NAMES
-from sprat.randomness import Stream, check_seed, derive
+from sprat.randomness import Stream, derive
 
 SAMPLES_AT_ONCE = 1 << 20
 
@@ -23,14 +23,6 @@ class Division(NamedTuple):
     """Or "given", "group", "recording" or "time"."""
     group: str | None = None
     """The column whose values stay on one side."""
-
-
-def check_split(count: int, ratio: float, seed: int) -> None:
-    check_seed(seed)
-    if not 0 < real_number(ratio, "test_ratio") < 1:
-        raise ValueError(f"test_ratio must lie between 0 and 1, not {ratio}.")
-    if count < 2:
-        raise ValueError(f"A split needs at least two samples, not {count}.")
 
 
 def by_folder(samples: Array, parts: Array) -> Division | None:
@@ -72,9 +64,8 @@ def at_random(samples: Array, labels: Array | None, ratio: float, seed: int) -> 
     for part in range(parts):
         own = slice(part, None, parts)
         key = seed if parts == 1 else derive(seed, Stream.SPLIT, part)
-        tested[own][
-            split_indices(len(tested[own]), ratio, key, None if labels is None else labels[own])[1]
-        ] = True
+        _, test = split_indices(len(tested[own]), ratio, key, None if labels is None else labels[own])
+        tested[own][test] = True
     rule = "at random by row" + ("" if labels is None else ", stratified by class")
     return Division(samples[~tested], samples[tested], rule)
 
