@@ -23,6 +23,7 @@ from sprat.compiler.memory import AllShards, Buffer, External
 from sprat.compiler.target import runnable_targets
 from sprat.data.images.files import decode_image
 from sprat.data.loading.pool import Pool
+from sprat.data.transforms.spectra import Rerecorded
 from sprat.graph.running.likeness import SHELF
 from sprat.tensor_file import read_tensors, write_tensors
 
@@ -223,7 +224,8 @@ def loaders(rng, patch):
         ]
     else:
         shape = side, channels
-        choices = [data.TimeWarp(1, 1), *[data.RandomRotation(30)] * (channels % 3 == 0)]
+        rerecorded = Rerecorded(1e-6, pitch=rng.choice([0, 0.03, 1]), mask=rng.choice([0, 1]))
+        choices = [data.TimeWarp(1, 1), rerecorded, *[data.RandomRotation(30)] * (channels % 3 == 0)]
     choices += (
         data.Jitter(0.1),
         data.RandomScale(0.1),

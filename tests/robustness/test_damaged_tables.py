@@ -1,13 +1,16 @@
-"""Tables and logs with a few bytes changed keep their other rows, or are refused by name."""
+"""Tables, logs and sounds with a few bytes changed keep their other rows, or are refused by name."""
 
 import io
 import json
+import zipfile
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from robustness.fuzzing import mutated_bytes, mutated_json, rounds, works_or_explains
+from sounds import tone, write
 
 import sprat
 
@@ -58,6 +61,68 @@ def test_parquet(tmp_path):
         path.write_bytes(mutated_bytes(rng, buffer.getvalue()))
         with works_or_explains(path) as right:
             right(set(read(path)) <= set(map(tuple, ROWS)))
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "split", "table", "records"])
+def test_json_as_pandas_writes_it(tmp_path, orient):
+    path, frame = tmp_path / "a.json", pd.DataFrame(ROWS[:6], columns=["a", "b"])
+    frame.to_json(path, orient=orient)
+    assert read(path) == list(map(tuple, ROWS[:6]))
+    for rng in rounds(10):
+        path.write_text(json.dumps(mutated_json(rng, json.loads(frame.to_json(orient=orient)))))
+        with works_or_explains() as right:
+            right(np.isfinite(read(path)).all())
+
+
+def test_workbook(tmp_path):
+    """Its checksums would notice a change to the archive, so the change is to a part within it."""
+    path, buffer = tmp_path / "a.xlsx", io.BytesIO()
+    pd.DataFrame(ROWS[:9], columns=["a", "b"]).to_excel(buffer, index=False)
+    with zipfile.ZipFile(buffer) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    for rng in rounds(30):
+        chosen = rng.choice([*parts, *["xl/worksheets/sheet1.xml"] * 9])
+        with zipfile.ZipFile(path, "w") as archive:
+            for name, content in parts.items():
+                archive.writestr(name, mutated_bytes(rng, content) if name == chosen else content)
+        with works_or_explains() as right:
+            right(len(set(read(path)) - set(map(tuple, ROWS))) <= 2)
+
+
+@pytest.mark.parametrize("ending", ["wav", "flac", "ogg", "aiff"])
+def test_sound(tmp_path, ending):
+    path = write(tmp_path / f"a.{ending}", tone(0.5, 8000))
+    whole = path.read_bytes()
+    for rng in rounds(20):
+        path.write_bytes(mutated_bytes(rng, whole, 60))
+        with works_or_explains(path) as right:
+            right(np.abs(sprat.data.read_audio(path, seconds=0.25, rate=8000)[0][0]).max() <= 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.csv", lambda: ("1," * 300_000 + "1\n") * 8, "300,001 columns"),
+        ("a.csv", lambda: "a,b\n" + "1" * 100_000 + "x,1\n" + "2,0\n" * 30, "is not a number"),
+        ("a.json", lambda: '[{"a": ' + "9" * 5000 + "}]", "thousands of digits"),
+        ("a.json", lambda: json.dumps([{f"k{k}": 1} for k in range(2000)]), "hardly any keys"),
+        ("a.jsonl", lambda: "".join(f'{{"k{k}": 1}}\n' for k in range(2000)), "hardly any keys"),
+        (
+            "a.arff",
+            lambda: "@relation r\n" + "".join(f"@attribute a{k} real\n" for k in range(25_001)) + "@data\n",
+            "25,001 columns",
+        ),
+    ],
+)
+def test_what_would_take_long_is_refused(tmp_path, name, text, message):
+    (tmp_path / name).write_text(text())
+    with pytest.raises(ValueError, match=message):
+        sprat.data.read_table(tmp_path / name, "b")
+
+
+def test_half_of_a_surrogate_pair_is_text(tmp_path):
+    (tmp_path / "a.json").write_text('[{"c": "\\ud83d", "a": 1, "b": 2}, {"c": "x", "a": 3, "b": 5}]')
+    assert read(tmp_path / "a.json") == [(1, 2), (3, 5)]
 
 
 @pytest.mark.parametrize(

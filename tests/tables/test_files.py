@@ -288,3 +288,20 @@ def test_a_later_file_may_lack_columns_that_are_no_inputs(write, tmp_path):
     write(table("day,note,id,x,kind", rows[:50]), "train.csv")
     write(table("x,kind", [row[3:] for row in rows[50:]]), "test.csv")
     assert inputs(read_table(tmp_path, "kind")).ravel().tolist() == [row[3] for row in rows]
+
+
+def test_files_that_differ_in_a_title_share_a_dialect_and_those_that_differ_in_a_header_do_not(
+    write, tmp_path
+):
+    for k, header in enumerate(["ch1,ch2", "ch1,ch2", "ch2,ch1"]):
+        write(f"# take {k * 50}\n{header}\n1,5\n2,3\n", f"logs/walk_{k}.csv")
+    assert inputs(read_recordings(tmp_path / "logs"))[:, 0].tolist() == [[1, 5], [1, 5], [5, 1]]
+    for k, line in enumerate(["ch1:{} ch2:{}\n", "ch1:{} ch2:{}\n", "ch2:{} ch1:{}\n"]):
+        write(line.format(1, 5) + line.format(2, 3), f"captures/walk_{k}.txt")
+    assert inputs(read_recordings(tmp_path / "captures"))[:, 0].tolist() == [[1, 5], [1, 5], [5, 1]]
+
+
+def test_a_table_of_licence_plates_is_no_licence(write, tmp_path):
+    write("a,label\n1,x\n5,y\n", "license_plates.csv")
+    write("1,2\n", "LICENSE.txt")
+    assert len(read_table(tmp_path, "label")) == 2

@@ -58,19 +58,22 @@ def _grouped(classes: Indices, groups: Array, ratio: float, key: int) -> NDArray
         raise ValueError("All samples are in one group, so no split can keep groups apart. Give more groups.")
     sizes = np.bincount(classes)
     pairs, amounts = np.unique(members * len(sizes) + classes, return_counts=True)
-    bounds = np.searchsorted(pairs, np.arange(len(names) + 1) * len(sizes))
-    taken, chosen = np.zeros_like(sizes), np.zeros(len(names), bool)
-    harm = np.empty(len(names))
-    for group in permutation(len(names), key):
-        own = slice(bounds[group], bounds[group + 1])
-        present, added = pairs[own] % len(sizes), amounts[own]
-        missing = ratio * sizes[present] - taken[present]
-        harm[group] = (((missing - added) ** 2 - missing**2) / sizes[present]).sum()
-        if (taken[present] + added == sizes[present]).any():  # a class would be left untrained
-            harm[group] = abs(harm[group]) + len(classes)
-        if harm[group] < 0:
-            chosen[group] = True
-            taken[present] += added
-    if not chosen.any():
-        chosen[harm.argmin()] = True
+    # Lists, since a table may have a million groups of a few rows each.
+    bounds = np.searchsorted(pairs, np.arange(len(names) + 1) * len(sizes)).tolist()
+    shares = list(zip((pairs % len(sizes)).tolist(), amounts.tolist(), strict=True))
+    totals, taken = sizes.tolist(), [0] * len(sizes)
+    harms = np.empty(len(names))
+    for group in permutation(len(names), key).tolist():
+        own = shares[bounds[group] : bounds[group + 1]]
+        harm, takes_a_whole_class = 0.0, False
+        for label, added in own:
+            missing = ratio * totals[label] - taken[label]
+            harm += ((missing - added) ** 2 - missing**2) / totals[label]
+            takes_a_whole_class |= taken[label] + added == totals[label]
+        harms[group] = harm = abs(harm) + len(classes) if takes_a_whole_class else harm
+        if harm < 0:
+            for label, added in own:
+                taken[label] += added
+    chosen: NDArray[np.bool_] = harms < 0
+    chosen[harms.argmin()] = True  # even if all do harm
     return chosen[members]

@@ -88,12 +88,7 @@ def _matched(
     found = Columns(scanner.head)
     if schema.task == "anomaly" and label is None:  # test data may have labels where training had none
         label = next((name for name in found.names if is_anomaly_label(name) and name not in inputs), None)
-    places = {name: place for place, name in enumerate(found.names)}  # a search for each would be quadratic
-    own = {
-        name: places[name] if name in places else cells.find_name(name, found.names)
-        for name in [*inputs, label]
-        if name is not None
-    }
+    own = cells.find_names(inputs if label is None else [*inputs, label], found.names)
     needed = [*inputs, label] if labelled and label is not None else inputs
     if absent := [name for name in needed if own[name] is None]:
         has = (
@@ -111,9 +106,9 @@ def _matched(
 def _roles(found: Columns, names: list[str], schema: RowSchema) -> dict[str, Role]:
     """A column that training did not have is judged by its first rows and its name."""
     roles: dict[str, Role] = {}
-    for name, reason in schema.left_out.items():
-        if (place := cells.find_name(name, names)) is not None and found.cells[names[place]]:
-            role, column = _ROLES.get(reason, Role.UNCHOSEN), found.cells[names[place]]
+    for name, place in cells.find_names(schema.left_out, names).items():
+        if place is not None and found.cells[names[place]]:
+            role, column = _ROLES.get(schema.left_out[name], Role.UNCHOSEN), found.cells[names[place]]
             lasts = 4 * sum(map(str.__ne__, column, column[1:])) < len(column)
             roles[names[place]] = Role.RECORDING if role is Role.ID and lasts else role
     new = [name for name in names if name not in roles]

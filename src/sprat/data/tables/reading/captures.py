@@ -38,7 +38,7 @@ _CHECKSUM = r"\*[0-9A-F]{2}$"  # as in NMEA
 _TAGGED = re.compile(rf"{_WORD} +-?\d+(?:\.\d+[,;\t].*|(?:[,;\t] ?-?\d+)+)|\$.*{_CHECKSUM}")  # DATA 1.5,2
 _NAMED = re.compile(rf"(?<![\w:./?&-]){_KEY}\s*[(\[]?[-+]?\d(?![\w.]*:)")  # not within a time or an address
 _DIGITS = {
-    decimal: rf"[-+]?(?:\d+{mark}?\d*|{mark}\d+)(?:[eE][-+]?\d+)?"
+    decimal: rf"[-+]?(?:\d+(?:{mark}\d*)?|{mark}\d+)(?:[eE][-+]?\d+)?"
     for decimal, mark in {".": "[.]", ",": "[.,]"}.items()
 }
 _TOKEN = rf"(?P<time>{_TIME})|(?P<escape>\\[rnt]|^b(?=['\"]))|(?P<checksum>{_CHECKSUM})"

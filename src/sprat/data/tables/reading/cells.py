@@ -22,7 +22,7 @@ DATE = (
     rf"|{_MONTH}\.?[- ](?:\d\d?(?:th|st|nd|rd)?,? )?\d{{2,4}}|(?:19|20)\d\d[-/](?:0[1-9]|1[0-2])"
 )
 
-_PLAIN = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_PLAIN = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 _RESPELT_NUMBER = re.compile(r"-?\d+([.,]\d+([eE][-+]?\d\d?)?|[eE][-+]\d\d?)")  # not an id such as 12e345
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,' ])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
 _TWO_READINGS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
@@ -91,20 +91,27 @@ def words(name: str) -> tuple[str, ...]:
 
 
 def find_name(name: str, names: Sequence[str]) -> int | None:
-    """The position of a column: by its exact name, else in any letter case, else by its words."""
-    if name in names:
-        return names.index(name)
+    return find_names([name], names)[name]
+
+
+def find_names(wanted: Iterable[str], names: Sequence[str]) -> dict[str, int | None]:
+    """The position of each column: by its exact name, else in any letter case, else by its words."""
+    exact = {name: position for position, name in reversed(list(enumerate(names)))}
+    found = {name: exact.get(name) for name in wanted}
     for form in _any_case, _words_alone:
-        wanted = form(name)
-        found = [position for position, other in enumerate(names) if form(other) == wanted]
-        if wanted and len(found) == 1:
-            return found[0]
-    return None
+        if lacking := [name for name, position in found.items() if position is None]:
+            places: dict[str, int | None] = {"": None}
+            for position, spelling in enumerate(map(form, names)):
+                places[spelling] = None if spelling in places else position
+            found |= {name: places.get(form(name)) for name in lacking}
+    return found
 
 
 def find_column(wanted: object, names: Sequence[str]) -> str | None:
     """The column of that name, or of that number from 0, or from the end if it is negative."""
     text = str(wanted)
+    if text in names:
+        return text
     if not text.startswith("-") and (position := find_name(text, names)) is not None:
         return names[position]
     if re.fullmatch(r"-?\d+", text) and -len(names) <= int(text) < len(names):

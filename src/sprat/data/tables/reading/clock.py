@@ -44,11 +44,11 @@ _ORDERS = (
     "b Y",
 )
 _DATE = rf"{WEEKDAY}(?P<date>{DATE})"
-_FRACTION = r"(?:[.,:](?P<fraction>\d+))?"
+_FRACTION = r"(?:[.,:](?P<fraction>\d{1,18})\d*)?"
 _TIMES = (
     rf"(?P<hours>\d\d?):(?P<minutes>\d\d)(?::(?P<seconds>\d\d){_FRACTION})?",
     rf"(?P<hours>\d\d?)[.-](?P<minutes>\d\d)[.-](?P<seconds>\d\d){_FRACTION}",
-    r"(?P<minutes>\d\d?):(?P<seconds>\d\d)[.,](?P<fraction>\d+)",
+    r"(?P<minutes>\d\d?):(?P<seconds>\d\d)[.,](?P<fraction>\d{1,18})\d*",
 )
 _ZONE = r" ?(?P<half>[AaPp]\.?[Mm]\.?)? ?(?:Z|UTC|GMT)?(?:(?P<east>[-+]\d\d?):?(?P<east_minutes>\d\d)?)?"
 _PATTERNS = [

@@ -35,14 +35,22 @@ def _cells(value: dict[str, Any] | list[Any], prefix: str = "") -> dict[str, str
     return found
 
 
-def find_json_lines(lines: Sequence[str], options: ReadOptions) -> Dialect | None:
+def _keys(records: list[dict[str, str]], where: str) -> tuple[str, ...]:
+    keys = tuple(dict.fromkeys(itertools.chain.from_iterable(records)))
+    check_width(len(keys), where)
+    if len(keys) * len(records) > max(_SPARSEST * sum(map(len, records)), 1 << 20):
+        raise ValueError(f"The records of {where} share hardly any keys, so they are no table.")
+    return keys
+
+
+def find_json_lines(lines: Sequence[str], options: ReadOptions, where: str) -> Dialect | None:
     """Its columns are the keys of these first lines."""
     skip = options.skip or 0
     filled = [line.lstrip() for line in lines[skip : skip + LINES_SEARCHED] if line.strip()]
     if 2 * sum(line.startswith("{") for line in filled) <= len(filled):
         return None
     records = [record_of(line) for line in lines[skip:]]
-    if not (names := tuple(dict.fromkeys(name for record in records for name in record or ()))):
+    if not (names := _keys(list(filter(None, records)), where)):
         return None
     skip += next(index for index, record in enumerate(records) if record)
     return Dialect("", ".", distinct_names(names), names, skip, len(names), is_json=True)
@@ -51,33 +59,37 @@ def find_json_lines(lines: Sequence[str], options: ReadOptions) -> Dialect | Non
 def json_text(stream: IO[str], where: str) -> str:
     """Edge Impulse's format, or records."""
     try:
-        document = json.loads(stream.read().removeprefix("\ufeff"))
-        match document:
-            case {
-                "payload": {"interval_ms": int() | float() as step, "sensors": [*sensors], "values": [*rows]}
-            }:
-                names = [sensor.get("name") if isinstance(sensor, dict) else sensor for sensor in sensors]
-                timed = ([k * step, *(row if isinstance(row, list) else [row])] for k, row in enumerate(rows))
-                units = ["ms", *(str(each.get("units")) for each in sensors if isinstance(each, dict))]
-                has_units = len(units) > len(names) and all(map(UNIT.fullmatch, units))
-                return _as_csv(
-                    ["timestamp (ms)", *names], itertools.chain([units], timed) if has_units else timed
-                )
-        records = _records(document) if isinstance(document, dict) else document
-        if isinstance(records, list) and all(isinstance(record, dict | list) for record in records):
-            flat = list(map(_cells, records))
-            keys = list(dict.fromkeys(key for record in flat for key in record))
-            check_width(len(keys), where)
-            if len(keys) * len(flat) > max(_SPARSEST * sum(map(len, flat)), 1 << 20):
-                raise ValueError(f"The records of {where} share hardly any keys, so they are no table.")
-            return _as_csv(keys, (map(record.get, keys) for record in flat))
-    except json.JSONDecodeError as error:
-        raise ValueError(f"{where}, line {error.lineno} is not JSON: {error.msg}. Mend it.") from None
+        return _table_text(_decoded(stream.read().removeprefix("\ufeff"), where), where)
     except RecursionError:
         raise ValueError(f"{where} is nested too deeply to be a table.") from None
-    raise ValueError(
-        f"{where} is JSON, but no table. Give a list of records, one record a line, or Edge Impulse's format."
-    )
+
+
+def _decoded(text: str, where: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"{where}, line {error.lineno} is not JSON: {error.msg}. Mend it.") from None
+    except ValueError:
+        raise ValueError(f"{where} has a number of thousands of digits. Mend it.") from None
+
+
+def _table_text(document: Any, where: str) -> str:
+    match document:
+        case {"payload": {"interval_ms": int() | float() as step, "sensors": [*sensors], "values": [*rows]}}:
+            names = [sensor.get("name") if isinstance(sensor, dict) else sensor for sensor in sensors]
+            timed = [[k * step, *(row if isinstance(row, list) else [row])] for k, row in enumerate(rows)]
+            units = ["ms", *(str(each.get("units")) for each in sensors if isinstance(each, dict))]
+            has_units = len(units) > len(names) and all(map(UNIT.fullmatch, units))
+            return _as_csv(["timestamp (ms)", *names], [units, *timed] if has_units else timed)
+    records = _records(document) if isinstance(document, dict) else document
+    if not isinstance(records, list) or not all(isinstance(record, dict | list) for record in records):
+        raise ValueError(
+            f"{where} is JSON, but no table. Give a list of records, one record a line, or Edge Impulse's "
+            "format."
+        )
+    flat = list(map(_cells, records))
+    keys = _keys(flat, where)
+    return _as_csv(keys, (map(record.get, keys) for record in flat))
 
 
 def _records(fields: dict[str, Any]) -> list[Any]:
@@ -104,7 +116,11 @@ def arff_text(stream: IO[str], where: str) -> str:
     import arff
 
     def lines() -> Iterator[str]:
+        width = 0
         for line in stream:
+            width += line.lstrip()[:10].lower() == "@attribute"
+            if line.lstrip()[:5].lower() == "@data":  # a few sparse rows would fill the memory
+                check_width(width, where)
             if re.fullmatch(r"\s*@attribute\s.*\srelational\s*", line, re.I):
                 raise ValueError(f"{where} is relational ARFF, which Sprat does not read. Give its .ts form.")
             yield _DATE_ATTRIBUTE.sub(r"\1string", line.removeprefix("\ufeff").replace("\t", " "))
@@ -125,7 +141,7 @@ def _as_csv(names: Sequence[Any], rows: Iterable[Iterable[Any]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     writer.writerows(map(on_one_line, itertools.chain([names], rows)))
-    return text.getvalue()
+    return text.getvalue().encode(errors="replace").decode()  # JSON may spell half of a surrogate pair
 
 
 def on_one_line(row: Iterable[Any]) -> list[Any]:

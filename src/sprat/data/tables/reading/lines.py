@@ -28,7 +28,7 @@ class Lines:
         self.set(content if is_ascii else content.replace("\ufeff".encode(), b""))
         if not is_ascii and not _is_utf8(self.content):
             self.faults |= {k: not_text(encoding) for k in range(len(self)) if not _is_utf8(self.raw(k))}
-        self.replace(dict.fromkeys(self.faults, ""))
+        self.clear(list(self.faults))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -52,6 +52,14 @@ class Lines:
 
     def filled(self) -> Array:
         return np.flatnonzero(np.diff(self.offsets) > 1)
+
+    def clear(self, chosen: Array | list[int]) -> None:
+        if len(chosen):
+            stays = np.ones(len(self), bool)
+            stays[chosen] = False
+            kept = np.repeat(stays, np.diff(self.offsets))
+            kept[self.offsets[1:] - 1] = True
+            self.set(np.frombuffer(self.content, np.uint8)[kept].tobytes())
 
     def replace(self, texts: Mapping[int, str]) -> None:
         if texts:

@@ -18,6 +18,7 @@ _MEASURE = re.compile(
 )
 _DEBIT = re.compile(r"\D{0,4}\([^-+()]+\)\D{0,4}|[^-+]*\d-")
 _FEW = 12
+_LONGEST_MEASURE = 200  # characters. The pattern would take long to refuse more.
 _CELLS_FOR_A_MARK = 4000
 
 
@@ -39,6 +40,8 @@ def measure(cell: str) -> Measure | None:
     """
     if cells.number(cell) is not None:
         return Measure(cell.strip(), "")
+    if len(cell) > _LONGEST_MEASURE:
+        return None
     text = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-").strip()
     if is_debit := _DEBIT.fullmatch(text):
         text = re.sub("[()-]", "", text)

@@ -131,6 +131,8 @@ class TextReader:
         formats.check_text(text, source.name, self.options)
         text = text.replace("\0", "")
         lines = text.split("\n")
+        widths = [max(map(line.count, separators)) + 1 for line in lines[-4:] if line and '"' not in line]
+        check_width(min(widths, default=0), source.name)  # since finding such a table's dialect takes long
         layout = self._dialect(source, lines)
         check_width(layout.width, source.name)
         if not is_text("".join(layout.names)):
@@ -151,7 +153,7 @@ class TextReader:
             )
         elif suffix(source.content) in WORKBOOKS:
             options = dataclasses.replace(options, separator=",")
-        elif found := documents.find_json_lines(lines, options) or (
+        elif found := documents.find_json_lines(lines, options, source.name) or (
             not options.separator and find_capture(lines, options)
         ):
             return found

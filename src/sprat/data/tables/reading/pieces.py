@@ -41,17 +41,14 @@ class Wanted(NamedTuple):
 
     def positions(self, where: str, layout: Dialect) -> dict[str, int]:
         names = layout.names
-        found = {name: position for position, name in enumerate(names)}
-        wanted = [*self.numbers, *self.texts, *self.times] or names
-        for name in wanted:
-            if name not in found:
-                if (position := cells.find_name(name, names)) is None and name not in self.may_lack:
-                    raise ValueError(
-                        f"{where} has no column {name!r}, only {cells.listing(names)}. All files need the "
-                        "same columns; choose those that they share with columns=."
-                    )
-                found[name] = ABSENT if position is None else position
-        return {name: found[name] for name in wanted}
+        found = cells.find_names([*self.numbers, *self.texts, *self.times] or names, names)
+        for name, position in found.items():
+            if position is None and name not in self.may_lack:
+                raise ValueError(
+                    f"{where} has no column {name!r}, only {cells.listing(names)}. All files need the "
+                    "same columns; choose those that they share with columns=."
+                )
+        return {name: ABSENT if position is None else position for name, position in found.items()}
 
     def kinds(self, positions: dict[str, int]) -> dict[int, pa.DataType]:
         """To read text as. A column with two uses is read as strings, which serve both."""

@@ -52,7 +52,7 @@ class Sifter:
             lines.set(re.sub(re.escape(separator) + b' +"(?!")', quoted, lines.content))
         if dialect.width > dialect.cells and dialect.separator.isascii() and b'"' not in lines.content:
             self._trim()
-        self.judge(self._doubtful())
+        self.judge(self._without_voids(self._doubtful()))
         self._drop_totals(goes_on)
 
     def _trim(self) -> None:
@@ -87,6 +87,15 @@ class Sifter:
             is_regular = arrow.matches(lines.strings(), rf"^{cell}({mark}{cell})*\n$")
             chosen = np.union1d(chosen, np.flatnonzero(~is_regular))
         return chosen
+
+    def _without_voids(self, chosen: Array) -> Array:
+        """Take out those of mere separators at once, since a spreadsheet may write a million."""
+        if not len(chosen):
+            return chosen
+        void = rf"^[ \t,;{re.escape(self._dialect.separator)}]*\n"
+        is_void = arrow.matches(arrow.take(self._lines.strings(), chosen), void)
+        self._lines.clear(chosen[is_void])
+        return np.asarray(chosen[~is_void])
 
     def judge(self, chosen: Array) -> None:
         """Take each of these lines out, or write it anew with the usual number of cells."""
@@ -158,7 +167,7 @@ class Sifter:
             last = filled[np.diff(self._lines.origins.locate(filled)[0], append=-1) != 0]
             if not np.isin(self._totals, last[:-1] if goes_on else last).all():
                 self._totals = []
-            self._lines.replace(dict.fromkeys(self._totals, ""))
+            self._lines.clear(self._totals)
 
     def notes(self) -> list[str]:
         found = {

@@ -33,7 +33,9 @@ def sheet_text(path: Path, name: str | None) -> str:
     for sheet in sheets:
         above = sheet.start[0] if sheet.start else 0
         text.write("\n" * above)
-        csv.writer(text, lineterminator="\n").writerows(map(on_one_line, sheet.to_python()))
+        # One stray cell far down gives a sheet a million empty rows.
+        rows = (on_one_line(row) if row.count("") < len(row) else [] for row in sheet.to_python())
+        csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue()
 
 

@@ -9,7 +9,7 @@ from sprat.data.tables.meaning.alike import understand_like
 from sprat.data.tables.meaning.paths import find_sources
 from sprat.data.tables.meaning.patterns import check_pattern
 from sprat.data.tables.meaning.schema import RecordingsSchema, Schema, TableSchema, record_of
-from sprat.data.tables.reading.cells import find_name
+from sprat.data.tables.reading.cells import find_names
 from sprat.data.tables.reading.options import Overrides, ReadOptions
 from sprat.data.tables.reading.scan import Scanner
 from sprat.data.tables.reading.sources import Source
@@ -82,4 +82,4 @@ def _has_names(sources: list[Source], options: dict[str, Any], columns: list[str
         layout = scanner.head.layout
     except ValueError:
         return False
-    return bool(layout.header) and all(find_name(name, layout.names) is not None for name in columns)
+    return bool(layout.header) and None not in find_names(columns, layout.names).values()
