@@ -26,7 +26,7 @@ def record_of(line: str) -> dict[str, str] | None:
 
 
 def _cells(value: dict[str, Any] | list[Any], prefix: str = "") -> dict[str, str]:
-    found = {}
+    found: dict[str, str] = {}
     for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
         if isinstance(inner, (dict, list)):
             found |= _cells(inner, f"{prefix}{key}.")

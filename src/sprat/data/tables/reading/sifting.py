@@ -94,6 +94,7 @@ class Sifter:
             return chosen
         void = rf"^[ \t,;{re.escape(self._dialect.separator)}]*\n"
         is_void = arrow.matches(arrow.take(self._lines.strings(), chosen), void)
+        is_void = is_void & (self._lines.offsets[chosen] > self._lines.content.rfind(b'"'))  # in no cell
         self._lines.clear(chosen[is_void])
         return np.asarray(chosen[~is_void])
 
