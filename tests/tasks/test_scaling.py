@@ -7,7 +7,8 @@ from tasks.made_up import write_csv
 
 import sprat
 from sprat import data, nn
-from sprat.tasks.recipes.scaling import fit_scalings, spreads_of, without_garbage
+from sprat.tasks.recipes.scaling import fit_scalings, spreads_of
+from sprat.tasks.recipes.targets import without_garbage
 
 
 @pytest.mark.parametrize("code", [65535, -9999, 3e38])

@@ -11,19 +11,10 @@ from collections.abc import Callable
 
 import click
 
-from sprat.cli.options import as_command, as_flags
-from sprat.cli.printing import plain
+from sprat.cli.flags import as_command
+from sprat.cli.messages import as_flags, plain
 
-COMMANDS = {  # each one's module and function
-    "train": ("train", "train"),
-    "eval": ("evaluate", "evaluate"),
-    "predict": ("predict", "predict"),
-    "inspect": ("inspect", "inspect"),
-    "export": ("export", "export"),
-    "search": ("search", "search"),
-    "pack": ("pack", "pack"),
-    "profile": ("profile", "profile"),
-}
+COMMANDS = "train", "eval", "predict", "inspect", "export", "search", "pack", "profile"
 
 
 class Commands(click.Group):
@@ -43,8 +34,8 @@ class Commands(click.Group):
 
 
 def load_command(name: str) -> click.Command:
-    module, function = COMMANDS[name]
-    return as_command(name, getattr(importlib.import_module(f"sprat.cli.{module}"), function))
+    function = "evaluate" if name == "eval" else name  # in a module of the same name
+    return as_command(name, getattr(importlib.import_module(f"sprat.cli.{function}"), function))
 
 
 @click.group("sprat", cls=Commands, context_settings={"max_content_width": 110})
@@ -58,7 +49,7 @@ def app(started: Callable[[], object] | None) -> None:
 
 def main(started: Callable[[], object]) -> None:
     # A short command would spend a sixth of its time on threads that NumPy never uses here, and on
-    # searching its modules for garbage as they load and as they go.
+    # searching its modules for garbage as they load and as they go. So this module loads nothing heavy.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

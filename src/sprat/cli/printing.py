@@ -1,11 +1,10 @@
 """Results as text for a terminal."""
 
 import json
-import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sprat.cli.options import as_flags
+from sprat.cli.messages import as_flags, plain, say
 from sprat.tasks.report.scores import ALARM_TITLES, alarm_rows, class_rows, figures
 
 _MOST_LISTED = 40
@@ -13,15 +12,6 @@ _OTHER_SPLITS = {"random": "--split group or time"} | dict.fromkeys(
     ("group", "recording", "time"), "--split random"
 )
 _NOUNS = {"table": "rows", "recordings": "windows", "images": "images", "sound": "clips"}
-
-
-def plain(text: object) -> str:
-    """Users' names can hold control characters, which a terminal would obey."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
-
-
-def say(text: str) -> None:
-    print(plain(text), file=sys.stderr)
 
 
 def say_notes(notes: Iterable[str]) -> None:
@@ -46,7 +36,9 @@ def text_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[
     cells = [[plain(cell) for cell in row] for row in (header, *rows[:_MOST_LISTED])]
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
     lines = ["  ".join(["", row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in cells]
-    return lines + [f"  and {len(rows) - _MOST_LISTED:,} more"] * (len(rows) > _MOST_LISTED)
+    if len(rows) > _MOST_LISTED:
+        lines.append(f"  and {len(rows) - _MOST_LISTED:,} more")
+    return lines
 
 
 def data_text(facts: dict[str, Any]) -> str:
@@ -55,9 +47,8 @@ def data_text(facts: dict[str, Any]) -> str:
     lines = [f"Data      {facts['n_samples']:,} {noun} of shape {tuple(facts['sample_shape'])}{rate}"]
     left_out = [f"{name} ({reason})" for name, reason in facts["left_out"].items()]
     label = facts["label"] and f"{facts['label']}, as {facts['task']}"
-    split = (
-        facts["split"] and f"{facts['split']} ({_listed([f'{n:,} {p}' for p, n in facts['parts'].items()])})"
-    )
+    sizes = ", ".join(f"{count:,} {name}" for name, count in facts["parts"].items())
+    split = facts["split"] and f"{facts['split']} ({sizes})"
     if other := _OTHER_SPLITS.get(facts["split_kind"]):
         split += f". {other} overrides it"
     entries = {
@@ -78,6 +69,8 @@ def _alarm_text(facts: dict[str, Any]) -> str:
     shown = ", ".join(f"{title} {figure}" for title, figure in figures(facts).items())
     anomalies = facts["n_anomalies"]
     counts = f"{facts['n_test'] - anomalies:,} normal test samples and {anomalies:,} anomalies"
+    if not anomalies:
+        counts = f"{facts['n_test']:,} normal test samples. There are no anomalies to test on."
     table = text_table(ALARM_TITLES, alarm_rows(facts["per_class"]))
     return "\n".join([*map(str.rstrip, table), f"{shown[0].upper()}{shown[1:]}, on {counts}"])
 
@@ -93,18 +86,13 @@ def stream_text(settings: dict[str, Any]) -> str:
 def events_text(facts: dict[str, Any]) -> str:
     rows = [[name, *[f"{count:,}" for count in own.values()]] for name, own in facts["per_class"].items()]
     found = f"Found {facts['n_found']:,} of {facts['n_events']:,} events"
-    found += "" if facts["share_found"] is None else f" ({facts['share_found']:.1%})"
-    found += (
-        ""
-        if facts["median_delay"] is None
-        else f", typically {facts['median_delay']:.3g} s after their start"
-    )
+    if facts["share_found"] is not None:
+        found += f" ({facts['share_found']:.1%})"
+    if facts["median_delay"] is not None:
+        found += f", typically {facts['median_delay']:.3g} s after their start"
     false = f"False events: {facts['n_false']:,}"
-    false += (
-        f" in {facts['hours'] * 60:,.1f} minutes ({facts['false_per_hour']:,.1f} an hour)"
-        if facts["hours"]
-        else ""
-    )
+    if facts["hours"]:
+        false += f" in {facts['hours'] * 60:,.1f} minutes ({facts['false_per_hour']:,.1f} an hour)"
     table = text_table(["Class", "events", "found", "false"], rows)
     return plain("\n".join([*table, found, false, stream_text(facts["stream"])]))
 
@@ -118,8 +106,11 @@ def score_text(facts: dict[str, Any]) -> str:
         table = text_table(["Class", "precision", "recall", "F1", "samples"], class_rows(facts["per_class"]))
         commonest = max(own["support"] for own in facts["per_class"].values()) / facts["n_test"]
         verdict += f" (the commonest class alone: {commonest:.1%})"
-    if facts["interval"] and (count := facts["n_groups"]):
-        others[0] += f" from {count:,} group{'s' * (count > 1)} of samples"
+    groups = facts["n_groups"]
+    if facts["interval"] and groups == 1:
+        others[0] += " (one group alone cannot show how the score varies; --folds scores on all)"
+    elif facts["interval"] and groups and groups < facts["n_test"]:
+        others[0] += f" from {groups:,} groups of samples"
     return "\n".join([*table, *_fold_lines(facts), verdict, ", ".join(others)])
 
 

@@ -1,6 +1,5 @@
 """`sprat search`."""
 
-import json
 import re
 import sys
 from contextlib import redirect_stdout
@@ -9,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from click import BadParameter
 
-from sprat.cli.options import AsJson, Data, Seed, Target, Test
-from sprat.cli.printing import data_text, plain, say, score_text, text_table
+from sprat.cli.messages import plain, say
+from sprat.cli.options import AsJson, Data, Family, Seed, Target, Test
+from sprat.cli.printing import as_object, data_text, say_notes, score_text, text_table
 from sprat.cli.signatures import Option
 from sprat.tasks import inspecting
 from sprat.tasks.report.outputs import check_outputs, free_name
@@ -52,9 +52,7 @@ def search(
     int8: Annotated[bool, Option("--int8/--float", help="The form that is measured and scored.")] = True,
     trials: Annotated[int, Option(min=1, help="The recipes to try.")] = 24,
     folds: Annotated[int, Option(min=2, help="The parts of the cross-validation.")] = 3,
-    model: Annotated[
-        str | None, Option(help="cnn, mlp, linear or vit. By default what suits the data.")
-    ] = None,
+    model: Family = None,
     epochs: Annotated[int | None, Option(min=1, help="Of every trial.")] = None,
     seed: Seed = 0,
     jobs: Annotated[int | None, Option(min=1, help="Local processes. By default one a core.")] = None,
@@ -76,7 +74,7 @@ def search(
     journal = path.parent / f"{path.stem}.search.jsonl"
     check_outputs(path, journal, [data, test])
     parts = read_and_split(data, options, test, seed)
-    say(data_text(inspecting.describe(parts.schema, parts.named(), parts.split, parts.notes)))
+    say(data_text(inspecting.describe_parts(parts)))
     with redirect_stdout(sys.stderr):  # Ray prints the loss of a node
         found = searching.search(
             parts,
@@ -103,9 +101,11 @@ def search(
     folder = path.parent / f"{path.stem}_c"
     found.export.write(folder)
     facts: dict[str, Any] = {**found.facts(), "model": str(path), "c": str(folder / f"{name}.c")}
-    print(json.dumps(facts) if as_json else f"{_frontier_text(found)}\n{score_text(facts)}")
+    say_notes(note for note in facts["notes"] if note not in parts.notes)
+    print(as_object(facts) if as_json else f"{_frontier_text(found)}\n{score_text(facts)}")
     sizes = f"{facts['flash_bytes']:,} bytes of flash and {facts['ram_bytes']:,} of RAM"
-    sizes += f", and about {facts['cycles'] / mhz / 1000:.3g} ms a prediction" if mhz else ""
+    if mhz:
+        sizes += f", and about {facts['cycles'] / mhz / 1000:.3g} ms a prediction"
     form = "int8" if facts["int8"] else "float"
     (say if as_json else print)(plain(f"Saved {path}, and as {facts['c']} in {form}: {sizes}"))
 
@@ -123,9 +123,5 @@ def _frontier_text(found: "Search") -> str:
         )
         for trial in found.frontier
     ]
-    return "\n".join(
-        [
-            *text_table(["  Best of their size", "lr", "flash", "RAM", "cycles", f"validation {name}"], rows),
-            "",
-        ]
-    )
+    header = ["  Best of their size", "lr", "flash", "RAM", "cycles", f"validation {name}"]
+    return "\n".join(text_table(header, rows)) + "\n"

@@ -47,12 +47,15 @@ class Command(click.Command):
         sections: dict[str, list[Any]] = {"Arguments": arguments, "Options": []}
         for option in self.get_params(ctx):
             if isinstance(option, click.Option):
-                sections.setdefault(getattr(option, "heading", "Options"), []).append(
-                    option.get_help_record(ctx)
-                )
+                heading = option.heading if isinstance(option, Shared) else "Options"
+                sections.setdefault(heading, []).append(option.get_help_record(ctx))
         for heading, records in sections.items():
             with formatter.section(heading):
                 formatter.write_dl(records)
+
+
+def flag_of(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def parameters_of(function: Callable[..., None]) -> list[click.Parameter]:
@@ -71,12 +74,11 @@ def _parameter(given: inspect.Parameter, kind: Any, option: Option) -> click.Par
     settings: dict[str, Any] = {"required": given.default is given.empty}
     if not settings["required"]:
         settings["default"] = given.default
-    settings |= option.settings | {
-        "type": option.type or _click_type(typing.get_args(kind)[0] if is_list else kind)
-    }
+    settings["type"] = option.type or _click_type(typing.get_args(kind)[0] if is_list else kind)
+    settings |= option.settings
     if given.kind is not given.KEYWORD_ONLY:
         return Argument(given.name, **settings)
-    flag = option.flag or f"--{given.name.replace('_', '-')}"
+    flag = option.flag or flag_of(given.name)
     return click.Option(
         [flag, given.name], is_flag=kind is bool or None, multiple=is_list, show_default=True, **settings
     )

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from sprat.cli.options import DATA_HELP, AsJson, Seed, StreamFlags, Test
-from sprat.cli.printing import as_object, data_text, plain, say, say_notes, score_text, stream_text
+from sprat.cli.messages import plain, say
+from sprat.cli.options import DATA_HELP, AsJson, Family, Seed, StreamFlags, Test
+from sprat.cli.printing import as_object, data_text, say_notes, score_text, stream_text
 from sprat.cli.signatures import Option
 from sprat.tasks import inspecting, training
 from sprat.tasks.report.outputs import check_outputs, free_name, write_outputs
@@ -17,9 +18,7 @@ def train(
     data: Annotated[Path | None, Option(help=f"{DATA_HELP} Without it, a sample of watch data.")] = None,
     *,
     test: Test = None,
-    model: Annotated[
-        str | None, Option(help="cnn, mlp, linear or vit. By default what suits the data.")
-    ] = None,
+    model: Family = None,
     epochs: Annotated[int | None, Option(min=1, help="By default what suits the number of samples.")] = None,
     folds: Annotated[
         int | None,
@@ -59,7 +58,8 @@ def train(
         **options.given(),
         **stream,
     )
-    result.title = result.title if data else "BasicMotions"
+    if data is None:
+        result.title = "BasicMotions"
     out = write_outputs(result, out, report)
     facts = result.facts()
     say_notes(result.verdict.notes)
@@ -71,4 +71,4 @@ def train(
 
 
 def _show(parts: Parts) -> None:
-    say(data_text(inspecting.describe(parts.schema, parts.named(), parts.split, parts.notes)))
+    say(data_text(inspecting.describe_parts(parts)))

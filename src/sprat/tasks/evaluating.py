@@ -11,8 +11,8 @@ from sprat.data import Dataset, Subset
 from sprat.data.tables import Part, Samples
 from sprat.nn import Module
 from sprat.tasks.anomalies.scoring import anomaly_scores
-from sprat.tasks.recipes.scaling import without_codes
 from sprat.tasks.recipes.scoring import score
+from sprat.tasks.recipes.targets import without_codes
 from sprat.tasks.report.scores import Blocks, scores
 from sprat.tasks.rescoring import Outputs, outputs_on, rescored
 from sprat.tasks.sources.apart import blocks_of
@@ -37,10 +37,12 @@ class Verdict(NamedTuple):
     """Of both classes, where there are two."""
 
 
-def judge(model: Module, dataset: Dataset, blocks: Blocks | None, export: Outputs | None = None) -> Verdict:
-    """`export` gives the outputs of another form of the model, which then count."""
+def judge(
+    model: Module, dataset: Dataset, blocks: Blocks | None, export: Outputs | None = None, normal: Any = None
+) -> Verdict:
+    """`export` gives the outputs of another form of the model, which then count. `normal` is the user's."""
     if model.task == "anomaly":
-        return _judge_anomalies(model, dataset, blocks, None, export)
+        return _judge_anomalies(model, dataset, blocks, normal, export)
     notes = []
     if model.task == "values" and (found := without_codes(dataset)):
         kept, code = found
@@ -53,12 +55,9 @@ def judge(model: Module, dataset: Dataset, blocks: Blocks | None, export: Output
         evaluation = rescored(evaluation, outputs_on(export, dataset), model.task)
     chances = None
     if len(evaluation.classes or ()) == 2 and evaluation.targets.ndim == 1:
-        chances = (
-            evaluation.probabilities
-            if export
-            else np.concatenate([model.predict_proba(run) for run in runs(dataset)])
-        )
-        assert chances is not None
+        chances = evaluation.probabilities
+        if not export or chances is None:
+            chances = np.concatenate([model.predict_proba(run) for run in runs(dataset)])
         chances = np.column_stack([1 - chances, chances]) if model.task == "binary" else chances
     return Verdict(evaluation, dataset, scores(evaluation, blocks, chances), notes, blocks, chances)
 
@@ -66,9 +65,10 @@ def judge(model: Module, dataset: Dataset, blocks: Blocks | None, export: Output
 def _judge_anomalies(
     model: Module, dataset: Dataset, blocks: Blocks | None, named: Any, export: Outputs | None
 ) -> Verdict:
-    normal, notes = (
-        normal_classes(dataset, schema_of(model)) if named is None else (named_classes(dataset, named), [])
-    )
+    if named is None:
+        normal, notes = normal_classes(dataset, schema_of(model))
+    else:
+        normal, notes = named_classes(dataset, named), []
     evaluation, facts, remarks = anomaly_scores(model, dataset, blocks, normal, export)
     return Verdict(evaluation, dataset, facts, notes + remarks)
 
@@ -103,7 +103,8 @@ def evaluate(
     schema, label, normal = schema_of(model), options.pop("label", None), options.pop("normal", None)
     if (label, normal) != (None, None) and model.task != "anomaly":
         raise ValueError("label= and normal= are for anomaly models. Any other knows its labels.")
-    schema |= {} if label is None else {"label": label}
+    if label is not None:
+        schema["label"] = label
     dataset = read_as(schema, source, labels=True, part="test", **options)
     notes, record = list(getattr(dataset, "notes", [])), model.metadata.get("seen")
     held = None if everything or record is None else unseen(record, dataset, schema, source)
@@ -119,11 +120,7 @@ def evaluate(
         made = int8_form(model, int8, options)
         export = made.outputs
         notes.append(f"This is the model {made.form.phrase}, calibrated on {int8}.")
-    verdict = (
-        judge(model, dataset, blocks, export)
-        if normal is None
-        else _judge_anomalies(model, dataset, blocks, normal, export)
-    )
+    verdict = judge(model, dataset, blocks, export, normal)
     return verdict.facts | {"notes": notes + verdict.notes}
 
 

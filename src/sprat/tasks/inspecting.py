@@ -1,5 +1,6 @@
 """How data was understood, as plain JSON: the job behind `sprat inspect`."""
 
+import itertools
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +9,15 @@ from sprat.data.tables import Samples, Schema
 from sprat.tasks.sources.apart import Split
 from sprat.tasks.sources.formats import read_data
 from sprat.tasks.sources.options import DataOptions
-from sprat.tasks.sources.parts import split_reading
+from sprat.tasks.sources.parts import Parts, split_reading
 from sprat.tasks.sources.portions import class_counts
 
 
-def describe(
+def describe_parts(parts: Parts) -> dict[str, Any]:
+    return _describe(parts.schema, parts.named(), parts.split, parts.notes)
+
+
+def _describe(
     schema: Schema, parts: dict[str, Dataset], split: Split | None, notes: list[str]
 ) -> dict[str, Any]:
     counts = {
@@ -20,7 +25,8 @@ def describe(
         for name, part in parts.items()
         if schema["classes"] and part.classes
     }
-    classes = schema["classes"] and list({c: 0 for own in (schema["classes"], *counts.values()) for c in own})
+    # An anomaly model's test part may have classes of its own.
+    classes = schema["classes"] and list(dict.fromkeys(itertools.chain(schema["classes"], *counts.values())))
     return {
         "kind": schema["kind"],
         "n_samples": sum(map(len, parts.values())),
@@ -49,6 +55,6 @@ def inspect(path: Path, options: DataOptions, test: Path | None = None, seed: in
     except ValueError as error:
         if test is not None:
             raise
-        return describe(schema, {"all": whole}, None, [*reading.notes, str(error)])
+        return _describe(schema, {"all": whole}, None, [*reading.notes, str(error)])
     count = sum(map(len, reading.parts.values()))  # with the windows in the gaps of a split by time
-    return describe(schema, parts.named(), parts.split, parts.notes) | {"n_samples": count}
+    return _describe(schema, parts.named(), parts.split, parts.notes) | {"n_samples": count}

@@ -36,7 +36,11 @@ def notes_on(solution: Solution, found: list[Minority], timeline: Timeline, samp
                 if_faults,
             )
     if (is_stray := ~solution.is_kept & ~is_told).any():
-        tell(is_stray, "lie far from all others, so they count as anomalies", "sprat predict shows why.")
+        tell(
+            is_stray,
+            "lie far from all others, so they count as anomalies",
+            "sprat predict tells what is odd.",
+        )
     return notes
 
 

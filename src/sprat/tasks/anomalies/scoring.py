@@ -23,8 +23,10 @@ def anomaly_scores(
 ) -> tuple[Evaluation, dict[str, Any], list[str]]:
     """The evaluation's loss is the median score of the normal samples."""
     detector = Detector(model) if is_detector(model) else None
-    found = detector and [np.concatenate(part) for part in zip(*found_in(detector, dataset), strict=True)]
-    scores = found[0] if found else scores_of(model, dataset)
+    if detector:
+        scores, traits, _ = (np.concatenate(part) for part in zip(*found_in(detector, dataset), strict=True))
+    else:
+        scores = scores_of(model, dataset)
     if export:
         scores = outputs_on(export, dataset)[:, 0]
     is_anomaly, alarms, labels = ~is_among(dataset, normal), scores > 1, dataset.class_labels()
@@ -32,21 +34,22 @@ def anomaly_scores(
     for name in present_classes(dataset):
         own = labels == (dataset.classes or []).index(name)
         place = None
-        if detector and found and (own & alarms).any():
-            place = detector.finding(0, int(np.bincount(found[1][own & alarms]).argmax()), 0).place
+        if detector and (own & alarms).any():
+            place = detector.finding(0, int(np.bincount(traits[own & alarms]).argmax()), 0).place
         per_class[name] = {
             "normal": not is_anomaly[own][0],
             "alarm_rate": float(alarms[own].mean()),
             "support": int(np.count_nonzero(own)),
             "unusual": place,
         }
-    detection, false_alarms = (_rate(alarms, own, blocks) for own in (is_anomaly, ~is_anomaly))
+    detected, detected_interval = _rate(alarms, is_anomaly, blocks)
+    false, false_interval = _rate(alarms, ~is_anomaly, blocks)
     facts = {
         "auc": auc(is_anomaly, scores),
-        "detection_rate": detection[0],
-        "false_alarm_rate": false_alarms[0],
-        "interval": detection[1] or false_alarms[1],
-        "false_alarm_interval": false_alarms[1],
+        "detection_rate": detected,
+        "false_alarm_rate": false,
+        "interval": detected_interval or false_interval,
+        "false_alarm_interval": false_interval,
         "classes": model.classes,
         "normal": [name for name, own in per_class.items() if own["normal"]],
         "n_test": len(scores),
@@ -54,13 +57,13 @@ def anomaly_scores(
         "per_class": per_class,
     }
     notes = []
-    if detector and false_alarms[1] and false_alarms[1][0] > _SURPRISE * detector.modes.false_alarms:
+    if detector and false_interval and false_interval[0] > _SURPRISE * detector.modes.false_alarms:
         notes.append(
-            f"The normal test samples raise {false_alarms[0]:.0%} false alarms, so they differ from those "
+            f"The normal test samples raise {false:.0%} false alarms, so they differ from those "
             "of training. Train on every session and operating mode, or learn a normal where it is mounted."
         )
     odds = np.column_stack([np.ones(len(scores)), scores])
-    loss = float(np.median(scores[~is_anomaly])) if false_alarms[1] else float("nan")
+    loss = float(np.median(scores[~is_anomaly])) if false_interval else float("nan")
     both = is_anomaly.astype(np.int64), alarms.astype(np.int64)
     return Evaluation(loss, *both, model.classes or [0, 1], odds / odds.sum(1, keepdims=True)), facts, notes
 

@@ -25,7 +25,7 @@ def calibrate(
     If the model has been trained on `val`, give a `twin` of the same recipe that has not. It is scaled alike.
     """
     worth = len(val) if val.groups is None else _WORTH_OF_A_GROUP * len(np.unique(val.groups))
-    val = portion(val, 0, -(-len(val) // _MOST_SAMPLES))
+    val = portion(val, 0, math.ceil(len(val) / _MOST_SAMPLES))
     labels = val.class_labels()
     assert labels is not None
     twin = model if twin is None else twin
@@ -43,7 +43,7 @@ def twin_epochs(model: Sequential, count: int, epochs: int) -> int:
     """For a twin on `count` samples: all of the model's where that is cheap, and at least a sixth."""
     assert model.shapes
     work = count * (model.graph(model.shapes).multiply_adds + _WORK_TO_FEED)
-    return max(-(-epochs // 6), min(epochs, _CHEAP_WORK // work))
+    return max(math.ceil(epochs / 6), min(epochs, _CHEAP_WORK // work))
 
 
 def best_gain(chances: Array, labels: Array, sample_weights: Array | None = None) -> float:

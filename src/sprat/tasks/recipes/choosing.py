@@ -8,8 +8,9 @@ from sprat.data import Dataset
 from sprat.data.tables import Schema
 from sprat.nn import Module, Sequential, Standardize
 from sprat.tasks.recipes import signals
-from sprat.tasks.recipes.fitting import Order, fit_each
+from sprat.tasks.recipes.fitting import fit_each
 from sprat.tasks.recipes.loudness import Loudness
+from sprat.tasks.recipes.orders import Order
 from sprat.tasks.recipes.recipe import Recipe
 from sprat.tasks.recipes.scoring import class_weights, score
 from sprat.train.history import History

@@ -10,8 +10,9 @@ from sprat.randomness import Stream, derive
 from sprat.tasks.recipes import series, signals, tables, vibration
 from sprat.tasks.recipes.calibration import Correction, calibrate, twin_epochs
 from sprat.tasks.recipes.choosing import Choice, Trials
-from sprat.tasks.recipes.fitting import Order, as_one, fit, fit_each
+from sprat.tasks.recipes.fitting import as_one, fit, fit_each
 from sprat.tasks.recipes.kinds import candidates
+from sprat.tasks.recipes.orders import Order
 from sprat.tasks.recipes.recipe import Recipe
 from sprat.tasks.recipes.scaling import fit_scalings
 from sprat.tasks.recipes.scoring import class_weights

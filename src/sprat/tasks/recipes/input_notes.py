@@ -38,9 +38,9 @@ def _names_and_note(schema: dict[str, Any]) -> dict[str, Any]:
         scale = "They run from -1 to 1: divide 16-bit ones by 32768."
         return {"note": f"A sample is {readings} readings of sound at {rate:g} Hz, the oldest first. {scale}"}
     if schema["kind"] == "table":
-        notes = ["A name such as coat=long is 1 for that category and 0 for any other."] * bool(
-            schema["categories"]
-        )
+        notes = []
+        if schema["categories"]:
+            notes.append("A name such as coat=long is 1 for that category and 0 for any other.")
         if fill := ", ".join(f"{name} {value:.6g}" for name, value in schema["fill"].items()):
             notes.append(f"For a missing value, give: {fill}.")
         return {"names": schema["features"], "note": " ".join(notes)}

@@ -8,6 +8,8 @@ from sprat import nn
 from sprat.arrays import whole_number
 from sprat.compiler import Shape
 from sprat.data.tables import Schema
+from sprat.data.tables.meaning.hints import PEOPLE
+from sprat.data.tables.reading.cells import words
 from sprat.tasks.recipes import images, patches, series, signals, sound, tables
 from sprat.tasks.recipes.recipe import Recipe
 
@@ -46,11 +48,13 @@ def candidates(schema: Schema, count: int, model: str | None, epochs: int | None
         first = replace(first, epochs=whole_number(epochs, "epochs"))
     # Turning, mirroring and warping destroy some labels: a fixed sensor's tilt, an arrow's direction, a tone.
     # Between groups, such as people, a sensor never sits or moves quite alike.
-    is_worn, plainer = first.rotation and schema["group"] is not None, []
+    is_worn, plainer = first.rotation and _has_groups(schema), []
     if first.flip or (first.rotation and not is_worn):
         plainer.append(replace(first, rotation=0.0, flip=False))
     if first.warp and not is_worn:
-        plainer.append(replace(first, warp=0.0, epochs=epochs or signals.recipe(count, schema, False).epochs))
+        plainer.append(
+            replace(first, warp=0.0, epochs=epochs or signals.recipe(count, schema, warp=False).epochs)
+        )
     if plainer:
         return [first, *plainer]
     if first.voices:  # which destroy the labels of notes, and of machines that differ in their hum alone
@@ -62,6 +66,13 @@ def candidates(schema: Schema, count: int, model: str | None, epochs: int | None
         factors = (1, 0.25, 4) if count >= _LEAST_ROWS_TO_PROLONG else (1, 0.25)
         return [replace(first, epochs=math.ceil(first.epochs * factor)) for factor in factors]
     return [first]
+
+
+def _has_groups(schema: Schema) -> bool:
+    """Those that the user has named, or a column of people."""
+    return schema["group"] is not None or any(
+        PEOPLE & set(words(name)) for name in schema.get("left_out", ())
+    )
 
 
 def build(

@@ -14,7 +14,7 @@ from sprat.data import Dataset
 from sprat.data.tables import Schema
 from sprat.tasks.recipes import sound
 from sprat.tasks.recipes.recipe import Recipe
-from sprat.tasks.recipes.scaling import targets_of
+from sprat.tasks.recipes.targets import targets_of
 from sprat.tasks.sources.portions import spread
 
 _MOST_READINGS, _LEAST_CLIPS = 1 << 24, 256  # that are measured

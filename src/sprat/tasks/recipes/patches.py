@@ -13,11 +13,10 @@ def recipe(count: int) -> Recipe:
 
 def layers(recipe: Recipe, shape: Shape) -> list[nn.Layer]:
     layers: list[nn.Layer] = []
-    if recipe.shift or len(shape) == 3:
+    if recipe.shift or len(shape) == 3:  # an image, which is cut into at most 8 by 8 patches if it can be
         common = math.gcd(*shape[:2])
-        patch = next(
-            n for n in range(1, common + 1) if common % n == 0 and (8 * n >= max(shape[:2]) or n == common)
-        )
+        sides = [side for side in range(1, common + 1) if common % side == 0]
+        patch = next((side for side in sides if 8 * side >= max(shape[:2])), common)
         layers.append(nn.Patches(patch))
         shape = layers[0].output_shape(shape)
     dim = recipe.widths[0]

@@ -79,7 +79,7 @@ class Recipe:
         net += {"mel": " on log-mel bands", "bands": " on the power in bands"}.get(self.spectra, "")
         extras = {
             "with their loudness": self.peaks,
-            f"{self.epochs} epochs": True,
+            f"{self.epochs} epochs" if self.epochs > 1 else "1 epoch": True,
             "changes of speed and pitch": self.voices and self.peaks,
             "changes of speed, pitch and tone colour": self.voices and not self.peaks,
             f"rotation up to {self.rotation:g} degrees": self.rotation,

@@ -9,8 +9,6 @@ from sprat import nn
 from sprat.arrays import Array
 from sprat.data import Dataset
 from sprat.data.tables import Schema
-from sprat.data.tables.meaning import evidence
-from sprat.samples import storage_of
 from sprat.tasks.recipes import sound
 from sprat.tasks.sources.portions import portion, runs
 
@@ -18,7 +16,8 @@ TAIL, _LONG_TAIL = 0.01, 0.25
 _DROWNED = 3  # times the spread without the longer tail
 _VALUES_FOR_SCALING = 1 << 21
 _REACH = 3  # times as far from the median as all but the tail of the samples
-_GAP, _MOST_CODES, _CODES = 10, 4, 0.25
+GAP = 10  # times as far from the median as all other values, where an error code lies
+_MOST_CODES, CODES = 4, 0.25  # different ones in a channel, and the share of its values that they may be
 _MARGIN = 0.5  # of the range, on each side, which new data may use
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -32,7 +31,7 @@ class Spread(NamedTuple):
     high: Array
 
 
-def spreads_of(x: Array, codes: float = _CODES) -> list[Spread]:
+def spreads_of(x: Array, codes: float = CODES) -> list[Spread]:
     """Of `[sample, position, channel]`, without the values that are far out.
 
     Far is judged by each sample's peak, so spikes that many samples have are signal, and by the values
@@ -46,7 +45,8 @@ def spreads_of(x: Array, codes: float = _CODES) -> list[Spread]:
     kept = distances * (distances <= limit)
     peaks = np.sort(kept.reshape(len(values), len(x), -1).max(2))
     beyond = (np.count_nonzero(peaks, 1, keepdims=True) * np.array([TAIL, _LONG_TAIL])).astype(np.int64)
-    wide, tight = np.minimum(limit, _REACH * np.take_along_axis(peaks, len(x) - 1 - beyond, 1)).T[..., None]
+    reaches = np.minimum(limit, _REACH * np.take_along_axis(peaks, len(x) - 1 - beyond, 1))
+    wide, tight = reaches[:, :1], reaches[:, 1:]
     spreads = [_spread(values, distances <= wide)]
     if (wide > _DROWNED * tight).any():
         other = _spread(values, distances <= tight)
@@ -59,10 +59,8 @@ def _spread(values: Array, usual: Array) -> Spread:
     counts, some = np.count_nonzero(usual, 1), np.take_along_axis(values, usual.argmax(1)[:, None], 1)
     offsets = np.where(usual, values - some, 0)  # from a usual value, which keeps the digits of a large mean
     shift = offsets.sum(1) / counts
-    mean, std = (
-        some[:, 0] + shift,
-        np.sqrt((np.einsum("cn,cn->c", offsets, offsets) / counts - shift**2).clip(0)),
-    )
+    mean = some[:, 0] + shift
+    std = np.sqrt((np.einsum("cn,cn->c", offsets, offsets) / counts - shift**2).clip(0))
     low, high = some[:, 0] + offsets.min(1), some[:, 0] + offsets.max(1)
     margin, is_flat = _MARGIN * (high - low), std <= np.maximum(1e-7 * abs(mean), 1e-30)
     low, high = (
@@ -72,7 +70,9 @@ def _spread(values: Array, usual: Array) -> Spread:
 
 
 def distances_from_median(values: Array) -> Array:
-    some = np.sort(values[:, :: values.shape[1] // 4096 | 1])
+    """For each row. Of many values, the median is that of a selection."""
+    step = values.shape[1] // 4096 | 1  # odd, so that it keeps no pace with the samples' length
+    some = np.sort(values[:, ::step])
     return np.asarray(abs(values - some[:, some.shape[1] // 2, None]))
 
 
@@ -82,52 +82,15 @@ def short_of_codes(distances: Array, share: float) -> Array:
     most = np.count_nonzero(distances, 1, keepdims=True) * share
     # Where many different values lie near the top, no gap can follow.
     some = np.sort(distances[:, :: distances.shape[1] // 256 | 1])
-    rows = np.flatnonzero(((np.diff(some) > 0) & (_GAP * some[:, 1:] > limit)).sum(1) <= _MOST_CODES)
+    rows = np.flatnonzero(((np.diff(some) > 0) & (GAP * some[:, 1:] > limit)).sum(1) <= _MOST_CODES)
     distances, top = distances[rows], limit[rows]
     for _ in range(_MOST_CODES):
         nearer = distances < top
         below = (distances * nearer).max(1, keepdims=True)
         count = distances.shape[1] - np.count_nonzero(nearer, 1, keepdims=True)
-        limit[rows], top = np.where((top > _GAP * below) & (count <= most[rows]), below, limit[rows]), below
+        are_codes = (top > GAP * below) & (count <= most[rows])
+        limit[rows], top = np.where(are_codes, below, limit[rows]), below
     return np.asarray(limit)
-
-
-def without_codes(dataset: Dataset) -> tuple[Array, float] | None:
-    """If some targets are error codes, the samples without any, and the first code.
-
-    Leaving out a true extreme would flatter a score, so a code must also look like one: 9999, or 65535.
-    """
-    if (storage := dataset.storage()) is None:
-        return None
-    y = storage.fields[1].take(storage.locate(slice(None))).ravel()
-    sizes = [
-        *(10.0**k - 1 for k in range(2, 11)),
-        *(2.0**k - less for k in (8, 15, 16, 31, 32) for less in (0, 1)),
-    ]
-    suspects = np.isin(np.trunc(abs(y)), np.array(sizes, y.dtype)) | ((abs(y) > 1e30) & np.isfinite(y))
-    if not suspects.any() or not np.isfinite(y).all():
-        return None
-    distances = distances_from_median(y.reshape(len(dataset), -1).T.astype(np.float64))
-    suspects &= (distances > short_of_codes(distances, _CODES)).T.ravel()
-    kept = np.flatnonzero(~suspects.reshape(len(dataset), -1).any(1))
-    return (kept, float(y[suspects][0])) if 0 < len(kept) < len(dataset) else None
-
-
-def without_garbage(train: Dataset) -> Array | None:
-    """If some targets lie far out and nothing in their inputs sets them apart, the other samples."""
-    if (storage := train.storage()) is None:
-        return None
-    y = storage.fields[1].take(storage.locate(slice(None))).reshape(len(train), -1)
-    is_far = np.zeros(len(y), bool)
-    for own in distances_from_median(y.T.astype(np.float64)) if np.isfinite(y).all() else ():
-        is_far |= own > _GAP * np.quantile(own[own > 0] if own.any() else own, 0.9)
-    if not is_far.any():
-        return None
-    far, kept = np.flatnonzero(is_far), np.flatnonzero(~is_far)
-    rows = np.concatenate([own[evidence.some_of(len(own), 2000)] for own in (far, kept)])
-    x = evidence.sampled(storage.fields[0].array, storage.locate(rows))
-    apart = evidence.likeness(np.hstack([x, abs(x)]), is_far[rows].astype(np.int64))
-    return None if apart.shares.max(initial=0) > 2 * evidence.SURE * apart.chance else kept
 
 
 def fit_scalings(train: Dataset, schema: Schema) -> list[nn.Standardize]:
@@ -159,14 +122,6 @@ def inputs_of(dataset: Dataset, samples: slice = slice(None)) -> Array:
     if storage := dataset.storage():
         return np.asarray(storage.fields[0].take(storage.locate(samples)))
     return np.stack([dataset[index][0] for index in range(len(dataset))[samples]])
-
-
-def targets_of(dataset: Dataset) -> Array:
-    """Of a regression, as `[sample, target]`."""
-    storage = storage_of(dataset)
-    assert storage is not None  # only images can be without, and they have classes
-    y = storage.fields[1].take(storage.locate(slice(None)))
-    return np.asarray(y, np.float64).reshape(len(dataset), -1)
 
 
 def _extremes(dataset: Dataset, channels: Array, width: int) -> tuple[Array, Array]:

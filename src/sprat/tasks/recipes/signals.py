@@ -32,7 +32,8 @@ def recipe(count: int, schema: Schema, warp: bool = True) -> Recipe:
     work = _work(count, schema)
     epochs = epochs_for(work, 20, 64_000, _MOST_SEEN)
     size = 64 if count >= 2000 else 32 if count >= 1000 else 16
-    if warp := warp and bool(schema["classes"]):  # samples that keep changing bear more epochs
+    warp = warp and bool(schema["classes"])
+    if warp:  # samples that keep changing bear more epochs
         epochs = max(min(3 * epochs // 2, _MOST_SEEN // work), min(48_000 // work, 900), 1)
     return Recipe("cnn1d", (32, 32, 48, 48), epochs, size, 1e-2, kernel=5, warp=float(warp), beta2=0.95)
 

@@ -82,9 +82,8 @@ def silences(mel: nn.LogMel, measured: Array, schema: Schema) -> tuple[Array, Ar
     classes, length, (peaks, swings) = len(schema["classes"] or ()), schema["sample_shape"][0], measured.T
     if not classes or np.mean(peaks < nn.RelativeLevel().least_peak) > _SILENT_SHARE / 2:
         return None
-    rounds = max(
-        int(_SILENT_SHARE * len(peaks)) // classes, min(len(peaks) // classes // 8, _LEAST_SILENCES), 1
-    )
+    fewest = max(min(len(peaks) // classes // 8, _LEAST_SILENCES), 1)
+    rounds = max(int(_SILENT_SHARE * len(peaks)) // classes, fewest)  # in each, every class gets one
     count, rng = min(rounds, _MOST_SILENCES), np.random.default_rng(0)
     noise = rng.standard_normal((count, length)) * np.geomspace(_FAINT, _FAINTEST, count)[:, None]
     if np.mean(swings < _STEADY) <= _SILENT_SHARE / 2:

@@ -11,10 +11,12 @@ from sprat.data import Dataset
 from sprat.nn import Sequential, Standardize
 from sprat.tasks.recipes import columns, tables
 from sprat.tasks.recipes.calibration import Correction, best_correction
-from sprat.tasks.recipes.fitting import Order, fit_each
+from sprat.tasks.recipes.fitting import fit_each
+from sprat.tasks.recipes.orders import Order
 from sprat.tasks.recipes.recipe import Recipe
-from sprat.tasks.recipes.scaling import TAIL, targets_of, without_codes
+from sprat.tasks.recipes.scaling import TAIL
 from sprat.tasks.recipes.scoring import class_weights
+from sprat.tasks.recipes.targets import targets_of, without_codes
 from sprat.tasks.sources.folds import folds_of
 from sprat.tasks.sources.parts import Parts
 from sprat.tasks.sources.portions import portion
@@ -49,9 +51,8 @@ def ranked_trials(
     folds = _folds(parts, min(FOLDS, _CHEAP_WORK // (work * first.epochs)), seed)
     if (held_out := sum(len(val) for _, val in folds)) < _LEAST_HELD_OUT:
         return []
-    tell(
-        f"Comparing recipes on {held_out:,} validation samples" + f" in {len(folds)} folds" * (len(folds) > 1)
-    )
+    where = f" in {len(folds)} folds" if len(folds) > 1 else ""
+    tell(f"Comparing recipes on {held_out:,} validation samples{where}")
     longest = max(_FACTOR * first.epochs, min(4 * _CHEAP_WORK // (work * len(folds)), _MOST_EPOCHS))
     trials: dict[Recipe, Trial] = {}
 
@@ -66,6 +67,7 @@ def ranked_trials(
         return min(trials.values(), key=lambda trial: trial.loss).recipe
 
     def lasting(recipe: Recipe, steps: int) -> Recipe:
+        """So many rungs longer or shorter, on a ladder through the first recipe's epochs."""
         rung = round(np.log(recipe.epochs / first.epochs) / np.log(_FACTOR)) + steps
         return replace(recipe, epochs=max(round(first.epochs * float(_FACTOR) ** rung), 1))
 
@@ -73,7 +75,8 @@ def ranked_trials(
     if tables.has_long_tail(parts.train, parts.schema):
         best = best_after(replace(best, log_link=True))
     if bins := columns.bins_for(parts.train, scaling):  # with which a net overfits sooner
-        best = best_after(*(lasting(replace(best, bins=bins), -steps) for steps in range(min(len(folds), 2))))
+        binned = replace(best, bins=bins)
+        best = best_after(binned, lasting(binned, -1)) if len(folds) > 1 else best_after(binned)
     while (better := best_after(lasting(best, 1), lasting(best, -1))) != best:
         best = better
     return sorted(trials.values(), key=lambda trial: trial.loss)

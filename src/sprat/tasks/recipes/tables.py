@@ -12,7 +12,7 @@ from sprat.data import Dataset
 from sprat.data.tables import Schema
 from sprat.tasks.recipes.columns import spans_of_many_values
 from sprat.tasks.recipes.recipe import Recipe, epochs_for
-from sprat.tasks.recipes.scaling import targets_of
+from sprat.tasks.recipes.targets import targets_of
 from sprat.tasks.sources.portions import class_counts
 
 KINDS = "table", "vectors"

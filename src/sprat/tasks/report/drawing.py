@@ -15,6 +15,11 @@ _WIDTH, _HEIGHT, _LEFT, _BOTTOM, _MARGIN = 420, 230, 56, 38, 12
 _MOST_POINTS = 1500
 
 
+def as_text(value: object) -> str:
+    """For HTML."""
+    return escape(str(value))
+
+
 def _fractions(values: Array, low: float, high: float) -> Array:
     return np.asarray((values - low) / (high - low) if high > low else np.full(values.shape, 0.5))
 
@@ -79,10 +84,8 @@ def curves(title: str, series: Mapping[str, Sequence[float]]) -> str:
 
 
 def shares_above(title: str, x_title: str, series: Mapping[str, Array]) -> str:
-    shown, percent = (
-        {name: values for name, values in series.items() if len(values)},
-        np.linspace(100, 0, 401),
-    )
+    shown = {name: values for name, values in series.items() if len(values)}
+    percent = np.linspace(100, 0, 401)
     every = np.concatenate([[0], *shown.values()])
     axes = _Axes(_ticks(every.min(), every.max()), _ticks(0, 100))
     lines = [

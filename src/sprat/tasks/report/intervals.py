@@ -45,10 +45,8 @@ def of_accuracy(right: Array, blocks: Array | None) -> list[float]:
             variance = _jackknife(_without_each(right, blocks) / (worth - sizes))
             bunching = max(variance * worth / (share * (1 - share)), 1) * (_student(len(sizes)) / _Z) ** 2
         worth = max(worth * (rarer + 1) / (rarer * bunching + most), fewest)
-    middle, reach = (
-        share + _Z**2 / (2 * worth),
-        _Z * math.sqrt(share * (1 - share) / worth + (_Z / worth) ** 2 / 4),
-    )
+    middle = share + _Z**2 / (2 * worth)
+    reach = _Z * math.sqrt(share * (1 - share) / worth + (_Z / worth) ** 2 / 4)
     low, high = ((middle + sign * reach) / (1 + _Z**2 / worth) for sign in (-1, 1))
     return [min(max(low, 0), share), max(min(high, 1), share)]
 
@@ -60,9 +58,8 @@ def of_r2(r2: float, targets: Array, predictions: Array, blocks: Array | None) -
     if not blocks.any():  # one block can only be cut into stretches
         blocks = np.arange(len(targets)) * min(_STRETCHES, len(targets)) // len(targets)
     left, ratios = _without_each(np.ones(len(blocks)), blocks), []
-    for true, said in zip(
-        *(a.reshape(len(a), -1).T.astype(np.float64) for a in (targets, predictions)), strict=True
-    ):
+    targets, predictions = (own.reshape(len(own), -1).astype(np.float64) for own in (targets, predictions))
+    for true, said in zip(targets.T, predictions.T, strict=True):
         centred = true - true.mean()
         spread = _without_each(centred**2, blocks) - _without_each(centred, blocks) ** 2 / left.clip(1)
         if not true.var():

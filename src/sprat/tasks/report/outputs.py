@@ -32,8 +32,8 @@ def check_outputs(out: Path | None, report: Path | None, inputs: list[Path | Non
 
 
 def free_name() -> Path:
-    names = (Path(f"model{f'-{count}' if count > 1 else ''}.safetensors") for count in itertools.count(1))
-    return next(path for path in names if not path.exists())
+    stems = itertools.chain(["model"], (f"model-{count}" for count in itertools.count(2)))
+    return next(path for stem in stems if not (path := Path(f"{stem}.safetensors")).exists())
 
 
 def write_outputs(result: Outcome, out: Path | None, report: Path | None) -> Path:

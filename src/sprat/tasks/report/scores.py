@@ -64,15 +64,15 @@ def figures(facts: dict[str, Any]) -> dict[str, str]:
         return {
             title: f"{facts[name]:{form}}" for title, (name, form) in forms.items() if facts[name] is not None
         }
-    title, main, form = ("R2", "r2", ".3f") if "r2" in facts else ("Accuracy", "accuracy", ".2%")
-    shown = {title: f"{facts[main]:{form}}"}
+    if "r2" in facts:
+        shown, of_ends, of_others = {"R2": f"{facts['r2']:.3f}"}, ".3f", ".4g"
+    else:
+        shown, of_ends, of_others = {"Accuracy": f"{facts['accuracy']:.2%}"}, ".1%", ".3f"
     if facts["interval"]:
-        shown["95% interval"] = " to ".join(f"{end:{form.replace('2', '1')}}" for end in facts["interval"])
+        shown["95% interval"] = " to ".join(f"{end:{of_ends}}" for end in facts["interval"])
     others = {"AUC": "auc", "log loss": "log_loss", "RMSE": "rmse", "mean error": "mae"}
     return shown | {
-        title: f"{facts[name]:{'.4g' if 'r2' in facts else '.3f'}}"
-        for title, name in others.items()
-        if facts.get(name) is not None
+        title: f"{facts[name]:{of_others}}" for title, name in others.items() if facts.get(name) is not None
     }
 
 

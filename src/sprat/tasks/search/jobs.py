@@ -19,8 +19,9 @@ from sprat.tasks.recipes.fitting import fit
 from sprat.tasks.recipes.fronts import front_of
 from sprat.tasks.recipes.kinds import build
 from sprat.tasks.recipes.recipe import Recipe
-from sprat.tasks.recipes.scaling import fit_scalings, without_codes
+from sprat.tasks.recipes.scaling import fit_scalings
 from sprat.tasks.recipes.scoring import score
+from sprat.tasks.recipes.targets import without_codes
 from sprat.tasks.rescoring import outputs_on, rescored
 from sprat.tasks.search.folds import Fold
 from sprat.tasks.search.space import shrunk

@@ -48,7 +48,7 @@ def divide(
         raise ValueError(f"split must be 'group', 'time' or 'random', not {wanted!r}.")
     wanted = wanted or ("time" if schema.get("continuous") else None)
     labels, everyone = dataset.class_labels(), np.arange(len(dataset))
-    at_random = "at random" + ", stratified by class" * (labels is not None)
+    at_random = "at random" if labels is None else "at random, stratified by class"
     reach = overlap(dataset, schema) if wanted == "time" or (not wanted and dataset.groups is None) else 0
     groups, name = (None, None) if reach or wanted in ("time", "random") else _groups(dataset, schema)
     if reach or wanted == "time":
@@ -69,7 +69,8 @@ def divide(
     else:
         (train, test), split = split_indices(len(dataset), ratio, seed, labels), Split(at_random, "random")
     sides = Subset(dataset, train), Subset(dataset, test)
-    for side in sides[split.kind == "random" :]:  # a further split finds the copies again
+    # Copies are no groups of the training side, since a further split finds them again.
+    for side in sides[1:] if split.kind == "random" else sides:
         side.groups = None if groups is None else groups[side.indices]
     return *sides, split
 
@@ -95,9 +96,8 @@ def _groups(dataset: Dataset, schema: Schema) -> tuple[Array | None, str | None]
             return np.asarray(own)[joined], name
     root, rows = root_of(dataset)
     if paths := getattr(root, "paths", None):
-        sources = np.array(
-            [short_path(paths[k]) + f" ({k})" for k in (sources if rows is None else rows[sources]).tolist()]
-        )
+        numbers = sources if rows is None else rows[sources]
+        sources = np.array([f"{short_path(paths[k])} ({k})" for k in numbers.tolist()])
     return sources, "variants of a picture"  # any groups in the names were only kinds of variant
 
 
@@ -122,10 +122,9 @@ def _by_time(labels: Array | None, count: int, reach: int, ratio: float) -> tupl
     for number, own in enumerate(splits.each_class(labels, count)):
         stretches[own] = number * _STRETCHES + np.arange(len(own)) * _STRETCHES // len(own)
         sides.append(splits.by_time(own, own, 1, max(reach, len(own) // 100 + 1), ratio))
-    why, of = "the samples overlap, so " * bool(reach), " of each class" * (labels is not None)
-    train, test, rule, *_ = splits.joined(
-        sides, f"by time: {why}the last samples{of} are held out, after a gap"
-    )
+    why = "the samples overlap, so " if reach else ""
+    which = "the last samples" if labels is None else "the last samples of each class"
+    train, test, rule, *_ = splits.joined(sides, f"by time: {why}{which} are held out, after a gap")
     is_clear = np.searchsorted(test, train - reach) == np.searchsorted(test, train + reach, "right")
     return stretches, splits.Division(train[is_clear], test, rule)  # the next class starts where one ends
 

@@ -1,5 +1,6 @@
 """Samples that are stored as arrays: IDX files, npy and npz."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -42,8 +43,14 @@ def numpy_files(folder: Path) -> list[Path]:
 
 def idx_files(path: Path) -> list[Path]:
     """The files of samples, named as MNIST's are, in a folder or as one file."""
-    files = sorted(path.iterdir()) if path.is_dir() else [path]
-    return [file for file in files if _IDX.fullmatch(file.name) and file.is_file() and file.name[0] != "."]
+    return files_named(path, _IDX)
+
+
+def files_named(path: Path, pattern: re.Pattern[str]) -> list[Path]:
+    """Those in a folder, or the one that the path names. A folder may have very many others."""
+    folder, names = (path, os.listdir(path)) if path.is_dir() else (path.parent, [path.name])  # noqa: PTH208
+    files = (folder / name for name in sorted(filter(pattern.fullmatch, names)) if not name.startswith("."))
+    return [file for file in files if file.is_file()]
 
 
 def read_idx_parts(path: Path) -> dict[str, TensorDataset]:
@@ -69,14 +76,16 @@ def read_numpy_parts(path: Path, task: str | None) -> dict[str, TensorDataset]:
     check_task(task)
     arrays, found = dict[str, Array](), dict[str, dict[str, Array]]()
     for file in numpy_files(path) if path.is_dir() else [path]:
-        part = next(filter(None, map(part_of, (file.stem, file.parent.name))), "") * path.is_dir()
         for name, array in _load(file).items():
-            arrays[f"{part} {file.stem if path.is_dir() and file.suffix == '.npy' else name}".strip()] = array
+            if path.is_dir():  # then the names of its files and folders count too
+                part = part_of(file.stem) or part_of(file.parent.name) or ""
+                name = f"{part} {file.stem if file.suffix == '.npy' else name}".strip()
+            arrays[name] = array
     for name, array in arrays.items():
-        if (role := role_of(name)) and found.setdefault(_part_of(name), {}).setdefault(
-            role, array
-        ) is not array:
-            raise ValueError(f"{path} has several arrays that could be {role}, among them {name!r}.")
+        if role := role_of(name):
+            if role in (roles := found.setdefault(_part_of(name), {})):
+                raise ValueError(f"{path} has several arrays that could be {role}, among them {name!r}.")
+            roles[role] = array
     names = found.get("train", {}).pop("classes", None)
     found = {part: roles for part, roles in found.items() if roles}
     if not found or not all("x" in roles for roles in found.values()):

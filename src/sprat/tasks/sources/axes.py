@@ -31,9 +31,8 @@ def is_channels_first(dataset: Dataset, where: object) -> bool:
         return True
     raise ValueError(
         f"The samples of {where} have the shape {shape}, and their values do not tell which axis is time. "
-        "Give "
-        f"channels_first=True for {shape[0]} channels of {shape[1]} steps, or channels_first=False for "
-        f"{shape[1]} channels."
+        f"Give channels_first=True for {shape[0]} channels of {shape[1]} steps, or channels_first=False "
+        f"for {shape[1]} channels."
     )
 
 
@@ -47,10 +46,8 @@ def _roughness(x: Array) -> float:
     ranks = np.sign(x.astype(np.float64) - middle) + sum(
         np.sign(x.astype(np.float64) - ordered[:, x.shape[1] * k // 4, None]) for k in (1, 3)
     )
-    steps, spread = (
-        (np.diff(ranks, axis=1) ** 2).mean(1)[varies].sum(),
-        2 * ranks.var(1, ddof=1)[varies].sum(),
-    )
+    steps = (np.diff(ranks, axis=1) ** 2).mean(1)[varies].sum()
+    spread = 2 * ranks.var(1, ddof=1)[varies].sum()
     return float((steps + 1e-9) / (spread + 1e-9))
 
 

@@ -58,13 +58,8 @@ def _paired(sources: list[Source], written: dict[str, Any]) -> Tables | None:
             return None  # such as x.csv and y.csv in each folder, which are axes
         if role in ("x", "y", "groups"):
             roles.setdefault(role, source)
-    if not {"x", "y"} <= found.get("train", {}).keys() or any(
-        Path(s.relative).stem.lower() == "z" for s in sources
-    ):
-        return None
-    if len({len(_head(found["train"][role], written).columns) for role in "xy"} - {1}) == 1 and _are_alike(
-        found["train"], written
-    ):
+    are_axes = any(Path(source.relative).stem.lower() == "z" for source in sources)
+    if are_axes or not {"x", "y"} <= found.get("train", {}).keys() or _are_alike(found["train"], written):
         return None
     tables = Tables([], {}, [], [])
     for part, roles in [(part, found[part]) for part in PART_NAMES if "x" in found.get(part, {})]:
@@ -77,14 +72,15 @@ def _paired(sources: list[Source], written: dict[str, Any]) -> Tables | None:
             content=frame, part=PART_NAMES.index(part), relative="", origins=frame.origins
         )
         (tables.sources if "y" in roles else tables.unlabelled).append(source)
-    names = (found["train"][role].relative for role in "yx")
-    tables.notes.append("The labels in {} go with the rows of {}.".format(*names))
+    x, y = found["train"]["x"], found["train"]["y"]
+    tables.notes.append(f"The labels in {y.relative} go with the rows of {x.relative}.")
     return tables
 
 
 def _are_alike(roles: dict[str, Source], written: dict[str, Any]) -> bool:
     """As the logs of two classes called x and y are."""
-    return _head(roles["x"], written).layout.names == _head(roles["y"], written).layout.names
+    x, y = _head(roles["x"], written), _head(roles["y"], written)
+    return len(x.columns) > 1 and x.layout.names == y.layout.names
 
 
 def _column_for(frame: Frame, source: Source, inputs: Source, role: str) -> tuple[str, Array]:
@@ -112,7 +108,7 @@ def _column_for(frame: Frame, source: Source, inputs: Source, role: str) -> tupl
             f"{source.name} has the columns {listing(names)}. Keep only the {role}, or make them one-hot."
         )
     name = names[0] if len(names) == 1 and names[0][:1].isalpha() else role
-    return name + "_" * (name in frame.arrays), values[order]
+    return f"{name}_" if name in frame.arrays else name, values[order]
 
 
 def _head(source: Source, written: dict[str, Any]) -> Head:
@@ -156,7 +152,6 @@ def _competition(sources: list[Source], written: dict[str, Any]) -> Tables | Non
             f"{source.relative} lacks {listing(sorted(lacking))}, so it cannot be scored. Give it to sprat "
             "predict."
         )
-    tables.notes.extend(
-        [f"Left out {listing(strays)}, with other columns than {trains[0].relative}."] * bool(strays)
-    )
+    if strays:
+        tables.notes.append(f"Left out {listing(strays)}, with other columns than {trains[0].relative}.")
     return tables

@@ -7,6 +7,7 @@ from sprat.data import Dataset, Subset
 from sprat.data.tables import Part, Samples, Schema
 from sprat.tasks.sources.apart import Split, divide, split_of
 from sprat.tasks.sources.parts import Parts
+from sprat.tasks.sources.portions import as_part
 
 MOST_FOLDS = 100
 _Block = tuple[Subset, Split]
@@ -18,12 +19,14 @@ def folds_of(parts: Parts, count: int, seed: int) -> list[Parts]:
     There are fewer where there are too few groups. Samples in a gap between stretches of time are in none.
     """
     train = parts.train
-    whole = Part(train, np.arange(len(train)), "") if isinstance(train, Samples) else train
+    whole = as_part(train) if isinstance(train, Samples) else train
     for fewer in range(min(count, len(whole)), 1, -1):
         blocks = _blocks(whole, parts, fewer, seed)
         # Once the groups run out, a split falls back on a rule that would put one group on both sides.
         kinds = {(split.kind, split.group) for _, split in blocks}
-        if len(kinds | {(parts.split.kind, parts.split.group)} if parts.test is train else kinds) == 1:
+        if parts.test is train:  # the folds stand in for the test part, so they need its rule
+            kinds.add((parts.split.kind, parts.split.group))
+        if blocks and len(kinds) == 1:
             rule = blocks[0][1].rule.partition(":")[0].partition(",")[0]
             split = blocks[0][1]._replace(rule=f"{fewer} folds {rule}")
             tests = [block for block, _ in blocks]
@@ -40,7 +43,7 @@ def in_folds(parts: Parts, count: int, seed: int) -> Parts:
         schema = _restated(whole, parts) if isinstance(whole, Samples) else parts.schema
         parts = parts._replace(train=whole, test=whole, schema=schema)
     folds = [_encoded_anew(fold) for fold in folds_of(parts, count, seed)]
-    notes = [f"The data can be cut into only {len(folds)} folds, not {count}."] * (len(folds) < count)
+    notes = [f"The data can be cut into only {len(folds)} folds, not {count}."] if len(folds) < count else []
     if whole is None:
         return parts._replace(folds=folds, notes=parts.notes + notes)
     return parts._replace(folds=folds, split=folds[0].split, notes=[*parts.notes_on_reading, *notes])

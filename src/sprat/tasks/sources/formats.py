@@ -14,7 +14,7 @@ from sprat.data.images.folder import image_paths
 from sprat.data.images.records import IMAGES, PatchRecords
 from sprat.data.tables import Schema, read_samples
 from sprat.data.tables.meaning.hints import part_of
-from sprat.data.tables.meaning.schema import SCHEMA_VERSION as SCHEMA_VERSION
+from sprat.data.tables.meaning.schema import SCHEMA_VERSION
 from sprat.data.tables.reading.options import ReadOptions
 from sprat.data.tables.reading.sources import TABLES, suffix
 from sprat.tasks.sources.arrays import idx_files, numpy_files, read_idx_parts, read_numpy_parts, role_of
@@ -86,7 +86,9 @@ def format_of(path: Path) -> str:
     images, sounds = (sum(1 for _ in find(path)) for find in (image_paths, audio_paths))
     if not images + sounds:
         return "rows"
-    tables = sum(suffix(Path(file)) in TABLES for *_, files in os.walk(path) for file in files)
+    names = [name for *_, files in os.walk(path) for name in files]
+    is_close = len(names) - images - sounds >= max(images, sounds)  # or there is no need to look at each name
+    tables = sum(suffix(Path(name)) in TABLES for name in names) if is_close else 0
     return "rows" if tables >= max(images, sounds) else "images" if images > sounds else "sound"
 
 
@@ -99,15 +101,12 @@ def read_data(path: Path, options: DataOptions) -> Reading:
     if form == "sound":
         clips = read_sound(path, options)
         return Reading(parts_of_clips(clips), clips.schema, clips.notes)
-    found: Any = (
-        read_image_parts(path, options) if form == "images" else (*read_parts(path, form, options.task), [])
-    )
-    parts, facts, notes = found
-    for name in [
-        name
-        for name, part in parts.items()
-        if name != "train" and len(parts) > 1 and len(part) and len(part[0]) < 2
-    ]:
+    if form == "images":
+        parts, facts, notes = read_image_parts(path, options)
+    else:
+        (parts, facts), notes = read_parts(path, form, options.task), []
+    unlabelled = [name for name, part in parts.items() if name != "train" and len(part) and len(part[0]) < 2]
+    for name in unlabelled if len(parts) > 1 else ():
         notes.append(f"The {name} part has no labels, so it cannot be scored. It is for sprat predict.")
         del parts[name]
     if len(parts) == 1:
@@ -143,11 +142,8 @@ def reading_of(
         raise ValueError(f"The samples of {where} have one axis, so channels_first= does not apply.")
     if channels_first is not None and len(shape) == 2:
         kind = "signals"
-    if (
-        form == "numpy"
-        and channels_first is None
-        and (channels_first := is_channels_first(parts["train"], where))
-    ):
+    if form == "numpy" and channels_first is None and is_channels_first(parts["train"], where):
+        channels_first = True
         notes.append(
             f"The samples of shape {shape} have their channels first. If not, give channels_first=False."
         )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sprat.arrays import Array
+from sprat.data import Dataset
 from sprat.data.images.folder import ImageFiles, image_paths
 from sprat.data.tables import Schema
 from sprat.data.tables.meaning.file_listing import listing_anew, listing_like, relative_paths, root_folder
@@ -27,7 +28,7 @@ def labelling_of(options: DataOptions) -> Labelling:
 
 def read_image_parts(
     folder: Path, options: DataOptions
-) -> tuple[dict[str, ImageFiles], dict[str, Any], list[str]]:
+) -> tuple[dict[str, Dataset], dict[str, Any], list[str]]:
     """The parts, what the schema must keep to read more images alike, and notes."""
     if not folder.is_dir():
         raise ValueError(f"{folder} is one image. Give a folder that has one folder of images a class.")
@@ -42,7 +43,7 @@ def read_image_parts(
     classes = classes_among(labels, options.task)
     y, parts = encoded(labels, classes, False), np.array(listing.parts)[known]
     size = _usual_size([root / paths[k] for k in known]) if options.size is None else options.size
-    found = {
+    found: dict[str, Dataset] = {
         part: _files(root, paths, size, listing, known[parts == part], y[parts == part], classes)
         for part in PART_NAMES
         if part in parts
@@ -60,9 +61,8 @@ def read_images_like(
     root, paths = root_folder(path), relative_paths(path, image_paths)
     listing, rows = listing_like(schema, path, paths, labels, part, labelling_of(options))
     if listing.labels[rows[0]] is None:
-        files = [
-            str((path if path.is_dir() else path.parent) / paths[k]) for k in rows
-        ]  # as the user wrote them
+        as_written = path if path.is_dir() else path.parent
+        files = [str(as_written / paths[k]) for k in rows]
         return ImageFiles(root, files, None, shape[0], None, name="unlabelled")
     names = np.array([listing.labels[k] for k in rows])
     classes = None if schema["classes"] is None else sorted(set(names.tolist()))

@@ -13,10 +13,10 @@ from sprat.data.tables.meaning.labels import with_new_classes
 from sprat.data.tables.reading.cells import key, listing, words
 from sprat.data.tables.samples.splits import Division
 from sprat.tasks.sources.apart import RATIO, Split, divide, split_of
+from sprat.tasks.sources.conforming import conformed
 from sprat.tasks.sources.formats import Reading
 from sprat.tasks.sources.options import DataOptions
-from sprat.tasks.sources.portions import class_counts
-from sprat.tasks.sources.reread import conformed
+from sprat.tasks.sources.portions import as_part, class_counts
 
 FEWEST = 12  # normal samples
 _DENIALS = {"no", "non", "not", "without", "free"}
@@ -90,8 +90,9 @@ def normal_sides(
     parts, notes = _labelled(reading), list[str]()
     whole, given = parts["train"], parts.get("test", parts.get("val"))
     if isinstance(whole, Samples):
-        has_folders, whole = len(whole.folders) > 1, Part(whole, np.arange(len(whole)), "")
-        whole, given = whole.split() if has_folders else (whole, given)
+        has_folders, whole = len(whole.folders) > 1, as_part(whole)
+        if has_folders:
+            whole, given = whole.split()
     has_test = bool(given or read_test)
     if options.split and has_test:
         raise ValueError("The data has the test part already, so split= does not apply.")
@@ -110,10 +111,8 @@ def normal_sides(
     named = [] if options.normal is None else as_names(options.normal)
     schema = schema | {"task": "anomaly", "classes": whole.classes, "normal_named": bool(named)}
     if has_test:
-        test, split = (
-            read_test(schema) if read_test else test,
-            Split("as given: the test part is held out", "given"),
-        )
+        test = read_test(schema) if read_test else test
+        split = Split("as given: the test part is held out", "given")
         normal = with_new_classes(normal, [n for n in present_classes(test) if key(n) in map(key, named)])
         others, remarks = normal_classes(test, schema | {"classes": present_classes(whole), "normal": normal})
         normal, notes = with_new_classes(normal, others), notes + remarks

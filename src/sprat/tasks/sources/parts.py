@@ -5,25 +5,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from sprat.arrays import Array
 from sprat.data import Dataset
 from sprat.data.tables import Part, Samples, Schema
-from sprat.data.tables.meaning import copies
-from sprat.data.tables.reading.cells import listing
-from sprat.samples import storage_of
 from sprat.tasks.report.scores import Blocks
 from sprat.tasks.sources.apart import Split, blocks_of, divide, split_of
+from sprat.tasks.sources.conforming import conformed
+from sprat.tasks.sources.doubts import absent_classes, check_labels, copies_across, shared_groups
 from sprat.tasks.sources.formats import Reading, read_data
 from sprat.tasks.sources.normal import normal_sides
 from sprat.tasks.sources.options import DataOptions
-from sprat.tasks.sources.portions import class_counts
-from sprat.tasks.sources.reread import conformed, read_as
+from sprat.tasks.sources.portions import as_part
+from sprat.tasks.sources.reread import read_as
 from sprat.tasks.sources.seen import record_of, record_of_split
 from sprat.tasks.sources.stated import with_stated
-
-_MOST_VALUES = 1 << 27
 
 
 class Parts(NamedTuple):
@@ -45,9 +39,9 @@ class Parts(NamedTuple):
     def blocks(self) -> Blocks | None:
         """Of the test part."""
         is_independent = self.split.kind == "random" and getattr(self.test, "groups", None) is None
-        return (
-            None if is_independent and not isinstance(self.test, Part) else blocks_of(self.test, self.schema)
-        )
+        if is_independent and not isinstance(self.test, Part):
+            return None
+        return blocks_of(self.test, self.schema)
 
     def record(self) -> dict[str, Any]:
         """What a model keeps, so that it knows these samples again."""
@@ -67,8 +61,8 @@ class Parts(NamedTuple):
         if self.val is not None:
             return self.train, self.val
         try:
-            if isinstance(self.train, Samples):  # a Samples would learn another encoding
-                return Part(self.train, np.arange(len(self.train)), "").split(seed=seed)
+            if isinstance(self.train, Samples):
+                return as_part(self.train).split(seed=seed)
             if isinstance(self.train, Part):
                 return self.train.split(seed=seed)
             return divide(self.train, self.schema, self.split.to_repeat, seed)[:2]
@@ -82,79 +76,57 @@ def read_and_split(path: Path, options: DataOptions, test: Any = None, seed: int
 
 def split_reading(reading: Reading, path: Path, options: DataOptions, test: Any, seed: int) -> Parts:
     """`test` is a path, a data frame or None."""
-    where = path if test is None else test if isinstance(test, Path) else "the test frame"
-    if (
-        isinstance(test, Path)
-        and test.exists()
-        and path.exists()
-        and test.samefile(path)
-        and len(_own_parts(reading, path, seed)[0]) == 1
-    ):
+    is_same = isinstance(test, Path) and test.exists() and path.exists() and test.samefile(path)
+    if is_same and len(_own_parts(reading, path, seed)[0]) == 1:
         raise ValueError(f"{test} is also the training data. Leave test= out, and a part of it is held out.")
     if options.task == "anomaly":
-        read = functools.partial(read_as, source=test, labels=True, part="test", **options.of_files())
-        train, held, split, schema, notes = normal_sides(
-            reading, options, None if test is None else read, seed
-        )
-        notes = [*reading.notes, *getattr(held, "notes", []), *notes, *_seen(train, held)]
-        return Parts(train, None, held, split, with_stated(schema, options), notes)
-    _check_labels(reading.parts["train"], path)
-    given, schema, split = _own_parts(reading, path, seed)
-    train, notes = given.pop("train"), list(reading.notes)
-    whole = None if given or test is not None else train
-    if options.split and (given or test is not None):
+        return _for_anomalies(reading, options, test, seed)
+    check_labels(reading.parts["train"], path)
+    where = path if test is None else test if isinstance(test, Path) else "the test frame"
+    held, schema, split = _own_parts(reading, path, seed)
+    train, notes = held.pop("train"), list(reading.notes)
+    whole = None if held or test is not None else train
+    if options.split and whole is None:
         raise ValueError(f"{where} has the test part already, so split= does not apply.")
     if test is not None:
-        if "test" in given:
-            given.setdefault("val", given["test"])
-        given["test"] = read_as(schema, test, labels=True, part="test", **options.of_files())
+        if "test" in held:
+            held.setdefault("val", held["test"])
+        held["test"] = read_as(schema, test, labels=True, part="test", **options.of_files())
         split = Split(f"as given: {where} is held out", "given")
-        notes += getattr(given["test"], "notes", []) + _shared_groups(reading.parts["train"], given["test"])
-    elif "test" not in given and "val" in given:
-        given["test"] = given.pop("val")
-    elif not given:
-        if isinstance(train, Samples):
-            train, part = train.split(seed=seed, keep_shape=False)
-            given["test"], split, schema = part, split_of(part), part.schema
-        elif isinstance(train, Part):
-            train, part = train.split(seed=seed)
-            given["test"], split = part, split_of(part)
-        else:
-            train, given["test"], split = divide(train, schema, options.split, seed)
-    for name in [name for name, part in given.items() if not len(part)]:
-        raise ValueError(f"The {name} part of {where} holds no samples.")
-    parts = Parts(
-        train,
-        given.get("val"),
-        given["test"],
-        split,
-        with_stated(schema, options),
-        notes,
-        whole,
-        reading.notes,
-    )
-    notes += _absent_classes(parts)
+        notes += getattr(held["test"], "notes", []) + shared_groups(reading.parts["train"], held["test"])
+    elif not held:
+        train, held["test"], split, schema = _divided(train, schema, options.split, seed)
+    elif "test" not in held:
+        held["test"] = held.pop("val")
+    if empty := [name for name, part in held.items() if not len(part)]:
+        raise ValueError(f"The {empty[0]} part of {where} holds no samples.")
+    schema = with_stated(schema, options)
+    notes += absent_classes(schema, train, held["test"])
     if schema["kind"] == "recordings" or split.kind == "given":
-        notes += _seen(train, parts.test)
-    return parts
+        notes += copies_across(train, held["test"])
+    return Parts(train, held.get("val"), held["test"], split, schema, notes, whole, reading.notes)
 
 
-def _inputs(dataset: Dataset) -> tuple[list[Array], Array] | None:
-    """The array of inputs and the rows in it, unless there are too many to look for copies."""
-    is_small = len(dataset) * np.size(dataset[0][0]) <= _MOST_VALUES
-    storage = storage_of(dataset) if is_small else None
-    return storage and ([storage.fields[0].array], storage.locate(np.arange(len(dataset))))
+def _for_anomalies(reading: Reading, options: DataOptions, test: Any, seed: int) -> Parts:
+    read_test = functools.partial(read_as, source=test, labels=True, part="test", **options.of_files())
+    train, held, split, schema, notes = normal_sides(
+        reading, options, None if test is None else read_test, seed
+    )
+    notes = [*reading.notes, *getattr(held, "notes", []), *notes, *copies_across(train, held)]
+    return Parts(train, None, held, split, with_stated(schema, options), notes)
 
 
-def _seen(train: Dataset, test: Dataset) -> list[str]:
-    """A note where the split was not Sprat's to choose, or a class has nothing but copies."""
-    both = _inputs(train), _inputs(test)
-    if both[0] is None or both[1] is None:
-        return []
-    count = np.isin(copies.digests(*both[1]), copies.digests(*both[0])).sum()
-    if count <= copies.HARMLESS_SHARE * len(test):
-        return []
-    return [f"{count:,} of {len(test):,} test samples equal a training sample, so the score may be too high."]
+def _divided(
+    whole: Dataset, schema: Schema, wanted: str | None, seed: int
+) -> tuple[Dataset, Dataset, Split, Schema]:
+    """A table or a log learns its encoding anew, from the training side alone."""
+    if isinstance(whole, Samples):
+        train, test = whole.split(seed=seed, keep_shape=False)
+        return train, test, split_of(test), test.schema
+    if isinstance(whole, Part):
+        train, test = whole.split(seed=seed)
+        return train, test, split_of(test), schema
+    return *divide(whole, schema, wanted, seed), schema
 
 
 def _own_parts(reading: Reading, path: Path, seed: int) -> tuple[dict[str, Dataset], Schema, Split]:
@@ -191,50 +163,3 @@ def _own_parts(reading: Reading, path: Path, seed: int) -> tuple[dict[str, Datas
     if len(whole.folders) == 3:
         parts["train"], parts["val"] = train.split(seed=seed)
     return parts, train.schema, Split(test.rule, "given")
-
-
-def _check_labels(train: Dataset, path: Path) -> None:
-    if isinstance(train, Samples) and not train.has_labels:
-        schema = train.schema
-        which = (
-            f"one of {listing(schema['all_columns'], 20)}"
-            if schema["has_header"]
-            else "its number from 0, or -1 for the last"
-        )
-        raise ValueError(f"Name the column of {path} to predict with label=: {which}.")
-    if not isinstance(train, Samples) and len(train[0]) < 2:
-        raise ValueError(f"{path} has samples but no labels, so there is nothing to learn.")
-    if train.classes is None and not isinstance(train, Samples) and _is_constant(train):
-        raise ValueError(f"All targets of {path} are equal, so there is nothing to learn.")
-    if train.classes is not None and np.count_nonzero(counts := class_counts(train)) < 2:
-        raise ValueError(
-            f"{path} has only the class {listing(train.classes[counts.argmax() :][:1])}. Name the column "
-            "to predict with label=, "
-            "or give a folder with one file or one folder a class."
-        )
-
-
-def _is_constant(train: Dataset) -> bool:
-    storage = storage_of(train)
-    return (
-        storage is not None
-        and not np.ptp(storage.fields[1].take(storage.locate(slice(None))).astype(float), 0).any()
-    )
-
-
-def _shared_groups(train: Dataset, test: Dataset) -> list[str]:
-    if isinstance(train, Samples) and isinstance(test, Samples):
-        shared = sorted(set(train.group_names) & set(test.group_names))
-        if shared:
-            return [
-                f"The groups {listing(shared, 5)} are in both parts, so the score may not hold for new ones."
-            ]
-    return []
-
-
-def _absent_classes(parts: Parts) -> list[str]:
-    notes, classes = [], parts.schema["classes"] or []
-    for verb, part in (("train", parts.train), ("test", parts.test)) if classes else ():
-        if absent := [name for name, count in zip(classes, class_counts(part), strict=True) if not count]:
-            notes.append(f"There is no sample to {verb} the classes {listing(absent)} on.")
-    return notes

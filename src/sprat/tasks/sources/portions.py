@@ -85,11 +85,16 @@ def batches(dataset: Dataset) -> Iterator[list[Array]]:
                 yield [np.rint(x * 255).astype(np.uint8), y]
 
 
+def as_part(samples: Samples) -> Part:
+    """All of them. Splitting a part keeps the encoding, which `Samples` would learn anew."""
+    return Part(samples, np.arange(len(samples)), "")
+
+
 def class_counts(dataset: Dataset) -> Array:
     """Of a data set that has classes."""
     counts = np.zeros(len(dataset.classes or ()), np.int64)
     if isinstance(dataset, Samples):
-        dataset = Part(dataset, np.arange(len(dataset)), "")
+        dataset = as_part(dataset)
     labels = (
         dataset.dataset.classes_of(dataset.indices) if isinstance(dataset, Part) else dataset.class_labels()
     )

@@ -11,16 +11,16 @@ from sprat.data import TensorDataset
 from sprat.data.tables.meaning.hints import part_of
 from sprat.data.tables.reading.cells import listing
 from sprat.files import reading
-from sprat.tasks.sources.arrays import labelled_parts
+from sprat.tasks.sources.arrays import files_named, labelled_parts
 
 _MOST_VALUES = 1 << 29
+_NAME = re.compile(r".+\.ts", re.I)
 _STAMPED = re.compile(r"\([^()]*,([^(),]*)\)")
 
 
 def series_files(path: Path) -> list[Path]:
     """The archives have the same series beside them in other formats."""
-    files = sorted(path.iterdir()) if path.is_dir() else [path]
-    return [file for file in files if file.suffix.lower() == ".ts" and file.is_file() and file.name[0] != "."]
+    return files_named(path, _NAME)
 
 
 def read_series_parts(

@@ -9,11 +9,11 @@ from sprat.arrays import Array, real_number
 from sprat.data import Dataset, TensorDataset
 from sprat.data.tables import Schema
 from sprat.data.tables.meaning.hints import is_label_name
+from sprat.data.tables.meaning.schema import SCHEMA_VERSION
 from sprat.data.tables.reading.cells import listing, number
 from sprat.data.tables.reading.options import ReadOptions
 from sprat.data.tables.reading.plan import Head, Plan
 from sprat.data.tables.reading.scan import Scanner
-from sprat.tasks.sources.formats import SCHEMA_VERSION
 
 if TYPE_CHECKING:
     from sprat.nn import Module
@@ -48,7 +48,8 @@ def schema_by_shape(model: "Module") -> Schema:
 def _checked_pixels(pixels: Any, shape: Sequence[int]) -> list[float] | None:
     if pixels is None:
         return None
-    if not isinstance(pixels, list | tuple) or len(pixels) not in (2, 6 if shape[-1:] == (3,) else 2):
+    lengths = (2, 6) if shape[-1:] == (3,) else (2,)
+    if not isinstance(pixels, list | tuple) or len(pixels) not in lengths:
         raise ValueError(
             "pixels are the numbers for black and for white, as in 0,255, or such a pair for each of "
             f"three colours, not {pixels!r:.40}."
@@ -124,7 +125,9 @@ def _label(head: Head, count: int) -> str | None:
         return None
     pairs = zip(names, head.columns, strict=True)
     words = [name for name, column in pairs if column and all(number(cell) is None for cell in column)]
-    found = words or [name for name in names if is_label_name(name)] or names[-1:] * (not head.layout.header)
+    found = words or [name for name in names if is_label_name(name)]
+    if not found and not head.layout.header:
+        found = names[-1:]
     if len(names) != count + 1 or len(found) != 1:
         raise ValueError(
             f"{head.where} has {len(names)} columns. The model does not know its columns' names, so it "
