@@ -97,7 +97,7 @@ class Estimate:
         shards = min(self.threads, max(1, int((batch * cycles + self.update) / SHARD_CYCLES)))
         each = -(-groups // shards)
         # Where the update is large, even a shard without samples helps.
-        if self.update < max(16 * SHARD_CYCLES, batch * cycles / 2):
+        if self.update < max(8 * SHARD_CYCLES, batch * cycles / 2):
             shards = -(-groups // each)
         fixed = self.reading + _BARRIER_CYCLES * (shards > 1) + self.update / shards
         return each * width * cycles + fixed, Layout(shards, each, width)
