@@ -5,6 +5,7 @@
 
 import itertools
 import struct
+from collections.abc import Sequence
 
 from sprat.compiler.index import Index
 from sprat.compiler.ir import BOOL, U8, DType, Function, Pointer, Value, constant
@@ -63,8 +64,13 @@ def _conversion(source: DType, result: DType) -> str:
     return "trunc" if result.itemsize < source.itemsize else "bitcast"
 
 
+def _picks(lanes: Sequence[int]) -> str:
+    return f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
+
+
 class _Printer:
     def __init__(self, function: Function) -> None:
+        self.has_masks = function.target.has_masks
         self.entry: list[str] = []
         self.lines: list[str] = []
         self.names: dict[Value | Pointer, str] = {}
@@ -162,12 +168,22 @@ class _Printer:
         if node.width == 1:
             source, lane = divmod(node.detail[0], node.args[0].width)
             return self.pure(f"extractelement {self.typed(node.args[source])}, i32 {lane}")
-        picks = ", ".join(f"i32 {pick}" for pick in node.detail)
-        return self.pure(f"shufflevector {self.typed(*node.args)}, <{node.width} x i32> <{picks}>")
+        return self.pure(f"shufflevector {self.typed(*node.args)}, {_picks(node.detail)}")
+
+    def _masked_load(self, node: Value) -> str:
+        """Left to itself, LLVM loads 15 numbers as 8, 4, 2 and 1. Masked stores would hold up later loads."""
+        lanes = 1 << (node.width - 1).bit_length()
+        whole, address = _type(node.dtype, lanes), self.address(node.dtype, *node.detail)
+        bits = ", ".join(f"i1 {int(lane < node.width)}" for lane in range(lanes))
+        arguments = f"ptr {address}, i32 1, <{lanes} x i1> <{bits}>, {whole} zeroinitializer"
+        loaded = self.add(f"call {whole} @llvm.masked.load({arguments})")
+        return self.add(f"shufflevector {whole} {loaded}, {whole} poison, {_picks(range(node.width))}")
 
     def _load(self, node: Value) -> str:
         base, index = node.detail
         vector, element = _type(node.dtype, node.width), _type(node.dtype)
+        if self.has_masks and index.stride == 1 and node.dtype.itemsize == 4 and node.width.bit_count() > 1:
+            return self._masked_load(node)
         if node.width == 1 or index.stride == 1:
             return self.add(f"load {vector}, ptr {self.address(node.dtype, base, index)}, align 1")
         result = "poison"

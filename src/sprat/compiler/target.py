@@ -21,6 +21,7 @@ class Target:
     features: str = ""
     cache_bytes: int = 512 << 10  # the cache that a core has to itself
     chip: Chip = PORTABLE
+    has_masks: bool = False  # whether it loads a part of a register as quickly as the whole
 
     @property
     def is_chip(self) -> bool:
@@ -28,7 +29,7 @@ class Target:
         return not self.cache_bytes
 
 
-AVX512 = Target("avx512", 16, 32, "x86_64-unknown-linux-gnu", "x86-64-v4")
+AVX512 = Target("avx512", 16, 32, "x86_64-unknown-linux-gnu", "x86-64-v4", has_masks=True)
 AVX2 = Target("avx2", 8, 16, "x86_64-unknown-linux-gnu", "x86-64-v3")
 NEON = Target("neon", 4, 32, "aarch64-unknown-linux-gnu", features="+neon")
 SCALAR = Target("scalar", 1, 16)  # the C printer takes any target with one lane
