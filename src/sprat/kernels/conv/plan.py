@@ -82,7 +82,8 @@ def _plans(
             for strip_groups in (n for n in divisors if n * strip_rows <= most):
                 size = strip_groups * strip_rows
                 spill = 0.03 * math.log2(max(1, size * row_bytes / _STRIP_BYTES))
-                overhead = start / (size * columns * width) + rereading + padding + spill
+                scattered = 0.03 * (strip_groups > 1 and strip_rows < rows)  # it is no one run of memory
+                overhead = start / (size * columns * width) + rereading + padding + spill + scattered
                 yield work * computed * (1 + overhead), ConvPlan(form, pool, strip_groups, strip_rows)
 
 
