@@ -25,6 +25,11 @@ def force(monkeypatch, target, sample_lanes, shards, helpers=0):
     monkeypatch.setattr(estimate, "choose_layout", layout)
 
 
+def in_single_groups(self, layout):
+    """In the place of `Estimate.in_rounds`."""
+    return layout if layout.helpers else layout._replace(groups=1, rounds=layout.groups)
+
+
 def targets():
     """Those that this CPU runs, and the other register files, which LLVM maps onto its own."""
     found = runnable_targets()

@@ -69,6 +69,17 @@ def test_max_pool_gives_a_tie_to_the_first_place():
     assert pool.backward([[[2], [3]]]).ravel().tolist() == [2, 0, 3, 0]
 
 
+@pytest.mark.parametrize("layout", ["sample lanes", "channel lanes"])
+def test_convolutions_apply_the_batch_norms_before_them(layout, monkeypatch):
+    (batch, *choice), rng = LAYOUTS[layout], np.random.default_rng(0)
+    force(monkeypatch, host_target(), *choice)
+    model = nn.Sequential(
+        *[nn.BatchNorm(7), nn.ReLU(), nn.Conv2D(7, 7, 3, padding="same", groups=7, bias=False)],
+        *[nn.BatchNorm(7), nn.Conv2D(7, 5, 2, stride=2)],
+    )
+    assert_passes_agree(randomise(model, rng), rng.standard_normal((batch, 9, 6, 7), np.float32), rng, True)
+
+
 def test_batch_norm_is_accurate_far_from_zero():
     rng = np.random.default_rng(0)
     model, x = nn.Sequential(nn.BatchNorm(3)), (1000 + rng.standard_normal((64, 500, 3))).astype(np.float32)

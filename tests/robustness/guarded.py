@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import faulthandler
 import io
+import math
 import sys
 import tempfile
 from pathlib import Path
@@ -14,7 +15,7 @@ from layer_table import LAYERS
 from PIL import Image
 from robustness import graphs
 from robustness.fuzzing import rounds, works_or_explains
-from stacks import force, random_stack, targets
+from stacks import force, in_single_groups, random_stack, targets
 
 import sprat
 from sprat import data, nn, ops
@@ -24,8 +25,10 @@ from sprat.compiler.target import runnable_targets
 from sprat.data.images.files import decode_image
 from sprat.data.loading.pool import Pool
 from sprat.data.transforms.spectra import Rerecorded
+from sprat.graph.lowering.estimate import Estimate
 from sprat.graph.running.likeness import SHELF
 from sprat.tensor_file import read_tensors, write_tensors
+from sprat.train.step import TrainingStep
 
 SET_HANDLER = 304  # PyDataMem_SetHandler's place in NumPy's C interface
 HANDLER_NAME = b"mem_handler"
@@ -83,7 +86,11 @@ def wide_convolution(rng):
         nn.ReLU(),
         pool(2),
     ]
-    return lambda: layers[: rng.choice([3, 4])], (*rng.choices(range(8, 60 // axes), k=axes), 2)
+    norm = [nn.BatchNorm(before), nn.ReLU()] * rng.choice([0, 1])
+    return lambda: [layers[0], *norm, *layers[1 : rng.choice([3, 4])]], (
+        *rng.choices(range(8, 60 // axes), k=axes),
+        2,
+    )
 
 
 def some_model(rng):
@@ -101,6 +108,9 @@ def some_batch(rng, patch):
     if layout:
         count = 1 if len(layout) == 3 else count
         force(patch, rng.choice(targets()), *layout)
+    if rng.random() < 0.5:  # as many rounds as can be, and a short last batch on a program of its own
+        patch.setattr(Estimate, "in_rounds", in_single_groups)
+        patch.setattr(TrainingStep, "epochs_to_wait", lambda self, samples: 0 if samples else math.inf)
     print(count, layout, flush=True)
     return count
 

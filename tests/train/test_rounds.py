@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from stacks import force
+from stacks import force, in_single_groups
 
 import sprat
 from sprat import nn
@@ -27,10 +27,6 @@ def trained(model, *stages, **options):
     fits = [trainer.fit((X, Y), epochs, BATCH, sample_weights=weights, progress=False) for epochs in stages]
     losses = [loss for history in fits for loss in history.loss]
     return np.concatenate([losses, *[weight.array.ravel() for weight in model.named_parameters().values()]])
-
-
-def in_single_groups(self, layout):
-    return layout._replace(groups=1, rounds=layout.groups)
 
 
 @pytest.mark.parametrize(("sample_lanes", "shards"), [(False, 3), (True, 1), (True, 2)])

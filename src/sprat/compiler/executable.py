@@ -90,7 +90,7 @@ class Executable:
         """
         if stop - start <= self.plan.pace // 16 + 1 and start % period + stop - start <= period:
             answer_interrupt()
-            return [(start, stop)] * (start < stop)
+            return [(start, stop)] if start < stop else []
         return self._timed_runs(start, stop, period)
 
     def _timed_runs(self, start: int, stop: int, period: int) -> Iterator[tuple[int, int]]:

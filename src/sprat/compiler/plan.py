@@ -7,6 +7,7 @@ the program replaces. Any number of executables therefore share one plan.
 import bisect
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -71,9 +72,10 @@ class Plan:
         return {tensor.base for tensor in self._tensors() if isinstance(tensor.base, External)}
 
     def _tensors(self) -> Iterator[Tensor]:
-        for stage in (stage for section in self.program.sections for stage in section):
-            for call, _ in (own for phase in stage for own in phase) if isinstance(stage, list) else ():
-                yield from (operand for operand in call.operands if isinstance(operand, Tensor))
+        for stage in chain(*self.program.sections):
+            if isinstance(stage, list):
+                for call, _ in chain(*stage):
+                    yield from (operand for operand in call.operands if isinstance(operand, Tensor))
 
     def _let_go(self, arrays: Sequence[NDArray[Any]]) -> None:
         spans = sorted((address_of(array), array.nbytes, number) for number, array in enumerate(arrays))

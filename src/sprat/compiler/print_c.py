@@ -40,11 +40,14 @@ def print_c(
         if isinstance(p, Pointer)
         else f"{c_type(I32 if p.bounds else I64)} {p.detail}"
         for p in function.parameters
-    ] + ["void *workspace"] * bool(function.workspace_bytes)
+    ]
+    if function.workspace_bytes:
+        parameters.append("void *workspace")
     opening = [f"(void){printer.names[p]};" for p in function.parameters if p not in printer.live]
     for (_, dtype, start), name in printer.scratch.items():
         opening.append(f"{c_type(dtype)} *const {name} = ({c_type(dtype)} *)workspace + {start};")
-    opening += ["(void)workspace;"] * bool(function.workspace_bytes and not printer.scratch)
+    if function.workspace_bytes and not printer.scratch:
+        opening.append("(void)workspace;")
     head = c_list(f"static void {function.name}", parameters)
     return "\n".join([head, "{", *[f"    {line}" for line in opening], *_sums_joined(printer.lines), "}", ""])
 
@@ -92,8 +95,9 @@ def _is_of_literals(node: Value) -> bool:
     def is_literal(value: Value) -> bool:
         return value.op == "const" or (value.op == "where" and all(map(is_literal, value.args[1:])))
 
-    typed = node.args[:1] if node.op in ("<<", ">>") else node.args * (node.op in _ARITHMETIC)
-    return bool(typed) and all(map(is_literal, typed))
+    if node.op in ("<<", ">>"):
+        return is_literal(node.args[0])
+    return node.op in _ARITHMETIC and all(map(is_literal, node.args))
 
 
 class _Text(NamedTuple):
@@ -137,7 +141,8 @@ class _Printer:
 
     def _fresh(self, stem: str, numbered: bool = True) -> str:
         numbers = (f"{stem}{number}" for number in itertools.count(0 if numbered else 2))
-        name = next(n for n in itertools.chain([stem] * (not numbered), numbers) if n not in self.taken)
+        candidates = numbers if numbered else itertools.chain([stem], numbers)
+        name = next(candidate for candidate in candidates if candidate not in self.taken)
         self.taken.add(name)
         return name
 
@@ -148,7 +153,8 @@ class _Printer:
 
     def _narrow(self, node: Value) -> None:
         """Positions are int64 in the IR, which a 32-bit chip pays for. Most provably need no more than 32."""
-        known = [self._range(arg) for arg in node.args[node.op == "where" :]]
+        operands = node.args[1:] if node.op == "where" else node.args
+        known = [self._range(arg) for arg in operands]
         if node.op == "%" and known[0] and known[1]:
             self.ranges[node] = 0, known[1][1]
         elif len(known) == 2 and known[0] and known[1] and node.op in ("where", *_ARITHMETIC):
@@ -171,7 +177,9 @@ class _Printer:
         )
         texts = [(self.text(value), factor) for value, factor in index.terms]
         terms = [text.within(_PRODUCT) + (f" * {factor}" if factor != 1 else "") for text, factor in texts]
-        position = " + ".join(terms + [str(fixed)] * bool(fixed or not terms))
+        if fixed or not terms:
+            terms.append(str(fixed))
+        position = " + ".join(terms)
         reads = frozenset([None]).union(*[text.reads for text, _ in texts])
         return _Text(f"{array}[{position.replace('+ -', '- ')}]", _ATOM, reads)
 
@@ -279,9 +287,8 @@ class _Printer:
         argument = self.text(node.args[0])
         match node.op:
             case "var":
-                self.names[node] = self._fresh(
-                    stem := self.stems[node], [*self.stems.values()].count(stem) > 1
-                )
+                stem = self.stems[node]
+                self.names[node] = self._fresh(stem, numbered=list(self.stems.values()).count(stem) > 1)
                 return f"{c_type(node.dtype)} {self.names[node]} = {argument.code};"
             case "when":
                 return f"if ({argument.code}) {{"

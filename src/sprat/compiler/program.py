@@ -77,7 +77,8 @@ class Program:
                 # A later section may run twice, so what it inherits must outlive it.
                 buffer.last_use = self._calls if buffer.first_use >= self._last_pause else 1 << 62
         self._calls += 1
-        self._phases()[-1].append((call, self._shard or 0 if self.helpers else self._shard))
+        is_left_to_the_first = self.helpers and self._shard is None
+        self._phases()[-1].append((call, 0 if is_left_to_the_first else self._shard))
 
     @contextmanager
     def only(self, shard: int) -> Iterator[None]:

@@ -54,8 +54,8 @@ def side_by_side(job: Callable[[int], Result], count: int, cores: int | None = N
     endings: list[threading.Event] = []
     try:
         for _ in range(cores):
-            arguments = work, (ended := threading.Event())
-            threading.Thread(target=contextvars.copy_context().run, args=arguments, daemon=True).start()
+            ended = threading.Event()
+            threading.Thread(target=contextvars.copy_context().run, args=(work, ended), daemon=True).start()
             endings.append(ended)
         _wait_for(endings)
     except BaseException as error:

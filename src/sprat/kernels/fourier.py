@@ -134,7 +134,8 @@ def _cost(passes: tuple[int, ...]) -> tuple[int, int]:
 def operations(n: int) -> int:
     """About how many additions and multiplications a transform takes."""
     first = radices(n)[0]
-    return round(n * (2.5 * math.log2(n) + first * (first > LONGEST_UNROLLED)))
+    direct = first if first > LONGEST_UNROLLED else 0
+    return round(n * (2.5 * math.log2(n) + direct))
 
 
 def twiddles(n: int) -> Array:
@@ -164,12 +165,16 @@ def real_fft(store: Store, load: Load, n: int, roots: Tensor, width: int) -> Non
 
         return keep if number < len(halves) else store
 
-    parts, used = n // passes[0], passes[0] if passes[0] > LONGEST_UNROLLED else 1
+    parts = n // passes[0]
+    used = passes[0] if passes[0] > LONGEST_UNROLLED else 1  # the roots of the passes so far
     for part in loop(parts):
         _first_pass(into(0, part), load, part, range(0, n, parts), roots, width)
     for number, radix in enumerate(passes[1:]):
-        source, parts = halves[number].reshape(radix, -1, *shapes[number][1:]), parts // radix
-        own = roots.at(slice(used, used := used + source.shape[2] * (radix - 1))).reshape(-1, radix - 1, 2)
+        source = halves[number].reshape(radix, -1, *shapes[number][1:])
+        parts //= radix
+        count = source.shape[2] * (radix - 1)
+        own = roots.at(slice(used, used + count)).reshape(-1, radix - 1, 2)
+        used += count
         for k, part in grid(source.shape[2], parts):
             _join(into(number + 1, part), source.at(slice(None), part, k), own.at(k), k, lengths[number])
 

@@ -50,12 +50,16 @@ def check_indices(halt: Tensor, found: Tensor | None, indices: Tensor, batch: Ba
         faults.value += across_lanes(where(_is_valid(flat[at], count), 0.0, 1.0))
     with when(faults.value > 0.0):
         halt.value = 1
-        for g, p, lane in grid(*indices.shape) if found else ():
-            index = indices[g, p, lane]
-            with when(_is_valid(index, count).equals(0)):
-                sample = batch.position(g * indices.shape[2] + lane)
-                assert found
-                found.value = (sample << 32) | index.view(U32).astype(I64)
+        if found:
+            _note_bad_index(found, indices, batch, count)
+
+
+def _note_bad_index(found: Tensor, indices: Tensor, batch: Batch, count: int) -> None:
+    for g, p, lane in grid(*indices.shape):
+        index = indices[g, p, lane]
+        with when(_is_valid(index, count).equals(0)):
+            sample = batch.position(g * indices.shape[2] + lane)
+            found.value = (sample << 32) | index.view(U32).astype(I64)
 
 
 def _row(table: Tensor, index: Value) -> Tensor:

@@ -144,8 +144,9 @@ def apply_loss(
     z, target = by_channel(z), by_channel(target)
     count = batch.size().astype(F32) * z.shape[1]
     whole = Var(count if masses is None else constant(0.0))
-    for shard in loop(masses.size) if masses else ():
-        whole.value += masses[shard] if masses else 0.0
+    if masses:
+        for shard in loop(masses.size):
+            whole.value += masses[shard]
     scale = where(whole.value > 0.0, 1.0 / whole.value, 0.0)
     shares = (1.0 - smoothing.value, smoothing.value / z.shape[2]) if smoothing else None
 

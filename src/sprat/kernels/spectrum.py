@@ -50,8 +50,8 @@ class Sparse(NamedTuple):
 class Tables(NamedTuple):
     window: Tensor
     roots: Tensor
-    bands: Sparse | None
-    cosines: Sparse | None
+    bands: Sparse | None = None
+    cosines: Sparse | None = None
 
 
 def _vectors(width: int, *shape: int) -> Tensor:
@@ -62,7 +62,8 @@ def spectrum(y: Tensor, x: Tensor, tables: Tables, hop: int, floor: float) -> No
     """y is `[group, frame, feature, channel, lane]`. The lanes hold samples or, failing that, frames."""
     frames = x.windows(1, tables.window.size, hop)
     groups, count, size, channels, samples = frames.shape
-    if samples > 1 or (width := min(vector_width(), groups * count)) == 1:
+    width = min(vector_width(), groups * count)
+    if samples > 1 or width == 1:
         for g, t, c in grid(groups, count, channels):
             for lane in lanes(samples):
                 _of_frame(y.at(g, t, ALL, c, lane), frames.at(g, t, ALL, c, lane), tables, floor)
@@ -85,14 +86,19 @@ def _power(y: Complex) -> Value:
 def _of_frame(y: Tensor, x: Tensor, tables: Tables, floor: float) -> None:
     (window, roots, bands, cosines), width = tables, x.offset.width
     power = _vectors(width, x.size // 2 + 1) if bands else y
-    real_fft(lambda k, z: power.__setitem__(k, _power(z)), lambda t: x[t] * window[t], x.size, roots, width)
+
+    def keep(k: Index, z: Complex) -> None:
+        power[k] = _power(z)
+
+    real_fft(keep, lambda t: x[t] * window[t], x.size, roots, width)
     if not bands:
         return
     logs = _vectors(width, bands.runs.shape[0]) if cosines else y
     for band, total in bands.rows(power):
         logs[band] = log(total + floor)
-    for coefficient, total in cosines.rows(logs) if cosines else ():
-        y[coefficient] = total
+    if cosines:
+        for coefficient, total in cosines.rows(logs):
+            y[coefficient] = total
 
 
 def spectrum_backward(dx: Tensor, dy: Tensor, x: Tensor, tables: Tables, hop: int, floor: float) -> None:
@@ -117,17 +123,20 @@ def _frame_backward(dx: Tensor, dy: Tensor, x: Tensor, tables: Tables, floor: fl
     power, bins = _vectors(width, n // 2 + 1), _vectors(width, n // 2 + 1, 2)
 
     def keep(k: Index, z: Complex) -> None:
-        power[k], (bins[k, 0], bins[k, 1]) = _power(z), z.parts()
+        power[k] = _power(z)
+        bins[k, 0], bins[k, 1] = z.parts()
 
     real_fft(keep, lambda t: x[t] * window[t], n, roots, width)
     if bands and cosines:
-        cosines.add_transposed(dlogs := _zeros(width, bands.runs.shape[0]), dy.__getitem__)
+        dlogs = _zeros(width, bands.runs.shape[0])
+        cosines.add_transposed(dlogs, dy.__getitem__)
         dy = dlogs
     if bands:
         slopes = _vectors(width, dy.size)
         for band, total in bands.rows(power):
             slopes[band] = dy[band] / (total + floor)
-        bands.add_transposed(dy := _zeros(width, power.size), slopes.__getitem__)
+        dy = _zeros(width, power.size)
+        bands.add_transposed(dy, slopes.__getitem__)
     # Hartley's transform, the real less the imaginary part, is its own inverse. Place n stands for 0.
     hartley, back = _zeros(width, n + 1), _vectors(width, n + 1)
     for k in loop(power.size):

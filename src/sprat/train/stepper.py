@@ -151,10 +151,8 @@ class Stepper:
         storage, count = stretch.storage, len(stretch.samples)
         before = self._load(step, optimizer, steps.start)
         executable, control = step.executable, step.control
-        control[COUNT], control[KEY] = (
-            step.epochs.begin(stretch) if stretch.epochs > 1 else count,
-            stretch.key,
-        )
+        control[COUNT] = step.epochs.begin(stretch) if stretch.epochs > 1 else count
+        control[KEY] = stretch.key
         for source, field in zip(step.sources, storage.fields, strict=True):
             executable.bind(source, field.array)
         executable.bind(step.order, np.ascontiguousarray(storage.locate(stretch.samples)))
@@ -180,7 +178,8 @@ class Stepper:
         finally:
             executable.release()
             sums = step.totals.take()
-            losses += step.epochs.end() if stretch.epochs > 1 else ()
+            if stretch.epochs > 1:
+                losses += step.epochs.end()
             if referee:
                 referee.end()
         return sums

@@ -26,8 +26,8 @@ class Update(NamedTuple):
         program, scale = builder.program, None
         program.barrier()
         if self.clip_norm:  # the norm needs whole gradients before any is applied, so they go through memory
-            whole = store_gradients(program, gradients)
-            gradients, scale = dict(whole), _clipping_scale(program, list(whole.values()), self.clip_norm)
+            gradients = whole = store_gradients(program, gradients)
+            scale = _clipping_scale(program, list(whole.values()), self.clip_norm)
         by_age = defaultdict(list)
         for variable in gradients:
             by_age[self.missed.get(variable)].append(variable)

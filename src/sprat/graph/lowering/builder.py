@@ -140,7 +140,7 @@ class Builder:
         return self._over_rounds(found, self.batch.passed) if self.batch.passed else found
 
     def _over_rounds(self, shares: Gradients, passed: Tensor) -> Gradients:
-        totals: Gradients = {}
+        totals = {}
         for variable, share in shares.items():
             assert isinstance(share, Tensor)
             totals[variable] = total = self.program.empty(share.shape)

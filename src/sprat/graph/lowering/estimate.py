@@ -33,7 +33,7 @@ class Estimate:
                 self._add(node)
         learned = {variable for node in graph.nodes for variable in node.op.variables}
         self.registers = sum(math.prod(v.shape) for v in learned) / target.lanes
-        self.update = 9 * self.registers * (passes > 1)  # a step
+        self.update = 9 * self.registers if passes > 1 else 0.0  # a step
 
     def _add(self, node: Node) -> None:
         lanes, is_training, output = self.target.lanes, self.passes > 1, node.shape or (1,)
@@ -61,7 +61,9 @@ class Estimate:
         lanes = self.target.lanes
         options = [self._sharded(batch, 1, self.by_channels), self._sharded(batch, lanes, self.by_samples)]
         # In training, shards share a dense layer's weights by themselves.
-        return min(options + [helped] * (helped[1].helpers > 0 and self.passes == 1))
+        if helped[1].helpers and self.passes == 1:
+            options.append(helped)
+        return min(options)
 
     def in_rounds(self, layout: Layout) -> Layout:
         """A training step's layout, cut into rounds if what stays in the cache repays them."""

@@ -1,5 +1,7 @@
 """The phase that sums each variable's gradient over the shards and hands it to an update rule."""
 
+from collections.abc import Mapping
+
 from sprat.compiler import Program, Tensor, wrap
 from sprat.compiler.memory import Buffer
 from sprat.compiler.tensor import LINE_FLOATS
@@ -7,7 +9,7 @@ from sprat.graph.lowering.sums import Product
 from sprat.graph.variable import Variable
 from sprat.kernels.update import Rule, update_from_product, update_from_sums
 
-Gradients = dict[Variable, Tensor | Product]
+Gradients = Mapping[Variable, Tensor | Product]
 
 
 def reduce_gradient(

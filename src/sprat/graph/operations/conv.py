@@ -119,7 +119,8 @@ class ConvTranspose(Op):
         taps = [-(-size // stride) for size, stride in zip(w.shape, strides, strict=False)]
         margins, keys = [(0, 0), (0, 0)], []
         for axis, stride in enumerate(strides):
-            w = np.pad(w, [(0, (taps[axis] * stride - w.shape[k]) * (k == axis)) for k in range(axes + 2)])
+            missing = taps[axis] * stride - w.shape[axis]
+            w = np.pad(w, [(0, missing if k == axis else 0) for k in range(axes + 2)])
             first, offset = divmod(self.crops[axis][0], stride)
             before = max(taps[axis] - 1 - first, 0)
             start = (first - (taps[axis] - 1 - before)) * stride + offset

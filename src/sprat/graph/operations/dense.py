@@ -42,11 +42,8 @@ class Dense(Op):
         by_parts = is_variable and has_few_rows
         # With fewer still, it uses that part for all rows too, and the weight never leaves its core.
         is_large = program.shards > 1 and w.size >= max(OWNED_SIZE, 3 * y.size * program.shards)
-        way = (
-            Owned(program, w)
-            if by_parts and is_large
-            else Shared(program, w, builder.ahead.program if builder.ahead else None)
-        )
+        ahead = builder.ahead.program if builder.ahead else None
+        way = Owned(program, w) if by_parts and is_large else Shared(program, w, ahead)
         way.forward(by_row(y), by_row(x), bias[0] if bias else None, self.activation)
 
         def backward(dy: Tensor) -> list[Gradient | None]:
@@ -54,7 +51,8 @@ class Dense(Op):
             dw: Gradient | None = None
             if wanted[1]:
                 dw = Product(by_row(dy), by_row(x)) if by_parts else Product(dy, x).summed(program)
-            if dx := builder.like(x) if wanted[0] else None:
+            dx = builder.like(x) if wanted[0] else None
+            if dx:
                 way.backward(by_row(dx), by_row(dy))
             return [dx, dw, db]
 

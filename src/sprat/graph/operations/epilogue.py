@@ -19,7 +19,8 @@ def before_epilogue(
     """The gradients of the sums and of the bias."""
     db = builder.empty(y.shape[-2:-1], batched=False) if wants_bias else None
     if activation != Identity():
-        builder.call(epilogue_backward, dy := builder.sums.writable(dy), db and plain(db), y, activation)
+        dy = builder.sums.writable(dy)
+        builder.call(epilogue_backward, dy, db and plain(db), y, activation)
     elif db:  # a linear layer's y is not needed, and may be long gone
         builder.call(epilogue_backward, dy, plain(db), dy, activation)
     return dy, db

@@ -95,7 +95,8 @@ class BatchNorm(Op):
             program.call(bn.running_statistics, statistics, running, w, self.eps)
 
         def backward(dy: Tensor) -> list[Tensor | None]:
-            sums, means = [program.empty((channels,)) for _ in range(2 * wanted[1])], None
+            sums = [program.empty((channels,)), program.empty((channels,))] if wanted[1] else []  # dw, db
+            means = None
             if sums:
                 program.call(bn.batch_norm_parameters, sums[0], sums[1], dy, x, norm)
             if learning and wanted[0]:
@@ -104,7 +105,8 @@ class BatchNorm(Op):
                     builder.sums.hold(share)
                 means, (dw, db) = program.empty((2, channels)), map(program.all_shards, sums)
                 program.call(bn.batch_norm_means, means, dw, db, statistics, batch, positions)
-            if dx := builder.sums.writable(dy) if wanted[0] else None:
+            dx = builder.sums.writable(dy) if wanted[0] else None
+            if dx:
                 program.call(bn.batch_norm_backward, dx, x, norm, means, batch)
             return [dx, *map(framed, sums)]
 

@@ -81,9 +81,11 @@ class Spectrum(Op):
         """Those before and after the logarithm, as far as there are any. Each is `[out, in]`."""
         if not self.bands:
             return []
+        if not self.coefficients:
+            return [self.bands.matrix(self.frame)]
         count, k = self.bands.count, np.arange(self.coefficients)[:, None]
         cosines = np.cos(np.pi * k * (np.arange(count) + 0.5) / count) * np.sqrt(np.where(k, 2, 1) / count)
-        return [self.bands.matrix(self.frame), cosines][: 1 + bool(self.coefficients)]
+        return [self.bands.matrix(self.frame), cosines]
 
     def shape(self, x: Node) -> Shape:
         if len(x.shape) != 2:
@@ -105,14 +107,17 @@ class Spectrum(Op):
 
     def lower(self, builder: Builder, node: Node, inputs: Tensors, wanted: Wanted) -> Lowered:
         (x,), y = inputs, builder.empty(node.shape)
-        bands, cosines, *_ = *map(_sparse, self.matrices()), None, None
-        tables = Tables(wrap(self.window().astype(np.float32)), wrap(twiddles(self.frame)), bands, cosines)
+        window, roots = wrap(self.window().astype(np.float32)), wrap(twiddles(self.frame))
+        tables = Tables(window, roots, *map(_sparse, self.matrices()))
         split = *y.shape[:2], self.features, *x.shape[2:]
         is_single = y.shape[0] == 1  # helpers then share its frames, and else the samples
         for part in builder.program.helped(y.shape[1] if is_single else y.shape[0]):
-            readings = slice(part.start * self.hop, (part.stop - 1) * self.hop + self.frame)
-            own, source = ((ALL, part), (ALL, readings)) if is_single else ((part,), (part,))
-            builder.call(spectrum, y.reshape(*split).at(*own), x.at(*source), tables, self.hop, self.floor)
+            if is_single:
+                readings = slice(part.start * self.hop, (part.stop - 1) * self.hop + self.frame)
+                own, source = y.reshape(*split).at(ALL, part), x.at(ALL, readings)
+            else:
+                own, source = y.reshape(*split).at(part), x.at(part)
+            builder.call(spectrum, own, source, tables, self.hop, self.floor)
 
         def backward(dy: Tensor) -> list[Tensor]:
             dx = builder.like(x)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 from sprat.compiler import ALL, Shape, Tensor
 from sprat.graph.lowering.builder import Builder
@@ -95,12 +96,8 @@ class Concatenate(Op):
         return *first.shape[:axis], sum(part.shape[axis] for part in parts), *first.shape[axis + 1 :]
 
     def parts(self, node: Node, whole: Tensor) -> list[Tensor]:
-        views, start = [], 0
-        for part in node.inputs:
-            views.append(
-                whole.at(*[ALL] * (1 + self.axis), slice(start, start := start + part.shape[self.axis]))
-            )
-        return views
+        edges = accumulate((part.shape[self.axis] for part in node.inputs), initial=0)
+        return [whole.at(*[ALL] * (1 + self.axis), slice(start, stop)) for start, stop in pairwise(edges)]
 
     def lower(self, builder: Builder, node: Node, inputs: Tensors, wanted: Wanted) -> Lowered:
         y = builder.empty(node.shape, batched=node.batched)

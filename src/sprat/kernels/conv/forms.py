@@ -105,7 +105,8 @@ class Winograd:
 
     def collect(self, dw: Tensor, sums: Tensor) -> None:
         if isinstance(self.inner, Winograd):
-            self.inner.collect(collected := self._like_weights(dw), sums)
+            collected = self._like_weights(dw)
+            self.inner.collect(collected, sums)
             sums = collected
         for points, taps, matrix in self._taps(sums, dw):
             winograd.transform([taps], points, matrix.T)

@@ -4,12 +4,12 @@ Activations are `[group, row, column, channel, lane]`, and weights `[i, j, input
 an image with one column.
 """
 
-from sprat.compiler import Index, Tensor, current, loop, scratch, when
+from sprat.compiler import ALL, Index, Tensor, current, loop, scratch, when
 from sprat.kernels.activation import Activation
 from sprat.kernels.batch_norm import Norm
 from sprat.kernels.conv.forms import Form
 from sprat.kernels.conv.plan import ConvPlan
-from sprat.kernels.conv.strips import Strips
+from sprat.kernels.conv.strips import Strip, Strips
 from sprat.kernels.copy import copy, fill
 from sprat.kernels.dense import epilogue, with_bias
 from sprat.kernels.pool import Window, max_pool, pool_backward
@@ -34,7 +34,8 @@ def conv(
         if plan.pool == (1, 1):
             form.forward(with_bias(own, b), part, w, epilogue(activation))
         else:
-            form.forward([unpooled := strips.empty()], part, w)
+            unpooled = strips.empty()
+            form.forward([unpooled], part, w)
             max_pool(own, winner and strip.of(winner), unpooled, Window(plan.pool, plan.pool), b, activation)
 
 
@@ -54,20 +55,15 @@ def conv_backward(
 ) -> None:
     """`dz` is the gradient before the activation, and after the pool."""
     form, strips = plan.form, Strips(dz, x, plan, norm=norm)
-    if sums := dw and form.sums(dw):
+    sums = form.sums(dw) if dw else None
+    if sums:
         fill(sums)
     if dx:
         w = _for_dx(form.weights(w), x)
     elif sums:
         w = sums  # without dx the weights are never read, and only their shape matters
     for strip in strips:
-        dy = own = strip.of(dz)
-        if winner:
-            pool_backward(dy := strips.empty(), own, strip.of(winner), Window(plan.pool, plan.pool))
-        elif strip.repeated is not None:
-            copy(dy := strips.empty(), own)
-        for row in () if strip.repeated is None else loop(strip.repeated):
-            fill(dy.at(slice(None), row))
+        dy = _before_pool(strips, strip, dz, winner)
         part = strips.read(strip)
         if not dx:
             form.backward(None, sums, dy, part, w, fresh=False)
@@ -78,6 +74,21 @@ def conv_backward(
             form.backward(dpart, sums, dy, part, w, fresh=strips.is_padded)
     if dw and sums:
         form.collect(dw, sums)
+
+
+def _before_pool(strips: Strips, strip: Strip, dz: Tensor, winner: Tensor | None) -> Tensor:
+    """The gradient of a strip's sums. It is zero in the rows that the strip before has counted."""
+    if winner is None and strip.repeated is None:
+        return strip.of(dz)
+    dy, pool = strips.empty(), strips.plan.pool
+    if winner:
+        pool_backward(dy, strip.of(dz), strip.of(winner), Window(pool, pool))
+    else:
+        copy(dy, strip.of(dz))
+    if strip.repeated is not None:
+        for row in loop(strip.repeated):
+            fill(dy.at(ALL, row))
+    return dy
 
 
 def mirror(mirrored: Tensor, w: Tensor, groups: int) -> None:

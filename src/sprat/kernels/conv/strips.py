@@ -84,7 +84,8 @@ class Strips:
         if not self.is_padded:
             yield self._view(dx, strip)
             return
-        yield (padded := self._like_input())
+        padded = self._like_input()
+        yield padded
         for pair in self._overlap(padded, dx, strip):
             own, whole = merged(*pair)
             for at in each(own.shape):

@@ -66,7 +66,7 @@ def matmul(
         a, unit = as_integers(a)
         _Product(outs, a, b).emit(lambda total, *cells: finish(total.astype(unit.dtype) * unit, *cells))
         return
-    longest = max(range(len(a.shape)), key=lambda k: a.shape[k] * (outs[0].strides[k] == 0))
+    longest = max(range(len(a.shape)), key=lambda k: 0 if outs[0].strides[k] else a.shape[k])
     if (
         _is_large(b)
         and not outs[0].strides[longest]
@@ -163,9 +163,10 @@ class _Product:
         if function.target.lanes == 1 or self.terms < (2 if evicted else 16):
             return
         axis = list(rows)[-1] if rows else 0
-        for cell, whole in list(zip(cells, self.outs, strict=True))[: None if evicted else 1]:
+        for cell, whole in zip(cells if evicted else cells[:1], self.outs, strict=False):
             if _bytes(whole) > 2048 and cell.base is not function.workspace:
-                places = [cell.shape[axis] * cell.strides[axis] * (self.terms < _TERMS_OF_A_MISS)]
+                # A tile with few terms is done before its lines arrive, so it asks for the next tile's.
+                places = [cell.shape[axis] * cell.strides[axis] if self.terms < _TERMS_OF_A_MISS else 0]
                 for extent, stride in zip(_own(cell).shape, _own(cell).strides, strict=True):
                     places = [place + k * stride for place in places for k in range(extent)]
                 for line in sorted({place // LINE_FLOATS * LINE_FLOATS for place in places}):

@@ -103,4 +103,6 @@ def _tilings(axes: list[Axis], vector: int, target: Target) -> Iterator[Tiling]:
 
 
 def _cuts(count: int, size: int) -> list[tuple[int, int]]:
-    return [(count // size, size)] + [(1, count % size)] * bool(count % size)
+    """How many tiles there are of each size."""
+    whole, rest = divmod(count, size)
+    return [(whole, size), (1, rest)] if rest else [(whole, size)]
