@@ -62,8 +62,13 @@ def is_pair(data: object) -> bool:
         return False
     if not isinstance(data[0], tuple):
         return hasattr(data[0], "shape") or isinstance(data, tuple)
-    parts = [*data[0], *(data[1] if isinstance(data[1], tuple) else ())]
-    return not isinstance(data[1], tuple) or all(getattr(part, "shape", ()) for part in parts)
+    if not isinstance(data[1], tuple):
+        return True
+    # Several inputs and several targets all have an axis of samples. Two samples seldom come as a tuple.
+    takes_lists = isinstance(data, tuple)
+    return all(
+        getattr(part, "shape", ()) or (takes_lists and type(part) is list) for part in data[0] + data[1]
+    )
 
 
 def is_array(data: object) -> bool:

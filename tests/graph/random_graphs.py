@@ -232,6 +232,17 @@ class RandomGraph(nn.Module):
         return tuple(arrays) if len(arrays) > 1 else arrays[0]
 
 
+class OnRows(nn.Module):
+    """Takes several of a graph's samples as one, which it folds into the batch."""
+
+    def __init__(self, graph):
+        self.inner = graph
+
+    def call(self, *inputs):
+        outputs = as_tuple(self.inner(*[x.reshape(-1, *x.shape[2:]) for x in inputs]))
+        return tuple(y.reshape(*inputs[0].shape[:2], *y.shape[1:]) for y in outputs)
+
+
 def as_tuple(side):
     return side if isinstance(side, tuple) else (side,)
 

@@ -7,7 +7,7 @@ import onnxruntime
 import pytest
 import torch
 from export.tools import classify_here
-from graph.random_graphs import GraphTwin, RandomGraph, as_tuple
+from graph.random_graphs import GraphTwin, OnRows, RandomGraph, as_tuple
 from reference import assert_close, randomise
 from stacks import force
 
@@ -64,6 +64,22 @@ def test_outputs_gradients_and_ten_steps(seed, monkeypatch):
     sprat.Trainer(model, sprat.SGD(0.002, 0.5), loss).fit((x, y), 2, 11, shuffle=False, progress=False)
     for (weight, _), tensor in zip(model.collect_params(), twin.weights, strict=True):
         assert_close(weight, tensor, 2e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", SEEDS[::2])
+def test_rows_that_are_folded_into_the_batch_count_as_samples(seed, monkeypatch, tmp_path):
+    graph, rng = drawn(seed, monkeypatch)
+    x, twin, model = as_tuple(graph.samples(12, rng)), GraphTwin(graph), OnRows(graph)
+    wanted = as_tuple(twin(x))
+    sum(y.square().sum() / 2 for y in wanted).backward()
+    outputs = model.forward(tuple(part.reshape(4, 3, *part.shape[1:]) for part in x), training=True)
+    for found, y in zip(outputs, wanted, strict=True):
+        assert_close(found.reshape(y.shape), y, 1e-4)
+    model.backward(outputs)
+    for (_, found), tensor in zip(model.collect_params(), twin.weights, strict=True):
+        assert_close(found, torch.zeros_like(tensor) if tensor.grad is None else tensor.grad, 2e-4)
+    model.save(tmp_path / "model")  # which compares the file's graph with the model's
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -106,6 +106,33 @@ def assigned(weight):
     return layer.forward(np.eye(6))
 
 
+class Towers(nn.Module):
+    def __init__(self):
+        self.signal, self.kind, self.head = nn.GRU(3, 2), nn.Embedding(2, 2), nn.Dense(2, 2)
+
+    def call(self, window, kind):
+        return self.head(state := self.signal(window) + self.kind(kind)), state
+
+
+def towers_gradient(dy):
+    (net := Towers()).forward((X, Y), training=True)
+    return net.backward((None, dy))[0]
+
+
+def towers_fitted(kinds, second_target):
+    def loss(outputs, targets):
+        return outputs[0][:, 0] * targets[0] + (outputs[1] - targets[1]).sum(1) ** 2
+
+    trainer = sprat.Trainer(Towers(), sprat.SGD(0.1), loss)
+    trainer.fit(((X, kinds), (Y, second_target)), 2, progress=False)
+    return trainer.model.kind.weight
+
+
+def many(x, val):
+    trainers = [sprat.Trainer(model(), sprat.SGD(0.1), seed=seed) for seed in range(2)]
+    return [own.val_loss for own in sprat.fit_many(trainers, (x, Y), 3, 4, val=(val, Y), progress=False)]
+
+
 ONE_HOT = np.eye(2, dtype=np.float32)[Y]
 CALLS = {
     "forward": (X, lambda x: model().forward(x)),
@@ -134,11 +161,23 @@ CALLS = {
     "calibration": (X, int8),
     "calibration's labels": (Y, lambda y: int8((X, y))),
     "a weight": (X.reshape(6, 12), assigned),
+    "a first input": (X, lambda x: Towers().forward((x, Y))[0]),
+    "indices": (Y, lambda kinds: Towers().forward((X, kinds), training=True)[1]),
+    "fit's indices": (Y, lambda kinds: towers_fitted(kinds, ONE_HOT)),
+    "a second target": (ONE_HOT, lambda target: towers_fitted(Y, target)),
+    "a second gradient": (ONE_HOT, towers_gradient),
+    "spectra": (X, lambda x: nn.Spectrogram(2, 1).forward(x)),
+    "an ensemble": (X, lambda x: nn.Ensemble(model(), model()).predict_proba(x)),
+    "fit_many": (X, lambda x: many(x, X)),
+    "fit_many's validation": (X, lambda x: many(X, x)),
 }
+SLOW = list(CALLS)[list(CALLS).index("a first input") :]  # these compile for each form of an array
+NAMES = [pytest.param(name, marks=pytest.mark.slow if name in SLOW else ()) for name in CALLS]
 NOT_FINITE = {"NaN", "infinite", "past float32"}
 ACCEPTED = {
-    **dict.fromkeys(["forward", "predict", "frozen"], frozenset({"empty"})),
+    **dict.fromkeys(["forward", "predict", "frozen", "spectra", "an ensemble"], frozenset({"empty"})),
     **dict.fromkeys(["backward", "moving transforms", "scaling transforms", "a weight"], NOT_FINITE),
+    "a second gradient": NOT_FINITE | {"None"},
     "fit's weights": {"None"},
     "loader's weights": {"None", "past float32"},
     "calibration": {"None"},
@@ -146,7 +185,7 @@ ACCEPTED = {
 }
 
 
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("name", NAMES)
 def test_equal_values_give_equal_results(name):
     plain, call = CALLS[name]
     wanted = call(plain)
@@ -160,7 +199,7 @@ def test_equal_values_give_equal_results(name):
         assert np.array_equal(odd, plain)
 
 
-@pytest.mark.parametrize("name", [name for name, (plain, _) in CALLS.items() if plain.ndim > 1])
+@pytest.mark.parametrize("name", [name for name in NAMES if CALLS[name.values[0]][0].ndim > 1])
 def test_arrays_that_repeat_without_memory(name):
     plain, call = CALLS[name]
     for corner in plain[:1], plain[..., :1], np.float32(1):
@@ -169,7 +208,7 @@ def test_arrays_that_repeat_without_memory(name):
 
 
 @pytest.mark.filterwarnings("ignore:overflow encountered in cast")
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("name", NAMES)
 def test_bad_values_are_refused(name):
     plain, call = CALLS[name]
     for form, spoil in BAD.items():
