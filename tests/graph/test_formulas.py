@@ -7,6 +7,7 @@ import pytest
 from reference import assert_close
 
 from sprat import nn, ops
+from sprat.graph.tracing.trace import BATCHES
 
 RNG = np.random.default_rng(0)
 X = RNG.standard_normal((5, 4, 6), np.float32)
@@ -112,6 +113,12 @@ def test_functions_hold_over_their_whole_range(function):
     np.testing.assert_allclose(
         nn.Lambda(function).forward(x), wanted, 4e-6, 3e-7 * (function in (np.sin, np.cos)) + 1e-37
     )
+
+
+@pytest.mark.parametrize("width", BATCHES[:2])
+def test_an_axis_may_be_as_long_as_the_batch_of_a_trace(width):
+    model = nn.Sequential(nn.Dense(6, width), nn.Lambda(lambda x: x * np.ones(width)))
+    assert model.output_shape((6,)) == (width,)
 
 
 def branches(x):

@@ -48,12 +48,15 @@ class Trace:
     weights: dict[Variable, Node] = field(default_factory=dict)
     wholes: dict[Node, Node] = field(default_factory=dict)  # of each row of a folded batch
     has_users_code: bool = False
+    is_ambiguous: bool = False  # whether an axis of a sample or a weight is as long as the batch
     count: int = 0
 
     def add(self, op: Op, *inputs: Node) -> Symbol:
         self.tally()
         line = users_line(sys._getframe()) if self.has_users_code and inputs else ""
         node = Node.of(op, inputs, self.uses, line)
+        if self.batch in node.shape and (node.batched or isinstance(op, Weight)):
+            self.is_ambiguous = True
         if self.wholes and any(x in self.wholes for x in inputs):
             count, *others = {self.rows_of(x) for x in inputs if x.batched}
             if others:

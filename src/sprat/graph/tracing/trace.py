@@ -24,7 +24,7 @@ from sprat.graph.tracing.symbol import (
 )
 from sprat.graph.variable import Variable
 
-BATCHES = 1019, 1021, 1031, 1033  # lengths that no other axis is likely to have
+BATCHES = 1019, 1021, 1031, 1033, 1039, 1049  # lengths that no other axis is likely to have
 MOST_DEPTH = 64
 ONE_MODE = (
     "A formula is the same in training and in prediction. Dropout, BatchNorm and sprat.ops.noise_like follow "
@@ -55,11 +55,11 @@ def within(trace: Trace | None) -> Iterator[None]:
 
 def trace(function: Callable[..., Any], shapes: Sequence[Shape]) -> Graph:
     """A user's code is traced for two sizes of a batch, and must give the same graph."""
-    batches = [count for count in BATCHES if not any(count in shape for shape in shapes)] + [*BATCHES]
-    first = _traced(function, shapes, batches[0])
+    batches = list(BATCHES)
+    first = _traced_with_next(batches, function, shapes)
     if not first.has_users_code:
         return first
-    second = _traced(function, shapes, batches[1])
+    second = _traced_with_next(batches, function, shapes)
     for node, one, other in zip(second.nodes, _outline(first), _outline(second), strict=False):
         if one != other:
             reader = next((each for each in (node, *second.readers[node]) if each and each.line), node)
@@ -70,8 +70,22 @@ def trace(function: Callable[..., Any], shapes: Sequence[Shape]) -> Graph:
     return second
 
 
-def _traced(function: Callable[..., Any], shapes: Sequence[Shape], batch: int) -> Graph:
-    with within(own := Trace(batch)):
+def _traced_with_next(batches: list[int], function: Callable[..., Any], shapes: Sequence[Shape]) -> Graph:
+    """It passes over a length that another axis turns out to have, which would be taken for the batch's."""
+    while True:
+        own, is_last = Trace(batches.pop(0)), len(batches) < 2
+        try:
+            graph = _traced(function, shapes, own)
+        except (ValueError, TypeError, IndexError):
+            if is_last or not own.is_ambiguous:
+                raise
+        else:
+            if is_last or not own.is_ambiguous:
+                return graph
+
+
+def _traced(function: Callable[..., Any], shapes: Sequence[Shape], own: Trace) -> Graph:
+    with within(own):
         inputs = [own.add(Input(shape)) for shape in shapes]
         try:
             result = function(*inputs)
