@@ -303,4 +303,5 @@ def test_loads_on_first_use_and_names_its_extra():
     code = (
         "import sys, sprat; assert 'sklearn' not in sys.modules; sys.modules['sklearn'] = None; sprat.sklearn"
     )
-    assert ".[sklearn]" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    assert "sprat[sklearn]" in printed

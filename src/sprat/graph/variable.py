@@ -72,9 +72,8 @@ class Variable:
         return array
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(
-            {name: aligned_copy(v) if name in ("array", "_grad") else v for name, v in state.items()}
-        )
+        for name, value in state.items():
+            vars(self)[name] = aligned_copy(value) if name in ("array", "_grad") else value
         if "array" in state:
             _owners[id(self.array.base)] = self
 

@@ -87,8 +87,7 @@ class Module(Layer, metaclass=_Seeded, named=False):
         raise ValueError("The seed has decided the first weights. To draw others, call reset(seed).")
 
     def __setattr__(self, name: str, value: Any) -> None:
-        is_misused = isinstance(value, Layer | Parameter) and name in (*DESCRIPTIVE, "seed", "trainable")
-        if name in _TAKEN or is_misused or (name == "task" and self.is_formula and value not in MODEL_TASKS):
+        if self._is_misused(name, value):
             raise AttributeError(f"nn.Module has its own use for `{name}`. Give your attribute another name.")
         if isinstance(value, np.ndarray):
             if isinstance(held := vars(self).get(name), Parameter):
@@ -96,17 +95,19 @@ class Module(Layer, metaclass=_Seeded, named=False):
                 return
             if (owner := owner_of(value)) and value is owner.array:  # a layer's weight, which is then shared
                 value = owner
-        before = (
-            set(map(id, self.members().values()))
-            if self._is_built and isinstance(value, Layer | list | tuple | dict)
-            else None
-        )
+        may_add_layers = self._is_built and isinstance(value, Layer | list | tuple | dict)
+        known = set(map(id, self.members().values())) if may_add_layers else set()
         super().__setattr__(name, value)
-        Edits.count += name in ("task", "classes")  # an ensemble of this model averages by them
-        if before is not None:
-            self._draw(
-                (k, member) for k, member in enumerate(self.members().values()) if id(member) not in before
-            )
+        if name in ("task", "classes"):  # an ensemble of this model averages by them
+            Edits.count += 1
+        if may_add_layers:
+            members = enumerate(self.members().values())
+            self._draw((position, member) for position, member in members if id(member) not in known)
+
+    def _is_misused(self, name: str, value: Any) -> bool:
+        if isinstance(value, Layer | Parameter) and name in (*DESCRIPTIVE, "seed", "trainable"):
+            return True
+        return name in _TAKEN or (name == "task" and self.is_formula and value not in MODEL_TASKS)
 
     def _draw(self, members: Iterable[tuple[int, Any]], *, force: bool = False) -> None:
         """In a formula's module, a copy such as a target network stays equal to its original."""
@@ -118,9 +119,9 @@ class Module(Layer, metaclass=_Seeded, named=False):
             own_seed = [member.seed] if isinstance(member, Module) and member.seed else []
             for number, parameter in enumerate(_parameters(member)):
                 key = derive(self.seed, Stream.WEIGHTS, position, number, *own_seed)
-                parameter.reseed(
-                    keys.setdefault(parameter.origin, key) if self.is_formula else key, force=force
-                )
+                if self.is_formula:
+                    key = keys.setdefault(parameter.origin, key)
+                parameter.reseed(key, force=force)
 
     def graph_of(self, *args: Any, **keywords: Any) -> Graph:
         """Layers that have been put into a list since the constructor have had no seed."""

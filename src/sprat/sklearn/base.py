@@ -1,7 +1,6 @@
 """What both estimators share: their settings, their model, and training by scikit-learn's rules."""
 
 import copy
-import functools
 import math
 import warnings
 from collections.abc import Callable, Sequence
@@ -37,9 +36,7 @@ _ACTIVATIONS: dict[str, Callable[[], nn.Layer]] = {
     "logistic": nn.Sigmoid,
     "identity": nn.Sequential,
 }
-_MOST_SPARSE_THREADS = (
-    4  # each has its own gradient of the wide first layer, and adding those up takes longest
-)
+_MOST_SPARSE_THREADS = 4  # each has its own gradient of the wide first layer, and all must be added up
 _COUNT, _SIZE = Interval(Integral, 1, None, closed="left"), Interval(Real, 0, None, closed="left")
 _SHARE, _POSITIVE = Interval(Real, 0, 1, closed="left"), Interval(Real, 0, None, closed="neither")
 
@@ -188,7 +185,7 @@ class Network(BaseEstimator):  # type: ignore[misc]
         self._validate_params()
         if not (partial or self.warm_start):
             for name in "model_", "_by_rows":  # a fit that fails must not pair them with other classes
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
         return not self.__sklearn_is_fitted__()
 
     def _new_model(self, shape: Shape, outputs: int, random: np.random.RandomState) -> nn.Module:
@@ -218,6 +215,13 @@ class Network(BaseEstimator):  # type: ignore[misc]
                 parameter.take_over(values)
         return model
 
+    def _new_trainer(self, model: nn.Module, x: Any, solver: Solver, seed: int) -> Trainer:
+        shape, reader, threads = x.shape[1:], self._reader(model, x), self.threads
+        if reader is not model:
+            model.input_shape = shape  # the trainer sees only the numbers of rows
+            threads = min(threads or usable_cpus(), _MOST_SPARSE_THREADS)
+        return Trainer(reader, solver, self._loss_for(model.output_shape(shape)), threads=threads, seed=seed)
+
     def _train(self, samples: Samples, outputs: int, *, partial: bool) -> None:
         """Random numbers are drawn in scikit-learn's order: the first weights, then the held-out samples."""
         if partial and self.early_stopping:
@@ -226,18 +230,15 @@ class Network(BaseEstimator):  # type: ignore[misc]
         model = None if self.__sklearn_is_fitted__() else self._new_model(shape, outputs, random)
         if self.early_stopping:
             samples, held = hold_out(samples, self.validation_fraction, random, self._is_binary())
-        solver = functools.partial(SOLVERS[self.solver], self, self._scales(samples.y)[1])
+        _, gradient_scale = self._scales(samples.y)
+        solver = SOLVERS[self.solver](self, gradient_scale)
         if model is not None:
-            loss, seed = self._loss_for(model.output_shape(shape)), int(random.randint(2**31))
-            reader, threads = self._reader(model, samples.x), self.threads
-            if reader is not model:
-                model.input_shape, threads = shape, min(threads or usable_cpus(), _MOST_SPARSE_THREADS)
-            self._trainer = Trainer(reader, solver(), loss, threads=threads, seed=seed)
+            self._trainer = self._new_trainer(model, samples.x, solver, int(random.randint(2**31)))
             self.model_: nn.Module = model
             self.n_outputs_, self.t_ = outputs, 0
             self.loss_curve_: list[float] = []
         elif not partial:
-            self._trainer.optimizer = solver()  # a warm start keeps the weights, but not their momentum
+            self._trainer.optimizer = solver  # a warm start keeps the weights, but not their momentum
         if model is not None or self._patience.validates != self.early_stopping:
             self._patience: Patience = Patience(self.early_stopping)
         try:
@@ -260,9 +261,11 @@ class Network(BaseEstimator):  # type: ignore[misc]
         (x, y, weights), solver, patience = samples, self._trainer.optimizer, self._patience
         assert isinstance(solver, Solver)
         size = min(200 if self.batch_size == "auto" else int(self.batch_size), len(y))
-        batches, mean_weight = -(-len(y) // size), 1.0 if weights is None else float(weights.mean())
-        solver.weight_decay, loss_scale = self.alpha / mean_weight, self._scales(y)[0]
+        batches, (loss_scale, _) = math.ceil(len(y) / size), self._scales(y)
+        mean_weight = 1.0 if weights is None else float(weights.mean())
+        solver.weight_decay = self.alpha / mean_weight
         matrices = [weight for weight, _ in self.model_.collect_params() if weight.ndim > 1]
+        # Only early stopping goes back to the best epoch's weights.
         live = best = [weight for weight, _ in named_weights(self.model_).values()] if held else []
         squares, has_converged = _half_squares(matrices), False
 
@@ -273,7 +276,8 @@ class Network(BaseEstimator):  # type: ignore[misc]
             penalties = batches * before + (batches - 1) * (squares - before) / 2
             self.loss_curve_.append(history.loss[-1] * loss_scale + solver.weight_decay * penalties / len(y))
             self.t_ += len(y)
-            if patience.is_best(self._held_score(held) if held else -self.loss_curve_[-1], self.tol):
+            score = self._held_score(held) if held else -self.loss_curve_[-1]
+            if patience.is_best(score, self.tol):
                 best = [weight.copy() for weight in live]
             solver.end_epoch(self.t_)
             if patience.waited > self.n_iter_no_change and solver.slows_down():

@@ -127,7 +127,7 @@ def _checked(x: Any, features: int) -> tuple[Array, Array, Array]:
     if x.shape[1] != features or columns.min(initial=0) < 0 or columns.max(initial=0) >= features:
         raise ValueError(f"The sparse matrix has other columns than the model's {features} features.")
     with np.errstate(over="ignore"):
-        values = np.require(x.data[:count], np.float32, "CA")
+        values = np.require(x.data[:count], np.float32, ["C", "A"])
     if not np.isfinite(values).all():
         raise ValueError("The sparse matrix has a value that is not finite, or too large for float32.")
-    return starts, np.require(columns, np.int32, "CA"), values
+    return starts, np.require(columns, np.int32, ["C", "A"]), values

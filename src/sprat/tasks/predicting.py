@@ -21,6 +21,7 @@ from sprat.tasks.sources.portions import runs
 from sprat.tasks.sources.reread import read_for
 
 _ROWS_AT_ONCE = 1 << 14
+_Block = tuple[int, dict[str, Iterable[str]]]  # a number of rows, and their cells by column
 
 
 def predict(model: Module, source: Any, events: bool = False, **options: Any) -> Any:
@@ -55,12 +56,21 @@ def _one_each(values: Array) -> Array:
 
 
 def write_predictions(model: Module, dataset: Dataset, stream: TextIO) -> None:
-    """As CSV. Names and probabilities repeat, so each is formatted once."""
+    """As CSV. Texts repeat, so each is formatted once."""
     done, cell = 0, functools.cache(_cell)
-    if model.task == "anomaly":
-        _write_findings(model, dataset, stream)
-        return
-    probability = functools.cache(lambda parts: str(parts / 10_000))
+    blocks = _findings(model, dataset) if model.task == "anomaly" else _answers(model, dataset)
+    for count, columns in blocks:
+        for title, found in places(dataset, done + np.arange(count)).items():
+            columns[title] = map(cell if title == "file" else str, found)
+        if not done:
+            stream.write(",".join(columns) + "\n")
+        rows = map(",".join, zip(*columns.values(), strict=True))
+        stream.write("\n".join([*rows, ""]))
+        done += count
+
+
+def _answers(model: Module, dataset: Dataset) -> Iterator[_Block]:
+    cell, probability = functools.cache(_cell), functools.cache(lambda parts: str(parts / 10_000))
     for values, chances in predictions(model, dataset):
         for start in range(0, len(values), _ROWS_AT_ONCE):
             block = values[start : start + _ROWS_AT_ONCE]
@@ -71,38 +81,29 @@ def write_predictions(model: Module, dataset: Dataset, stream: TextIO) -> None:
             if chances is not None and chances.ndim == 1:
                 parts = np.rint(chances[start : start + len(block)] * np.float64(10_000))
                 columns["probability"] = map(probability, parts.astype(np.int64).tolist())
-            for title, found in places(dataset, done + np.arange(len(block))).items():
-                columns[title] = map(cell if title == "file" else str, found)
-            lines = [",".join(columns)] * (not done) + list(
-                map(",".join, zip(*columns.values(), strict=True))
-            )
-            stream.write("\n".join(lines) + "\n")
-            done += len(block)
+            yield len(block), columns
 
 
-def _write_findings(model: Module, dataset: Dataset, stream: TextIO) -> None:
-    done, cell = 0, functools.cache(lambda text: text and _cell(text))
-    for columns in columns_of(model, dataset):
-        count = len(columns["score"])
-        columns |= places(dataset, done + np.arange(count))
-        texts = (map(cell if title in ("channel", "file") else str, own) for title, own in columns.items())
-        stream.write(",".join(columns) + "\n" if not done else "")
-        stream.writelines(",".join(row) + "\n" for row in zip(*texts, strict=True))
-        done += count
+def _findings(model: Module, dataset: Dataset) -> Iterator[_Block]:
+    cell = functools.cache(lambda name: _cell(name) if name else "")
+    for found in columns_of(model, dataset):
+        columns: dict[str, Iterable[str]] = {
+            title: map(cell if title == "channel" else str, own) for title, own in found.items()
+        }
+        yield len(found["score"]), columns
 
 
 def write_events(events: Iterable[Any], stream: TextIO) -> None:
     """As CSV, each as soon as it is found. Several values go into one cell."""
     stream.write("position,label,probability,second,file,line\n")
-    cell = functools.cache(lambda value: "" if value is None else _cell(value))
+    cell = functools.cache(_cell)
     for position, label, probability, second, file, line in events:
-        name = (
-            " ".join(np.ravel(label).astype(np.float32).astype(str)) if probability is None else cell(label)
-        )
-        numbers = [
-            "" if own is None else str(own) for own in (probability and round(probability, 4), second, line)
-        ]
-        stream.write(f"{position},{name},{numbers[0]},{numbers[1]},{cell(file)},{numbers[2]}\n")
+        if probability is None:
+            name = " ".join(np.ravel(label).astype(np.float32).astype(str))
+        else:
+            name, probability = cell(label), round(probability, 4)
+        row = position, name, probability, second, None if file is None else cell(file), line
+        stream.write(",".join("" if own is None else str(own) for own in row) + "\n")
 
 
 def explain(model: Module, source: Any, **options: Any) -> list[Finding]:
@@ -114,5 +115,5 @@ def _cell(value: object) -> str:
     """A spreadsheet would run a cell that starts like a formula. An apostrophe keeps it text."""
     text, line = str(value), io.StringIO()
     is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and len(text) > 1 and number(text) is None
-    csv.writer(line).writerow(["'" * is_formula + text])
+    csv.writer(line).writerow([f"'{text}" if is_formula else text])
     return line.getvalue().removesuffix("\r\n")

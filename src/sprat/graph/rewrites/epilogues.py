@@ -39,12 +39,9 @@ def with_epilogues(
 
     def pooled(x: Node, pool: Node) -> Node | None:
         """An activation that never falls may wait until after the pool."""
-        if (
-            isinstance(x.op, Conv)
-            and not x.op.pool
-            and (x.op.activation.rises or x.op.activation == Identity())
-        ):
-            return _joined(x, pool, x.inputs, pool=pool.op)
+        if isinstance(x.op, Conv) and not x.op.pool:
+            may_wait = x.op.activation.rises or x.op.activation == Identity()
+            return _joined(x, pool, x.inputs, pool=pool.op) if may_wait else None
         if isinstance(x.op, Activate) and x.op.activation.rises and x.inputs[0] in sole:
             earlier = pooled(x.inputs[0], pool)
             return earlier and x.remade([earlier])
@@ -77,11 +74,14 @@ def _folded(product: Node, norm: Node, weights: list[Node]) -> Node:
     op = norm.op
     assert isinstance(op, BatchNorm)
     (x, w, *bias), (scale, shift, mean, variance) = product.inputs, weights
-    gain = computed(
-        product, lambda scale, variance: 1 / np.sqrt(variance + op.eps) * scale, [scale, variance]
-    )
+
+    def gain_of(scale: Any, variance: Any) -> Any:
+        return 1 / np.sqrt(variance + op.eps) * scale
+
+    def bias_of(gain: Any, shift: Any, mean: Any, b: Any = 0.0) -> Any:
+        return (b - mean) * gain + shift
+
+    gain = computed(product, gain_of, [scale, variance])
     folded_w = computed(product, np.multiply, [w, gain])
-    folded_b = computed(
-        product, lambda gain, shift, mean, b=0.0: (b - mean) * gain + shift, [gain, shift, mean, *bias]
-    )
+    folded_b = computed(product, bias_of, [gain, shift, mean, *bias])
     return _joined(product, norm, [x, folded_w, folded_b])

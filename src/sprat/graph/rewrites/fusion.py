@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+from sprat.compiler import Shape
 from sprat.graph.formulas.terms import Term, leaf, number
 from sprat.graph.node import Graph, Node
 from sprat.graph.operations.elementwise import Fused, Termwise
@@ -21,17 +22,13 @@ class _Group:
     columns: int = 1
 
     def takes(self, node: Node) -> bool:
-        root, columns = self.nodes[0], _columns(node)
-        is_alike = (node.batched, len(node.shape), node.shape[:-1]) == (
-            root.batched,
-            len(root.shape),
-            root.shape[:-1],
-        )
-        return (
-            is_alike
-            and len(self.nodes) < _MOST_TERMS
-            and (1 in (columns, self.columns) or columns == self.columns)
-        )
+        columns = _columns(node)
+        fits_columns = columns == self.columns or 1 in (columns, self.columns)
+        return fits_columns and _rows(node) == _rows(self.nodes[0]) and len(self.nodes) < _MOST_TERMS
+
+
+def _rows(node: Node) -> tuple[bool, int, Shape]:
+    return node.batched, len(node.shape), node.shape[:-1]
 
 
 def _width(node: Node) -> int:
@@ -48,8 +45,8 @@ def with_formulas(graph: Graph, is_meant: Callable[[Node], bool] = lambda node: 
         if not (isinstance(node.op, Termwise) and node.op.is_term(node) and is_meant(node)):
             continue
         first, *others = (groups.get(reader) for reader in graph.readers[node])
-        joins = first and all(other is first for other in others) and first.takes(node)
-        group = groups[node] = first if first and joins else _Group()
+        is_read_by_one = all(other is first for other in others)
+        group = groups[node] = first if first and is_read_by_one and first.takes(node) else _Group()
         group.nodes.append(node)
         group.columns = max(group.columns, _columns(node))
     new: dict[Node, Node] = {}
@@ -78,6 +75,6 @@ def _fused(group: _Group, new: dict[Node, Node]) -> Node:
         assert isinstance(node.op, Termwise)
         terms[node] = replace(node.op.term(node, *map(term_of, node.inputs)), wide=is_wide(node))
     root = group.nodes[0]
-    op = Fused(terms[root], tuple(leaves.values()), group.columns * by_rows, root.shape, root.batched)
+    op = Fused(terms[root], tuple(leaves.values()), group.columns if by_rows else 0, root.shape, root.batched)
     uses = dict.fromkeys(use for node in reversed(group.nodes) for use in node.uses)
     return Node.of(op, [new[node] for node in leaves], tuple(uses), root.line)

@@ -40,9 +40,8 @@ def with_exact_convolutions(graph: Graph) -> Graph:
     """
     exposed = set(graph.outputs)
     for node in reversed(graph.nodes):
-        joins_positions = math.prod(node.shape[:-1]) == 1 and (
-            isinstance(node.op, Reduce) or node.op.multiply_adds(node)
-        )
+        adds_up = isinstance(node.op, Reduce) or node.op.multiply_adds(node) > 0
+        joins_positions = adds_up and math.prod(node.shape[:-1]) == 1
         if node in exposed and not joins_positions:
             exposed.update(node.inputs)
 
@@ -91,13 +90,16 @@ def with_products_centred(
             assumptions.append(Assumption([mean, variance], is_near))
             return None
         assumptions.append(Assumption([mean, *weights]))
-        level, bias = _level(product, mean, 1 / np.sqrt(variance + np.float64(op.eps) + 1e-30), *weights)
+        gain = 1 / np.sqrt(variance + np.float64(op.eps) + 1e-30)
+        level, bias = _level(product, mean, gain, *weights)
 
         def centred(x: Any, w: Any) -> Any:
             return operate(product.op, operate(Standardize(), x, level, np.ones_like(level)), w, bias)
 
-        moved = computed(norm, lambda running: running - mean, [inputs[3]])
-        return norm.remade([computed(product, centred, product.inputs[:2]), *inputs[1:3], moved, inputs[4]])
+        _, scale, shift, running_mean, running_variance = inputs
+        moved_mean = computed(norm, lambda running: running - mean, [running_mean])
+        centred_product = computed(product, centred, product.inputs[:2])
+        return norm.remade([centred_product, scale, shift, moved_mean, running_variance])
 
     return rebuilt(graph, rewrite)
 

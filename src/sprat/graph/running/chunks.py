@@ -51,16 +51,18 @@ def _best_size(graph: Graph, count: int, estimate: Estimate) -> int:
     widest = max(node.size for node in graph.nodes if node.batched)
     # The input is read once and in order, so little of it has to stay in the cache.
     cached = max(node.size if node.inputs else node.size / 8 for node in graph.nodes if node.batched)
-    python = _PYTHON_CYCLES * runs_python(graph)
+    python = _PYTHON_CYCLES if runs_python(graph) else 0
     enough = min((size for size in _SIZES if size >= count), default=count)
 
     def cycles(size: int) -> float:
         own, layout = estimate.best(size)
         values = layout.shard_size * cached
         own *= 1 + 0.02 * math.log2(max(1, values / _CACHED_VALUES))
-        return -(-count // size) * (own + max(0, values / 2 - _CACHED_VALUES) + python)
+        spilt = max(0, values / 2 - _CACHED_VALUES)
+        return math.ceil(count / size) * (own + spilt + python)
 
-    costs = {size: cycles(size) for size in _SIZES if size <= min(enough, max(1, _MOST_VALUES // widest))}
+    largest = min(enough, max(1, _MOST_VALUES // widest))
+    costs = {size: cycles(size) for size in _SIZES if size <= largest}
     # Near ties go to the larger size, so that large counts all share one.
     return max(size for size, cost in costs.items() if cost <= 1.02 * min(costs.values()))
 

@@ -36,7 +36,7 @@ class Compiled:
 
     def _link(self, builder: Builder, likeness: Likeness | None, own: Sequence[Array] = ()) -> None:
         self.control, self.checks = builder.control, builder.bad_indices
-        ahead = builder.ahead and builder.ahead.program
+        ahead = builder.ahead.program if builder.ahead else None
         made_ahead = ahead.take_arrays() if isinstance(ahead, Ahead) else []
         self._made_ahead = [(array.shape, array.dtype) for array in made_ahead]
         arrays = self._arrays(likeness, [*own, *made_ahead]) if likeness else ()

@@ -1,6 +1,7 @@
 """From a model's logits to what was asked for: values, probabilities or labels."""
 
 import functools
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from sprat.compiler import F32, I32, Tensor
@@ -20,6 +21,11 @@ LABEL_ENDINGS: dict[str, Ending] = {
     "anomaly": "alarm",
 }
 CHANCE_ENDINGS: dict[str, Ending] = {"classes": "softmax", "binary": "sigmoid"}
+_LABEL_KERNELS: dict[Ending, Callable[[Tensor, Tensor], None]] = {
+    "argmax": argmax,
+    "threshold": threshold,
+    "alarm": alarm,
+}
 
 
 class Question(NamedTuple):
@@ -43,15 +49,15 @@ VALUES = ask("values")
 def lower_ending(builder: Builder, z: Tensor, ending: Ending) -> Tensor:
     if ending == "values":
         return z
-    if ending in ("argmax", "threshold", "alarm"):
+    if ending in _LABEL_KERNELS:
         halt_unless_finite(builder.program, z)  # a label would hide a NaN
     shape = (*z.shape[1:-2], 1) if ending == "argmax" else z.shape[1:-1]
-    y = builder.empty(shape, F32 if ending in ("softmax", "sigmoid") else I32)
+    y = builder.empty(shape, I32 if ending in _LABEL_KERNELS else F32)
     if ending == "sigmoid":
         builder.call(activate, y, z, Logistic())
     elif ending == "softmax":
         builder.call(softmax, y, z)
     else:
-        builder.call({"argmax": argmax, "threshold": threshold, "alarm": alarm}[ending], y, z)
+        builder.call(_LABEL_KERNELS[ending], y, z)
     # One label a sample needs no axis of its own.
     return y.at(..., 0, slice(None)) if y.dtype == I32 and y.shape[-2] == 1 else y

@@ -19,9 +19,11 @@ def refuse_batch(
     storage: Storage, samples: Array, names: Array, start: int, checks: Sequence[BadIndex]
 ) -> None:
     """Raise if the batch is at fault. It begins at position `start` of all the samples that were run."""
+    # Taking a finding clears it for the next run, so all are taken before anything is raised.
     found = [(check, finding) for check in checks if (finding := check.take())]
     refuse_bad_samples(storage, samples, names)
-    for check, (position, index) in found:
+    if found:
+        check, (position, index) = found[0]
         raise IndexError(
             f"Sample {names[position - start]} has the index {index:.9g}, but {check.place} takes "
             f"whole numbers from 0 to {check.count - 1}."

@@ -45,13 +45,11 @@ class Inference(Compiled):
             builder.ahead = Builder(Ahead(builder.program), Layout(1, 1, 1))
         self._begin(builder, likeness)
         self.order = None if storage.rows is None else slot((ANY,), I64)
-        self.sources, inputs = zip(
-            *[builder.read(field, self.order) for field in storage.fields], strict=True
-        )
+        read = [builder.read(field, self.order) for field in storage.fields]
+        self.sources, inputs = zip(*read, strict=True)
         self.assumptions: list[Assumption] = []
-        outputs = self.finish(
-            builder, lowered(builder, graph, inputs, assumptions=self.assumptions).outputs, ending
-        )
+        walk = lowered(builder, graph, inputs, assumptions=self.assumptions)
+        outputs = self.finish(builder, walk.outputs, ending)
         self.results = [builder.write(y, I64 if y.dtype == I32 else F32) for y in outputs]
         if chunk.works_ahead:  # a short call would not repay a kernel that no other program shares
             read_in_place(builder.program)
@@ -79,14 +77,15 @@ class Inference(Compiled):
 
     @property
     def is_stale(self) -> bool:
-        return not all(map(Assumption.holds, self.assumptions))
+        return bool(self.assumptions) and not all(map(Assumption.holds, self.assumptions))
 
     def finish(self, builder: Builder, outputs: Sequence[Tensor], ending: Ending) -> list[Tensor]:
         return [lower_ending(builder, z, ending) for z in outputs]
 
     def bind(self, arrays: Sequence[Array], rows: Array | None) -> list[Array]:
         """Returns the arrays that the results will go to."""
-        executable, results, self.bound_for = self.executable, [], None
+        self.bound_for = None
+        executable, results = self.executable, []
         count = self.control[COUNT] = len(arrays[0] if rows is None else rows)
         for number, source in enumerate(self.sources):
             executable.bind(source, arrays[number])
@@ -111,6 +110,10 @@ class Inference(Compiled):
         finally:
             executable.release()
         return results
+
+    def answer(self, results: list[Array]) -> Array | tuple[Array, ...]:
+        """In the form that the model returns."""
+        return tuple(results) if self.is_tuple else results[0]
 
     def refuse(
         self, arrays: Sequence[Array], rows: Array | None = None, first: int = 0, n_inputs: int | None = None

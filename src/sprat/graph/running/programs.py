@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from weakref import WeakSet
 
 from sprat.arrays import Field
+from sprat.compiler import round_up
 
 Compiled = TypeVar("Compiled")
 MOST_PROGRAMS = 24
@@ -105,5 +106,4 @@ def form_of(field: Field) -> tuple[Any, ...]:
 
 def rounded_batch(count: int) -> int:
     """A batch size to compile for. Eight an octave waste little, and serve all sizes with few programs."""
-    step = 1 << max(0, count.bit_length() - 4)
-    return -(-count // step) * step
+    return round_up(count, 1 << max(0, count.bit_length() - 4))

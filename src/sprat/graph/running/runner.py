@@ -23,6 +23,10 @@ from sprat.samples import fields_of, joined, native, readable
 Shapes = tuple[Shape, ...]
 
 
+def _is_read_directly(field: Field, given: object) -> bool:
+    return field.array is given and field.is_native
+
+
 class Runner:
     """`trace` gives the graph for the shapes of a sample's inputs, and `key` decides the draws."""
 
@@ -58,7 +62,7 @@ class Runner:
         """As `infer`, for a single input."""
         with self._turns.lock:
             call = self._small_calls.find((question, x.shape, x.dtype))
-            if not call or (call.inference.assumptions and call.inference.is_stale):
+            if not call or call.inference.is_stale:
                 call = self._small_call(x, question)
             return call.run(x) if call else self.infer([x], question)
 
@@ -75,16 +79,14 @@ class Runner:
         key = question, *map(whole_form, arrays)
         with self._turns.lock:
             inference = self._quick_inferences.find(key)
-            if not inference or (inference.assumptions and inference.is_stale):
+            if not inference or inference.is_stale:
                 storage = Storage(fields_of(arrays), None, len(arrays))
-                is_direct = all(
-                    f.array is x and f.is_native for f, x in zip(storage.fields, arrays, strict=True)
-                )
-                if not is_direct or (inference := self._inference(storage, question)).runs_python:
+                is_direct = all(map(_is_read_directly, storage.fields, arrays))
+                inference = self._inference(storage, question) if is_direct else None
+                if not inference or inference.runs_python:
                     return self.infer_stored(storage, question)
                 self._quick_inferences.keep(key, inference)
-            results = inference.run(arrays)
-            return tuple(results) if inference.is_tuple else results[0]
+            return inference.answer(inference.run(arrays))
 
     def infer_stored(self, storage: Storage, question: Question, first: int = 0) -> Any:
         parts = []
@@ -94,7 +96,7 @@ class Runner:
                 if inference.runs_python:  # such layers are about to forget what their backward needs
                     self._last = None
                 results = inference.run([field.array for field in piece.fields], piece.rows, first)
-                parts.append(tuple(results) if inference.is_tuple else results[0])
+                parts.append(inference.answer(results))
                 first += piece.n_samples
         return joined(parts)
 
@@ -104,6 +106,7 @@ class Runner:
         while (inference := self._quick_inferences.get((form, storage.n_samples), for_count)).is_stale:
             self._inferences.clear()
             self._quick_inferences.clear()
+            self._small_calls.clear()
         return inference
 
     def _inference_for_count(self, storage: Storage, question: Question, form: Hashable) -> Inference:
@@ -120,9 +123,8 @@ class Runner:
                 return known
             if likeness:  # an array of settings may have been written to since the graph was traced
                 graph, ending = question.put_to(self._trace(storage.shapes))
-            inference = self._inferences.keep(
-                (form, chunk), Inference(graph, storage, ending, chunk, None, likeness)
-            )
+            inference = Inference(graph, storage, ending, chunk, None, likeness)
+            self._inferences.keep((form, chunk), inference)
             inference.shelve(likeness, place, None)
         if is_final:
             inference.settle()

@@ -25,14 +25,14 @@ class SmallCall:
 
     def run(self, x: Array) -> Any:
         """x has the shape and the type of `given`."""
-        inference, self._given[...] = self.inference, x
+        inference, given = self.inference, self._given
+        given[...] = x
         if not self._is_one_step:
-            results = inference.run([self._given])
-            return tuple(results) if inference.is_tuple else results[0]
+            return inference.answer(inference.run([given]))
         answer_interrupt()
         if inference.bound_for is not self:
-            self._results = inference.bind([self._given], None)
+            self._results = inference.bind([given], None)
             inference.bound_for = self
         if inference.executable.run():
-            inference.refuse([self._given])
+            inference.refuse([given])
         return tuple(map(np.copy, self._results)) if inference.is_tuple else self._results[0].copy()

@@ -23,9 +23,8 @@ class Tape:
         self.results = [builder.write(y) for y in walk.outputs]
         builder.program.pause()
         given = [Field(np.empty((2, *y.shape[1:-1]), np.float32)) for y in walk.outputs]
-        self.dy_sources, dys = zip(
-            *[builder.read(field, None, checked=False) for field in given], strict=True
-        )
+        read = [builder.read(field, None, checked=False) for field in given]
+        self.dy_sources, dys = zip(*read, strict=True)
         for dy in dys:
             builder.call(silence_padding, dy, builder.batch)
         self.dx_results = []
@@ -51,16 +50,15 @@ class Tape:
         control, executable = self.control, self.executable
         control[COUNT] = control[SIZE] = len(arrays[0])
         control[SEED], control[STEPS_BEFORE] = key, number
-        for number, source in enumerate(self.sources):
-            executable.bind(source, arrays[number])
+        for place, source in enumerate(self.sources):
+            executable.bind(source, arrays[place])
         outputs = self._receive(self.results)
         halted = executable.run()
         executable.release()
         if halted:
             samples = np.arange(len(arrays[0]))
-            refuse_batch(
-                Storage(tuple(map(Field, arrays)), None, len(arrays)), samples, samples, 0, self.checks
-            )
+            storage = Storage(tuple(map(Field, arrays)), None, len(arrays))
+            refuse_batch(storage, samples, samples, 0, self.checks)
             raise bad_output()
         return tuple(outputs) if self.is_tuple else outputs[0]
 
@@ -78,12 +76,15 @@ class Tape:
                 raise ValueError(
                     f"grad_out must have the shape of the last output, {expected}, not {dy.shape}."
                 )
-            executable.bind(
-                source, dy if dy.dtype is F32 and dy.flags.carray else np.array(dy, F32, order="C")
-            )
+            is_dense = dy.dtype is F32 and dy.flags.carray
+            executable.bind(source, dy if is_dense else np.array(dy, F32, order="C"))
         dxs = self._receive(self.dx_results)
         executable.run(section=1)
         executable.release()
+        self._note_reached(dys)
+        return tuple(dxs) if len(dxs) > 1 else dxs[0]
+
+    def _note_reached(self, dys: Sequence[Array | None]) -> None:
         for variable in self.unreached:
             variable.grad.fill(0)
             variable.is_reached = False
@@ -93,4 +94,3 @@ class Tape:
             given = [own for own, dy in zip(self._reached_by, dys, strict=True) if dy is not None]
             for variable in self._reached:
                 variable.is_reached = any(variable in own for own in given)
-        return tuple(dxs) if len(dxs) > 1 else dxs[0]
