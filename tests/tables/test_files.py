@@ -6,6 +6,7 @@ import lzma
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -305,3 +306,10 @@ def test_a_table_of_licence_plates_is_no_licence(write, tmp_path):
     write("a,label\n1,x\n5,y\n", "license_plates.csv")
     write("1,2\n", "LICENSE.txt")
     assert len(read_table(tmp_path, "label")) == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs a device that is always full")
+def test_a_full_temporary_folder_is_named(write, small_pieces, monkeypatch):
+    monkeypatch.setattr("tempfile.TemporaryFile", lambda: Path("/dev/full").open("wb"))  # noqa: SIM115
+    with pytest.raises(OSError, match=r"No space.*TMPDIR"):
+        read_table(write("a,label\n" + "1,x\n2,y\n" * 200), "label")

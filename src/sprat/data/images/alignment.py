@@ -22,11 +22,8 @@ _WINDOW = np.outer(*[np.cos(_PLACES * np.pi / SIDE) ** 0.5] * 2).ravel()
 
 def _poses() -> Array:
     """Maps from a place to where it is read: the 8 turns and mirrorings, then shifts of the first two."""
-    signs = itertools.product((1, -1), repeat=2)
-    turns = [
-        np.diag(pair)[::order]
-        for pair, order in sorted(itertools.product(signs, (1, -1)), key=lambda t: -t[1])
-    ]
+    mirrorings = [np.diag(signs) for signs in itertools.product((1, -1), repeat=2)]
+    turns = mirrorings + [mirroring[::-1] for mirroring in mirrorings]
     shifts = [shift for shift in itertools.product((0, -_SHIFT, _SHIFT), repeat=2) if any(shift)]
     poses = [(turn, (0, 0)) for turn in turns] + list(itertools.product(turns[:2], shifts))
     return np.array([np.column_stack(pose) for pose in poses], np.float32)
@@ -57,9 +54,8 @@ def thumbnails(images: Array) -> Array:
     count, height, width = images.shape[:3]
     channels = images[0, 0, 0].size
     rows = _blur(height, SIDE, 0.5) @ images.reshape(count, height, -1).astype(np.float32)
-    small = (rows.reshape(count * SIDE, -1) @ _blur(width, SIDE, 0.5).T.repeat(channels, 0)).reshape(
-        count, -1
-    )
+    across = _blur(width, SIDE, 0.5).T.repeat(channels, 0)  # which adds up the colours too
+    small = (rows.reshape(count * SIDE, -1) @ across).reshape(count, -1)
     floor = 1e-4 * abs(small).max(1, keepdims=True) + 1e-30  # a blank picture stays blank
     small -= small.mean(1, keepdims=True)
     return np.asarray(small / (small.std(1, keepdims=True) + floor)).reshape(count, SIDE, SIDE)

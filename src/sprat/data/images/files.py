@@ -48,7 +48,9 @@ def decode_image(path: str, size: int, scaled_decode: bool) -> Array:
         raise ValueError(f"{path} cannot be decoded ({reason}). Replace or remove it.") from error
     if orientation in (5, 6, 7, 8):
         pixels = pixels.swapaxes(0, 1)
-    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+    if orientation in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    return pixels[:, ::-1] if orientation in (2, 3, 6, 7) else pixels
 
 
 def _plain_jpeg(content: bytes, size: int, scaled: bool) -> tuple[Array, int | None] | None:
@@ -61,13 +63,12 @@ def _plain_jpeg(content: bytes, size: int, scaled: bool) -> tuple[Array, int | N
     orientation = None
     if b"Exif\0\0" in content:
         orientation = JpegImagePlugin.JpegImageFile(io.BytesIO(content)).getexif().get(_ORIENTATION)
-    sides = rows, columns, _ = _scaled(height, eighths), _scaled(width, eighths), size
-    if not (
-        scaled and pixels.shape == (rows, columns, 3) and LEAST_SIDE <= min(sides) <= max(sides) <= MOST_SIDE
-    ):
+    rows, columns = _scaled(height, eighths), _scaled(width, eighths)
+    suits_kernel = all(LEAST_SIDE <= side <= MOST_SIDE for side in (rows, columns, size))
+    if not (scaled and suits_kernel and pixels.shape == (rows, columns, 3)):
         return _stretched(Image.fromarray(pixels), size), orientation
     result = np.empty((size + columns, size, 3), np.uint8)
-    _resize()(result, pixels, *sides, height * eighths, width * eighths)
+    _resize()(result, pixels, rows, columns, size, height * eighths, width * eighths)
     return result[:size], orientation
 
 

@@ -62,9 +62,10 @@ class Sampler:
             fewest = most = self._share(count)
         batches = fewest // self.batch_size if self.drop_last else -(-most // self.batch_size)
         if self.drop_last and not batches:
+            samples = "samples a rank" if self.world_size > 1 else "samples"
             raise ValueError(
-                f"drop_last leaves no batch: batch_size is {self.batch_size}, and there are {fewest} samples"
-                f"{' a rank' * (self.world_size > 1)}. Use a smaller batch_size, or drop_last=False."
+                f"drop_last leaves no batch: batch_size is {self.batch_size}, and there are {fewest} "
+                f"{samples}. Use a smaller batch_size, or drop_last=False."
             )
         if batches > fewest:
             raise ValueError(
@@ -104,10 +105,11 @@ class Sampler:
         weights = self.cumulative_weights
         return {
             "n_samples": count,
-            **{
-                name: getattr(self, name)
-                for name in ("batch_size", "shuffle", "seed", "drop_last", "world_size")
-            },
+            "batch_size": self.batch_size,
+            "shuffle": self.shuffle,
+            "seed": self.seed,
+            "drop_last": self.drop_last,
+            "world_size": self.world_size,
             "weights": None if weights is None else hashlib.sha256(weights.data).hexdigest()[:16],
         }
 

@@ -40,10 +40,10 @@ def reseed(generator: Any, key: int) -> None:
         generator.bit_generator.state = type(generator.bit_generator)(key).state
     elif hasattr(generator, "manual_seed"):
         generator.manual_seed(key)
+    elif generator is random or isinstance(generator, random.Random):
+        generator.seed(key)
     else:
-        generator.seed(
-            key if generator is random or isinstance(generator, random.Random) else divmod(key, 2**32)
-        )
+        generator.seed(divmod(key, 2**32))  # NumPy's old kind takes 32 bits at a time
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,6 +36,14 @@ from sprat.samples import storage_of
 
 STATE_VERSION = 1
 MOST_WORKERS = 1024  # threads or processes
+
+
+class _Origin(NamedTuple):
+    storage: Storage | None
+    root: Any
+    """The data set under all subsets."""
+    locate: Callable[[Indices], Indices]
+    """From samples to their rows in the storage, or else in the root."""
 
 
 class DataLoader:
@@ -123,7 +131,7 @@ class DataLoader:
     @property
     def is_gathered(self) -> bool:
         """Whether whole batches come out of arrays, as opposed to a sample at a time."""
-        return not self.collate and self._source()[0] is not None
+        return not self.collate and self._origin().storage is not None
 
     @property
     def _is_built_in(self) -> bool:
@@ -147,7 +155,7 @@ class DataLoader:
         sampler, count = self.sampler, len(self.dataset)
         number, first_batch = self._next
         bounds, order = sampler.bounds(count), sampler.order(count, number)
-        key = sampler.key(number, bool(self.transforms) and _repeats(self._source()[2](order)))
+        key = sampler.key(number, bool(self.transforms) and _repeats(self._origin().locate(order)))
         order = np.ascontiguousarray(order[sampler.rank :: sampler.world_size][: bounds[-1]])
         self._running = Epoch(number, order, bounds, key, first_batch, first_batch)
         self._next = number + 1, 0
@@ -155,7 +163,7 @@ class DataLoader:
 
     def batches(self, epoch: Epoch) -> Iterator[Any]:
         """The batches of an epoch that have not been consumed."""
-        storage, root, locate = self._source()
+        storage, root, locate = self._origin()
         rows, key = locate(epoch.order), epoch.key
         counters = np.arange(len(rows), dtype=np.int64) if key & BY_POSITION else rows
         stages = split_stages(self.transforms)
@@ -167,8 +175,9 @@ class DataLoader:
             fetched = fetched_batches(source, epoch.consumed, self.threads, self.processes)
             runs: Iterator[Any] = iter([fetched])
         else:
-            fused = stages.pop(0).transform if stages and isinstance(stages[0].transform, tuple) else ()
-            assert isinstance(fused, tuple)
+            fused: tuple[Transform, ...] = ()  # built-in transforms at the start run as the rows are taken
+            if stages and isinstance(stages[0].transform, tuple):
+                fused, stages = stages[0].transform, stages[1:]
             gathers = [Gather(f, () if k else fused, self._pools[k]) for k, f in enumerate(storage.fields)]
             runs = gathered_batches(
                 gathers, rows, counters, key, epoch.bounds[epoch.consumed :], self.threads
@@ -195,9 +204,9 @@ class DataLoader:
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that was handed out, as plain JSON."""
-        running = self._running
-        unfinished = running and running.consumed < running.n_batches
-        epoch, batch = (running.number, int(running.consumed)) if running and unfinished else self._next
+        running, (epoch, batch) = self._running, self._next
+        if running and running.consumed < running.n_batches:
+            epoch, batch = running.number, int(running.consumed)
         return {"version": STATE_VERSION, "epoch": epoch, "batch": batch, **self._identity()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -224,17 +233,16 @@ class DataLoader:
     def _identity(self) -> dict[str, Any]:
         return self.sampler.identity(len(self.dataset))
 
-    def _source(self) -> tuple[Storage | None, Any, Callable[[Indices], Indices]]:
-        """The storage if there is one, the data set under all subsets, and the rows of samples in either."""
+    def _origin(self) -> _Origin:
         dataset = self.dataset
         if isinstance(dataset, np.ndarray):
             storage: Storage | None = Storage((Field(np.asarray(dataset)),))
         else:
             storage = storage_of(dataset) or storage_of(_twin_of_pytorchs(dataset))
         if storage:
-            return storage, dataset, storage.locate
+            return _Origin(storage, dataset, storage.locate)
         root, rows = root_of(dataset)
-        return None, root, lambda samples: samples if rows is None else rows[samples]
+        return _Origin(None, root, lambda samples: samples if rows is None else rows[samples])
 
 
 def _handed_out(runs: Iterator[Any], epoch: Epoch, stages: list[Stage], counters: Indices) -> Iterator[Any]:
@@ -273,9 +281,6 @@ def _check_dataset(dataset: Any) -> None:
         hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")
     ):
         raise TypeError(f"A data set needs __len__ and __getitem__ for its samples, unlike {dataset!r:.80}.")
-    if (
-        isinstance(dataset, tuple)
-        and len(dataset) == 2
-        and all(getattr(part, "shape", ()) for part in dataset)
-    ):
+    is_pair = isinstance(dataset, tuple) and len(dataset) == 2
+    if is_pair and all(getattr(part, "shape", ()) for part in dataset):
         raise TypeError("A pair of arrays would be read as two samples. Pass TensorDataset(X, y).")

@@ -65,7 +65,8 @@ def prefetched(
 
     try:
         submit(2 * threads)
-        for _ in range(min(threads, len(ordered)) - helping):
+        count = min(threads, len(ordered))
+        for _ in range(count - 1 if helping else count):
             worker = threading.Thread(target=serve, name="sprat-loader", daemon=True)
             worker.start()
             workers.append(worker)

@@ -19,7 +19,8 @@ class RefillWatch:
 
     def intact(self, load: Callable[[list[int]], list[Any]], indices: list[int]) -> list[Any]:
         if not self.refills:
-            count, self._has_begun = 1 if self._has_begun else len(indices), True
+            count = 1 if self._has_begun else len(indices)
+            self._has_begun = True
             samples, before = [], []
             for index in indices[:count]:
                 samples += load([index])

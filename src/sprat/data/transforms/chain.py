@@ -23,7 +23,9 @@ class Stage(NamedTuple):
 
 
 def checked_transforms(transform: AnyTransform | Sequence[AnyTransform] | None) -> list[AnyTransform]:
-    items = [] if transform is None else list(transform) if isinstance(transform, Sequence) else [transform]
+    if transform is None:
+        return []
+    items = list(transform) if isinstance(transform, Sequence) else [transform]
     for item in items:
         if isinstance(item, type) and issubclass(item, Transform):
             raise TypeError(f"transform needs {item.__name__}(...), not the class itself.")

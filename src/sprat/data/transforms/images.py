@@ -85,7 +85,8 @@ class RandomCrop(ImageTransform):
 
     def apply(self, y: Tensor, x: Tensor, convert: Convert, key: Value) -> None:
         if pad := self.padding:
-            (height, width, *channels), side = x.shape, 0 if is_signal(x.shape) else pad
+            height, width, *channels = x.shape
+            side = 0 if is_signal(x.shape) else pad
             padded = scratch(height + 2 * pad, width + 2 * side, *channels, dtype=x.dtype)
             move(padded, padded, lambda value: constant(0, value.dtype))
             move(padded.at(Span(pad, height), Span(side, width)), x, unchanged)

@@ -1,5 +1,6 @@
 """A transform of log spectra, which are much smaller than the sound that they come from."""
 
+import itertools
 from dataclasses import dataclass
 
 from sprat.compiler import (
@@ -50,7 +51,8 @@ class Rerecorded(Transform):
         return shape
 
     def apply(self, y: Tensor, x: Tensor, convert: Convert, key: Value) -> None:
-        (frames, bands), draws = x.shape, (uniform(key, constant(k, U32)) for k in range(64))
+        frames, bands = x.shape
+        draws = (uniform(key, constant(k, U32)) for k in itertools.count())
 
         def between(low: float, high: float) -> Value:
             return fma(next(draws), high - low, low)
@@ -73,7 +75,8 @@ class Rerecorded(Transform):
         (frame_middle, frame_reach), (band_middle, band_reach) = hidden(frames), hidden(bands)
         margin, cells = int(self.pitch * bands) + 1, subkey(key, 0)
         offset = margin + between(-self.pitch * bands, self.pitch * bands)
-        start, share = Index.of(whole := offset.astype(I64)), offset - whole.astype(F32)
+        whole = offset.astype(I64)
+        start, share = Index.of(whole), offset - whole.astype(F32)
         row = scratch(bands + 2 * margin + 1)
         for t in loop(frames):
             for band in lanes(bands):

@@ -67,9 +67,7 @@ def is_axis_name(name: str, names: Sequence[str]) -> bool:
     """As in x, accX and gyro_z, or in ax beside ay, but not in day."""
     if _AXIS_FORMS[0].fullmatch(" ".join(cells.words(name))):
         return True
-    return (
-        sum(other[:-1] == name[:-1] and other[-1] in "xyzXYZ" for other in names) > 1 and name[-1] in "xyzXYZ"
-    )
+    return name[-1] in "xyzXYZ" and sum(name[:-1] + axis in names for axis in "xyzXYZ") > 1
 
 
 def find_triads(names: Sequence[str]) -> list[list[int]]:

@@ -91,17 +91,20 @@ def _by_near_copies(survey: Survey) -> dict[str, Text]:
 
 def _squared_distances(these: Array, those: Array) -> Array:
     found = (-2 * these) @ those.T
-    found += (those**2).sum(1)
+    found += np.einsum("nd,nd->n", those, those)
     found += (these**2).sum(1)[:, None]
     return np.asarray(found)
 
 
 def _radius(x: Array) -> float:
     """The distance at which knots end, or 0. Exact copies are another matter, and do not count."""
-    squares = _squared_distances(x[evidence.some_of(len(x), _PROBES)], x)
-    squares[squares < 1e-9] = np.inf
-    count = min(_NEIGHBOURS, 2 * len(x) // FEWEST_UNITS)
-    nearest = np.sqrt(np.sort(np.partition(squares, count, 1)[:, :count], 1))
+    count, found = min(_NEIGHBOURS, 2 * len(x) // FEWEST_UNITS), []
+    for probes in np.array_split(x[evidence.some_of(len(x), _PROBES)], 8):  # a few stay in the cache
+        squares = _squared_distances(probes, x)
+        squares[squares < 1e-9] = np.inf
+        squares.partition(count, 1)
+        found.append(np.sort(squares[:, :count], 1))
+    nearest = np.sqrt(np.concatenate(found))
     if not np.isfinite(nearest).all():
         return 0.0
     leaps = nearest[:, 1:] / nearest[:, :-1]

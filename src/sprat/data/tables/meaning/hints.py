@@ -113,5 +113,7 @@ def is_activity(name: str) -> bool:
 
 def part_of(name: str) -> str | None:
     """'train', 'val' or 'test', for names such as training_set, Pump_TEST and X_val."""
+    if not _PART.search(name.lower()):  # the usual case, and it is asked of every file
+        return None
     found = {match.lastgroup for word in words(name) if (match := _PART.fullmatch(word))}
     return found.pop() if len(found) == 1 else None

@@ -23,7 +23,7 @@ from sprat.data.tables.reading.origins import Origins
 from sprat.data.tables.reading.passages import Passage, TextReader, piece_characters
 from sprat.data.tables.reading.plan import HEAD_ROWS
 from sprat.data.tables.reading.sources import PARQUET, Source, suffix
-from sprat.data.tables.reading.typed import Frame, Parquet
+from sprat.data.tables.reading.typed import DataFrame, Parquet
 
 PIECE_CELLS = 1 << 20
 
@@ -121,7 +121,7 @@ class Cutter:
 
     def _typed_pieces(self, index: int, wanted: Wanted, size: int | None = None) -> Iterator[Piece]:
         source = self.sources[index]
-        table = Parquet(source.content) if isinstance(source.content, Path) else Frame(source.content)
+        table = Parquet(source.content) if isinstance(source.content, Path) else DataFrame(source.content)
         names = table.names
         if not table.count or not names:
             raise ValueError(f"There are no rows of data in {source.name}.")

@@ -1,5 +1,6 @@
 """Arrays of a length that is not known in advance, and that may not fit in memory."""
 
+import contextlib
 import mmap
 import tempfile
 from collections.abc import Iterator
@@ -25,12 +26,8 @@ class Spool:
     def append(self, rows: Array) -> None:
         data = np.ascontiguousarray(rows, self.dtype).reshape(-1).view(np.uint8)
         end = self._size + len(data)
-        if self._file is None and end > MOST_IN_MEMORY:
-            self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed by finish)
-            self._file.write(self._memory[: self._size].data)
-            self._memory = np.empty(0, np.uint8)
-        if self._file is not None:
-            self._file.write(data.data)
+        if end > MOST_IN_MEMORY:
+            self._write(data)
         else:
             if end > len(self._memory):  # room costs nothing until it is used, and NumPy asks for huge pages
                 self._memory, old = np.empty(min(8 * end, MOST_IN_MEMORY), np.uint8), self._memory
@@ -38,12 +35,26 @@ class Spool:
             self._memory[self._size : end] = data
         self.count, self._size = self.count + len(rows), end
 
+    def _write(self, data: Array) -> None:
+        try:
+            if self._file is None:
+                self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed by finish)
+                self._file.write(self._memory[: self._size].data)
+                self._memory = np.empty(0, np.uint8)
+            self._file.write(data.data)
+            self._file.flush()
+        except OSError as error:
+            if self._file is not None:
+                with contextlib.suppress(OSError):  # it tries again to write what it holds
+                    self._file.close()
+            cause = f"{error.strerror}. Large data is kept in the temporary folder; make room or set TMPDIR"
+            raise OSError(error.errno, cause, tempfile.gettempdir()) from None
+
     def finish(self) -> Array:
         """The rows, read-only."""
         buffer: Any = self._memory
         if self._file is not None:
             with self._file as file:
-                file.flush()
                 buffer = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         array = np.ndarray((self.count, *self.row_shape), self.dtype, buffer)
         array.flags.writeable = False

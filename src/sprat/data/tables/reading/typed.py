@@ -11,7 +11,7 @@ from pyarrow import types
 from sprat.data.tables.reading import arrow
 
 
-class Frame:
+class DataFrame:
     """Of pandas or Polars."""
 
     def __init__(self, frame: Any) -> None:
