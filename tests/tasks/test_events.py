@@ -133,6 +133,9 @@ def test_a_recording_has_its_label_track_beside_it(cli, tmp_path):
     facts = cli("eval", "ear.safetensors", "day.flac", "--events", "--background", "quiet", "--json").json
     assert (facts["n_events"], facts["n_found"], facts["n_false"]) == (2, 1, 1)
     assert 0 < facts["median_delay"] < 0.3
+    (tmp_path / "day.txt").write_text("2\t3\ttone\n44100\t66150\ttone\n")
+    facts = cli("eval", "ear.safetensors", "day.flac", "--events", "--background", "quiet", "--json").json
+    assert facts["n_events"] == 1 and "1 of 2 labels start after the end" in facts["notes"][0]
 
 
 def test_a_model_that_was_trained_on_arrays_reads_a_log_or_an_array(tmp_path):

@@ -1,11 +1,14 @@
 """Cross-validation, ensembles and balanced classes in `sprat train`."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 
 import sprat
 from sprat import data, nn
-from sprat.tasks.sources.folds import in_folds
+from sprat.tasks.sources.folds import encoded_anew, in_folds
 from sprat.tasks.sources.given import parts_of
 from sprat.tasks.sources.options import DataOptions
 
@@ -24,7 +27,7 @@ def table(tmp_path):
 
 
 def folds(given, count=4, **options):
-    return in_folds(parts_of(given, None, DataOptions(**options), 0), count, 0).folds
+    return list(map(encoded_anew, in_folds(parts_of(given, None, DataOptions(**options), 0), count, 0).folds))
 
 
 def test_the_command_scores_every_sample_once_and_trains_on_all(cli, table):
@@ -110,3 +113,26 @@ def test_balance_finds_a_rare_class():
 def test_refuses_what_does_not_apply(options, message):
     with pytest.raises(ValueError, match=message):
         sprat.fit((X, Y), **options)
+
+
+def test_far_more_folds_than_groups_give_one_a_group(table):
+    assert len(folds(table, 100, label="y", group="who")) == 6
+
+
+def test_no_fold_keeps_its_copy_of_the_table(table, monkeypatch, tmp_path):
+    tables = []
+
+    def watched(fold):
+        tables.append(weakref.ref((fold := encoded_anew(fold)).train.dataset))
+        return fold
+
+    monkeypatch.setattr("sprat.tasks.cross_validation.encoded_anew", watched)
+    result = sprat.fit(table, label="y", folds=3, model="linear", epochs=1, report=tmp_path / "r.html")
+    gc.collect()
+    assert len(result.verdict.samples) == 240 and [own() for own in tables] == [None] * 3
+    assert "%)<br>" not in (tmp_path / "r.html").read_text(encoding="utf-8")  # no fold's net is left to ask
+
+
+def test_a_misspelt_keyword_is_named():
+    with pytest.raises(TypeError, match="Did you mean folds="):
+        sprat.fit((X, Y), fold=3)

@@ -106,6 +106,7 @@ def test_classes_that_differ_in_loudness_alone(trained, tmp_path):
     assert not trained[1].recipe.peaks
 
 
+@pytest.mark.slow
 def test_loudness_is_not_used_where_the_sounds_differ_too(tmp_path):
     rng = np.random.default_rng(0)
     for k in range(40):

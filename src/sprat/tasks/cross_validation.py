@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from sprat.compiler.side_by_side import side_by_side
-from sprat.data import Subset
+from sprat.data import Dataset, Subset
 from sprat.data.tables import Part
 from sprat.tasks.evaluating import Verdict, judge
 from sprat.tasks.recipes.default import Wanted, learn
 from sprat.tasks.recipes.scoring import joined
 from sprat.tasks.report.scores import Blocks, scores
+from sprat.tasks.sources.folds import encoded_anew
 from sprat.tasks.sources.parts import Parts
 from sprat.tasks.sources.portions import portion_count
 
@@ -20,25 +21,24 @@ def cross_validated(parts: Parts, wanted: Wanted) -> tuple[Verdict, dict[str, An
 
     Each fold chooses its own recipe, so that no choice has seen the samples that score it.
     """
+    root = parts.train.dataset if isinstance(parts.train, Part) else parts.train
 
     def of_fold(number: int) -> Verdict:
-        fold = parts.folds[number]
-        return judge(learn(fold, wanted).model, fold.test, fold.blocks())
+        fold = encoded_anew(parts.folds[number])
+        verdict = judge(learn(fold, wanted).model, fold.test, fold.blocks())
+        return verdict._replace(samples=Subset(root, _places(verdict.samples, fold.test)))
 
     is_large = portion_count(parts.train) > 1  # then memory holds one fold at a time
     verdicts = side_by_side(of_fold, len(parts.folds), 1 if is_large else None)
-    pooled, main = _pooled(verdicts, parts), "accuracy" if parts.schema["classes"] else "r2"
+    pooled, main = _pooled(verdicts, root), "accuracy" if parts.schema["classes"] else "r2"
     facts = {"folds": len(verdicts), "cv_score": pooled.facts[main]}
     return pooled, facts | {"fold_scores": [verdict.facts[main] for verdict in verdicts]}
 
 
-def _pooled(verdicts: list[Verdict], parts: Parts) -> Verdict:
+def _pooled(verdicts: list[Verdict], root: Dataset) -> Verdict:
     evaluation = joined([verdict.evaluation for verdict in verdicts])
     chances = [verdict.chances for verdict in verdicts if verdict.chances is not None]
-    places = [
-        _places(verdict.samples, fold.test) for verdict, fold in zip(verdicts, parts.folds, strict=True)
-    ]
-    root = parts.train.dataset if isinstance(parts.train, Part) else parts.train
+    places = [verdict.samples.indices for verdict in verdicts if isinstance(verdict.samples, Subset)]
     facts = scores(
         evaluation,
         _blocks_together([verdict.blocks for verdict in verdicts]),

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable, Mapping
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
-from sprat.export.stream.settings import taken_from
+from sprat.export.stream.settings import NAMES, taken_from
 from sprat.files import PathLike
 from sprat.randomness import check_seed
 from sprat.tasks.anomalies.learning import learn_normal
@@ -74,7 +75,7 @@ def fit(
         model, epochs, counted(ensemble, "ensemble", 1, MOST_NETS), bool(balance), check_seed(seed)
     )
     folds = None if folds is None else counted(folds, "folds", 2, MOST_FOLDS)
-    parts = parts_of(data, test, DataOptions.of(options), wanted.seed)
+    parts = parts_of(data, test, DataOptions.of(options, [*signature(fit).parameters, *NAMES]), wanted.seed)
     _check_wanted(parts.schema["task"], wanted, folds, false_alarms)
     parts = in_folds(parts, folds, wanted.seed) if folds else parts
     if on_read:

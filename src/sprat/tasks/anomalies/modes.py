@@ -125,7 +125,7 @@ class Problem(NamedTuple):
         threshold = float(self._limits(distances)[0])
         if np.isnan(late).all():
             return threshold
-        drift = max(np.nanmean(late) / max(np.nanmean(distances), 1e-9), 1)
+        drift = max(float(np.nanmean(late)) / max(float(np.nanmean(distances)), 1e-9), 1)
         later = max(self._limits(late)[0], threshold) * drift
         return float(later) if later < _MOST_DRIFT * threshold else threshold
 

@@ -63,11 +63,9 @@ def _chosen(twin: Module, val: Dataset, given: Mapping[str, Any], rate: float | 
     if len(val) < _LEAST_SAMPLES or not spans:
         return replace(usual, hop=max(usual.hop, hops[-1]))
     smoothings = [usual.smoothing] if "smoothing" in given else [int(window * n) for n in _SMOOTHINGS]
-    thresholds = [usual.threshold] if "threshold" in given else _THRESHOLDS
-    if usual.background and "threshold" not in given:
-        thresholds = _THRESHOLDS[
-            1:
-        ]  # at even odds, a long quiet raises false events that no validation shows
+    # At even odds, a long quiet raises false events that a short validation does not show.
+    safe = [own for own in _THRESHOLDS if own > 0.5 or not usual.background]
+    thresholds = [usual.threshold] if "threshold" in given else safe
     weight = min(len(val) / 2 / len(spans), 1)  # samples that are used again tell nothing new
     costs = {}
     for hop in hops:

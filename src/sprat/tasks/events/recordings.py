@@ -76,11 +76,9 @@ def recordings(model: Module, source: Any, truth: Truth | None, options: dict[st
     if path and form == "sound":
         return _of_sound(as_sound(schema), path, truth)
     readings = as_numbers(_mapped(path) if path else source, "The readings")
-    stretch = Stretch(
-        str(path) if path else None, 0, _blocks(np.atleast_1d(readings)), schema.get("sample_rate")
-    )
-    stretch.spans = _track(truth, path, stretch.rate, schema) if truth else []
-    return Signal([stretch], [])
+    readings, rate, notes = np.atleast_1d(readings), schema.get("sample_rate"), list[str]()
+    spans = _within(_track(truth, path, rate, schema), len(readings), path, notes) if truth else []
+    return Signal([Stretch(str(path) if path else None, 0, _blocks(readings), rate, spans)], notes)
 
 
 def _with_rate(schema: Schema, model: Module) -> Schema:
@@ -122,13 +120,26 @@ def _track(truth: Truth, beside: Path | None, rate: float | None, schema: Schema
 def _of_sound(schema: Schema, path: Path, truth: Truth | None) -> Signal:
     files, rate = list(audio_paths(path)), schema["sample_rate"]
     _check_single(truth, len(files))
-    cut_off = [file for file in files if header(file).is_cut_off]
-    stretches = [
-        Stretch(file, 0, blocks(file, rate), rate, _track(truth, Path(file), rate, schema) if truth else [])
-        for file in files
-    ]
+    headers = {file: header(file) for file in files}
+    cut_off = [file for file in files if headers[file].is_cut_off]
     notes = [f"{listing(cut_off)} is cut off, and read as far as it goes."] if cut_off else []
+    stretches = []
+    for file in files:
+        spans = _track(truth, Path(file), rate, schema) if truth else []
+        spans = _within(spans, headers[file].seconds * rate, file, notes)
+        stretches.append(Stretch(file, 0, blocks(file, rate), rate, spans))
     return Signal(stretches, notes)
+
+
+def _within(spans: list[Span], readings: float, where: object, notes: list[str]) -> list[Span]:
+    """Others are of a longer recording, or do not count in seconds."""
+    inside = [span for span in spans if span.start < readings]
+    if len(inside) < len(spans):
+        notes.append(
+            f"{len(spans) - len(inside):,} of {len(spans):,} labels start after the end of "
+            f"{where or 'the data'}, and are left out. A label track counts seconds from the start."
+        )
+    return inside
 
 
 def _check_single(truth: Truth | None, files: int) -> None:
@@ -162,9 +173,11 @@ def _of_log(
     paths_name_classes = labels and set(labels.classes or ()) <= set(schema["classes"] or ())
     has_labels = choice.label is not None or paths_name_classes
     if truth and (truth.track or not has_labels):
-        spans = _track(truth, source if isinstance(source, Path) and source.is_file() else None, rate, schema)
+        file = source if isinstance(source, Path) and source.is_file() else None
+        spans = _track(truth, file, rate, schema)
         if data.times is not None and log.rate:
             spans = _by_clock(spans, data.times, log.rate)
+        spans = _within(spans, len(data.numbers), file, data.notes)
     return Signal(_stretches(log, rate, spans, truth), data.notes)
 
 

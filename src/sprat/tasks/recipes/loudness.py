@@ -77,7 +77,7 @@ def _unexplained(peaks: Array, targets: Array) -> Array:
     columns = np.column_stack([peaks, targets]).T
     ranks = np.array([np.searchsorted(np.sort(column), column) for column in columns])
     with np.errstate(invalid="ignore"):  # a constant has no correlation
-        return 1 - np.nan_to_num(np.corrcoef(ranks)[0, 1:]) ** 2
+        return np.asarray(1 - np.nan_to_num(np.corrcoef(ranks)[0, 1:]) ** 2)
 
 
 def _confusions(chances: Array, labels: Array) -> Array:

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
+from inspect import signature
 from statistics import fmean
 from typing import Any
 
@@ -136,7 +137,7 @@ def search(
     )
     target = target and chip_of(target).name
     optuna, tell = require("optuna", "search"), say or (lambda text: None)
-    parts = parts_of(data, test, DataOptions.of(options), check_seed(seed))
+    parts = parts_of(data, test, DataOptions.of(options, signature(search).parameters), check_seed(seed))
     if parts.schema["task"] == "anomaly":
         raise ValueError("task='anomaly' trains no net, so there is nothing to search for. Train with it.")
     base = default_recipe(parts.schema, len(parts.train), model)

@@ -38,11 +38,11 @@ def folds_of(parts: Parts, count: int, seed: int) -> list[Parts]:
 
 
 def in_folds(parts: Parts, count: int, seed: int) -> Parts:
-    """With `folds`, each of which learns its own encoding. Unless a test part was given, none is held out."""
+    """With `folds`. Unless a test part was given, none is held out."""
     if (whole := parts.whole) is not None:
         schema = _restated(whole, parts) if isinstance(whole, Samples) else parts.schema
         parts = parts._replace(train=whole, test=whole, schema=schema)
-    folds = [_encoded_anew(fold) for fold in folds_of(parts, count, seed)]
+    folds = folds_of(parts, count, seed)
     notes = [f"The data can be cut into only {len(folds)} folds, not {count}."] if len(folds) < count else []
     if whole is None:
         return parts._replace(folds=folds, notes=parts.notes + notes)
@@ -93,8 +93,11 @@ def _moved(part: Part, dataset: Samples, indices: Array) -> Part:
     return Part(dataset, indices, part.rule, part.split_kind, part.group)
 
 
-def _encoded_anew(fold: Parts) -> Parts:
-    """The user's own validation part has been read with the encoding as it is."""
+def encoded_anew(fold: Parts) -> Parts:
+    """By its own training side, unless the user's validation part has been read with the encoding as it is.
+
+    The result holds a copy of the whole table, so it should be dropped once it has been used.
+    """
     train, test = fold.train, fold.test
     if not (isinstance(train, Part) and isinstance(test, Part)) or fold.val is not None:
         return fold

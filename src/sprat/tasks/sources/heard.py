@@ -27,7 +27,7 @@ def _peaks_of(clips: Array) -> Array:
     runs = sliding_window_view(clips, _READINGS, 1)
     peaks = runs[np.arange(len(clips)), abs(clips[:, : runs.shape[1]]).argmax(1)]
     is_telling = np.count_nonzero(np.diff(np.sort(peaks)), 1) + 1 >= _FEWEST_VALUES
-    return hashes(peaks)[is_telling]
+    return np.asarray(hashes(peaks)[is_telling])
 
 
 def clips_heard(record: Any, recordings: Iterable[Iterable[Array]]) -> int:
@@ -41,7 +41,7 @@ def clips_heard(record: Any, recordings: Iterable[Iterable[Array]]) -> int:
         for found in _possible_peaks(blocks):
             places = np.searchsorted(peaks, found).clip(max=len(peaks) - 1)
             is_heard[places[peaks[places] == found]] = True
-    return round(clips * is_heard.mean())
+    return round(clips * float(is_heard.mean()))
 
 
 def _possible_peaks(blocks: Iterable[Array]) -> Iterator[Array]:

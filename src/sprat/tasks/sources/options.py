@@ -1,5 +1,6 @@
 """What a user can say about their data."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self
 
@@ -72,10 +73,15 @@ class DataOptions(LabelOptions):
     """These are noted beside any data, whatever reads it."""
 
     @classmethod
-    def of(cls, keywords: dict[str, Any]) -> Self:
+    def of(cls, keywords: dict[str, Any], others: Iterable[str] = ()) -> Self:
+        """`others` are the caller's own keywords, of which one may have been misspelt."""
         names = [field.name for field in fields(cls)]
         if unknown := sorted(keywords.keys() - names):
-            raise TypeError(f"There is no option {unknown[0]}=. Those of the data are {', '.join(names)}.")
+            from difflib import get_close_matches
+
+            near = get_close_matches(unknown[0], [*names, *others], 1)
+            hint = f"Did you mean {near[0]}=?" if near else f"Those of the data are {', '.join(names)}."
+            raise TypeError(f"There is no option {unknown[0]}=. {hint}")
         return cls(**keywords)
 
     def only(self, what: str, *names: str) -> dict[str, Any]:

@@ -127,7 +127,7 @@ def _label(head: Head, count: int) -> str | None:
     words = [name for name, column in pairs if column and all(number(cell) is None for cell in column)]
     found = words or [name for name in names if is_label_name(name)]
     if not found and not head.layout.header:
-        found = names[-1:]
+        found = [names[-1]]
     if len(names) != count + 1 or len(found) != 1:
         raise ValueError(
             f"{head.where} has {len(names)} columns. The model does not know its columns' names, so it "

@@ -1,0 +1,15 @@
+"""What the command loads before it knows its work."""
+
+import subprocess
+import sys
+
+import sprat
+
+
+def test_numpy_loads_only_after_its_threads_are_limited():
+    code = "import sys, sprat.cli.app; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_the_version(cli):
+    assert cli("--version").out == f"sprat {sprat.__version__}\n"
