@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sprat import nn
-from sprat.compiler import Target, Tensor, slot, wrap
+from sprat.compiler import ALL, Target, Tensor, slot, wrap
 from sprat.compiler.memory import Buffer
 from sprat.compiler.target import CHIP
 from sprat.export.checks import Subject
@@ -18,7 +18,7 @@ from sprat.export.prediction import Prediction
 from sprat.export.steps import Origin, Recording, moved, with_constants_folded
 from sprat.graph.lowering.builder import Builder
 from sprat.graph.lowering.layout import Layout
-from sprat.graph.node import Node, Use, ancestry
+from sprat.graph.node import Graph, Node, Use, ancestry
 from sprat.graph.rewrites.preparing import lowered
 from sprat.graph.variable import Variable
 from sprat.kernels.activation import Logistic, activate
@@ -68,18 +68,19 @@ class ChipBuilder(Builder):
         origin = self.program.origin = self._origins[use]
         if use and node.batched:
             origin.parts = list(dict.fromkeys([*origin.parts, *[_brief(each.layer) for each in node.uses]]))
-            ends = (
-                ", ".join("x".join(map(str, n.shape)) or "1" for n in side)
-                for side in (use.inputs, node.uses[-1].outputs)
-            )
-            origin.shapes = " -> ".join(ends)
+            origin.shapes = f"{_shapes(use.inputs)} -> {_shapes(node.uses[-1].outputs)}"
         self._origins |= {variable: Origin(origin.label) for variable in node.op.variables}
 
     def _new_origin(self, layer: nn.Layer) -> Origin:
+        """Such as max_pool2, for the second MaxPool1D."""
         letters = re.sub(r"\dD$|[^A-Za-z]", "", type(layer).__name__)
         stem = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", "_", letters).lower() or "layer"
         self._counts[stem] += 1
         return Origin(f"{stem}{self._counts[stem]}")
+
+
+def _shapes(nodes: Sequence[Node]) -> str:
+    return ", ".join("x".join(map(str, node.shape)) or "1" for node in nodes)
 
 
 def _brief(layer: nn.Layer) -> str:
@@ -107,7 +108,7 @@ def lower_label(program: Recording, prediction: Prediction, z: Tensor, task: str
     if task == "classes":
         program.call(argmax, prediction.label, first)
     elif task == "binary":
-        program.call(threshold, prediction.label, first.at(slice(None), slice(1)))
+        program.call(threshold, prediction.label, first.at(ALL, slice(1)))
     elif task == "anomaly":
         program.call(alarm, prediction.label, first)
 
@@ -131,3 +132,12 @@ def float_prediction(subject: Subject, live: Mapping[Variable, Tensor] = NONE_LI
         builder.call(activate, z, z, Logistic())
     prediction.steps = with_constants_folded(moved(builder.program.steps, {z.base: prediction.output.base}))
     return prediction
+
+
+def in_floats(builder: ChipBuilder, graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:
+    """A part of a graph, with what it computes from constants alone done now."""
+    steps = builder.program.steps
+    before = len(steps)
+    outputs = lowered(builder, graph, inputs, assumptions=[], is_fixed=builder.is_fixed).outputs
+    steps[before:] = with_constants_folded(steps[before:])
+    return outputs

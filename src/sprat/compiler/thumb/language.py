@@ -55,9 +55,14 @@ def instruction(
     text: str, *args: Operand, like: Value | None = None, in_place: bool = False, is_even: bool = False
 ) -> Value:
     """One of the core's own. Its result is an int32, or a vector `like` another."""
-    values = [arg if isinstance(arg, Value) else constant((arg + 2**31) % 2**32 - 2**31, I32) for arg in args]
+    values = [arg if isinstance(arg, Value) else word_constant(arg) for arg in args]
     dtype, width = (I32, 1) if like is None else (like.dtype, like.width)
     return emit("instruction", dtype, width, *values, detail=Form(text, in_place, is_even))
+
+
+def word_constant(bits: float) -> Value:
+    """An int32 with these bits, whether they are written with a sign or not."""
+    return constant((bits + 2**31) % 2**32 - 2**31, I32)
 
 
 def alignment(x: Tensor) -> int:

@@ -22,13 +22,11 @@ class Assembly(NamedTuple):
     stack_bytes: int
 
     def in_c(self, name: str) -> str:
-        texts = [".syntax unified", *[text for text, _ in self.lines]]
-        statements = [
-            "\n          ".join(f'"{text}\\n"' for text in texts[start : start + _LINES_A_STATEMENT])
-            for start in range(0, len(texts), _LINES_A_STATEMENT)
-        ]
-        unified = '".syntax unified\\n"\n          '
-        body = "".join(f"  __asm__({unified * (k > 0)}{text});\n" for k, text in enumerate(statements))
+        texts, body = [text for text, _ in self.lines], ""
+        for start in range(0, len(texts), _LINES_A_STATEMENT):
+            statement = ".syntax unified", *texts[start : start + _LINES_A_STATEMENT]
+            strings = "\n          ".join(f'"{text}\\n"' for text in statement)
+            body += f"  __asm__({strings});\n"
         return f"{c_list(f'ASSEMBLY static void {name}', self.parameters)}\n{{\n{body}}}\n"
 
 
@@ -53,19 +51,38 @@ def assembly(function: Function) -> Assembly:
                 yield item, times
 
     body = list(printed(allocation.code, 1))
-    used = set(re.findall(r"\b[rq]\d+\b", " ".join(text for text, _ in body)))
-    saved = [name for name in _CALLERS if name in used]
-    doubles = 2 * max((k - 3 for k in range(4, 8) if f"q{k}" in used), default=0)
-    frames = [(f"push {{{', '.join([*saved, 'lr'])}}}", f"pop {{{', '.join([*saved, 'pc'])}}}")]
-    frames += [(f"vpush {{d8-d{7 + doubles}}}", f"vpop {{d8-d{7 + doubles}}}")] * bool(doubles)
-    frames += [(f"sub sp, #{size}", f"add sp, #{size}")] * bool(size)
-    lines = *[(text, 1) for text, _ in frames], *body, *[(text, 1) for _, text in reversed(frames)]
+    frames = _frames(set(re.findall(r"\b[rq]\d+\b", " ".join(text for text, _ in body))), size)
+    opening, closing = (
+        [(each.opening, 1) for each in frames],
+        [(each.closing, 1) for each in reversed(frames)],
+    )
     parameters = [
         f"UNUSED {'' if p.written else 'const '}{c_type(p.dtype)} *{p.name}"
         for p in function.parameters
         if isinstance(p, Pointer)
     ]
-    return Assembly(lines, tuple(parameters), 4 * len(saved) + 4 + 8 * doubles + size)
+    return Assembly((*opening, *body, *closing), tuple(parameters), sum(each.size for each in frames))
+
+
+class _Frame(NamedTuple):
+    """Some bytes of the stack, with the instructions that take them and give them back."""
+
+    opening: str
+    closing: str
+    size: int
+
+
+def _frames(used: set[str], spilled_bytes: int) -> list[_Frame]:
+    """For the caller's registers that are used, and for the spills."""
+    saved = [name for name in _CALLERS if name in used]
+    pushed, popped = (", ".join([*saved, last]) for last in ("lr", "pc"))
+    frames = [_Frame(f"push {{{pushed}}}", f"pop {{{popped}}}", 4 * len(saved) + 4)]
+    if last := max((k for k in range(4, 8) if f"q{k}" in used), default=0):  # q4 is d8 and d9
+        doubles = f"{{d8-d{2 * last + 1}}}"
+        frames.append(_Frame(f"vpush {doubles}", f"vpop {doubles}", 16 * (last - 3)))
+    if spilled_bytes:
+        frames.append(_Frame(f"sub sp, #{spilled_bytes}", f"add sp, #{spilled_bytes}", spilled_bytes))
+    return frames
 
 
 def _spills(code: list[str | Spill | Repeated]) -> Iterator[Spill]:
@@ -77,10 +94,9 @@ def _spills(code: list[str | Spill | Repeated]) -> Iterator[Spill]:
 
 
 def _back(label: int, length: int, function: Function) -> list[str]:
+    """The branch at the end of a loop of so many instructions."""
     if function.target.chip.thumb == 2:
-        return [f"bne{'.w' * (length > _NEAR // 2)} {label}b"]
-    return (
-        [f"bne {label}b"]
-        if length < _NEAR
-        else ["beq 1f", f"{'b' if length < _FAR else 'bl'} {label}b", "1:"]
-    )
+        return [f"bne.w {label}b" if length > _NEAR // 2 else f"bne {label}b"]
+    if length < _NEAR:
+        return [f"bne {label}b"]
+    return ["beq 1f", f"{'b' if length < _FAR else 'bl'} {label}b", "1:"]

@@ -123,9 +123,11 @@ class Allocation:
             self._start_as(out, line)
         elif len(line.writes) == 1:
             self._release([register for register in line.reads if register in dying and register is not out])
+        # A single result may take the place of an operand, which the instruction has read by then.
+        kept = line.writes + line.reads if len(line.writes) > 1 or line.in_place else line.writes
         for register in line.writes:
             if register not in names:
-                self._take(register, line.writes + line.reads * (len(line.writes) > 1 or line.in_place))
+                self._take(register, kept)
         self._state.unsaved.update(line.writes)
         writes = dict(zip(("out", "spare"), [names[register] for register in line.writes], strict=False))
         self.code += filter(None, line.text.format(*reads, **writes).split("; "))
@@ -140,6 +142,7 @@ class Allocation:
             self.code.append(f"{'vmov' if out.is_vector else 'mov'} {name}, {names[source]}")
 
     def _take(self, register: Register, kept: tuple[Register, ...]) -> str:
+        """Gives it a name, if need be that of a value which is not `kept`."""
         names = self._state.names
         taken = set(names.values())
         if not (free := [name for name in register.choices if name not in taken]):

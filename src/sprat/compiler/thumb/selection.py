@@ -79,7 +79,8 @@ class Selection:
             if len(found) >= _LOOKAHEAD:
                 break
             if isinstance(step, Access):
-                found += [step] * (step.pointer is pointer)
+                if step.pointer is pointer:
+                    found.append(step)
             elif step.op == "loop" and (inner := self._upcoming(pointer, self._steps(step.detail))):
                 return found + inner
         return found
@@ -135,15 +136,11 @@ class Selection:
         self._lines = outer
 
     def _assign(self, node: Value) -> None:
-        value = node.args[-1]
-        variable = self._registers.setdefault(
-            node if node.op == "var" else node.args[0], self._register(node.width)
-        )
+        value, declared = node.args[-1], node if node.op == "var" else node.args[0]
+        variable = self._registers.setdefault(declared, self._register(node.width))
         if value.op == "const":
             text = (
-                loading(value.detail, self.chip)
-                if node.width == 1
-                else "vmov.i32 {out}, #" + str(value.detail)
+                loading(value.detail, self.chip) if node.width == 1 else f"vmov.i32 {{out}}, #{value.detail}"
             )
             self._lines.append(Line(text, (variable,)))
             return
@@ -157,10 +154,14 @@ class Selection:
 
     def _compute(self, node: Value) -> None:
         form, args = (node.detail, node.args) if node.op == "instruction" else self._arithmetic(node)
-        writes = [self._register(node.width), *[self._register() for _ in range("{spare}" in form.text)]]
+        writes = [self._register(node.width)]
+        if "{spare}" in form.text:
+            writes.append(self._register())
         reads = tuple(map(self._of, args))
-        for register in (writes[0], *reads[: form.in_place]) if form.is_even else ():
-            register.narrow(EVEN)
+        if form.is_even:
+            writes[0].narrow(EVEN)
+            if form.in_place:
+                reads[0].narrow(EVEN)
         self._registers[node] = writes[0]
         self._lines.append(Line(form.text, tuple(writes), reads, form.in_place))
 
@@ -168,19 +169,21 @@ class Selection:
         if node.op not in _MNEMONICS:
             raise ValueError(f"The instruction {node.op!r} has no form in assembly.")
         (left, right), is_shift = node.args, node.op in ("<<", ">>")
+        if node.width > 1 and is_shift:
+            return Form(f"{_ON_VECTORS[node.op]} {{out}}, {{0}}, #{right.detail}"), (left,)
         if node.width > 1:
-            operand = f"#{right.detail}" if is_shift else "{1}"
-            return Form(f"{_ON_VECTORS[node.op]} {{out}}, {{0}}, {operand}"), node.args[: 2 - is_shift]
+            return Form(f"{_ON_VECTORS[node.op]} {{out}}, {{0}}, {{1}}"), (left, right)
         is_short = self.chip.thumb == 1
-        name = ("lsr" if node.op == ">>" and node.dtype.kind == "u" else _MNEMONICS[node.op]) + "s" * is_short
-        if right.op == "const" and (
-            is_shift or (not is_short and node.op != "*" and is_pattern(right.detail))
-        ):
+        name = "lsr" if node.op == ">>" and node.dtype.kind == "u" else _MNEMONICS[node.op]
+        name += "s" if is_short else ""
+        takes_patterns = not is_short and node.op != "*"
+        if right.op == "const" and (is_shift or (takes_patterns and is_pattern(right.detail))):
             return Form(f"{name} {{out}}, {{0}}, #{right.detail % 2**32}"), (left,)
-        if is_short and node.op not in "+-":
-            is_kept = left.op == "const" or self._uses[left] > 1  # and these operations commute
-            return Form(f"{name} {{out}}, {{1}}", in_place=True), node.args[:: -1 if is_kept else 1]
-        return Form(f"{name} {{out}}, {{0}}, {{1}}"), node.args
+        if is_short and node.op not in "+-":  # the result replaces the first operand
+            is_kept = left.op == "const" or self._uses[left] > 1
+            args = (right, left) if is_kept and not is_shift else (left, right)
+            return Form(f"{name} {{out}}, {{1}}", in_place=True), args
+        return Form(f"{name} {{out}}, {{0}}, {{1}}"), (left, right)
 
 
 def _strides(loop: Value) -> dict[Pointer, int]:

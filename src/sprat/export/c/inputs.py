@@ -28,12 +28,9 @@ class InputFacts(NamedTuple):
 
     @staticmethod
     def of(subject: Subject) -> "InputFacts":
-        shape, metadata = subject.inputs.shape or (1,), subject.model.metadata
-        stated, data = (
-            found if isinstance(found := metadata.get(key), dict) and not subject.inputs.are_several else {}
-            for key in ("input", "data")
-        )
-        rate, counts = stated.get("rate") or data.get("sample_rate") or 0, list(subject.options.counts or ())
+        shape, counts = subject.inputs.shape or (1,), list(subject.options.counts or ())
+        stated, data = _metadata(subject, "input"), _metadata(subject, "data")
+        rate = stated.get("rate") or data.get("sample_rate") or 0
         if isinstance(rate, bool) or not isinstance(rate, numbers.Real) or not 0 <= float(rate) < 1e12:
             raise ValueError(f'The model\'s metadata["input"]["rate"] must be a number of Hz, not {rate!r}.')
         return InputFacts(
@@ -50,6 +47,12 @@ class InputFacts(NamedTuple):
     @property
     def rate_text(self) -> str:
         return f"{self.rate:.9g}"
+
+
+def _metadata(subject: Subject, key: str) -> dict[str, Any]:
+    """It describes a single input."""
+    found = subject.model.metadata.get(key)
+    return found if isinstance(found, dict) and not subject.inputs.are_several else {}
 
 
 def _for_each(texts: Any, channels: int) -> list[str]:

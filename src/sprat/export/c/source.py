@@ -46,8 +46,11 @@ def _length(node: Value) -> int:
 
 
 def _is_due(pace: Pace) -> str:
-    phase = f" && (uint32_t)tick % {pace.period} == {pace.first % pace.period}" * (pace.period > 1)
-    return f"tick >= {pace.first} && " * (pace.first > 0) + f"tick <= {pace.last}{phase}"
+    conditions = [f"tick >= {pace.first}"] if pace.first else []
+    conditions.append(f"tick <= {pace.last}")
+    if pace.period > 1:
+        conditions.append(f"(uint32_t)tick % {pace.period} == {pace.first % pace.period}")
+    return " && ".join(conditions)
 
 
 def _turn(pace: Pace) -> str:
@@ -139,10 +142,16 @@ class Source:
                     yield comment(f"{' + '.join(origin.parts)}: {origin.shapes}", indent=indent)
                 for step in group:
                     arguments = [argument(step, *pair) for pair in step.arguments()]
-                    arguments += [f"(char *)arena + {offsets[step]}"] if step in offsets else []
-                    yield from [f"{indent}if ({_is_due(step.pace)})\n"] if step.pace else []
-                    yield c_list(self._function(step), arguments, indent + "    " * bool(step.pace)) + ";\n"
-                    yield f"{indent}if (halt) {on_halt}\n" * (HALT.base in step.bases())
+                    if step in offsets:
+                        arguments.append(f"(char *)arena + {offsets[step]}")
+                    if step.pace:
+                        yield f"{indent}if ({_is_due(step.pace)})\n"
+                    yield (
+                        c_list(self._function(step), arguments, f"{indent}    " if step.pace else indent)
+                        + ";\n"
+                    )
+                    if HALT.base in step.bases():
+                        yield f"{indent}if (halt) {on_halt}\n"
                     self.call_count += 1
 
         for loop, group in itertools.groupby(steps, lambda step: step.pace and step.pace.loop):

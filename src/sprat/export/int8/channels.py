@@ -68,8 +68,9 @@ def _bounds(nodes: Iterable[Node]) -> dict[Node, Array]:
 def _kept(nodes: list[Node], bounds: dict[Node, Array]) -> dict[Node, Array]:
     """Whether each channel is needed. Needs spread until nothing changes."""
     kept = {node: np.zeros(_channels(node), bool) for node in nodes}
-    count = -1
-    while count < (count := sum(int(own.sum()) for own in kept.values())):
+    before = -1
+    while (count := sum(int(own.sum()) for own in kept.values())) > before:
+        before = count
         for node in reversed(nodes):
             own, inputs = kept[node], [kept[x] for x in node.inputs if x.batched]
             if product := _mixing(node):
@@ -85,6 +86,7 @@ def _kept(nodes: list[Node], bounds: dict[Node, Array]) -> dict[Node, Array]:
 
 
 def _fill_words(kept: Array) -> None:
+    """Keeps some more channels, up to whole words and at least one."""
     unit = _WORD if len(kept) % _WORD == 0 else 1
     missing = -kept.sum() % unit if kept.any() else unit
     kept[np.flatnonzero(~kept)[:missing]] = True

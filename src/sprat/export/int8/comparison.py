@@ -40,7 +40,8 @@ def compare(
         before, after = (float(1 - ((values - truth) ** 2).sum() / spread) for values in (wanted, found))
         comparison = Comparison("R2", before, after, len(wanted), labels is not None, form)
         # Far from its targets, a model's R2 moves much for small changes of its outputs.
-        return comparison, str(comparison) * (before - after > max_drop * max(1, 1 - before))
+        loses_too_much = before - after > max_drop * max(1, 1 - before)
+        return comparison, str(comparison) if loses_too_much else ""
     if subject.task == "binary":
         wanted, found = (np.stack([1 - p, p], -1) for p in (wanted, found))
     truth = wanted.argmax(-1) if labels is None else labels.reshape(wanted.shape[:-1])
@@ -53,12 +54,14 @@ def compare(
         losses = wanted.max(-1) - np.take_along_axis(wanted, found.argmax(-1, keepdims=True), -1)[..., 0]
     if _is_real(losses, max_drop):
         return comparison, str(comparison)
-    for number, name in enumerate(subject.class_names):
-        if _is_real(losses[own := truth == number], _CLASS_ALLOWANCE * max_drop):
+    for number in np.unique(truth[losses > 0]).astype(int):
+        own = truth == number
+        if _is_real(losses[own], _CLASS_ALLOWANCE * max_drop):
             scores = f"{right[own].mean():.0%} right in float, {still[own].mean():.0%} {form.phrase}"
-            return comparison, f"the class {name!r} is {scores}"
+            return comparison, f"the class {subject.class_names[number]!r} is {scores}"
     return comparison, ""
 
 
 def _is_real(losses: Array, allowed: float) -> bool:
+    """Whether they pass the share that is allowed, and two deviations of what chance gives."""
     return float(losses.sum()) > max(allowed * losses.size, 2 * math.sqrt(np.count_nonzero(losses)))

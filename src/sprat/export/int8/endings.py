@@ -40,7 +40,8 @@ class Chances(Ending):
 
     def add(self, program: Recording, y: Tensor, label: Tensor, x: list[Tensor]) -> None:
         program.origin, classes = Origin("output"), y.shape[-2]
-        program.call(fill, shares := program.empty((y.size // classes, classes), I32), 0)
+        shares = program.empty((y.size // classes, classes), I32)
+        program.call(fill, shares, 0)
         for z, unit in zip(x, self.units, strict=True):
             kernel = ends.add_sigmoid if self.is_binary else ends.add_softmax
             program.call(kernel, shares, z.reshape(*shares.shape), unit, len(x))
@@ -56,9 +57,8 @@ class Values(Ending):
     scale: Array
 
     def add(self, program: Recording, y: Tensor, label: Tensor, x: list[Tensor]) -> None:
-        program.call(
-            ends.dequantize, y, x[0], *[wrap(part.astype(np.float32)) for part in (self.zero, self.scale)]
-        )
+        zero, scale = wrap(self.zero.astype(np.float32)), wrap(self.scale.astype(np.float32))
+        program.call(ends.dequantize, y, x[0], zero, scale)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +90,7 @@ def ending(subject: Subject, shape: Shape, members: Sequence[Member]) -> Node:
     scale, reach, mean, std = np.reshape(numbers, (len(members), 4, -1)).transpose(1, 0, 2)
     if len(members) == 1 and not subject.options.counts:
         return Node.of(Values(shape, mean[0] / scale[0], scale[0] / std[0]), nodes)
+    # The members are added on one grid, whose step is a power of 2 at which no sum overflows.
     least_step = np.maximum((scale * reach + abs(mean)) / 2**28, 4 * scale / len(members)) / abs(std)
     exponents = np.ceil(np.log2(least_step.max(0))).clip(-120, 96)
     terms = []

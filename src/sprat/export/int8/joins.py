@@ -115,10 +115,14 @@ def _scaled(node: Node, function: str, inputs: list[Node]) -> Node | None:
 
     def as_norm(x: Any, numbers: Any) -> Any:
         ones = np.ones(x.shape[-1], np.float32)
-        each, sign = numbers.reshape(-1) * ones, -1 if function == "subtract" else 1
-        gain, shift = (ones, sign * each) if inputs[0].batched else (sign * ones, each)
-        weights = (each, 0 * ones) if function == "multiply" else (gain, shift)
-        return x.through(BatchNorm(0.0, 0.0), *weights, 0 * ones, ones)
+        each = numbers.reshape(-1) * ones
+        if function == "multiply":
+            gain, shift = each, 0 * ones
+        elif function == "add":
+            gain, shift = ones, each
+        else:
+            gain, shift = (ones, -1 * each) if inputs[0].batched else (-ones, each)
+        return x.through(BatchNorm(0.0, 0.0), gain, shift, 0 * ones, ones)
 
     return computed(node, as_norm, [x, numbers]) if node.shape else None
 

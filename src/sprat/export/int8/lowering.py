@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from sprat.compiler import I64, Tensor, Value
+from sprat.compiler import ALL, I64, Tensor, Value
 from sprat.compiler.memory import Buffer
 from sprat.compiler.target import INTEGER_CHIP
 from sprat.export.checks import Subject
@@ -11,14 +11,13 @@ from sprat.export.int8.endings import Ending
 from sprat.export.int8.joins import Pad
 from sprat.export.int8.operations import RowWise, image_shape
 from sprat.export.int8.rows import WHOLE, Needs, Schedule, scheduled, source
-from sprat.export.lowering import ChipBuilder, blank_prediction, in_units
+from sprat.export.lowering import ChipBuilder, blank_prediction, in_floats, in_units
 from sprat.export.options import ChipOptions
 from sprat.export.prediction import Form, Prediction
-from sprat.export.steps import Fleeting, Step, with_constants_folded
+from sprat.export.steps import Fleeting, Step
 from sprat.graph.node import Graph, Node, ancestry
 from sprat.graph.operations.elementwise import Broadcast
 from sprat.graph.operations.views import Concatenate, Reshape, Slice, Transpose
-from sprat.graph.rewrites.preparing import lowered
 from sprat.kernels.copy import copy, fill
 from sprat.kernels.matmul.dots import HOST
 
@@ -46,21 +45,21 @@ def _prediction(
     subject: Subject, graph: Graph, options: ChipOptions, schedule: Schedule
 ) -> tuple[Prediction, "Lowering"]:
     builder, prediction = ChipBuilder(), blank_prediction(subject)
-    is_exact = not _float_nodes(graph) - set(graph.inputs)
+    is_exact = not _float_nodes(graph)
     inputs = prediction.input if is_exact else in_units(builder, subject, prediction.input)
     places = dict(zip(graph.outputs, subject.outputs.views(prediction.output), strict=True))
     lowering = Lowering(builder, options, schedule)
     lowering.lower(graph, subject.inputs.views(inputs), places, prediction.label)
-    return replace(
-        prediction, steps=builder.program.steps, form=Form.INT8, graph=graph, is_exact=is_exact
-    ), lowering
+    steps = builder.program.steps
+    return replace(prediction, steps=steps, form=Form.INT8, graph=graph, is_exact=is_exact), lowering
 
 
 def _float_nodes(graph: Graph) -> set[Node]:
+    """Those that are computed in float, such as spectra."""
     computing = [
         node for node in graph.nodes if node.inputs and not isinstance(node.op, RowWise | Ending | _MOVES)
     ]
-    return {node for node in ancestry(computing) if node.batched}
+    return {node for node in ancestry(computing) if node.batched and node not in graph.inputs}
 
 
 class Lowering:
@@ -75,28 +74,27 @@ class Lowering:
         self, graph: Graph, inputs: Sequence[Tensor], places: Mapping[Node, Tensor], label: Tensor
     ) -> list[Tensor]:
         """The outputs. An ending writes to its place, and to `label`."""
-        program, self._tensors = self._builder.program, dict(zip(graph.inputs, inputs, strict=True))
-        floats = _float_nodes(graph) - set(graph.inputs)
-        if ends := tuple(
-            node for node in graph.nodes if node in floats and not floats.issuperset(graph.readers[node])
-        ):
-            before = len(program.steps)
-            outputs = lowered(self._builder, Graph(graph.inputs, ends), inputs, assumptions=[]).outputs
-            program.steps[before:] = with_constants_folded(program.steps[before:])
-            self._tensors |= zip(ends, outputs, strict=True)
+        self._tensors = dict(zip(graph.inputs, inputs, strict=True))
+        program, floats = self._builder.program, _float_nodes(graph)
+        self._lower_floats(graph, floats, inputs)
         outer, program.target = program.target, replace(INTEGER_CHIP, chip=self._options.chip)
         for node in graph.nodes:
             if node.batched and node.inputs and node not in floats:
                 before = len(program.steps)
                 self._builder.enter(node)
                 self._tensors[node] = self._lowered(node, places, label)
-                if isinstance(node.op, Slice | Transpose | Broadcast) and any(
-                    reader and isinstance(reader.op, RowWise | Reshape) for reader in graph.readers[node]
-                ):
+                is_needed_dense = any(y and isinstance(y.op, RowWise | Reshape) for y in graph.readers[node])
+                if isinstance(node.op, Slice | Transpose | Broadcast) and is_needed_dense:
                     self._dense(node)  # later, the copy might fall inside a loop over rows
                 self._steps[node] = program.steps[before:]
         program.target, program.pace = outer, None
         return [self._dense(node) for node in graph.outputs]
+
+    def _lower_floats(self, graph: Graph, floats: set[Node], inputs: Sequence[Tensor]) -> None:
+        ends = tuple(x for x in graph.nodes if x in floats and not floats.issuperset(graph.readers[x]))
+        if ends:
+            outputs = in_floats(self._builder, Graph(graph.inputs, ends), inputs)
+            self._tensors |= zip(ends, outputs, strict=True)
 
     def _lowered(self, node: Node, places: Mapping[Node, Tensor], label: Tensor) -> Tensor:
         op, builder = node.op, self._builder
@@ -110,20 +108,21 @@ class Lowering:
         if source(node) in self._schedule.rings:
             return first.reshape(1, -1, *image_shape(node.shape)[1:], 1)
         if isinstance(op, Concatenate):
-            for part, x in zip(
-                op.parts(node, y := builder.empty(node.shape, first.dtype)), inputs, strict=True
-            ):
+            y = builder.empty(node.shape, first.dtype)
+            for part, x in zip(op.parts(node, y), inputs, strict=True):
                 builder.call(copy, part, x)
             return y
         if isinstance(op, Pad):
-            builder.call(fill, y := builder.empty(node.shape, first.dtype), op.filling)
-            inside = slice(op.before, node.shape[op.axis] - op.after)
-            builder.call(copy, y.at(*[slice(None)] * (1 + op.axis), inside), first)
+            y, inside = (
+                builder.empty(node.shape, first.dtype),
+                slice(op.before, node.shape[op.axis] - op.after),
+            )
+            builder.call(fill, y, op.filling)
+            builder.call(copy, y.at(*[ALL] * (1 + op.axis), inside), first)
             return y
         if isinstance(op, Broadcast):
-            return first.at(0, *[None] * (len(node.shape) - len(node.inputs[0].shape) + 1)).broadcast(
-                (1, *node.shape, 1)
-            )
+            new_axes = [None] * (len(node.shape) - len(node.inputs[0].shape))
+            return first.at(ALL, *new_axes).broadcast((1, *node.shape, 1))
         return op.lower(builder, node, inputs, [False])[0]
 
     def _dense(self, node: Node) -> Tensor:
@@ -138,10 +137,8 @@ class Lowering:
     def _row_wise(self, node: Node, op: RowWise) -> Tensor:
         program, (height, *rest) = self._builder.program, image_shape(node.shape)
         inputs = [self._dense(x).reshape(-1, *image_shape(x.shape)[1:]) for x in node.inputs]
-        y, turns = (
-            program.empty((self._schedule.rings.get(node, height), *rest), op.dtype),
-            op.turns(node, self._options),
-        )
+        y = program.empty((self._schedule.rings.get(node, height), *rest), op.dtype)
+        turns = op.turns(node, self._options)
         if node in self._schedule.fleeting:
             y = replace(y, base=Fleeting(y.base.size))
         if pace := self._schedule.paces.get(node):
@@ -165,4 +162,5 @@ class Lowering:
             for node, y in self._tensors.items()
             if isinstance(y.base, Buffer) and isinstance(node.op, RowWise | Concatenate | Pad)
         }
-        return scheduled(graph, Needs(turns, sizes, scratch), _SMALL_ARENA * self._options.chip.has_dsp)
+        enough = _SMALL_ARENA if self._options.chip.has_dsp else 0
+        return scheduled(graph, Needs(turns, sizes, scratch), enough)

@@ -58,15 +58,12 @@ class RowWise(Op):
         return *[self.window.count(axis, n) for axis, n in enumerate(padded)], *x.shape[len(padded) :]
 
     def turns(self, node: Node, options: ChipOptions) -> Turns:
-        height, width, _ = image_shape(node.inputs[0].shape)
-        is_signal = Frame(self.window, (0, self.margins[1][0]), (height, width)).is_signal
         rows, columns, _ = image_shape(node.shape)
-        return Turns(rows, min(rows, _SIGNAL_ROWS) if is_signal and columns == 1 else 1)
+        return Turns(rows, min(rows, _SIGNAL_ROWS) if self.frame(node).is_signal and columns == 1 else 1)
 
     def frame(self, node: Node, zero: int = 0) -> Frame:
-        return Frame(
-            self.window, (self.margins[0][0], self.margins[1][0]), image_shape(node.inputs[0].shape)[:2], zero
-        )
+        (above, _), (left, _) = self.margins
+        return Frame(self.window, (above, left), image_shape(node.inputs[0].shape)[:2], zero)
 
     def add(self, program: Recording, node: Node, y: Tensor, x: list[Tensor], turns: Turns) -> None:
         """Tensors are `[row, column, channel]`."""
@@ -94,15 +91,12 @@ class Quantize(RowWise):
         return False
 
     def add(self, program: Recording, node: Node, y: Tensor, x: list[Tensor], turns: Turns) -> None:
-        table = (
-            self.scale.table()
-            if self.scale
-            else np.stack([self.low, self.gain], 1).astype(np.float32).ravel()
-        )
+        if self.scale:
+            table, rounding = wrap(self.scale.table()), self.scale.rounding
+        else:
+            table, rounding = wrap(np.stack([self.low, self.gain], 1).astype(np.float32).ravel()), None
         limits = None if self.limits is None else wrap(self.limits.astype(I8))
-        program.call(
-            ends.quantize, y, x[0], wrap(table), self.scale.rounding if self.scale else None, limits, turns
-        )
+        program.call(ends.quantize, y, x[0], table, rounding, limits, turns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,8 +119,10 @@ class Product(RowWise):
 
     def turns(self, node: Node, options: ChipOptions) -> Turns:
         turns, (_, _, inputs, outputs) = super().turns(node, options), self.weights.shape
-        may_be = options.winograd and self.groups == 1 and self.dtype == I8 and turns.height > 1
-        if may_be and winograd.pays(self.window, inputs, outputs, image_shape(node.shape)[1], options.chip):
+        is_allowed = options.winograd and self.groups == 1 and self.dtype == I8 and turns.height > 1
+        if is_allowed and winograd.pays(
+            self.window, inputs, outputs, image_shape(node.shape)[1], options.chip
+        ):
             return turns._replace(rows=winograd.ROWS)
         return turns
 
@@ -138,9 +134,8 @@ class Product(RowWise):
             table = self.scale.table(_lanes(chip))
             program.call(windows.depthwise, y, x[0], wrap(w), wrap(table), self.scale.rounding, frame, turns)
         elif turns.rows > 1 and not frame.is_signal:
-            program.call(
-                winograd.winograd, y, x[0], *winograd.planned(self.weights, self.scale, frame, chip), turns
-            )
+            transformed = winograd.planned(self.weights, self.scale, frame, chip)
+            program.call(winograd.winograd, y, x[0], *transformed, turns)
         else:
             is_flat = frame.is_pointwise and turns.number is None and not self.is_padded
             positions = (turns.height if is_flat else turns.rows) * y.shape[1]
@@ -164,9 +159,8 @@ class Product(RowWise):
             low, high = np.minimum(low, self.zero), np.maximum(high, self.zero)
         w = self.weights.reshape(-1, self.weights.shape[2], self.groups, self.weights.shape[3] // self.groups)
         ends = [w * end.reshape(self.groups, -1).T[..., None] for end in (low, high)]
-        return self.scale.bounds(
-            np.stack([np.minimum(*ends).sum((0, 1)), np.maximum(*ends).sum((0, 1))]).reshape(2, -1)
-        )
+        least, greatest = np.minimum(*ends).sum((0, 1)), np.maximum(*ends).sum((0, 1))
+        return self.scale.bounds(np.stack([least.ravel(), greatest.ravel()]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from sprat.export.constants import with_weights_fixed
 from sprat.export.int8.joins import is_clamp, is_of_single_values, with_joins
 from sprat.graph.node import Graph, Node, ancestry
 from sprat.graph.operations.norms import Standardize
@@ -10,15 +11,13 @@ from sprat.graph.operations.views import Reshape
 from sprat.graph.operations.vote import Vote
 from sprat.graph.rewrites.epilogues import with_epilogues
 from sprat.graph.rewrites.fusion import with_formulas
-from sprat.graph.rewrites.precision import with_input_scaled, with_products_centred
+from sprat.graph.rewrites.precision import with_input_scaled
 from sprat.graph.rewrites.rebuilding import computed, expanded, rebuilt
 
 
 def prepared(graph: Graph) -> Graph:
     """A clamp such as ReLU joins the kernel before it. Any other formula of one value becomes a table."""
-    graph = with_input_scaled(
-        with_products_centred(replace(graph, learning=frozenset()), lambda node: True, [])
-    )
+    graph = with_input_scaled(with_weights_fixed(graph))
     graph = expanded(
         _with_inputs_standardized(graph),
         lambda node: isinstance(node.op, Standardize | Vote) or node.op.stays_in_float,

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from sprat.export.int8.lowering import integer_prediction
 from sprat.export.int8.operations import Gate, LookUp, Mix, Pooled, Product, Quantize, Total
 from sprat.export.int8.preparing import in_float
 from sprat.export.prediction import Prediction
-from sprat.graph.node import Graph, Node, Op
+from sprat.graph.node import Graph, Node, Op, ancestry
 from sprat.graph.operations.conv import Conv
 from sprat.graph.operations.dense import Dense
 from sprat.graph.operations.elementwise import Broadcast, Fused
@@ -47,9 +47,8 @@ def unsupported(graph: Graph) -> Node | None:
     def is_supported(node: Node) -> bool:
         if isinstance(node.op, Vote):
             return graph.outputs == (node,)
-        if (
-            isinstance(node.op, Standardize) and len(node.inputs) > 3 and node not in floats
-        ):  # limits are applied to floats
+        has_limits = isinstance(node.op, Standardize) and len(node.inputs) > 3
+        if has_limits and node not in floats:  # they are applied to floats
             return is_whole_input(node.inputs[0]) or node.inputs[0] in floats
         return node not in graph.outputs if node in floats else _has_rule(node)
 
@@ -62,8 +61,8 @@ def _has_rule(node: Node) -> bool:
     return type(node.op) in RULES and first and (all(others) if joins else not any(others))
 
 
-def _before_reshapes(node: Node, graph: Graph) -> Node:
-    while isinstance(node.op, Reshape) and len(graph.readers[node]) == 1:
+def _before_reshapes(node: Node, may_pass: Callable[[Node], bool] = lambda reshape: True) -> Node:
+    while isinstance(node.op, Reshape) and may_pass(node):
         node = node.inputs[0]
     return node
 
@@ -72,6 +71,14 @@ def _stays_wide(node: Node, graph: Graph) -> bool:
     """Whether a last node can keep its sums in 32 bits. Pools and clamps work on int8."""
     is_narrowed = getattr(node.op, "pool", None) or isinstance(getattr(node.op, "activation", None), Clamp)
     return len(graph.readers[node]) == 1 and not is_narrowed
+
+
+class _End(NamedTuple):
+    """A last node in integers, and the scaling of a regression that follows it."""
+
+    node: Node
+    mean: Array
+    std: Array
 
 
 class Quantizer:
@@ -84,45 +91,45 @@ class Quantizer:
         self.grids = {node: Grid(node, None) for node in in_float(graph)}
         self.limits: tuple[Array, Array] | None = None
         voters = [node.inputs if isinstance(node.op, Vote) else (node,) for node in graph.outputs]
-        self.ends = [list(map(self._end, members)) for members in voters]
-        self.last = {node for ends in self.ends for node, _, _ in ends if _stays_wide(node, graph)}
+        self.ends = [list(map(self._end, members)) for members in voters]  # by output and by member
+        self.last = {end.node for ends in self.ends for end in ends if _stays_wide(end.node, graph)}
 
     def predicted(self) -> Prediction:
-        """In the portable form, which this CPU can run."""
-        for node in Graph((), tuple(node for ends in self.ends for node, _, _ in ends)).nodes:
+        """In the form that this CPU runs."""
+        for node in ancestry(end.node for ends in self.ends for end in ends):
             if node.batched and node not in self.grids:
                 inputs = [self._argument(x, node) for x in node.inputs]
                 self.grids[node] = RULES[type(node.op)](self, node, node.op, *inputs)
-        outputs = tuple(
-            ending(
-                self.subject, output.shape, [Member(self._wide(node), *scaling) for node, *scaling in ends]
-            )
-            for output, ends in zip(self.graph.outputs, self.ends, strict=True)
-        )
-        graph = without_dead_channels(replace(self.graph, outputs=outputs))
+        outputs = []
+        for output, ends in zip(self.graph.outputs, self.ends, strict=True):
+            members = [Member(self._wide(end.node), end.mean, end.std) for end in ends]
+            outputs.append(ending(self.subject, output.shape, members))
+        graph = without_dead_channels(replace(self.graph, outputs=tuple(outputs)))
         return replace(integer_prediction(self.subject, graph), limits=self.limits)
 
-    def _end(self, output: Node) -> tuple[Node, Array, Array]:
-        """The last node in integers. A regression's final scaling joins the conversion to floats."""
-        node = _before_reshapes(output, self.graph)
-        is_scaling = (
-            isinstance(node.op, Standardize) and len(node.inputs) == 3 and not is_whole_input(node.inputs[0])
-        )
-        if self.subject.task == "values" and is_scaling:
-            mean, std = (self.values[x] for x in node.inputs[1:])
-            return _before_reshapes(node.inputs[0], self.graph), mean, std
-        return node, np.zeros(1), np.ones(1)
+    def _end(self, output: Node) -> _End:
+        """A regression's final scaling joins the conversion to floats."""
+        node = _before_reshapes(output, self._is_read_once)
+        is_scaling = isinstance(node.op, Standardize) and len(node.inputs) == 3
+        if self.subject.task == "values" and is_scaling and not is_whole_input(node.inputs[0]):
+            x, mean, std = node.inputs
+            return _End(_before_reshapes(x, self._is_read_once), self.values[mean], self.values[std])
+        return _End(node, np.zeros(1), np.ones(1))
+
+    def _is_read_once(self, node: Node) -> bool:
+        return len(self.graph.readers[node]) == 1
 
     def _argument(self, x: Node, reader: Node) -> Grid | Array:
         if not x.batched:
             return self.values[x]
-        return (
-            self.grids[x] if isinstance(reader.op, Reshape | Standardize | BatchNorm) else self._integers(x)
-        )
+        takes_floats = isinstance(reader.op, Reshape | Standardize | BatchNorm)
+        return self.grids[x] if takes_floats else self._integers(x)
 
     def _integers(self, node: Node) -> Grid:
         if self.grids[node].scale is None:
-            self.grids[node] = self._quantized(_before_views(node), self.grids[node], np.zeros(1), np.ones(1))
+            self.grids[node] = self._quantized(
+                _before_reshapes(node), self.grids[node], np.zeros(1), np.ones(1)
+            )
         return self.grids[node]
 
     def _grid(self, node: Node, finest: float = 0.0) -> tuple[float, int]:
@@ -152,20 +159,23 @@ class Quantizer:
             numbers = scale_for(unit / scale, bias / scale, reach, None if activation == LINEAR else 0, None)
             return Grid(make(numbers), scale, 0, np.ceil((reach * abs(unit) + abs(bias)) / scale) + 1)
         step, zero = self._grid(node, finest_step(unit, bias, reach))
-        low, high = (int(np.clip(np.rint(end / step) + zero, LEAST, MOST)) for end in _ends(activation))
-        return Grid(
-            make(scale_for(unit / step, bias / step + zero, reach, low, high, finely=self.finely)), step, zero
-        )
+        low, high = (int(np.clip(np.rint(end / step) + zero, LEAST, MOST)) for end in _limits(activation))
+        numbers = scale_for(unit / step, bias / step + zero, reach, low, high, finely=self.finely)
+        return Grid(make(numbers), step, zero)
 
     def _product(self, node: Node, op: Product, x: Grid, w: Array, b: Any, activation: Activation) -> Grid:
         """Weights have no zero point."""
-        steps = weight_steps(flat := w.reshape(-1, w.shape[-1]))
+        flat = w.reshape(-1, w.shape[-1])
+        steps = weight_steps(flat)
         integers = np.rint(flat / steps).astype(np.int64)
-        unit, op = steps * x.scale * integers.any(0), replace(op, weights=integers.reshape(w.shape))
-        bias, reach = b - x.zero * integers.sum(0) * unit, abs(integers).sum(0) * -LEAST
-        return self._requantized(
-            node, lambda scale: node.remade([x.q], replace(op, scale=scale)), unit, bias, reach, activation
-        )
+        unit = steps * x.scale * integers.any(0)  # a channel without weights must not coarsen the others
+        bias = b - x.zero * integers.sum(0) * unit
+        reach = abs(integers).sum(0) * -LEAST
+
+        def make(scale: Scale) -> Node:
+            return node.remade([x.q], replace(op, weights=integers.reshape(w.shape), scale=scale))
+
+        return self._requantized(node, make, unit, bias, reach, activation)
 
     def dense(self, node: Node, op: Dense, x: Grid, w: Array, b: Any = 0.0) -> Grid:
         return self._product(node, Product(w, 1, x.zero), x, w[None, None], b, op.activation)
@@ -193,7 +203,7 @@ class Quantizer:
         return self._requantized(node, make, unit, bias, reach, activation)
 
     def _quantized(self, node: Node, x: Grid, mean: Array, std: Array, *given: Array) -> Grid:
-        """Floats, or counts, become int8."""
+        """Floats, or counts, become int8 as they are standardised. `given` are the model's own limits."""
         is_input = is_whole_input(x.q) and not self.subject.inputs.are_several
         counts = self.subject.options.counts if is_input else None
         unit, mean, std, *limits = repeated(counts or 1.0, mean, std, *given)
@@ -243,7 +253,7 @@ class Quantizer:
     def _pooled(self, node: Node, x: Grid, window: Window, kind: str) -> Grid:
         count = 1 if kind == "max" else math.prod(window.size)
         unit = x.scale / count if kind == "mean" else x.scale
-        nudge = -unit / 4 * (kind == "mean")  # a tie goes down, as it does in LiteRT after a ReLU
+        nudge = -unit / 4 if kind == "mean" else 0.0  # a tie goes down, as it does in LiteRT after a ReLU
         if math.prod(window.size) * x.q.shape[-1] == x.q.size:
             total = Grid(node.remade([x.q], Total(kind == "max")), unit, count * x.zero, count * -LEAST)
             return self._mixed(node, [total], (1,), unit, nudge, LINEAR)
@@ -261,10 +271,8 @@ class Quantizer:
     def reduce(self, node: Node, op: Reduce, x: Grid) -> Grid:
         if op.start == 0 and op.stop == len(node.shape) - 1:
             return self._pooled(node, x, Window((op.count(node), 1), (1, 1)), op.kind)
-        image = node.remade(
-            [x.q],
-            Reshape((math.prod(node.shape[: op.start]), op.count(node), math.prod(node.shape[op.stop :]))),
-        )
+        rows, channels = math.prod(node.shape[: op.start]), math.prod(node.shape[op.stop :])
+        image = node.remade([x.q], Reshape((rows, op.count(node), channels)))
         y = self._pooled(node, x._replace(q=image), Window((1, op.count(node)), (1, 1)), op.kind)
         return y._replace(q=node.remade([y.q], Reshape(node.shape)))
 
@@ -290,19 +298,15 @@ class Quantizer:
 
     def _wide(self, node: Node) -> Grid:
         """As int32 without a zero point."""
-        if np.ndim((x := self._integers(node)).scale):
+        x = self._integers(node)
+        if np.ndim(x.scale):  # as only a last layer's own sums have
             return x
-        self.last.add(wide := replace(node))
+        wide = replace(node)
+        self.last.add(wide)
         return self._mixed(wide, [x], (2**8,), x.scale / 2**8, 0.0, LINEAR)
 
 
-def _before_views(node: Node) -> Node:
-    while isinstance(node.op, Reshape):
-        node = node.inputs[0]
-    return node
-
-
-def _ends(activation: Activation) -> tuple[float, float]:
+def _limits(activation: Activation) -> tuple[float, float]:
     if isinstance(activation, Clamp):
         return activation.low, activation.high
     return 0.0 if activation == Rectifier() else -math.inf, math.inf

@@ -29,17 +29,15 @@ Rule = Callable[..., Edge | str]
 _NAMES = {
     **{name: name.capitalize() for name in ("add", "sqrt", "sign", "exp", "log", "sin", "cos")},
     **{"subtract": "Sub", "multiply": "Mul", "divide": "Div", "power": "Pow", "negative": "Neg"},
-    **{
-        "absolute": "Abs",
-        "maximum": "Max",
-        "minimum": "Min",
-        "positive": "Identity",
-        "stop_gradient": "Identity",
-    },
+    **{"absolute": "Abs", "maximum": "Max", "minimum": "Min"},
+    **dict.fromkeys(("positive", "stop_gradient"), "Identity"),
 }
 _COMPARISONS = {
-    **{"less": "Less", "less_equal": "LessOrEqual", "greater": "Greater", "greater_equal": "GreaterOrEqual"},
     "equal": "Equal",
+    "greater": "Greater",
+    "greater_equal": "GreaterOrEqual",
+    "less": "Less",
+    "less_equal": "LessOrEqual",
 }
 _FUNCTIONS: dict[str, Callable[..., str]] = {
     "clip": lambda g, x, low, high: g.node("Min", g.node("Max", x, low), high),
@@ -54,14 +52,9 @@ _FUNCTIONS: dict[str, Callable[..., str]] = {
 
 
 def _map(g: Builder, node: Any, *inputs: Any) -> Edge:
-    edges = [x for x in inputs if isinstance(x, Edge)]
-    stays_first = all(x.channels_first for x in edges) and all(
-        isinstance(x, Edge) or not x.ndim for x in inputs
-    )
-    names, function = (
-        [(x.name if stays_first else g.last(x)) if isinstance(x, Edge) else x for x in inputs],
-        node.op.function,
-    )
+    stays_first = all(x.channels_first if isinstance(x, Edge) else not x.ndim for x in inputs)
+    names = [(x.name if stays_first else g.last(x)) if isinstance(x, Edge) else x for x in inputs]
+    function = node.op.function
     if function in _COMPARISONS:
         y = g.cast(g.node(_COMPARISONS[function], *names), "FLOAT")
     else:
@@ -76,9 +69,9 @@ def _gated(g: Builder, own: Any, x: str) -> str:
 
 def _logit(g: Builder, own: Any, x: str) -> str:
     odds = g.node("Max", x, 1e-30)
-    return g.node(
-        "Log", g.node("Div", odds, g.node("Max", g.node("Sub", 1.0, x), 1e-7)) if own.binary else odds
-    )
+    if own.binary:
+        odds = g.node("Div", odds, g.node("Max", g.node("Sub", 1.0, x), 1e-7))
+    return g.node("Log", odds)
 
 
 ACTIVATIONS: dict[type, Callable[[Builder, Any, str], str]] = {
@@ -109,23 +102,15 @@ def _reduce(g: Builder, node: Any, x: Edge) -> Edge | str:
     op, axes = node.op, list(range(node.op.start + 1, node.op.stop + 1))
     if x.channels_first and op.kind != "sum" and (op.start, op.stop) == (0, len(x.shape) - 1):
         return x._replace(name=g.node("GlobalMaxPool" if op.kind == "max" else "GlobalAveragePool", x.name))
-    return (
-        g.node("ReduceSum", x, axes)
-        if op.kind == "sum"
-        else g.node(f"Reduce{op.kind.capitalize()}", x, axes=axes)
-    )
+    if op.kind == "sum":  # whose axes are an input already
+        return g.node("ReduceSum", x, axes)
+    return g.node(f"Reduce{op.kind.capitalize()}", x, axes=axes)
 
 
 def _slice(g: Builder, node: Any, x: Edge) -> str:
     key = node.op.key
-    return g.node(
-        "Slice",
-        x,
-        [key.start],
-        [-(1 << 62) if key.stop is None else key.stop],
-        [node.op.axis + 1],
-        [key.step],
-    )
+    stop = -(1 << 62) if key.stop is None else key.stop  # stepping back, to before the start
+    return g.node("Slice", x, [key.start], [stop], [node.op.axis + 1], [key.step])
 
 
 def _dense(g: Builder, node: Any, x: Edge, w: Array, bias: Array | None = None) -> str:
@@ -147,24 +132,19 @@ def _conv(g: Builder, node: Any, x: Edge, w: Array, bias: Array | None = None) -
     before, after = zip(*op.margins[:axes], strict=True)
     settings = {"kernel_shape": op.window.size[:axes], "strides": op.window.stride[:axes], "group": op.groups}
     settings |= {"dilations": op.window.dilation[:axes], "pads": before + after}
-    return Edge(
-        g.node("Conv", g.first(x), np.moveaxis(w, (-1, -2), (0, 1)), bias, **settings), node.shape, True
-    )
+    y = g.node("Conv", g.first(x), np.moveaxis(w, (-1, -2), (0, 1)), bias, **settings)
+    return Edge(y, node.shape, channels_first=True)
 
 
 def _pool(g: Builder, node: Any, x: Edge) -> Edge:
     kind, window, axes = "MaxPool" if node.op.greatest else "AveragePool", node.op.window, node.op.axes
-    return Edge(
-        g.node(kind, g.first(x), kernel_shape=window.size[:axes], strides=window.stride[:axes]),
-        node.shape,
-        True,
-    )
+    y = g.node(kind, g.first(x), kernel_shape=window.size[:axes], strides=window.stride[:axes])
+    return Edge(y, node.shape, channels_first=True)
 
 
 def _batch_norm(g: Builder, node: Any, x: Edge, *statistics: Array) -> Edge:
-    return Edge(
-        g.node("BatchNormalization", g.first(x), *statistics, epsilon=node.op.eps), x.shape, len(x.shape) > 1
-    )
+    y = g.node("BatchNormalization", g.first(x), *statistics, epsilon=node.op.eps)
+    return Edge(y, x.shape, channels_first=len(x.shape) > 1)
 
 
 def _attention(g: Builder, node: Any, qkv: Edge, mask: Edge | None = None) -> str:
@@ -193,11 +173,9 @@ def _recurrent(g: Builder, node: Any, x: Edge, *weights: Array) -> str:
     settings |= {"linear_before_reset": 1} if op.cell == "gru" else {}
     inputs = g.node("Transpose", x, perm=[1, 0, 2]), w[None], u[None], np.concatenate(biases)[None]
     y = g.node(op.cell.upper(), *inputs, outputs=["{}"] if op.sequence else ["", "{}"], **settings)
-    return (
-        g.node("Transpose", g.node("Squeeze", y, [1]), perm=[1, 0, 2])
-        if op.sequence
-        else g.node("Squeeze", y, [0])
-    )
+    if op.sequence:
+        return g.node("Transpose", g.node("Squeeze", y, [1]), perm=[1, 0, 2])
+    return g.node("Squeeze", y, [0])
 
 
 def _spectrum(g: Builder, node: Any, x: Edge) -> str:

@@ -1,21 +1,20 @@
 """`export_onnx`: a model's graph as an ONNX file."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from sprat import nn
 from sprat.compiler import Shape
 from sprat.export.checks import Subject
-from sprat.export.constants import constants_of
+from sprat.export.constants import constants_of, with_weights_fixed
 from sprat.export.onnx.builder import Builder, Edge
 from sprat.export.onnx.rules import RULES, has_rule
 from sprat.files import PathLike, replacing
 from sprat.graph.node import Graph, Node
 from sprat.graph.operations.lookup import CheckIndex
 from sprat.graph.operations.views import Reshape, Slice, Transpose
-from sprat.graph.rewrites.precision import with_input_scaled, with_products_centred
+from sprat.graph.rewrites.precision import with_input_scaled
 from sprat.graph.rewrites.rebuilding import expanded
 
 OPSET, IR_VERSION = 17, 8  # the first with LayerNormalization, and old enough for vendors' converters
@@ -30,7 +29,7 @@ def export_onnx(model: nn.Module, path: PathLike) -> None:
     An input that holds only indices is int64.
     """
     subject = Subject.of(model)
-    graph = with_products_centred(replace(subject.graph, learning=frozenset()), lambda node: True, [])
+    graph = with_weights_fixed(subject.graph)
     graph = expanded(with_input_scaled(graph), has_rule)
     inputs = [
         (name, "INT64" if _holds_indices(node, graph) else "FLOAT", node.shape)
@@ -58,14 +57,15 @@ def _numbered(stem: str, count: int) -> list[str]:
     return [stem] if count == 1 else [f"{stem}{number}" for number in range(count)]
 
 
-def _holds_indices(node: Node | None, graph: Graph) -> bool:
+def _holds_indices(node: Node, graph: Graph) -> bool:
     def takes_indices(reader: Node | None) -> bool:
-        is_view = reader and isinstance(reader.op, Reshape | Slice | Transpose)
-        return (
-            _holds_indices(reader, graph) if is_view else bool(reader and isinstance(reader.op, CheckIndex))
-        )
+        if reader is None:  # it is an output
+            return False
+        if isinstance(reader.op, Reshape | Slice | Transpose):
+            return _holds_indices(reader, graph)
+        return isinstance(reader.op, CheckIndex)
 
-    return bool(node and graph.readers[node]) and all(map(takes_indices, graph.readers[node] if node else ()))
+    return bool(graph.readers[node]) and all(map(takes_indices, graph.readers[node]))
 
 
 def _endings(builder: Builder, edges: list[Edge], task: str) -> list[Port]:

@@ -52,9 +52,8 @@ def reduced(view: View, function: Any, dim: Any, shape: Any, **settings: Any) ->
     pool = {np.mean: nn.GlobalAvgPool, np.max: nn.GlobalMaxPool}.get(function)
     if pool and view.batch is not None and sorted(axes) == sorted(order[1:-1]):
         return view.after(then(pool(), view.arranged(order)), kept, order).reshaped(shape)
-    return view.along(axes, kept, lambda x, *own: function(x, axis=own, keepdims=True, **settings)).reshaped(
-        shape
-    )
+    result = view.along(axes, kept, lambda x, *own: function(x, axis=own, keepdims=True, **settings))
+    return result.reshaped(shape)
 
 
 def over(view: View, axis: int, action: Any) -> View:

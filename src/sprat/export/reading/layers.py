@@ -73,9 +73,8 @@ def _unpadded(step: Step, shape: Shape) -> tuple[Step, list[tuple[int, int]]]:
     """What a step of this shape has put zeros round, and how many along each axis but the channels'."""
     source = before_reshapes(step)
     if isinstance(source.action, Padding) and source.note.batched and not np.any(source.action.filling):
-        own = [(n, pair) for n, pair in zip(source.note.shape, source.action.widths, strict=True) if n > 1][
-            1:
-        ]
+        axes = zip(source.note.shape[1:], source.action.widths[1:], strict=True)
+        own = [(n, pair) for n, pair in axes if n > 1]
         if [n for n, _ in own] == [n for n in shape if n > 1]:
             *zeros, channels = (own.pop(0)[1] if n > 1 else (0, 0) for n in shape)
             if not any(channels):

@@ -41,7 +41,8 @@ def links(start: Step, end: Step) -> list[tuple[Step, Step]]:
     steps = [start, *between([start], [end])]
     cuts, earliest = [], end.number
     for step in reversed(steps):
-        cuts += [step] * (step.number <= earliest and (step is start or bool(step.inputs)))
+        if step.number <= earliest and (step is start or step.inputs):
+            cuts.append(step)
         earliest = min([earliest, *[source.number for source in step.inputs]])
     return list(itertools.pairwise(reversed(cuts)))
 

@@ -10,14 +10,13 @@ from sprat.arrays import Array
 from sprat.compiler import F32, I32, U8, DType, Shape, Tensor, slot, wrap
 from sprat.compiler.memory import aligned_copy
 from sprat.export.checks import Subject
-from sprat.export.lowering import ChipBuilder, blank_prediction, in_units
-from sprat.export.steps import Origin, Step, with_constants_folded
+from sprat.export.lowering import ChipBuilder, blank_prediction, in_floats, in_units
+from sprat.export.steps import Origin, Step
 from sprat.export.stream.settings import Settings
 from sprat.graph.formulas.cells import CELLS
 from sprat.graph.node import Graph
 from sprat.graph.operations.recurrent import Recurrent
 from sprat.graph.operations.vote import CHANCES
-from sprat.graph.rewrites.preparing import lowered
 from sprat.graph.rewrites.rebuilding import computed
 from sprat.graph.streaming import carried
 from sprat.graph.streaming.cut import Stage, cut
@@ -89,14 +88,6 @@ class StreamBuilder(ChipBuilder):
         return self.live.get(variable) or wrap(aligned_copy(super().weight(variable).base.keep))
 
 
-def in_floats(builder: ChipBuilder, graph: Graph, inputs: list[Tensor]) -> list[Tensor]:
-    steps = builder.program.steps
-    before = len(steps)
-    outputs = lowered(builder, graph, inputs, assumptions=[], is_fixed=builder.is_fixed).outputs
-    steps[before:] = with_constants_folded(steps[before:])
-    return outputs
-
-
 def with_chances(graph: Graph, task: str) -> Graph:
     """Of a float graph that ends in logits. Of a sequence of them, only the newest are needed."""
 
@@ -121,7 +112,7 @@ def lower_stream(
     """`graph` gives what predict does, and takes floats unless it `takes_counts` as they come."""
     hop, program, classes, fields = settings.hop, builder.program, subject.class_names, Fields()
     window, *reading = subject.inputs.shape
-    parts = decision(fields, settings, classes) if classes else None
+    deciding = decision(fields, settings, classes) if classes else None
     size = graph.outputs[0].shape[-1] if classes else sum(y.size for y in graph.outputs)
     latest = fields.add("latest", (size,), F32)
     valid, event, blind = (fields.add(name) for name in ("valid", "event", "blind"))
@@ -139,9 +130,8 @@ def lower_stream(
     def run(stage: Stage) -> list[Tensor]:
         tensors = [kept[source].at(slice(None), columns) for source, columns in stage.reads]
         if stage.graph.outputs != stage.graph.inputs or stage is back:
-            tensors = [
-                in_units(builder, subject, x) if x.dtype == given and not takes_counts else x for x in tensors
-            ]
+            if not takes_counts:
+                tensors = [in_units(builder, subject, x) if x.dtype == given else x for x in tensors]
             tensors = lower(builder, stage.graph, tensors)
         program.origin = Origin("stream")
         return tensors
@@ -160,10 +150,12 @@ def lower_stream(
     start = 0
     for y in run(back):
         y = y.reshape(-1).at(slice(-size, None))
-        builder.call(copy, latest.at(slice(start, start := start + y.size)), y)
+        builder.call(copy, latest.at(slice(start, start + y.size)), y)
+        start += y.size
     builder.call(judge, valid, latest, blind)
-    if parts:
-        builder.call(decide, event, parts[1], latest, valid, parts[0], hop, subject.task)
+    if deciding:
+        rule, memory = deciding
+        builder.call(decide, event, memory, latest, valid, rule, hop, subject.task)
     else:
         builder.call(report_values, event, valid)
     return Streaming(settings, window, tick, fields, each_tick, program.steps, work)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import tflite
 
-from sprat.export.reading.files.arithmetic import dequantised
 from sprat.export.reading.files.importing import Contents
 from sprat.export.reading.files.operators import MOST_NUMBERS, MOST_OPERATORS, Body, Operator, Port
+from sprat.export.reading.files.quantised import dequantised
 from sprat.export.reading.files.tensors import MOST_AXES
 from sprat.export.reading.views import Unsupported
 from sprat.export.tflite.dilations import with_dilations

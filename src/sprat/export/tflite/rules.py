@@ -13,11 +13,10 @@ from sprat.export.reading.files import arithmetic, layers, tensors
 from sprat.export.reading.files.arithmetic import activated, clipped, mapped, reduced
 from sprat.export.reading.files.layers import Window
 from sprat.export.reading.files.loops import looped
-from sprat.export.reading.files.operators import Call
+from sprat.export.reading.files.operators import Call, Rule, activation, elementwise
 from sprat.export.reading.files.tensors import Tensor, checked, known, numbers
 from sprat.export.reading.views import Unsupported
 
-Rule = Callable[..., Any]
 _FIRST, _LAST = (0, 3, 1, 2), (0, 2, 3, 1)  # where the channels go
 
 
@@ -47,14 +46,6 @@ def _fused(rule: Rule) -> Rule:
     return apply
 
 
-def _elementwise(function: Callable[..., Any]) -> Rule:
-    return _fused(lambda o, *inputs: mapped(function, *inputs))
-
-
-def _activation(kind: Any) -> Rule:
-    return lambda o, x: activated(x, kind)
-
-
 def _reduction(function: Any) -> Rule:
     return lambda o, x, axes: reduced(x, function, numbers(axes), o("KeepDims"))
 
@@ -74,11 +65,8 @@ def _conv(o: Call, x: Any, w: Any, bias: Any = None) -> Any:
 
 
 def _conv_transpose(o: Call, shape: Any, w: Any, x: Any, bias: Any = None) -> Any:
-    weight, x, stride = (
-        known(w, "its weights").transpose(1, 2, 3, 0),
-        x.transpose(_FIRST),
-        [o("StrideH"), o("StrideW")],
-    )
+    x, weight = x.transpose(_FIRST), known(w, "its weights").transpose(1, 2, 3, 0)
+    stride = [o("StrideH"), o("StrideW")]
     excess = np.subtract(x.shape[2:], 1) * stride + weight.shape[:2] - numbers(shape)[1:3]
     before = np.maximum(excess, 0) // 2 * (o("Padding") == tflite.Padding.SAME)
     window = Window(weight.shape[:2], stride, [1, 1], np.stack([before, excess - before], 1).tolist())
@@ -86,7 +74,8 @@ def _conv_transpose(o: Call, shape: Any, w: Any, x: Any, bias: Any = None) -> An
 
 
 def _pool(o: Call, x: Any) -> Any:
-    window = _window(o, x := x.transpose(_FIRST), [o("FilterHeight"), o("FilterWidth")])
+    x = x.transpose(_FIRST)
+    window = _window(o, x, [o("FilterHeight"), o("FilterWidth")])
     return layers.pooled(x, window, greatest=o.operator.name == "MAX_POOL_2D").transpose(_LAST)
 
 
@@ -221,8 +210,8 @@ _REDUCTIONS = {
     "REDUCE_PROD": np.prod,
 }
 RULES: dict[str, Rule] = {
-    **{name: _elementwise(function) for name, function in _FUNCTIONS.items()},
-    **{name: _activation(kind) for name, kind in _ACTIVATIONS.items()},
+    **{name: _fused(elementwise(function)) for name, function in _FUNCTIONS.items()},
+    **{name: activation(kind) for name, kind in _ACTIVATIONS.items()},
     **{name: _reduction(function) for name, function in _REDUCTIONS.items()},
     **dict.fromkeys(("AVERAGE_POOL_2D", "MAX_POOL_2D"), _fused(_pool)),
     **dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D"), _fused(_conv)),
@@ -240,7 +229,7 @@ RULES: dict[str, Rule] = {
     "FULLY_CONNECTED": _fused(_fully_connected),
     "GATHER": _gather,
     "GELU": lambda o, x: activated(x, nn.GELU) if o("Approximate") else mapped(gelu, x),
-    "HARD_SWISH": _activation(nn.HardSwish),
+    "HARD_SWISH": activation(nn.HardSwish),
     "L2_NORMALIZATION": _fused(_normalised),
     "LEAKY_RELU": lambda o, x: activated(x, nn.LeakyReLU, o("Alpha")),
     "LOG_SOFTMAX": lambda o, x: arithmetic.softmax(x, -1, is_log=True),

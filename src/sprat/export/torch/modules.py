@@ -149,8 +149,10 @@ class Graph(Module):
         for step in steps:
             if id(action := step.action) not in names:
                 names[id(action)] = name = unique(step.note, lambda name: hasattr(self, name))
-                is_buffer = not isinstance(action, Module | Parameter)
-                self.register_buffer(name, action) if is_buffer else setattr(self, name, action)
+                if isinstance(action, Module | Parameter):
+                    setattr(self, name, action)
+                else:
+                    self.register_buffer(name, action)
             self.steps.append((names[id(action)], [places[x] for x in step.inputs]))
 
     def forward(self, *inputs: Any) -> Any:

@@ -46,20 +46,22 @@ def planned(
     pixel = w.shape[2] * groups
     column = frame.lines * pixel
     if not chip.thumb and positions > 1:  # a C compiler keeps what two windows of a turn share, and spills
-        unshared = dot.positions * dot.channels * along.stride * column
+        unshared = dot.positions * dot.channels * along.stride[1] * column
         dot = replace(dot, products_a_turn=min(dot.products_a_turn, unshared))
-    taps = [j * along.dilation * column for j in range(along.size)]
+    taps = [j * along.dilation[1] * column for j in range(along.size[1])]
     # Where inputs are widened first, neighbouring windows share the columns that they have in common.
-    shares = dot.phases > 1 and column % dot.terms == 0 and along.size <= _MOST_SHARED_TAPS and positions > 1
+    shares = (
+        dot.phases > 1 and column % dot.terms == 0 and along.size[1] <= _MOST_SHARED_TAPS and positions > 1
+    )
     if groups > 1:
         taps = [tap + line * pixel for tap in taps for line in range(frame.lines)]
-    elif along.dilation == 1 and not shares:
+    elif along.dilation[1] == 1 and not shares:
         taps = [0]
     runs = by_channel.reshape(len(by_channel), len(taps), -1)
     ordered = np.stack([in_reading_order(group, dot, np.int8) for group in np.split(runs, groups)])
     scale = scale.of_larger_sums(dot.extra_bits)
     table = scale.table(starts=dot.starts(in_words(runs, dot))).reshape(groups, -1)
-    plan = Plan(frame, dot, scale.rounding, groups, tuple(taps), runs.shape[2], along.stride * column)
+    plan = Plan(frame, dot, scale.rounding, groups, tuple(taps), runs.shape[2], along.stride[1] * column)
     return Weights(wrap(ordered), wrap(table)), plan
 
 
@@ -76,10 +78,12 @@ def conv(y: Tensor, x: Tensor, w: Weights, plan: Plan, turns: Turns) -> None:
 
 
 def _strips(y: Tensor, x: Tensor, frame: Frame, turns: Turns) -> Iterator[tuple[Tensor, Tensor]]:
+    """Each turn's rows of y, and what they are computed from."""
     if frame.is_pointwise and (turns.height, y.shape[1]) == frame.shape:
-        return ((rows, inputs) for rows, inputs in turns.alike(y, x))
-    found = strips(x, frame, turns, y.shape[1], by_column=True)
-    return ((rows_of(y, rows, turns.height), strip) for rows, strip in found)
+        yield from ((rows, inputs) for rows, inputs in turns.alike(y, x))
+    else:
+        for span, strip in strips(x, frame, turns, y.shape[1], by_column=True):
+            yield rows_of(y, span, turns.height), strip
 
 
 def _inputs(x: Tensor, positions: int, plan: Plan) -> tuple[Tensor, Reading]:

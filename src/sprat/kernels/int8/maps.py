@@ -65,7 +65,8 @@ def _multiply(
         return x.astype(I32) + conform(-zero, I32, x.width)
 
     for c in vectors(y.shape[1]):
-        own, shared = numbers(scale, c), centred(b[0, c], zeros[1]) if b.shape[0] == 1 else None
+        own = numbers(scale, c)
+        shared = centred(b[0, c], zeros[1]) if b.shape[0] == 1 else None
         for p in unrolled(y.shape[0], _unroll()):
             gate = centred(b[p, c], zeros[1]) if shared is None else shared
             rounding.store(y.at(p, c), centred(a[p, c], zeros[0]) * gate, *own)

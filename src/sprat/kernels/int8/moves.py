@@ -3,10 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sprat.compiler import I32, Index, Tensor, blocks, constant, merged, unrolled
-from sprat.compiler.thumb.language import WORD, alignment, assembled, assembling, store_word, word
+from sprat.compiler import Index, Tensor, blocks, merged, unrolled
+from sprat.compiler.thumb.language import (
+    WORD,
+    alignment,
+    assembled,
+    assembling,
+    store_word,
+    word,
+    word_constant,
+)
 
-_BYTES_A_TURN = 64
+_MOVES_A_TURN, _VECTOR_BYTES = 8, 16
 
 
 def move(y: Tensor, x: Tensor) -> None:
@@ -30,10 +38,13 @@ def _pieces(*tensors: Tensor) -> Iterator[tuple[Index, Index, int]]:
     """Each run, a place in it, and the bytes to move from there."""
     chip, (count, length) = assembling(), tensors[0].shape
     is_aligned = all(alignment(x) == WORD and (count == 1 or x.strides[0] % WORD == 0) for x in tensors)
-    sizes = [1]
-    if chip and (chip.thumb == 2 or is_aligned):
-        sizes = [*[16] * chip.has_helium, *[2 * WORD] * (chip.thumb == 2), WORD, 1]
-    most = min(_BYTES_A_TURN * (1 + (sizes[0] == 16)), 8 * sizes[0]) if chip else 1
+    if not chip or (chip.thumb == 1 and not is_aligned):
+        sizes = [1]
+    elif chip.has_helium:
+        sizes = [_VECTOR_BYTES, 2 * WORD, WORD, 1]
+    else:
+        sizes = [2 * WORD, WORD, 1] if chip.thumb == 2 else [WORD, 1]
+    most = _MOVES_A_TURN * sizes[0] if chip else 1
     for run in unrolled(count, max(1, min(4, most // length))):
         for span in blocks(length, most):
             done = 0
@@ -45,7 +56,7 @@ def _pieces(*tensors: Tensor) -> Iterator[tuple[Index, Index, int]]:
 
 def _move(y: Tensor, x: Tensor) -> None:
     for run, start, size in _pieces(y, x):
-        if size in (1, 16):
+        if size in (1, _VECTOR_BYTES):
             y[run, start.spread(size)] = x[run, start.spread(size)]
             continue
         words = [word(x.at(run, start + k)) for k in range(0, size, WORD)]
@@ -54,7 +65,7 @@ def _move(y: Tensor, x: Tensor) -> None:
 
 
 def _clear(y: Tensor, number: int) -> None:
-    four = constant((number % 256 * 0x01010101 + 2**31) % 2**32 - 2**31, I32)
+    four = word_constant(number % 256 * 0x01010101)
     for run, start, size in _pieces(y):
         if size == 1:
             y[run, start] = number

@@ -2,24 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from sprat.compiler import ALL, Index, Span, Tensor, loop, round_up, scratch, when
 from sprat.compiler.thumb.language import WORD
 from sprat.kernels.int8.moves import clear, move
 from sprat.kernels.int8.turns import Turns, place_in, rows_of, unchecked
 from sprat.kernels.pool import Pair, Window
-
-
-class Along(NamedTuple):
-    """A window along a strip's columns."""
-
-    size: int
-    stride: int
-    dilation: int
-
-    def span(self, count: int) -> int:
-        return (count - 1) * self.stride + (self.size - 1) * self.dilation + 1
 
 
 @dataclass(frozen=True)
@@ -48,24 +36,22 @@ class Frame:
         return 1 if self.is_signal and self.window.dilation[0] == 1 else self.window.size[0]
 
     @property
-    def along(self) -> Along:
+    def along(self) -> Window:
+        """The window on a strip's lines and columns."""
         size, stride, dilation = self.window.size, self.window.stride, self.window.dilation
         if self.is_signal:
-            return Along(size[0] // self.lines, stride[0], 1)
-        return Along(size[1], stride[1], dilation[1])
+            return Window((self.lines, size[0] // self.lines), (1, stride[0]))
+        return Window(size, (1, stride[1]), (1, dilation[1]))
 
 
 def strips(
     x: Tensor, frame: Frame, turns: Turns, count: int, *, by_column: bool
 ) -> Iterator[tuple[Span, Tensor]]:
     """Each turn's rows of `count` windows, and their strip. `by_column` makes a column's lines neighbours."""
-    columns = frame.along.span(turns.rows if frame.is_signal else count)
+    columns = frame.along.span(1, turns.rows if frame.is_signal else count)
     is_in_order = not by_column or frame.lines == 1
-    room = (
-        None
-        if is_in_order and _lies_in_place(x, frame, turns, count)
-        else _room(frame, columns, x, by_column)
-    )
+    is_in_place = is_in_order and _lies_in_place(x, frame, turns, count)
+    room = None if is_in_place else _room(frame, columns, x, by_column)
     if room and not frame.is_signal:
         left = frame.margins[1]
         for line in loop(frame.lines):
@@ -73,13 +59,12 @@ def strips(
                 clear(room.at(line, margin), frame.zero)
     for span in turns.spans():
         top = Index.of(span.start) * frame.window.stride[0] - frame.margins[0]
-        own = frame.along.span(span.length) if frame.is_signal else columns
+        own = frame.along.span(1, span.length) if frame.is_signal else columns
         if room is None:
             strip = _view(x, frame, top, span.length, own)
         else:
-            (_read_signal if frame.is_signal else _read_image)(
-                strip := room.at(ALL, slice(own)), x, frame, top
-            )
+            strip, read = room.at(ALL, slice(own)), _read_signal if frame.is_signal else _read_image
+            read(strip, x, frame, top)
         yield span, strip
 
 

@@ -55,16 +55,17 @@ def planned(w: Integers, scale: Scale, frame: Frame, chip: Chip) -> tuple[Weight
 
 def winograd(y: Tensor, x: Tensor, w: Weights, plan: Plan, turns: Turns) -> None:
     height, count = turns.height, -(-y.shape[1] // ROWS)
-    for row, strip in strips(
-        x, plan.frame, Turns(-(-height // ROWS), 1, turns.number), count, by_column=False
-    ):
+    rows_of_tiles = Turns(-(-height // ROWS), 1, turns.number)
+    for row, strip in strips(x, plan.frame, rows_of_tiles, count, by_column=False):
         top = Index.of(row.start) * ROWS
         if height % ROWS == y.shape[1] % ROWS == 0:
             _row_of_tiles(rows_of(y, Span(top, ROWS), height), strip, w, plan)
             continue
-        _row_of_tiles(whole := scratch(ROWS, ROWS * count, y.shape[2], dtype=y.dtype), strip, w, plan)
+        whole = scratch(ROWS, ROWS * count, y.shape[2], dtype=y.dtype)  # the last tiles stick out
+        _row_of_tiles(whole, strip, w, plan)
         for k in loop(ROWS):
-            with when((number := unchecked(top + k)) < height):
+            number = unchecked(top + k)
+            with when(number < height):
                 move(y.at(place_in(y, number, height)), whole.at(k, slice(y.shape[1])))
 
 
@@ -76,9 +77,8 @@ def _row_of_tiles(y: Tensor, x: Tensor, w: Weights, plan: Plan) -> None:
         assembled(_transform, points, x.at(ALL, Span(start, ROWS * count + 2)))
         for channels in blocks(y.shape[2], dot.channels):
             first, sums = Index.of(channels.start), scratch(_POINTS, count, channels.length, dtype=I32)
-            assembled(
-                _multiply_points, sums, points, w.ordered.at(Span(first * each, channels.length * each)), dot
-            )
+            weights = w.ordered.at(Span(first * each, channels.length * each))
+            assembled(_multiply_points, sums, points, weights, dot)
             scale = w.scale.at(Span(first * 2, channels.length * 2))
             assembled(_finish, y.at(ALL, Span(start, ROWS * count), channels), sums, scale, plan.rounding)
 

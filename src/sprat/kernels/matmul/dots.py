@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sprat.compiler import I32, Index, Tensor, Value, current, fma
 from sprat.compiler.chips import PORTABLE, Chip
 from sprat.compiler.ir import emit
-from sprat.compiler.thumb.language import assembling, instruction, word
+from sprat.compiler.thumb.language import assembling, instruction, word, word_constant
 
 Integers = NDArray[np.int64]
 HOST = replace(PORTABLE, name="host")
@@ -92,7 +92,7 @@ class Pairs(Dot):
         return w[..., [2, 3, 0, 1]] + 128
 
     def widened(self, x: Value) -> tuple[Value, Value]:
-        unsigned = x ^ -0x7F7F7F80  # 0x80808080, which adds 128 to each byte
+        unsigned = x ^ word_constant(0x80808080)  # which adds 128 to each byte
         return self.weight(unsigned, 0), self.weight(unsigned, 1)
 
     def weight(self, w: Value, phase: int) -> Value:

@@ -42,12 +42,8 @@ def packaged(export: CExport, subject: Subject, package: str) -> CExport:
 
 class _Example:
     def __init__(self, package: str, export: CExport, subject: Subject) -> None:
-        self.package, self.name, self.subject, self.facts = (
-            package,
-            export.name,
-            subject,
-            InputFacts.of(subject),
-        )
+        self.package, self.name, self.subject = package, export.name, subject
+        self.facts = InputFacts.of(subject)
         is_avr = export.target == "avr"
         self.sources = None if package == "cmake" else motion_sources(self.facts)
         facts, upper = self.facts, self.name.upper()
@@ -77,13 +73,10 @@ class _Example:
     def files(self) -> dict[str, str]:
         """By their paths in the package."""
         root = _TEMPLATES / self.package
-        return {
-            path.relative_to(root).as_posix().replace("NAME", self.name): stamped(
-                path.name, self._filled(path), self.name
-            )
-            for path in sorted(root.rglob("*"))
-            if path.is_file()
-        }
+        templates = [path for path in sorted(root.rglob("*")) if path.is_file()]
+        places = (path.relative_to(root).as_posix().replace("NAME", self.name) for path in templates)
+        texts = (stamped(path.name, self._filled(path), self.name) for path in templates)
+        return dict(zip(places, texts, strict=True))
 
     def remarks(self) -> Iterator[str]:
         """What the user has to supply before the example runs."""

@@ -1,6 +1,6 @@
 """The rules for ONNX's operators with weights or windows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from sprat import nn
 from sprat.export.reading.files import layers
 from sprat.export.reading.files.arithmetic import mapped, standardised
 from sprat.export.reading.files.layers import Window
-from sprat.export.reading.files.operators import Call
+from sprat.export.reading.files.operators import Call, Rule
 from sprat.export.reading.files.tensors import Tensor, checked, known, numbers, sliced
 from sprat.export.reading.steps import inputs_first, outputs_first
 from sprat.export.reading.views import Unsupported
@@ -135,15 +135,15 @@ def _recurrent(o: Call, x: Any, w: Any, u: Any, bias: Any = None, lengths: Any =
     )
     in_order = slice(None, None, -1 if direction == "reverse" else 1)
     every, last = layers.recurred(sliced(x.reshape((steps, features)), 0, in_order), layer)
-    batch = [(), (1,)] if o("layout") else [(1,), ()]
+    before, after = ((1,), ()) if o("layout") else ((), (1,))  # the axis of the batch
     return [
-        sliced(every, 0, in_order).reshape((*batch[1], steps, count, *batch[0], layer.hidden)),
-        last.reshape((*batch[1], count, *batch[0], layer.hidden)),
+        sliced(every, 0, in_order).reshape((*before, steps, count, *after, layer.hidden)),
+        last.reshape((*before, count, *after, layer.hidden)),
         Unsupported("uses an LSTM's last cell state, which Sprat's layer does not give."),
     ]
 
 
-RULES: dict[str, Callable[..., Any]] = {
+RULES: dict[str, Rule] = {
     **dict.fromkeys(("AveragePool", "MaxPool"), _pool),
     **dict.fromkeys(_CELLS, _recurrent),
     "BatchNormalization": _batch_norm,

@@ -9,6 +9,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import AttributeProto, TensorProto
 
+from sprat.export.onnx.reading.classifiers import without_label
 from sprat.export.onnx.reading.rules import RULES, dtype_of
 from sprat.export.reading.files.importing import Contents
 from sprat.export.reading.files.operators import MOST_OPERATORS, Body, Operator, Port
@@ -17,7 +18,6 @@ from sprat.graph.rewrites.modes import TASKS
 
 _DOMAINS = "", "ai.onnx", "ai.onnx.ml"
 _OLDEST_OPSET = 7  # from which operators broadcast as NumPy does
-_CASTS = "Cast", "Identity"
 
 
 def contents(data: bytes) -> Contents:
@@ -33,7 +33,7 @@ def contents(data: bytes) -> Contents:
     body = _body(model.graph, opset)
     if facts := _own_facts(model):
         body.outputs = [y for y in body.outputs if y.key != "label"]
-    facts = facts or _classifier(body)
+    facts = facts or without_label(body)
     quantisers = [operator for operator in body.needed() if operator.name == "QuantizeLinear"]
     zeros = [body.arrays.get(operator.inputs[2]) for operator in quantisers if len(operator.inputs) > 2]
     is_int8 = bool(quantisers) and all(zero is None or zero.itemsize == 1 for zero in zeros)
@@ -94,55 +94,12 @@ def _body(graph: Any, opset: int) -> Body:
 
 
 def _free(body: Body) -> set[Any]:
-    read = {key for operator in body.operators for key in operator.inputs} | {
-        port.key for port in body.outputs
-    }
-    made = {key for operator in body.operators for key in operator.outputs} | {
-        port.key for port in body.inputs
-    }
+    """The keys that it reads from outside."""
+    read, made = {port.key for port in body.outputs}, {port.key for port in body.inputs}
+    for operator in body.operators:
+        read.update(operator.inputs)
+        made.update(operator.outputs)
     return read - made - body.arrays.keys() - {None}
-
-
-def _classifier(body: Body) -> dict[str, Any]:
-    """Takes the label off the outputs, since a model gives that by itself, and finds the task and classes."""
-    makers = {key: operator for operator in body.operators for key in operator.outputs if key}
-    facts: dict[str, Any] = {}
-
-    def scores(key: Hashable) -> Hashable | None:
-        """What an output is the label of."""
-        for _ in range(8):
-            if not (maker := makers.get(key)):
-                return None
-            if maker.name == "ArgMax":
-                return maker.inputs[0]
-            if maker.name == "ArrayFeatureExtractor" and maker.inputs[0] in body.arrays:
-                facts["classes"], key = body.arrays[maker.inputs[0]].ravel().tolist(), maker.inputs[1]
-            elif maker.name in (*_CASTS, "Reshape"):
-                key = maker.inputs[0]
-            else:
-                return None
-        return None
-
-    if len(body.outputs) == 1 and (key := scores(body.outputs[0].key)):
-        body.outputs, facts["task"] = [Port(key, [*body.outputs[0].shape[:1], None])], "classes"
-    elif len(body.outputs) == 2:
-        body.outputs = [y for y in body.outputs if not scores(y.key)] or body.outputs
-    _two_classes_as_softmax(body, makers)
-    return facts
-
-
-def _two_classes_as_softmax(body: Body, makers: dict[Hashable, Operator]) -> None:
-    """scikit-learn joins 1 - p and p = sigmoid(z), which is the softmax of 0 and z."""
-    for number, join in enumerate(body.operators):
-        if join.name != "Concat" or len(join.inputs) != 2 or join.settings["axis"] not in (1, -1):
-            continue
-        rest, chance = map(makers.get, join.inputs)
-        if not (rest and chance and (rest.name, chance.name) == ("Sub", "Sigmoid")):
-            continue
-        if rest.inputs[1] == join.inputs[1] and np.array_equal(
-            np.ravel(body.arrays.get(rest.inputs[0], ())), [1]
-        ):
-            body.operators[number] = join._replace(name="sprat.TwoClasses", inputs=chance.inputs)
 
 
 def _own_facts(model: Any) -> dict[str, Any]:

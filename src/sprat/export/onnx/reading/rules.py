@@ -17,11 +17,10 @@ from sprat.export.reading.files import arithmetic, tensors
 from sprat.export.reading.files.arithmetic import activated, mapped, reduced
 from sprat.export.reading.files.layers import gathered, matmul
 from sprat.export.reading.files.loops import looped
-from sprat.export.reading.files.operators import Call
+from sprat.export.reading.files.operators import Call, Rule, activation, elementwise
+from sprat.export.reading.files.quantised import dequantised, on_grid
 from sprat.export.reading.files.tensors import Tensor, known, numbers
 from sprat.export.reading.views import Unsupported
-
-Rule = Callable[..., Any]
 
 
 def dtype_of(kind: int) -> Any:
@@ -39,16 +38,8 @@ def _given(o: Call, name: str, value: Any) -> list[int]:
     return numbers(o(name, ()) if value is None else value)
 
 
-def _elementwise(function: Callable[..., Any]) -> Rule:
-    return lambda o, *inputs: mapped(function, *inputs)
-
-
 def _of_several(function: Callable[..., Any]) -> Rule:
     return lambda o, *inputs: functools.reduce(functools.partial(mapped, function), inputs)
-
-
-def _activation(kind: Any) -> Rule:
-    return lambda o, x: activated(x, kind)
 
 
 def _reduction(function: Any, before: Any = None, after: Any = None) -> Rule:
@@ -71,10 +62,10 @@ def _softmax(o: Call, x: Any) -> Any:
 
 def _gemm(o: Call, a: Any, b: Any, c: Any = None) -> Any:
     a, b = (x.transpose((1, 0)) if o(name) else x for x, name in ((a, "transA"), (b, "transB")))
-    b, c = (
-        x if x is None or o(k, 1) == 1 else mapped(np.multiply, x, o(k))
-        for x, k in ((b, "alpha"), (c, "beta"))
-    )
+    if o("alpha", 1) != 1:
+        b = mapped(np.multiply, b, o("alpha"))
+    if c is not None and o("beta", 1) != 1:
+        c = mapped(np.multiply, c, o("beta"))
     return matmul(a, b, c)
 
 
@@ -93,7 +84,8 @@ def _slice(o: Call, x: Any, starts: Any = None, ends: Any = None, axes: Any = No
 
 def _split(o: Call, x: Any, lengths: Any = None) -> list[Any]:
     count, whole = len(o.operator.outputs), x.shape[o("axis", 0)]
-    even = [min(-(-whole // count), whole - k * -(-whole // count)) for k in range(count)]
+    each = -(-whole // count)
+    even = [min(each, whole - k * each) for k in range(count)]
     return tensors.split(x, o("axis", 0), o("split", even) if lengths is None else known(lengths).tolist())
 
 
@@ -110,15 +102,15 @@ def _quantise(o: Call, x: Any, scale: Any, zero: Any = None) -> Any:
         np.zeros((), dtype_of(o("output_dtype") or onnx.TensorProto.UINT8)) if zero is None else known(zero)
     )
     if isinstance(x, Tensor):
-        return arithmetic.on_grid(x, known(scale), zero, zero.dtype)
-    steps = np.rint(x / arithmetic.dequantised(np.ones_like(x), known(scale), 0, o("axis", 1)))
-    integers = arithmetic.dequantised(steps, np.ones_like(scale), -zero.astype(int), o("axis", 1))
+        return on_grid(x, known(scale), zero, zero.dtype)
+    steps = np.rint(x / dequantised(np.ones_like(x), known(scale), 0, o("axis", 1)))
+    integers = dequantised(steps, np.ones_like(scale), -zero.astype(int), o("axis", 1))
     return integers.clip(np.iinfo(zero.dtype).min, np.iinfo(zero.dtype).max).astype(zero.dtype)
 
 
 def _dequantise(o: Call, x: Any, scale: Any, zero: Any = None) -> Any:
     if not isinstance(x, Tensor):
-        return arithmetic.dequantised(x, known(scale), 0 if zero is None else known(zero), o("axis", 1))
+        return dequantised(x, known(scale), 0 if zero is None else known(zero), o("axis", 1))
     if zero is None and x.limits:
         return x
     y: Tensor = _quantise(o, x, scale, zero)
@@ -160,10 +152,8 @@ def _loop(o: Call, *inputs: Any) -> list[Any]:
     def run(values: Sequence[Any]) -> list[Any]:
         count, goes_on, *state = values[: len(values) - len(o("outer"))]
         outer = list(zip(o("outer"), values[len(state) + 2 :], strict=True))
-        most, goes_on = (
-            math.inf if count is None else known(count).item(),
-            True if goes_on is None else goes_on,
-        )
+        most = math.inf if count is None else known(count).item()
+        goes_on = True if goes_on is None else goes_on
         scans: list[list[Any]] = []
         while len(scans) < most and known(goes_on, "the end of its loop").item():
             goes_on, *results = o.walk.run(
@@ -188,8 +178,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 _ACTIVATIONS = {"Relu": nn.ReLU, "Sigmoid": nn.Sigmoid, "Tanh": nn.Tanh, "HardSwish": nn.HardSwish}
 _SELU = 1.6732632423543772, 1.0507009873554805
 RULES: dict[str, Rule] = {
-    **{name: _elementwise(function) for name, function in _FUNCTIONS.items()},
-    **{name: _activation(kind) for name, kind in _ACTIVATIONS.items()},
+    **{name: elementwise(function) for name, function in _FUNCTIONS.items()},
+    **{name: activation(kind) for name, kind in _ACTIVATIONS.items()},
     **{"Max": _of_several(np.maximum), "Min": _of_several(np.minimum), "Sum": _of_several(np.add)},
     **{
         f"Reduce{name}": _reduction(getattr(np, name.lower()))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from sprat import nn, ops
 from sprat.arrays import Array
@@ -21,7 +21,7 @@ from sprat.export.reading.files.tensors import (
     on_axes,
     tensor,
 )
-from sprat.export.reading.views import BATCH, Unsupported, shaped, then
+from sprat.export.reading.views import BATCH, Unsupported, shaped
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +44,10 @@ def mapped(function: Callable[..., Any], *values: Any) -> Any:
     if not (tensors := [x for x in values if isinstance(x, Tensor)]):
         return np.asarray(function(*values))
     values = tuple(x.reshape((*[1] * (len(shape) - x.ndim), *x.shape)) for x in values)
-    if len(values) == 2 > len(tensors) and tensors[0].size == np.prod(shape):
+    if len(values) == 2 and len(tensors) == 1 and tensors[0].size == np.prod(shape):
         is_swapped = isinstance(values[1], Tensor)
-        if y := _by_channel(function, values[is_swapped], values[1 - is_swapped], is_swapped):
+        x, array = reversed(values) if is_swapped else values
+        if y := _by_channel(function, x, array, is_swapped):
             return y
     scalars = {k: x.item() for k, x in enumerate(values) if x.size == 1 and not isinstance(x, Tensor)}
 
@@ -111,42 +112,6 @@ def clipped(x: Any, low: Any = None, high: Any = None) -> Any:
     if -far < low < high < far:
         return activated(x, nn.Clip, low, high)
     return mapped(np.clip, x, low, high)
-
-
-def on_grid(x: Tensor, scale: Any, zero: Any, dtype: Any) -> Tensor:
-    """What integers of this type can hold. That may do the work of the activation before."""
-    if np.size(scale) > 1:
-        raise Unsupported("gives an activation a scale for each channel.")
-    step, integers = float(np.float32(np.asarray(scale).item())), np.iinfo(dtype)
-    low, high = ((end - int(np.asarray(zero).item())) * step for end in (integers.min, integers.max))
-    if not (low <= 0 <= high and 0 < high - low < 1e38):
-        raise Unsupported(f"has the scale {step} and the zero point {zero}, which hold no range round 0.")
-    if (limits := (low, high)) == x.limits:
-        return x
-    source, layer = x.view.step, nn.Clip(low, high, levels=integers.max - integers.min + 1)
-    if _changes_nothing(source.action, low + step / 2, high - step / 2):
-        source = source.inputs[0]
-    return Tensor(replace(x.view, step=then(layer, source)), limits)
-
-
-def _changes_nothing(action: Any, low: float, high: float) -> bool:
-    """Of the values between these."""
-    if isinstance(action, nn.ReLU6 | nn.Clip) and not getattr(action, "levels", None):
-        clamp: Any = action.function
-        return bool(clamp.low <= low and high <= clamp.high)
-    return isinstance(action, nn.ReLU) and low >= 0
-
-
-def dequantised(integers: Array, scale: Any, zero: Any, axis: int) -> Array:
-    """With one scale, or one for each place on an axis."""
-    axis = normalize_axis_index(axis, integers.ndim) if np.size(scale) > 1 else 0
-
-    def along(numbers: Any) -> Any:
-        if np.size(numbers) == 1:
-            return np.reshape(numbers, ())
-        return np.reshape(numbers, (integers.shape[axis], *[1] * (integers.ndim - 1 - axis)))
-
-    return np.asarray((integers.astype(np.float64) - along(zero)) * along(scale), np.float32)
 
 
 def reduced(x: Any, function: Any, axes: Sequence[int], keeps: Any) -> Any:

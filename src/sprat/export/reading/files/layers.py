@@ -100,7 +100,9 @@ def _on_positions(x: Any, window: Window, apply: Callable[[View, Window], View])
             f"takes one sample with {len(window.size)} axes of positions, not the shape {x.shape}."
         )
     is_needed = [max(n, window.size[k]) > 1 or any(window.margins[k]) for k, n in enumerate(x.shape[2:])]
-    axes = [k for k, needed in enumerate(is_needed) if needed or window.stride[k] > 1 == len(is_needed)]
+    axes = [
+        k for k, needed in enumerate(is_needed) if needed or (len(is_needed) == 1 and window.stride[k] > 1)
+    ]
     axes = axes or list(range(x.ndim - 2))[:2]
     if len(axes) not in (1, 2):
         raise Unsupported(f"works on {len(axes)} axes of positions, but Sprat's layers have one or two.")
@@ -133,10 +135,8 @@ def deconvolved(x: Any, weight: Array, bias: Any, window: Window) -> Tensor:
     def apply(view: View, own: Window) -> View:
         if max(own.dilation) > 1 or view.shape[1] != weight.shape[-2]:
             raise Unsupported("has groups or a dilation, which Sprat's transposed convolution lacks.")
-        kind, (before, after) = (
-            (nn.ConvTranspose1D, nn.ConvTranspose2D)[view.rank - 3],
-            np.transpose(own.margins),
-        )
+        kind = nn.ConvTranspose1D if view.rank == 3 else nn.ConvTranspose2D
+        before, after = np.transpose(own.margins)
         settings: Any = {"padding": before.tolist(), "output_padding": (before - after).tolist()}
         if (after > before).any():
             settings = {"padding": "same"}
@@ -152,7 +152,10 @@ def deconvolved(x: Any, weight: Array, bias: Any, window: Window) -> Tensor:
 
 
 def pooled(x: Any, window: Window, *, greatest: bool, counted: Any = None) -> Tensor:
-    """`counted` are the margins that count as zeros in a mean. Repeating the edges changes no maximum."""
+    """`counted` are the margins that count as zeros in a mean.
+
+    Repeating the edges changes no maximum, nor the mean of a value and its copy.
+    """
 
     def apply(view: View, own: Window) -> View:
         kinds = (nn.MaxPool1D, nn.MaxPool2D) if greatest else (nn.AvgPool1D, nn.AvgPool2D)
@@ -163,17 +166,14 @@ def pooled(x: Any, window: Window, *, greatest: bool, counted: Any = None) -> Te
     if max(window.dilation) > 1:
         raise Unsupported("has a dilation, which Sprat's pooling lacks.")
     counted = np.zeros_like(window.margins) if counted is None else np.array(counted)
-    by_edges = greatest or (
-        max(window.size) <= 2 and not counted.any()
-    )  # nor the mean of a value and its copy
+    by_edges = greatest or (max(window.size) <= 2 and not counted.any())
     wide = padded(x, [(0, 0), (0, 0), *window.margins], "edge" if by_edges else "constant")
     y = _on_positions(wide, window._replace(margins=[(0, 0)] * len(window.margins)), apply)
     for k, (size, stride, _, margins) in enumerate(zip(*window, strict=True)):
         if not by_edges and (counted[k] != margins).any():
             starts = np.arange(y.shape[2 + k]) * stride - margins[0]
-            counts = np.minimum(starts + size, x.shape[2 + k] + counted[k, 1]) - np.maximum(
-                starts, -counted[k, 0]
-            )
+            ends = np.minimum(starts + size, x.shape[2 + k] + counted[k, 1])
+            counts = ends - np.maximum(starts, -counted[k, 0])
             y = mapped(np.multiply, y, (size / counts).reshape(-1, *[1] * (x.ndim - 3 - k)))
     return replace(y, limits=x.limits) if greatest else y
 

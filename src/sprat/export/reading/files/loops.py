@@ -36,15 +36,17 @@ def looped(run: Callable[[Sequence[Any]], list[Any]], inputs: Sequence[Any], bod
         states = layer(probe.swapaxes(0, 1))[0]
         if any(_is_close(y, states) or _is_close(y, states[-1]) for y in found):
             every, last = recurred(x.reshape(x.shape[::2]), layer)
-            return [
-                last.reshape(y.shape)
-                if _is_close(y, states[-1])
-                else every.reshape(y.shape)
-                if _is_close(y, states)
-                else Unsupported("uses more of a recurrent layer than its hidden states.")
-                for y in found
-            ]
+            return [_matched(y, states, every, last) for y in found]
     return run(inputs)
+
+
+def _matched(y: Any, states: Array, every: Tensor, last: Tensor) -> Tensor | Unsupported:
+    """The layer's output that stands for one of the loop's."""
+    if _is_close(y, states[-1]):
+        return last.reshape(y.shape)
+    if _is_close(y, states):
+        return every.reshape(y.shape)
+    return Unsupported("uses more of a recurrent layer than its hidden states.")
 
 
 def _is_close(y: Any, wanted: Array) -> bool:

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sprat.export.reading.files.arithmetic import on_grid
+from sprat.export.reading.files.arithmetic import activated, mapped
+from sprat.export.reading.files.quantised import on_grid
 from sprat.export.reading.files.tensors import Tensor
 from sprat.export.reading.views import Unsupported
 from sprat.tensor_file import MALFORMED, cause
@@ -20,8 +21,17 @@ MOST_NUMBERS = 1 << 28  # in all the arrays that operators read and write
 DAMAGED = (*MALFORMED, ArithmeticError, struct.error)
 """What a file of the wrong form raises in the code that takes it apart."""
 
-Rules = Mapping[str, Callable[..., Any]]
-"""By an operator's name. A rule takes a `Call` and the inputs, and gives a value or a list of them."""
+Rule = Callable[..., Any]
+"""It takes a `Call` and the inputs, and gives a value or a list of them."""
+Rules = Mapping[str, Rule]
+
+
+def elementwise(function: Callable[..., Any]) -> Rule:
+    return lambda o, *inputs: mapped(function, *inputs)
+
+
+def activation(kind: Any) -> Rule:
+    return lambda o, x: activated(x, kind)
 
 
 class Port(NamedTuple):
@@ -98,13 +108,12 @@ class Walk:
             self._spend([])
             keep([port.key for port in body.inputs], inputs)
             for operator in body.needed():
-                subject = f"its operator {operator.name}" + f" ({operator.label!r:.80})" * bool(
-                    operator.label
-                )
-                y = self.rules[operator.name](Call(operator, self), *(arguments := read(operator.inputs)))
-                results = [
-                    np.asarray(x) if np.isscalar(x) else x for x in (y if isinstance(y, list) else [y])
-                ]
+                label = f" ({operator.label!r:.80})" if operator.label else ""
+                subject = f"its operator {operator.name}{label}"
+                arguments = read(operator.inputs)
+                y = self.rules[operator.name](Call(operator, self), *arguments)
+                results = y if isinstance(y, list) else [y]
+                results = [np.asarray(x) if np.isscalar(x) else x for x in results]
                 self._spend([*arguments, *results])
                 keep(operator.outputs, results)
             subject = "its output"

@@ -108,9 +108,10 @@ RULES["randn_like"] = lambda r, y, x, **_: r.view(x).mapped(ops.noise_like)
 
 @rule("to type type_as float double half bfloat16 long int bool cpu cuda contiguous clone")
 def _cast(r: Recorder, y: Any, x: Any, *_: Any, **__: Any) -> View:
-    if y.dtype == torch.bool != x.dtype:
+    if y.dtype == torch.bool and x.dtype != torch.bool:
         return r.view(x).mapped(lambda x: x != 0)
-    return r.view(x).mapped(np.trunc) if x.is_floating_point() > y.is_floating_point() else r.view(x)
+    is_cut = x.is_floating_point() and not y.is_floating_point()
+    return r.view(x).mapped(np.trunc) if is_cut else r.view(x)
 
 
 def _reduction(function: Any) -> Callable[..., View]:

@@ -20,7 +20,7 @@ RULES |= dict.fromkeys(("squeeze", "unsqueeze"), lambda r, y, x, *_, **__: r.vie
 def _reshape(r: Recorder, y: Any, x: Any, *_: Any, **__: Any) -> View:
     """A Flatten keeps its place in a chain. It leaves the values in Sprat's order."""
     view = r.view(x).reshaped(y.shape)
-    is_flatten = y.dim() == 2 <= x.dim() and view.batch == 0 and view.step.action is not last_state
+    is_flatten = y.dim() == 2 and x.dim() > 1 and view.batch == 0 and view.step.action is not last_state
     return view.mapped(nn.Flatten()) if is_flatten else view
 
 
@@ -59,7 +59,8 @@ def _index(r: Recorder, y: Any, x: Any, key: Any) -> Any:
 @rule("chunk split split_with_sizes tensor_split unbind")
 def _split(r: Recorder, y: Any, x: Any, *arguments: Any, dim: int = 0, **_: Any) -> Sequence[View]:
     view, is_unbound = r.view(x), y[0].dim() < x.dim()
-    dim = arguments[1 - is_unbound] if len(arguments) > 1 - is_unbound else dim
+    place = 0 if is_unbound else 1  # of `dim`, after any sizes
+    dim = arguments[place] if len(arguments) > place else dim
     ends = [0, *itertools.accumulate(1 if is_unbound else part.shape[dim] for part in y)]
     parts = [picked(view, dim, slice(*pair)) for pair in itertools.pairwise(ends)]
     return [part.reshaped(tensor.shape) for part, tensor in zip(parts, y, strict=True)]

@@ -24,14 +24,10 @@ class Form:
 
     @property
     def order(self) -> Order:
-        axes = range(2, len(self.lengths) + 1)
-        return (
-            (0, *axes, 1)
-            if self.positions
-            else (1, 0, *axes)
-            if self.time_first
-            else (0, 1, *axes)[: axes.stop]
-        )
+        later = range(2, len(self.lengths) + 1)
+        if self.positions:
+            return 0, *later, 1
+        return (1, 0, *later) if self.time_first else tuple(range(len(self.lengths) + 1))
 
     def tensor(self, x: Array, like: torch.Tensor) -> torch.Tensor:
         values = torch.tensor(x).reshape(len(x), *self.lengths).movedim(tuple(sorted(self.order)), self.order)

@@ -55,7 +55,8 @@ def _write_graph(w: Writer) -> None:
     # Layers without nodes, such as a Flatten of what is flat, keep their place in a chain.
     idle: dict[tuple[Node, ...], list[Use]] = defaultdict(list)
     for use in w.graph.uses:
-        idle[use.inputs[:1]] += [use] * (_is_built_in(use) and use.inputs == use.outputs)
+        if _is_built_in(use) and use.inputs == use.outputs:
+            idle[use.inputs[:1]].append(use)
     nodes = [
         node
         for node in w.graph.nodes
@@ -64,7 +65,10 @@ def _write_graph(w: Writer) -> None:
     layers = {node: node.uses[0] for node in nodes if node.uses and _is_built_in(node.uses[0])}
     for maker, group in itertools.groupby(nodes, lambda node: layers.get(node, node)):
         own_nodes = list(group)
-        _write_layer(w, maker, own_nodes) if isinstance(maker, Use) else _write(w, own_nodes)
+        if isinstance(maker, Use):
+            _write_layer(w, maker, own_nodes)
+        else:
+            _write(w, own_nodes)
         for use in idle[own_nodes[-1],]:
             _write_layer(w, use, [])
 

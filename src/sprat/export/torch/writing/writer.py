@@ -24,7 +24,8 @@ class Writer:
 
     def add(self, module: Any, *inputs: Step, first: bool = False, name: str = "") -> Step:
         step = Step(module, inputs, name or getattr(module, "function", type(module).__name__.lower()))
-        self.channels_first |= {step} if first else set()
+        if first:
+            self.channels_first.add(step)
         return step
 
     def call(self, function: str, *inputs: Node, **settings: Any) -> Step:
