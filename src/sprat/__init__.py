@@ -10,13 +10,13 @@ if TYPE_CHECKING:
 
     from sprat import data, nn, ops
     from sprat import sklearn as sklearn
-    from sprat.export.c.files import export_c
     from sprat.export.c.state import load_c_weights
     from sprat.export.importing import from_onnx, from_tflite
     from sprat.export.onnx.writing import export_onnx
     from sprat.export.stream.running import Stream
     from sprat.export.torch.entry import from_torch, to_torch
     from sprat.nn.model_file import load
+    from sprat.tasks.calibrating import export_c
     from sprat.tasks.events.scoring import score_events
     from sprat.tasks.search import search
     from sprat.tasks.training import fit
@@ -39,7 +39,7 @@ else:
         "Stream": "export.stream.running",
         "Trainer": "train.trainer",
         "load": "nn.model_file",
-        "export_c": "export.c.files",
+        "export_c": "tasks.calibrating",
         "export_onnx": "export.onnx.writing",
         "fit": "tasks.training",
         "fit_many": "train.many",

@@ -58,6 +58,16 @@ def test_the_estimates_are_near_the_chips_figures(core, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("core", CHIPS)
+def test_the_code_of_a_spectrum_is_near_its_estimate(core, tmp_path):
+    model = nn.Sequential(nn.BandPower(4), input_shape=(128, 1))
+    export = sprat.export_c(model, tmp_path, name="net", target=core)
+    code = firmware(tmp_path, core, "-DNET_NO_SELFTEST").flash_bytes - export.weight_bytes
+    print(core, export.flash_bytes - export.weight_bytes, code)
+    assert export.flash_bytes - export.weight_bytes == pytest.approx(code, rel=0.25)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("core", CHIPS)
 def test_the_stack_bound_holds_in_float(core, tmp_path):
     """Recurrent layers spill the most. test_random_int8.py checks the bound in int8."""
     model, x = nn.Sequential(nn.LSTM(3, 20), nn.Dense(20, 2), input_shape=(4, 3)), np.ones((1, 4, 3))

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from export.random_int8 import random_model
 from layer_table import LAYERS
 from PIL import Image
 from robustness import graphs
@@ -261,6 +262,18 @@ def photos(rng, patch):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "photo").write_bytes(content.getvalue())
         return [decode_image(f"{folder}/photo", size, True)]
+
+
+def exports(rng, patch):
+    """Int8 as the host runs it, with the streams of those models that are on signals."""
+    model, x = random_model(seed := rng.randrange(10**6))
+    print(seed, flush=True)
+    export = sprat.export_c(model, None, name="net", int8=x, max_drop=1e30)
+    results = [export.outputs(x)]
+    for stream in (export.stream(), sprat.Stream(model, hop=1)) if "net_stream" in export.header else ():
+        stream.push(x[:2].reshape(-1, *x.shape[2:]))
+        results.append(stream.latest)
+    return [result for result in results if result is not None]
 
 
 def peek(y, x, place):

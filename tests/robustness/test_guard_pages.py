@@ -26,6 +26,11 @@ def test_kernels_stay_inside_their_memory(library, job):
     succeeded(script("guarded", library, job))
 
 
+@pytest.mark.slow
+def test_int8_and_streams_stay_inside_their_memory(library):
+    succeeded(script("guarded", library, "exports:2"))
+
+
 @pytest.mark.parametrize(
     ("what", "place"), [("buffer", 15), ("buffer", 16), ("buffer", -1), ("array", 16), ("parameter", -1)]
 )

@@ -1,5 +1,7 @@
 """Arrays of any kind give what a plain one with the same values gives, or a clear error."""
 
+import functools
+
 import numpy as np
 import pytest
 from robustness.fuzzing import rounds, works_or_explains
@@ -100,6 +102,17 @@ def int8(calibration):
     return sprat.export_c(model(), None, name="net", int8=calibration, max_drop=1).outputs(X)
 
 
+@functools.cache
+def exported():
+    return sprat.export_c(model(), None, name="net", int8=X, max_drop=1)
+
+
+def streamed(readings):
+    stream = exported().stream()
+    stream.push(readings)
+    return stream.smoothed
+
+
 def assigned(weight):
     layer = nn.Dense(6, 12)
     layer.weight = weight
@@ -160,6 +173,8 @@ CALLS = {
     "scaling transforms": (X, lambda x: loaded(x, [data.Normalize(1, 2), data.RandomRotation(20)])),
     "calibration": (X, int8),
     "calibration's labels": (Y, lambda y: int8((X, y))),
+    "an export's outputs": (X, lambda x: exported().outputs(x)),
+    "a stream": (X.reshape(-1, 3), streamed),
     "a weight": (X.reshape(6, 12), assigned),
     "a first input": (X, lambda x: Towers().forward((x, Y))[0]),
     "indices": (Y, lambda kinds: Towers().forward((X, kinds), training=True)[1]),
@@ -176,11 +191,13 @@ NAMES = [pytest.param(name, marks=pytest.mark.slow if name in SLOW else ()) for 
 NOT_FINITE = {"NaN", "infinite", "past float32"}
 ACCEPTED = {
     **dict.fromkeys(["forward", "predict", "frozen", "spectra", "an ensemble"], frozenset({"empty"})),
+    "an export's outputs": {"empty"},
     **dict.fromkeys(["backward", "moving transforms", "scaling transforms", "a weight"], NOT_FINITE),
     "a second gradient": NOT_FINITE | {"None"},
     "fit's weights": {"None"},
     "loader's weights": {"None", "past float32"},
     "calibration": {"None"},
+    "a stream": {*NOT_FINITE, "empty"},
     "loader": set(BAD),  # it only moves what it is given
 }
 

@@ -17,6 +17,13 @@ class Format(StrEnum):
     ONNX = "onnx"
 
 
+def _data(text: str | Path) -> Path:
+    """Click would take the next option for the path, and then miss that option."""
+    if str(text).startswith("--"):
+        raise ValueError("it needs data to calibrate on, as in --int8 train.csv.")
+    return Path(text)
+
+
 def export(
     model: ModelFile,
     *,
@@ -26,7 +33,10 @@ def export(
         str | None, Option(help="Starts each C symbol. By default the model file's name.")
     ] = None,
     int8: Annotated[
-        Path | None, Option(help="Quantise, calibrated on this data, such as the training data.")
+        Path | None,
+        Option(
+            parser=_data, metavar="DATA", help="Quantise, calibrated on this data, such as the training data."
+        ),
     ] = None,
     in_float: Annotated[bool, Option("--float", help="Float, even for a model from an int8 file.")] = False,
     max_drop: Annotated[float, Option(help="The accuracy that int8 may lose, as a fraction.")] = 0.02,
@@ -55,32 +65,30 @@ def export(
     stream: StreamFlags,
 ) -> None:
     """Write a model as C99 for a microcontroller, or as ONNX."""
-    chip = {"target": target, "counts": counts, "winograd": winograd, "package": package}
+    chip: dict[str, Any] = {"target": target, "counts": counts, "winograd": winograd, "package": package}
     stated = DataOptions(units=None if units is None else units.split(","), rate=rate)
     for_c = {"int8": int8, "trainable": trainable, "last": last, **chip, **stated.given(), **stream}
     if in_float and int8:
         raise ValueError("Give --int8 or --float, not both.")
     if form is Format.C or (form is None and out.suffix.lower() != ".onnx"):
-        data: Any = False if in_float else int8
         with warnings.catch_warnings(record=True) as caught:
             stem, result = write_c(
                 model,
                 out,
-                name,
-                data,
-                options,
-                max_drop,
-                trainable,
-                last,
-                stated,
+                name=name,
+                int8=False if in_float else int8,
+                options=options,
+                max_drop=max_drop,
+                trainable=trainable,
+                last=last,
+                stated=stated,
                 stream=stream,
                 task=task,
                 pixels=pixels,
                 **chip,
             )
-        print(
-            f"Wrote {stem}.h and {stem}.c" + f", in a package for {package}" * bool(package) + f"\n{result}"
-        )
+        where = f", in a package for {package}" if package else ""
+        print(f"Wrote {stem}.h and {stem}.c{where}\n{result}")
         say_notes([str(warning.message) for warning in caught])
     elif given := [f"--{flag}" for flag, value in for_c.items() if value]:
         raise ValueError(f"{' and '.join(given)}: that is for --format c. ONNX is written in float.")

@@ -9,6 +9,7 @@ from sprat.cli.signatures import Option
 from sprat.export.importing import opened
 from sprat.tasks.predicting import read_inputs, write_events, write_predictions
 from sprat.tasks.sources.options import FileOptions
+from sprat.tasks.sources.unknown import logits_notes
 
 
 def predict(
@@ -35,4 +36,5 @@ def predict(
     refuse_without_events(stream)
     dataset = read_inputs(loaded, data, **options.given())
     say_notes(getattr(dataset, "notes", []))
+    say_notes([] if task else logits_notes(loaded))
     write_predictions(loaded, dataset, sys.stdout)

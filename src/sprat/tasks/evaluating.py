@@ -73,7 +73,7 @@ def _judge_anomalies(
     return Verdict(evaluation, dataset, facts, notes + remarks)
 
 
-def _as_labels_show(model: Module, source: Path, options: dict[str, Any]) -> Module:
+def as_labels_show(model: Module, source: Path, options: dict[str, Any]) -> Module:
     """A file's bare outputs are logits if there are several, and the data has one class a sample."""
     if not may_give_logits(model):
         return model
@@ -99,7 +99,7 @@ def evaluate(
 
     With `int8`, it is the int8 form that is scored, calibrated on that data.
     """
-    model = _as_labels_show(model, source, options)
+    model = as_labels_show(model, source, options)
     schema, label, normal = schema_of(model), options.pop("label", None), options.pop("normal", None)
     if (label, normal) != (None, None) and model.task != "anomaly":
         raise ValueError("label= and normal= are for anomaly models. Any other knows its labels.")

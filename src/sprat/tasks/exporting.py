@@ -1,5 +1,6 @@
 """The jobs behind `sprat export`."""
 
+import contextlib
 import re
 import warnings
 from pathlib import Path
@@ -7,9 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from sprat.export.importing import opened
 from sprat.nn import Module
-from sprat.tasks.recipes.input_notes import describe_input
 from sprat.tasks.sources.options import OTHER_FORMATS, DataOptions, FileOptions
-from sprat.tasks.sources.stated import with_stated
 
 if TYPE_CHECKING:
     from sprat.export.c.result import CExport
@@ -31,10 +30,10 @@ def write_onnx(model: Path, out: Path, name: str | None, task: str | None = None
 def write_c(
     model: Path,
     out: Path,
+    *,
     name: str | None,
     int8: Path | Literal[False] | None,
     options: FileOptions,
-    max_drop: float,
     trainable: bool,
     last: int | None,
     stated: DataOptions,
@@ -48,46 +47,56 @@ def write_c(
     """
     from sprat.export.c.files import export_c
 
-    if not out.is_dir() and out.suffix not in (".c", ".h") and is_format(out.suffix):
-        raise ValueError(
-            f"Sprat writes no {out.suffix} files. Give --out a folder or NAME.c for C, or NAME.onnx. "
-            f"If {out} is to be a folder of C, make it first."
-        )
+    folder, name = _place(model, out, name)
     loaded = _loaded(model, task, pixels)
     _note_stated(loaded, stated)
     if task is None and "pixels" in loaded.metadata:  # as every imported model has
-        _note_bare_outputs(loaded)
-    for layer in [layer for layer in loaded.children() if layer.collect_params()][:-last] if last else ():
-        layer.trainable = False
-    if out.suffix in (".c", ".h") and not out.is_dir():
-        if name not in (None, out.stem):
-            raise ValueError(f"--name {name} writes {name}.h and {name}.c. Give --out a folder for them.")
-        out, name = out.parent, out.stem
-    name = _c_name(model.stem) if name is None else name
+        loaded = _with_likeliest_task(loaded, int8, options)
+    if last:
+        for layer in [layer for layer in loaded.children() if layer.collect_params()][:-last]:
+            layer.trainable = False
     data: Any = int8
     if int8:
         from sprat.tasks.sources.reread import read_for  # which loads every reader
 
         data = read_for(loaded, int8, part="train", **options.given())
-    return out / ("src" if chip.get("package") else "") / name, export_c(
-        loaded, out, name=name, int8=data, trainable=trainable or bool(last), max_drop=max_drop, **chip
-    )
+    export = export_c(loaded, folder, name=name, int8=data, trainable=trainable or bool(last), **chip)
+    return (folder / "src" if export.package_files else folder) / name, export
 
 
-def _note_bare_outputs(model: Module) -> None:
-    from sprat.tasks.sources.unknown import may_give_logits
-
-    if may_give_logits(model):
-        warnings.warn(
-            "The file ends without a softmax, so the C writes its values and returns 0. "
-            "If they are a classifier's logits, --task classes gives probabilities and the class.",
-            stacklevel=1,
+def _place(model: Path, out: Path, name: str | None) -> tuple[Path, str]:
+    """The folder and the name of the C."""
+    if out.suffix in (".c", ".h") and not out.is_dir():
+        if name not in (None, out.stem):
+            raise ValueError(f"--name {name} writes {name}.h and {name}.c. Give --out a folder for them.")
+        return out.parent, out.stem
+    if is_format(out.suffix) and not out.is_dir():
+        raise ValueError(
+            f"Sprat writes no {out.suffix} files. Give --out a folder or NAME.c for C, or NAME.onnx. "
+            f"If {out} is to be a folder of C, make it first."
         )
+    return out, _c_name(model.stem) if name is None else name
+
+
+def _with_likeliest_task(model: Module, data: Path | Literal[False] | None, options: FileOptions) -> Module:
+    """Labels in the data show whether a file's bare outputs are logits. Without any, they stay values."""
+    from sprat.tasks.sources.unknown import logits_notes
+
+    if data and logits_notes(model):
+        from sprat.tasks.evaluating import as_labels_show
+
+        with contextlib.suppress(ValueError):
+            model = as_labels_show(model, data, options.given())
+    for note in logits_notes(model):
+        warnings.warn(note, stacklevel=1)
+    return model
 
 
 def _note_stated(model: Module, stated: DataOptions) -> None:
     if stated.given():
+        from sprat.tasks.recipes.input_notes import describe_input
         from sprat.tasks.sources.reread import schema_of
+        from sprat.tasks.sources.stated import with_stated
 
         facts = describe_input(with_stated(schema_of(model), stated))
         model.metadata["input"] = _input_facts(model) | facts
@@ -101,6 +110,7 @@ def _loaded(path: Path, task: str | None, pixels: Any = None) -> Module:
     """Some stored models describe their data, but not their input, or not its units."""
     model = opened(path, task, pixels)
     if "data" in model.metadata and "units" not in (known := _input_facts(model)):
+        from sprat.tasks.recipes.input_notes import describe_input
         from sprat.tasks.sources.reread import schema_of
 
         model.metadata["input"] = describe_input(schema_of(model)) | known

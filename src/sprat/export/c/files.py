@@ -55,7 +55,7 @@ def export_c(
 ) -> CExport:
     """Write `NAME.h` and `NAME.c` into a folder or, given None, only measure them.
 
-    `int8` is data to calibrate on, in any form that `fit` takes. It is an error if the accuracy
+    `int8` is data to calibrate on: a path, or any form that `fit` takes. It is an error if the accuracy
     (R² for regression) on it falls by more than `max_drop`. Where a layer has no integer form, as a GRU has
     not, only the weights become int8, and the result's `form` says so. `trainable` adds a training step
     for the layers that are not frozen, with `optimizer` (Adam), `loss` (the task's) and `batch_size`, and

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from sprat.compiler.chips import Chip
-from sprat.compiler.ir import instructions
+from sprat.compiler.ir import Value, instructions
 from sprat.compiler.tensor import round_up
 from sprat.compiler.thumb.printing import assembly
 from sprat.export.c.source import Source
@@ -17,27 +17,35 @@ _LIBRARY_STACK, _SAVED_REGISTERS, _CALLER, _CALL = 96, 96, 64, 16  # bytes
 
 class _Bytes(NamedTuple):
     instruction: float  # of the kernel language, with GCC at -O2
+    float_operation: float  # more for one outside a multiply-add, as in an FFT, whose values are often spilt
     line: float  # of assembly
     float_library: int
     spills: int  # at most, times the root of a kernel's instructions
 
 
 _BYTES = {
-    "portable": _Bytes(2.55, 0, 300, 20),
-    "cortex-m0": _Bytes(4.05, 1.95, 3960, 14),
-    "cortex-m3": _Bytes(4.05, 3.6, 1840, 14),
-    "cortex-m4": _Bytes(2.7, 3.8, 300, 14),
-    "cortex-m55": _Bytes(3.15, 3.85, 120, 20),
-    "rv32": _Bytes(3.35, 0, 5240, 20),
-    "avr": _Bytes(10.6, 0, 1360, 14),
+    "portable": _Bytes(2.55, 3, 0, 300, 20),
+    "cortex-m0": _Bytes(4.05, 10, 1.95, 3960, 14),
+    "cortex-m3": _Bytes(4.05, 7, 3.6, 1840, 14),
+    "cortex-m4": _Bytes(2.7, 3, 3.8, 300, 14),
+    "cortex-m55": _Bytes(3.15, 2, 3.85, 120, 20),
+    "rv32": _Bytes(3.35, 8, 0, 5240, 20),
+    "avr": _Bytes(10.6, 24, 0, 1360, 14),
 }
 
 
 def code_bytes(source: Source, chip: Chip, float_share: float) -> int:
     """An estimate, for the kernels that have been printed so far."""
     sizes = _BYTES[chip.name]
-    kernels = sizes.instruction * source.instruction_count + sizes.line * source.assembly_lines
+    nodes = [node for function in source.kernels for node in instructions(function.body)]
+    kernels = sum(_node_bytes(node, sizes) for node in nodes) + sizes.line * source.assembly_lines
     return round(kernels + _CALL * source.call_count + sizes.float_library * float_share)
+
+
+def _node_bytes(node: Value, sizes: _Bytes) -> float:
+    if node.op in ("+", "-", "*") and node.dtype.kind == "f":
+        return sizes.instruction + sizes.float_operation
+    return sizes.instruction * {"fma": 2, "cast": 0}.get(node.op, 1)  # loads widen and stores narrow for free
 
 
 def stack_bytes(steps: Sequence[Step], chip: Chip) -> int:

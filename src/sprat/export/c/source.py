@@ -11,7 +11,7 @@ from sprat.compiler import HALT, Shape, Tensor
 from sprat.compiler.c_names import Axis
 from sprat.compiler.c_syntax import c_list, c_type
 from sprat.compiler.chips import Chip
-from sprat.compiler.ir import Function, Pointer, Value, instructions
+from sprat.compiler.ir import Function, Pointer, instructions
 from sprat.compiler.memory import Buffer
 from sprat.compiler.print_c import print_c
 from sprat.compiler.thumb.printing import Assembly, assembly
@@ -40,11 +40,6 @@ def _spatial(lengths: Shape, single: str, *pair: str) -> list[str]:
     return [next(names, "") if length > 1 else "" for length in lengths]
 
 
-def _length(node: Value) -> int:
-    """In plain instructions. Loads widen and stores narrow at no cost."""
-    return {"fma": 2, "cast": 0}.get(node.op, 1)
-
-
 def _is_due(pace: Pace) -> str:
     conditions = [f"tick >= {pace.first}"] if pace.first else []
     conditions.append(f"tick <= {pace.last}")
@@ -70,7 +65,8 @@ class Source:
         self.constants: list[str] = []
         self.functions: list[str] = []
         self.constant_bytes = self.largest_constant = 0
-        self.instruction_count = self.assembly_lines = self.call_count = 0
+        self.kernels: list[Function] = []
+        self.assembly_lines = self.call_count = 0
 
     def helpers(self) -> str:
         return preamble(self._section, self._chip, self.functions)
@@ -109,7 +105,7 @@ class Source:
         title = "\n".join(filter(None, [" + ".join(step.origin.parts), shapes]))
         code = print_c(replace(step.function, name=name), axes, in_flash, callees)
         self.functions.append(f"{comment(title)}KERNEL {code}")
-        self.instruction_count += sum(map(_length, nodes))
+        self.kernels.append(step.function)
 
     def _routine(self, function: Function, label: str) -> str:
         if (routine := assembly(function)) not in self._routines:

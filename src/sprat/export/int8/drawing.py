@@ -1,6 +1,5 @@
 """Drawing the samples to calibrate on, from data in any form."""
 
-import os
 from collections.abc import Iterable
 from typing import Any
 
@@ -38,8 +37,8 @@ def _can_score(subject: Subject, part: Storage) -> bool:
 
 def drawn_samples(subject: Subject, data: Any, count: int) -> tuple[Array, Array | None]:
     """A fair draw of up to `count` samples, with their labels if there are any, in bounded memory."""
-    if isinstance(data, bool | str | os.PathLike):
-        raise TypeError(f"int8 takes the data to calibrate on, such as the training set, not {data!r:.80}.")
+    if isinstance(data, bool):
+        raise TypeError(f"int8 takes the data to calibrate on, such as the training set, not {data}.")
     has_targets = is_pair(data) and not subject.inputs.are_several
     labelled, parts = _pieces(subject, as_known(subject.model, data, labelled=has_targets))
     shapes, output, task = subject.inputs.shapes, subject.outputs.shapes[0], subject.task

@@ -32,8 +32,8 @@ class Event(NamedTuple):
     """As smoothed. None for regression."""
 
 
-def _take(readings: Tensor, block: Tensor, hop: Value) -> None:
-    copy(readings, block.at(hop))
+def _take(readings: Tensor, block: Tensor, tick: Value) -> None:
+    copy(readings, block.at(tick))
 
 
 def _note(events: Tensor, results: Tensor, hop: Value, event: Tensor, smoothed: Tensor) -> None:
@@ -93,19 +93,16 @@ class Stream:
         hops = int(np.clip(_BLOCK_VALUES // max(hop * channels, smoothed.size), 1, _MOST_HOPS_AT_ONCE))
         self._block = np.zeros((hops * hop, channels), readings.dtype)
         self._events, self._results = np.zeros(hops, np.int32), np.zeros((hops, smoothed.size), np.float32)
-        block, target = wrap(self._block).reshape(hops, streaming.ticks, -1), streaming.each_hop[0].target
-        calls = [
-            Call(_take, readings.reshape(-1), block.at(slice(None), k), STEP) for k in range(streaming.ticks)
-        ]
-        calls.append(Call(_note, wrap(self._events), wrap(self._results), STEP, event, smoothed))
-        *takes, note = (Step(call, Origin("stream"), target) for call in calls)
-        steps = [
-            *[step for take in takes for step in (take, *streaming.each_tick)],
-            *streaming.each_hop,
-            note,
-        ]
+        block = wrap(self._block).reshape(hops * streaming.ticks, -1)
+        taking = Call(_take, readings.reshape(-1), block, STEP)
+        noting = Call(_note, wrap(self._events), wrap(self._results), STEP, event, smoothed)
+        take, note = (Step(call, Origin("stream"), streaming.each_hop[0].target) for call in (taking, noting))
         places = {fields.tensors[name].base: wrap(array).base for name, array in self._arrays.items()}
-        self._program = executable(moved(steps, places))
+        each_tick = moved([take, *streaming.each_tick], places)
+        each_hop = moved([*streaming.each_hop, note], places)
+        # Where each hop is one tick, one native call runs a whole block.
+        self._ticking = executable(each_tick) if streaming.ticks > 1 else None
+        self._hopping = executable(each_hop if self._ticking else each_tick + each_hop)
         self.reset()
 
     def reset(self) -> None:
@@ -159,14 +156,24 @@ class Stream:
             raise ValueError("This export takes counts, which are whole numbers from -32768 to 32767.")
         return rows.reshape(-1, channels)
 
+    def _run(self, hops: int) -> int:
+        """Returns those that were completed before any index was out of range."""
+        if not self._ticking:
+            return self._hopping.reached if self._hopping.run(0, hops) else hops
+        ticks = self._streaming.ticks
+        for k in range(hops):
+            if self._ticking.run(k * ticks, (k + 1) * ticks) or self._hopping.run(k, k + 1):
+                return k
+        return hops
+
     def _advance(self) -> list[Event]:
         hop = self.settings.hop
         hops, rest = divmod(self._filled, hop)
-        if self._program.run(0, hops):
-            where = self._position + (self._program.reached + 1) * hop - 1
+        if (done := self._run(hops)) < hops:
+            end = self._position + (done + 1) * hop
             self.reset()
             raise IndexError(
-                f"An index before reading {where + 1} is out of the model's range. The stream is reset."
+                f"An index before reading {end} is out of the model's range. The stream is reset."
             )
         events = [
             Event(self._position + (k + 1) * hop - 1, *self._meaning(self._events[k], self._results[k]))

@@ -82,6 +82,16 @@ def may_give_logits(model: "Module") -> bool:
     return not others and len(first.shape) == 1 and first.size > 1
 
 
+def logits_notes(model: "Module") -> list[str]:
+    """For an imported model that has not been told its task."""
+    note = (
+        "The file ends without a softmax, so its outputs count as values. If they are a classifier's logits, "
+        "--task classes gives probabilities and the class."
+    )
+    is_imported = "pixels" in model.metadata
+    return [note] if is_imported and may_give_logits(model) else []
+
+
 def are_named_in_order(schema: Schema, names: list[Any]) -> bool:
     """Keras and torchvision number the classes by their sorted names."""
     is_text = all(number(str(name)) is None for name in names)
