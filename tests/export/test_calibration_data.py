@@ -49,3 +49,8 @@ def test_a_float_export_loads_nothing_of_int8_or_training():
         "print([name for name in sys.modules if name.endswith(('.quantize', '.train', '.data', '.example'))])"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
+
+
+def test_the_command_says_that_int8_needs_data():
+    words = sys.executable, "-m", "sprat", "export", "net.onnx", "--int8", "--out", "c"
+    assert "needs data to calibrate on" in subprocess.run(words, capture_output=True, text=True).stderr

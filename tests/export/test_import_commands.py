@@ -36,7 +36,6 @@ def test_columns_go_by_position_and_labels_show_logits(cli, tmp_path):
     run = cli("export", "net.onnx", "--int8", "test.csv", "--out", "c")
     assert "75.00% in int8" in run.out and "--task" not in run.err
     assert "--task classes" in cli("export", "net.onnx", "--int8", "new.csv", "--out", "c").err
-    assert "data to calibrate on" in cli("export", "net.onnx", "--int8", "--out", "c", fails=True)
     write_csv("ids.csv", ["id", "p", "q"], [[1, 1, 3], [2, 5, 1]])
     assert "needs its 2 inputs in their order" in cli("predict", "net.onnx", "ids.csv", fails=True)
 

@@ -83,3 +83,23 @@ def test_a_stack_protector_leaves_the_assembly_alone(tmp_path):
         )
     run = firmware(tmp_path, "cortex-m4", "-fstack-protector-all").run(IMAGES)
     assert run.outputs.tobytes() == export.outputs(IMAGES).tobytes()
+
+
+@pytest.mark.parametrize(
+    ("task", "core", "counts", "arrays"),  # of 200 words, that the arena still holds
+    [
+        ("values", "cortex-m3", None, 0),
+        *[
+            pytest.param(*case, marks=pytest.mark.slow)
+            for case in [("classes", None, None, 2), ("values", "cortex-m55", 0.01, 1)]
+        ],
+    ],
+)
+def test_many_last_sums_wait_in_the_callers_output(task, core, counts, arrays, tmp_path):
+    model, x = nn.MLP([8, 8, 200]), np.random.default_rng(0).standard_normal((20, 8), np.float32)
+    model.task = task
+    export = sprat.export_c(model, tmp_path, name="net", int8=x, target=core, counts=counts, max_drop=1)
+    x = np.rint(x / counts) if counts else x
+    run = firmware(tmp_path, core or "cortex-m4").run(x[:2])
+    assert run.outputs.tobytes() == export.outputs(x[:2]).tobytes() and not run.strays
+    assert export.arena_bytes < 100 + 800 * arrays

@@ -62,7 +62,6 @@ def test_the_code_of_a_spectrum_is_near_its_estimate(core, tmp_path):
     model = nn.Sequential(nn.BandPower(4), input_shape=(128, 1))
     export = sprat.export_c(model, tmp_path, name="net", target=core)
     code = firmware(tmp_path, core, "-DNET_NO_SELFTEST").flash_bytes - export.weight_bytes
-    print(core, export.flash_bytes - export.weight_bytes, code)
     assert export.flash_bytes - export.weight_bytes == pytest.approx(code, rel=0.25)
 
 

@@ -37,6 +37,7 @@ class Prediction:
     input: Tensor
     output: Tensor
     label: Tensor = field(default_factory=lambda: slot((1, 1, 1), I32))
+    sums: Tensor | None = None  # the memory of `output` as int32, where the last sums wait there
     form: Form = Form.FLOAT
     limits: tuple[Array, Array] | None = None  # in int8, to which each channel of a single input is clipped
     obstacle: str = ""  # the layer that keeps the activations in float, where the weights are int8

@@ -65,6 +65,8 @@ class Job:
             prediction.label.base: "&label",
             HALT.base: "&halt",
         }
+        if prediction.sums:
+            own[prediction.sums.base] = "(int32_t *)output"
         body, arena_bytes = self.source.body(prediction.steps, {**own, **slots}, "return -1;")
         halt = "    int64_t halt = 0;\n" * any(HALT.base in step.bases() for step in prediction.steps)
         return f"{{\n    int32_t label = 0;\n{halt}{body}    return (int)label;\n}}\n", arena_bytes

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from sprat.compiler import ALL, I64, Tensor, Value
+from sprat.compiler import ALL, I32, I64, Tensor, Value, slot
 from sprat.compiler.memory import Buffer
 from sprat.compiler.target import INTEGER_CHIP
 from sprat.export.checks import Subject
@@ -23,6 +23,7 @@ from sprat.kernels.matmul.dots import HOST
 
 ON_HOST = ChipOptions(HOST)
 _MOVES = Broadcast | Concatenate | Pad | Reshape | Slice | Transpose
+_MANY_SUMS = 64
 _SMALL_ARENA = 2560  # bytes, below which a core with DSP instructions would rather have the time
 
 
@@ -48,10 +49,22 @@ def _prediction(
     is_exact = not _float_nodes(graph)
     inputs = prediction.input if is_exact else in_units(builder, subject, prediction.input)
     places = dict(zip(graph.outputs, subject.outputs.views(prediction.output), strict=True))
+    if options != ON_HOST and (last := _many_last_sums(graph)):
+        prediction.sums = places[last] = slot(image_shape(last.shape), I32)
     lowering = Lowering(builder, options, schedule)
     lowering.lower(graph, subject.inputs.views(inputs), places, prediction.label)
     steps = builder.program.steps
     return replace(prediction, steps=steps, form=Form.INT8, graph=graph, is_exact=is_exact), lowering
+
+
+def _many_last_sums(graph: Graph) -> Node | None:
+    """They are as large as the floats that they become, so the caller's output can hold them until then."""
+    if len(graph.outputs) > 1 or len(graph.outputs[0].inputs) > 1:
+        return None
+    (node,) = graph.outputs[0].inputs
+    while isinstance(node.op, Reshape):
+        (node,) = node.inputs
+    return node if isinstance(node.op, RowWise) and node.size >= _MANY_SUMS else None
 
 
 def _float_nodes(graph: Graph) -> set[Node]:
@@ -73,7 +86,7 @@ class Lowering:
     def lower(
         self, graph: Graph, inputs: Sequence[Tensor], places: Mapping[Node, Tensor], label: Tensor
     ) -> list[Tensor]:
-        """The outputs. An ending writes to its place, and to `label`."""
+        """The outputs. A node that has a place writes there, and an ending also to `label`."""
         self._tensors = dict(zip(graph.inputs, inputs, strict=True))
         program, floats = self._builder.program, _float_nodes(graph)
         self._lower_floats(graph, floats, inputs)
@@ -100,7 +113,7 @@ class Lowering:
         op, builder = node.op, self._builder
         builder.program.pace = None
         if isinstance(op, RowWise):
-            return self._row_wise(node, op)
+            return self._row_wise(node, op, places.get(node))
         if isinstance(op, Ending):
             op.add(builder.program, places[node], label, [self._dense(x) for x in node.inputs])
             return places[node]
@@ -134,10 +147,10 @@ class Lowering:
         self._tensors[node] = x
         return x
 
-    def _row_wise(self, node: Node, op: RowWise) -> Tensor:
+    def _row_wise(self, node: Node, op: RowWise, place: Tensor | None) -> Tensor:
         program, (height, *rest) = self._builder.program, image_shape(node.shape)
         inputs = [self._dense(x).reshape(-1, *image_shape(x.shape)[1:]) for x in node.inputs]
-        y = program.empty((self._schedule.rings.get(node, height), *rest), op.dtype)
+        y = place or program.empty((self._schedule.rings.get(node, height), *rest), op.dtype)
         turns = op.turns(node, self._options)
         if node in self._schedule.fleeting:
             y = replace(y, base=Fleeting(y.base.size))
@@ -158,9 +171,9 @@ class Lowering:
             for node, steps in self._steps.items()
         }
         sizes = {
-            node: node.size * y.dtype.itemsize
+            node: node.size * y.dtype.itemsize if isinstance(y.base, Buffer) else 0
             for node, y in self._tensors.items()
-            if isinstance(y.base, Buffer) and isinstance(node.op, RowWise | Concatenate | Pad)
+            if isinstance(node.op, RowWise | Concatenate | Pad)
         }
         enough = _SMALL_ARENA if self._options.chip.has_dsp else 0
         return scheduled(graph, Needs(turns, sizes, scratch), enough)

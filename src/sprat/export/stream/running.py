@@ -148,7 +148,7 @@ class Stream:
             )
         rows = as_numbers(readings, "The readings")
         is_single = is_same_sample(rows.shape, self._shape)
-        if rows.size and not (is_single or is_same_sample(rows.shape[1:], self._shape)):
+        if rows.shape[:1] != (0,) and not (is_single or is_same_sample(rows.shape[1:], self._shape)):
             raise ValueError(
                 f"push takes rows of {channels} values, one a reading, not the shape {rows.shape}."
             )
