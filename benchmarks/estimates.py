@@ -51,11 +51,8 @@ HELD_OUT = {
 def measure(model, core, in_int8, folder):
     """The export, how often each kind of instruction runs, and the chip's cycles, stack and flash."""
     x = np.random.default_rng(0).standard_normal((8, *model.input_shape), np.float32)
-    options = {
-        "int8": x,
-        "max_drop": 1,
-        "counts": None if board.CORES[core].flags.endswith("hard") else 0.001,
-    }
+    has_fpu = board.CORES[core].flags.endswith("hard")
+    options = {"int8": x, "max_drop": 1, "counts": None if has_fpu else 0.001}
     with mock.patch("sprat.export.c.joining.tally", wraps=cycles.tally) as tally:
         try:
             export = sprat.export_c(model, folder, name="net", target=core, **options if in_int8 else {})
@@ -65,7 +62,7 @@ def measure(model, core, in_int8, folder):
             raise
     if core == "avr" and export.ram_bytes > AVR_RAM:
         return None
-    sample = x[0] * (1000 if in_int8 and options["counts"] else 1)
+    sample = x[0] * (1000 if in_int8 and not has_fpu else 1)
     firmware = board.Firmware(folder, core, "-DNET_NO_SELFTEST")
     run = firmware.run([sample])
     spent = run.instructions if core == "avr" else sum(c.cycles for c in firmware.profile(sample).values())

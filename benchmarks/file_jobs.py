@@ -8,6 +8,7 @@ Each imports only what it needs, since that is timed too, and returns its number
 import json
 import os
 import sys
+from functools import cache
 from pathlib import Path
 
 WINDOW, STEP, SIDE, PATCH, BATCH = 128, 64, 64, 4, 64
@@ -243,8 +244,10 @@ def sprat_frame(path):
     return sprat_predict(path, loaded_frame(path))
 
 
-def loaded_frame(path, known={}):  # noqa: B006 (a frame is in memory before the job starts)
-    return known[path] if path in known else known.setdefault(path, polars_frame(path))
+@cache
+def loaded_frame(path):
+    """A frame is in memory before the job starts."""
+    return polars_frame(path)
 
 
 def numpy_chances(path, frame):

@@ -82,10 +82,8 @@ def compiled_by_jax(work, devices):
             layers = jax.tree.map(lambda w, m, v: w - size * m / (jnp.sqrt(v) + 1e-8), layers, m, v)
             return (layers, m, v, t + 1), loss
 
-        keys, draw = (
-            jax.random.split(jax.random.key(seed), len(work.dims)),
-            jax.nn.initializers.glorot_uniform(),
-        )
+        keys = jax.random.split(jax.random.key(seed), len(work.dims))
+        draw = jax.nn.initializers.glorot_uniform()
         layers = [(draw(keys[k], shape), jnp.zeros(shape[1])) for k, shape in enumerate(pairwise(work.dims))]
         zeros = jax.tree.map(jnp.zeros_like, layers)
         (layers, *_), losses = jax.lax.scan(step, (layers, zeros, zeros, 1.0), order)

@@ -49,7 +49,8 @@ def run(command, folder, cache_folder=None):
         # A child's peak counts its parent's memory, so a small process stands between.
         launch = [sys.executable, "-S", "-c", LAUNCHER, *map(str, command)]
         status = subprocess.call(launch, cwd=folder, env=environment, stdout=out, stderr=log)
-        out.seek(0), log.seek(0)
+        out.seek(0)
+        log.seek(0)
         if status:
             sys.exit(log.read().decode())
         seconds, peak = log.read().split()[-2:]
@@ -81,10 +82,12 @@ def store_models():
 
 
 def store_dense(model, path):
-    """With the scaling folded into the first layer."""
+    """With the scaling and the categories' embedding folded into the first layer."""
     arrays = {}
     for k, layer in enumerate(layer for layer in model if isinstance(layer, sprat.nn.Dense)):
         arrays[f"w{k}"], arrays[f"b{k}"] = layer.weight, layer.bias
+    if isinstance(embedding := model[1], sprat.nn.OneHotEmbedding):
+        arrays["w0"] = embedding.forward(np.eye(*model.input_shape)) @ arrays["w0"]
     if isinstance(scaling := model[0], sprat.nn.Standardize):
         arrays["w0"] = arrays["w0"] / np.float32(scaling.std)[:, None]
         arrays["b0"] = arrays["b0"] - np.float32(scaling.mean) @ arrays["w0"]

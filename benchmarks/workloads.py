@@ -72,16 +72,15 @@ def batch_norm_net(shape, classes):
 
 
 def separable(inputs, outputs, stride=1):
-    return normed(nn.Conv2D, inputs, inputs, 3, groups=inputs, stride=stride) + normed(
-        nn.Conv2D, inputs, outputs, 1
-    )
+    depthwise = normed(nn.Conv2D, inputs, inputs, 3, groups=inputs, stride=stride)
+    return depthwise + normed(nn.Conv2D, inputs, outputs, 1)
 
 
 def ds_cnn(shape, classes):
     """MLPerf Tiny's keyword spotter, without its dropout."""
-    layers = normed(nn.Conv2D, shape[-1], 64, (10, 4), stride=2) + [
-        layer for _ in range(4) for layer in separable(64, 64)
-    ]
+    layers = normed(nn.Conv2D, shape[-1], 64, (10, 4), stride=2)
+    for _ in range(4):
+        layers += separable(64, 64)
     return nn.Sequential(*layers, nn.GlobalAvgPool(), nn.Dense(64, classes))
 
 
@@ -89,9 +88,8 @@ def resnet8(shape, classes):
     """MLPerf Tiny's image classifier."""
     layers = normed(nn.Conv2D, shape[-1], 16, 3)
     for inputs, outputs, stride in (16, 16, 1), (16, 32, 2), (32, 64, 2):
-        main = normed(nn.Conv2D, inputs, outputs, 3, stride=stride) + normed(
-            nn.Conv2D, outputs, outputs, 3, relu=False
-        )
+        main = normed(nn.Conv2D, inputs, outputs, 3, stride=stride)
+        main += normed(nn.Conv2D, outputs, outputs, 3, relu=False)
         shortcut = nn.Conv2D(inputs, outputs, 1, stride=stride) if stride > 1 else None
         layers += [nn.Residual(*main, shortcut=shortcut), nn.ReLU()]
     return nn.Sequential(*layers, nn.GlobalAvgPool(), nn.Dense(64, classes))
@@ -99,10 +97,8 @@ def resnet8(shape, classes):
 
 def mobilenet(shape, classes):
     """MLPerf Tiny's person detector: MobileNetV1 at a quarter of its width."""
-    widths, layers = (
-        (8, 16, 32, 32, 64, 64, *[128] * 6, 256, 256),
-        normed(nn.Conv2D, shape[-1], 8, 3, stride=2),
-    )
+    widths = 8, 16, 32, 32, 64, 64, *[128] * 6, 256, 256
+    layers = normed(nn.Conv2D, shape[-1], 8, 3, stride=2)
     for inputs, outputs in pairwise(widths):
         layers += separable(inputs, outputs, 2 if 8 < inputs < outputs else 1)
     return nn.Sequential(*layers, nn.GlobalAvgPool(), nn.Dense(256, classes))

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from benchmarks.peers import repeated
 from benchmarks.peers.jax_optax import gru, lstm, normalised, recurrent
+from benchmarks.peers.jax_training import training_variants
 from examples.char_transformer import DEPTH, HEADS
 from examples.gru_forecaster import AHEAD, QUANTILES
 
@@ -77,38 +77,6 @@ LOSSES = {"gru": partial(classifier, gru), "lstm": partial(classifier, lstm), "f
 LOSSES |= {"writer": writer, "vae": vae, "sales": sales, "dqn": dqn}
 
 
-def runner(workload, call, x, y, scan):
-    """The data already lies in JAX's arrays, and only the last result of a turn is waited for."""
-    optimizer, rng = optax.adam(1e-3), np.random.default_rng(0)
-    weights = [jnp.array(weight) for weight, _ in workload.model().collect_params()]
-    state, data = (weights, optimizer.init(weights)), jax.tree.map(jnp.asarray, (x, y))
-
-    def step(state, rows, data):
-        batch = data if rows is None else jax.tree.map(lambda part: part[rows], data)
-        key = jax.random.key(state[1][0].count)
-        value, gradients = jax.value_and_grad(lambda w: LOSSES[workload.kind](iter(w), key, *batch).mean())(
-            state[0]
-        )
-        updates, moments = optimizer.update(gradients, state[1])
-        return (optax.apply_updates(state[0], updates), moments), value
-
-    def epoch(state, batches, data):
-        return jax.lax.scan(partial(step, data=data), state, batches)
-
-    update = jax.jit(epoch if scan else step, donate_argnums=0)
-
-    def train():
-        nonlocal state
-        batches = rng.permutation(workload.samples).reshape(-1, workload.batch).astype(np.int32)
-        for rows in [None] if call == "step" else [batches] if scan else batches:
-            state, losses = update(state, rows, data)
-        return losses
-
-    return lambda repeats: jax.block_until_ready(repeated(train)(repeats))
-
-
 def variants(workload, call, x, y):
-    found = {"JAX step": partial(runner, workload, call, x, y, False)}
-    if call == "fit" and workload.kind != "vae":  # inside a scan XLA's convolutions run many times slower
-        found["JAX scan"] = partial(runner, workload, call, x, y, True)
-    return found
+    may_scan = workload.kind != "vae"  # inside a scan XLA's convolutions run many times slower
+    return training_variants(LOSSES[workload.kind], workload, call, x, y, may_scan)

@@ -1,14 +1,13 @@
-"""JAX with Optax: a jitted step with donated buffers, and a scan over the whole epoch."""
+"""JAX on models of Sprat's layers."""
 
 from functools import partial
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 
 from benchmarks.own_layers import Formula, channels_last, functions_of, in_peer
-from benchmarks.peers import repeated
+from benchmarks.peers.jax_training import first_weights, training_variants, waited_for
 from sprat import nn
 
 FUNCTIONS = functions_of(jnp, jax.nn)
@@ -135,66 +134,38 @@ def apply(layer, x, weights, key):
     return ACTIVATIONS[type(layer)](x)
 
 
-def runner(workload, call, x, y, scan):
-    """The data already lies in JAX's arrays, and only the last result of a turn is waited for."""
-    model, optimizer, rng = workload.model(), optax.adam(1e-3), np.random.default_rng(0)
-    weights = [jnp.array(weight) for weight, _ in model.collect_params()]
-    state, x, y = (weights, optimizer.init(weights)), jnp.asarray(x), jnp.asarray(y)
-    logits = model[:-1] if isinstance(model[-1], nn.Softmax) else list(model)
-    dy, losses = jnp.ones((len(x), workload.classes)), optax.softmax_cross_entropy_with_integer_labels
-    if callable(workload.loss):
-        losses = in_peer(workload.loss, FUNCTIONS)
+def without_softmax(model):
+    return model[:-1] if isinstance(model[-1], nn.Softmax) else list(model)
 
-    def step(state, rows, x, y):
-        def loss(weights):
-            z = chain(logits, x[rows], iter(weights), jax.random.key(state[1][0].count))
-            return losses(z, y[rows]).mean()
 
-        value, gradients = jax.value_and_grad(loss)(state[0])
-        updates, moments = optimizer.update(gradients, state[1])
-        return (optax.apply_updates(state[0], updates), moments), value
-
-    def epoch(state, batches, x, y):
-        return jax.lax.scan(partial(step, x=x, y=y), state, batches)
-
-    def whole_batch(state, _, x, y):
-        return step(state, slice(None), x, y)
-
-    update = jax.jit(whole_batch if call == "step" else epoch if scan else step, donate_argnums=0)
-
-    def train(inputs):
-        nonlocal state
-        for rows in inputs:
-            state, value = update(state, rows, x, y)
-        return value
-
-    def fit():
-        whole, short = np.split(rng.permutation(len(x)).astype(np.int32), [len(x) - len(x) % workload.batch])
-        groups = [whole.reshape(-1, workload.batch), *[short[None]] * (len(short) > 0)]
-        return train(groups if scan else [rows for group in groups for rows in group])
+def backward(workload, x):
+    model = workload.model()
 
     @jax.jit
-    def backward(weights, x, dy, seed):
+    def both_passes(weights, x, dy, seed):
         z, pull = jax.vjp(lambda weights, x: chain(model, x, iter(weights), jax.random.key(seed)), weights, x)
         return z, pull(dy)
 
-    @jax.jit
-    def predict(weights, x):
-        return chain(logits, x, iter(weights), None).argmax(1)
+    dy = jnp.ones((len(x), workload.classes))
+    return waited_for(partial(both_passes, first_weights(model), jnp.asarray(x), dy, jnp.array(0)))
 
-    calls = {
-        "fit": fit,
-        "step": partial(train, [None]),
-        "backward": partial(backward, weights, x, dy, jnp.array(0)),
-        "predict": partial(predict, weights, x),
-    }
-    return lambda repeats: jax.block_until_ready(repeated(calls[call])(repeats))
+
+def predictor(workload, x):
+    model = workload.model()
+    predict = jax.jit(lambda weights, x: chain(without_softmax(model), x, iter(weights), None).argmax(1))
+    return waited_for(partial(predict, first_weights(model), jnp.asarray(x)))
 
 
 def variants(workload, call, x, y):
-    found = {"JAX step" if call == "fit" else "JAX": partial(runner, workload, call, x, y, False)}
+    if call in ("backward", "predict"):
+        return {"JAX": partial(backward if call == "backward" else predictor, workload, x)}
+    layers, loss = without_softmax(workload.model()), optax.softmax_cross_entropy_with_integer_labels
+    if callable(workload.loss):
+        loss = in_peer(workload.loss, FUNCTIONS)
+
+    def losses(weights, key, x, y):
+        return loss(chain(layers, x, weights, key), y)
+
     # Inside a scan XLA's convolutions run many times slower, and a long step has no overhead to save.
-    is_long = workload.batch * workload.multiply_adds() > 3e9
-    if call == "fit" and not workload.has_convolutions and not is_long:
-        found["JAX scan"] = partial(runner, workload, call, x, y, True)
-    return found
+    may_scan = not workload.has_convolutions and workload.batch * workload.multiply_adds() < 3e9
+    return training_variants(losses, workload, call, x, y, may_scan)

@@ -10,11 +10,10 @@ from sprat import nn
 
 def chain(layers, x):
     for layer in layers:
-        x = (
-            chain(layer.layers, x) + chain(layer.shortcut, x)
-            if isinstance(layer, nn.Residual)
-            else convert(layer)(x)
-        )
+        if isinstance(layer, nn.Residual):
+            x = chain(layer.layers, x) + chain(layer.shortcut, x)
+        else:
+            x = convert(layer)(x)
     return x
 
 

@@ -74,7 +74,7 @@ class VAE(nn.Module):
     def __init__(self, workload):
         super().__init__()
         self.encoder = nn.Sequential(
-            *(nn.Conv2d(1, 16, 4, 2, 1), nn.ReLU(True), nn.Conv2d(16, 32, 4, 2, 1), nn.ReLU(True))
+            nn.Conv2d(1, 16, 4, 2, 1), nn.ReLU(True), nn.Conv2d(16, 32, 4, 2, 1), nn.ReLU(True)
         )
         self.narrow, self.widen = nn.Linear(7 * 7 * 32, 2 * LATENT), nn.Linear(LATENT, 7 * 7 * 32)
         self.decoder = nn.Sequential(
