@@ -9,13 +9,8 @@ from benchmarks.race import fastest_peer, libraries, race
 from benchmarks.random_models import FAMILIES, family_of, random_workload
 from benchmarks.report import at_least, figure, row, spread, table
 
-# How many models each call gets. `step` and `backward` run the kernels of `fit`.
-COUNTS = {
-    "fit": 3 * len(FAMILIES),
-    "step": len(FAMILIES),
-    "backward": len(FAMILIES),
-    "predict": 2 * len(FAMILIES),
-}
+# The number of models for each call. Compiling the peers takes most of the time, so only `fit` has many.
+COUNTS = {"fit": 3 * len(FAMILIES), "step": 4, "backward": 4, "predict": len(FAMILIES)}
 TARGETS = {"fit": (5, 2), "predict": (2, 1.1)}  # for the geometric mean, and for each model
 PEERS = ["pytorch", "jax_optax", "onnx_runtime"]
 HELD_TO_AVX2 = {

@@ -9,7 +9,7 @@ import math
 import multiprocessing
 import os
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 REST_SECONDS = 0.05  # for the last library's threads to stop spinning
@@ -37,8 +37,12 @@ def _prepare(library, workload, call):
     x, y = workload.data(None if call == "fit" else workload.batch)
     _variants.clear()
     _variants.update({name: build() for name, build in module.variants(workload, call, x, y).items()})
-    for run in () if library in EAGER else _variants.values():
-        run(1)
+    if library.startswith("jax"):  # XLA compiles without the interpreter's lock
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda run: run(1), _variants.values()))
+    elif library not in EAGER:
+        for run in _variants.values():
+            run(1)
     return list(_variants)
 
 

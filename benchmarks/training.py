@@ -37,10 +37,13 @@ def main():
     with libraries(options.peers) as processes:
         for chosen in options.names:
             ratios[chosen] = []
+            # Keras is slow to compile, and far behind on the odd and the small batches.
+            has_keras = chosen in LISTED or chosen in WORKLOADS
+            racers = {name: own for name, own in processes.items() if has_keras or "keras" not in name}
             titles = "Workload", "Sprat", "Fastest peer", "Ratio", "Of peak", "Target"
             with table(LISTED.get(chosen, f"training-{chosen}"), *titles):
                 for name in SUITES.get(chosen, [chosen]):
-                    best = race(processes, WORKLOADS[name], "fit", options.rounds, TURN_SECONDS)
+                    best = race(racers, WORKLOADS[name], "fit", options.rounds, TURN_SECONDS)
                     ratios[chosen].append(compare(name, best, peak))
                     print_speeds(name, best, WORKLOADS[name].samples)
     if others := [suite for suite in ratios if suite in SUITES and suite not in LISTED]:
