@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sprat.compiler import ALL, Index, Span, Tensor, Value, each, grid, loop, merged, minimum, scratch, when
 from sprat.kernels.batch_norm import Norm, batch_norm
+from sprat.kernels.conv.forms import Direct
 from sprat.kernels.conv.plan import ConvPlan
 from sprat.kernels.copy import copy, fill
 
@@ -92,7 +93,12 @@ class Strips:
                 whole[at] += own[at]
 
     def _like_input(self) -> Tensor:
-        return scratch(self.plan.strip_groups, self.height, self.width, *self.x.shape[3:], dtype=self.x.dtype)
+        form, (channels, lanes) = self.plan.form, self.x.shape[3:]
+        # A depthwise tile reads one line of each position. An odd pitch keeps these in different cache sets.
+        is_sparse = lanes > 1 and isinstance(form, Direct) and form.groups > 1
+        pitch = channels | 1 if is_sparse else channels
+        room = scratch(self.plan.strip_groups, self.height, self.width, pitch, lanes, dtype=self.x.dtype)
+        return room.at(..., slice(channels), ALL)
 
     def _view(self, x: Tensor, strip: Strip) -> Tensor:
         return x.at(strip.groups, Span(strip.top, self.height), slice(self.width))
