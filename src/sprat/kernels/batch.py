@@ -118,7 +118,8 @@ def scatter(results: Tensor, y: Tensor, batch: Batch) -> None:
     groups, width = y.shape[0], y.shape[-1]
     held = minimum(maximum(batch.size() - batch.first, 0), groups * width)
     done = constant(0, I64)
-    if width > 1 and y.size >= _TRANSPOSED_VALUES * groups * width:
+    values = y.size // (groups * width)  # in a sample; a single one needs no transpose
+    if width > 1 and (values == 1 or values >= _TRANSPOSED_VALUES):
         for g in loop(held // width):
             copy(results.at(Span(batch.position(g * width), width)), y.at(g).move(-1, 0))
         done = held - held % width

@@ -100,16 +100,22 @@ class Inference(Compiled):
         self, arrays: Sequence[Array], rows: Array | None = None, first: int = 0, n_inputs: int | None = None
     ) -> list[Array]:
         """`first` is the number that messages give the first sample."""
-        executable, results, count = self.executable, self.bind(arrays, rows), self.control[COUNT]
+        results = self.bind(arrays, rows)
         try:
-            if self.ahead:
-                self.ahead.run()
-            for start, stop in executable.paced(0, -(-count // self.chunk.size)):
-                if executable.run(start, stop):
-                    self.refuse(arrays, rows, first, n_inputs)
+            if self.run_bound():
+                self.refuse(arrays, rows, first, n_inputs)
         finally:
-            executable.release()
+            self.executable.release()
         return results
+
+    def run_bound(self) -> bool:
+        """Whether the run has halted."""
+        if self.ahead:
+            self.ahead.run()
+        for start, stop in self.executable.paced(0, -(-self.control[COUNT] // self.chunk.size)):
+            if self.executable.run(start, stop):
+                return True
+        return False
 
     def answer(self, results: list[Array]) -> Array | tuple[Array, ...]:
         """In the form that the model returns."""

@@ -27,12 +27,14 @@ class SmallCall:
         """x has the shape and the type of `given`."""
         inference, given = self.inference, self._given
         given[...] = x
-        if not self._is_one_step:
-            return inference.answer(inference.run([given]))
-        answer_interrupt()
         if inference.bound_for is not self:
             self._results = inference.bind([given], None)
             inference.bound_for = self
-        if inference.executable.run():
+        if self._is_one_step:
+            answer_interrupt()
+            has_halted = inference.executable.run()
+        else:
+            has_halted = inference.run_bound()
+        if has_halted:
             inference.refuse([given])
         return tuple(map(np.copy, self._results)) if inference.is_tuple else self._results[0].copy()
