@@ -139,3 +139,12 @@ def test_an_ensemble_has_nets_of_several_kinds_and_the_integer_form():
     model = sprat.fit((x[..., None], y), epochs=20, ensemble=3).model
     assert len({(each.metadata["recipe"]["lean"], each.metadata["recipe"]["warp"]) for each in model}) == 3
     assert sprat.export_c(model, None, name="net", int8=x[..., None]).form == "int8"
+
+
+def test_a_column_of_people_spares_the_trials_of_augmentations():
+    schema = {"kind": "recordings", "sample_shape": [128, 3], "classes": ["a", "b"], "triads": [[0, 1, 2]]}
+
+    def count(**left_out):
+        return len(candidates(schema | {"group": None, "left_out": left_out}, 1000, None, None))
+
+    assert (count(subject_id="group"), count(machine="group"), count()) == (1, 3, 3)

@@ -9,7 +9,6 @@ from typing import Any
 from sprat.export.stream.settings import NAMES, taken_from
 from sprat.files import PathLike
 from sprat.randomness import check_seed
-from sprat.tasks.anomalies.learning import learn_normal
 from sprat.tasks.counts import counted
 from sprat.tasks.cross_validation import cross_validated
 from sprat.tasks.evaluating import judge
@@ -124,6 +123,8 @@ def _of_net(
 
 
 def _of_normal(parts: Parts, false_alarms: float | None, stream: Mapping[str, Any], wanted: Wanted) -> Result:
+    from sprat.tasks.anomalies.learning import learn_normal  # which no net needs
+
     model, recipe, notes = learn_normal(parts.train, parts.schema, false_alarms, wanted.seed)
     if wanted.epochs:
         notes.append("A normal is learned in one pass, so epochs= has no effect.")

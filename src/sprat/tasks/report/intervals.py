@@ -1,13 +1,12 @@
 """How sure a score is. Whole blocks, such as groups or stretches of time, are left out in turn."""
 
 import math
-from statistics import NormalDist
 
 import numpy as np
 
 from sprat.arrays import Array
 
-_Z = NormalDist().inv_cdf(0.975)
+_Z = 1.959963984540054  # the normal distribution at 97.5%
 _STUDENT = 12.706, 4.303, 3.182, 2.776  # Student's t at 97.5%, for 1 to 4 degrees of freedom
 _STRETCHES = 10
 

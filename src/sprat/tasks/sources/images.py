@@ -1,6 +1,5 @@
 """Image files with their labels, groups and parts, from their paths or from a table."""
 
-import statistics
 from pathlib import Path
 from typing import Any
 
@@ -108,4 +107,4 @@ def _usual_size(paths: list[Path]) -> int:
                 sides.append(max(image.size))
         except (OSError, ValueError, Image.DecompressionBombError):
             continue  # decoding will name the file and the cause
-    return min(statistics.median_low(sides or [PHOTO_SIZE]), PHOTO_SIZE)
+    return min(int(np.quantile(sides or [PHOTO_SIZE], 0.5, method="lower")), PHOTO_SIZE)
