@@ -19,13 +19,7 @@ def as_array(values: object, name: str = "The input") -> Array:
     """A NumPy view of an array, data frame or CPU tensor, or an array of a list."""
     if type(values) is np.ndarray:
         return values
-    parts = (
-        values if isinstance(values, list | tuple) and values and hasattr(values[0], "shape") else [values]
-    )
-    # NumPy imports `ma` when it is first named, which takes time.
-    if any(
-        isinstance(part, np.ndarray) and hasattr(part, "mask") and np.ma.is_masked(part) for part in parts
-    ):
+    if _is_masked(values):
         raise ValueError(f"{name} has masked values. Fill them in or drop those samples.")
     if hasattr(values, "detach"):  # PyTorch refuses to show a tensor that has a gradient
         values = values.detach()
@@ -35,16 +29,23 @@ def as_array(values: object, name: str = "The input") -> Array:
         raise ValueError(f"{name} is not a regular array: {error}") from None
 
 
+def _is_masked(values: object) -> bool:
+    if isinstance(values, list | tuple) and values and hasattr(values[0], "shape"):
+        return any(map(_is_masked, values))
+    # NumPy imports `ma` when it is first named, which takes time.
+    return isinstance(values, np.ndarray) and hasattr(values, "mask") and np.ma.is_masked(values)
+
+
 def as_numbers(values: object, name: str = "The input") -> Array:
     """As `as_array`, for real numbers only."""
     array = as_array(values, name)
     if array.dtype.kind in "fiub":
         return array
     if array.dtype.kind == "O":  # what a frame with columns of several types becomes
-        strays = (item for item in array.flat if not isinstance(item, numbers.Real | np.bool_))
-        if (stray := next(strays, array)) is array:
-            return as_float32(array, name)
-        raise TypeError(f"{name} must hold real numbers, but has {stray!r:.100}.")
+        for item in array.flat:
+            if not isinstance(item, numbers.Real | np.bool_):
+                raise TypeError(f"{name} must hold real numbers, but has {item!r:.100}.")
+        return as_float32(array, name)
     raise TypeError(f"{name} must hold real numbers, not {array.dtype}.")
 
 
@@ -66,7 +67,7 @@ def whole_number(value: Any, name: str, least: int = 1) -> int:
 
 
 def real_number(value: Any, name: str, least: float = -math.inf, most: float = math.inf) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+    if isinstance(value, bool) or not isinstance(value, (float, int, numbers.Real)):
         raise TypeError(f"{name} must be a number, not {value!r}.")
     number = value if isinstance(value, int) else float(value)  # float() refuses a huge int
     if not (least <= number <= most and abs(number) <= _LARGEST):  # kernels compute in float32

@@ -10,7 +10,7 @@ from sprat.samples import Stored, is_pair, storage_of
 
 def column_names(data: Any) -> list[str] | None:
     """Those of a data frame. One whose columns are only numbered is no more than an array."""
-    if isinstance(data, Stored) or not hasattr(data, "shape"):
+    if type(data) is np.ndarray or isinstance(data, Stored) or not hasattr(data, "shape"):
         return None
     names = list(data.column_names if hasattr(type(data), "column_names") else getattr(data, "columns", ()))
     return names if any(isinstance(name, str) for name in names) else None
@@ -70,15 +70,15 @@ def _needs_encoding(schema: Any) -> bool:
 
 def _inputs_of(schema: Any) -> list[str] | None:
     """The name of each input of a table, or of each channel of a log."""
-    return schema.get("features") or schema.get("columns") if isinstance(schema, dict) else None
+    return (schema.get("features") or schema.get("columns")) if isinstance(schema, dict) else None
 
 
 def _schema_of(data: Any) -> dict[str, Any] | None:
     """That of a data set, under any subsets and loaders."""
     schema, inner = getattr(data, "schema", None), getattr(data, "dataset", None)
-    if isinstance(schema, dict) or not isinstance(inner, Stored):
-        return schema if isinstance(schema, dict) else None
-    return _schema_of(inner)
+    if isinstance(schema, dict):
+        return schema
+    return _schema_of(inner) if isinstance(inner, Stored) else None
 
 
 def _refuse_missing(wanted: Any, names: list[str]) -> None:
@@ -99,9 +99,9 @@ def _matched(data: Any, inputs: list[str]) -> Any:
     values = x.reshape(len(x), -1) if is_by_row else x
     columns = dict(zip(map(str.casefold, own), np.moveaxis(values, -1, 0), strict=True))
     matched = np.stack([_input(name, columns) for name in inputs], -1, dtype=np.float32)
-    return _Matched(
-        dataset.classes, matched.reshape(len(x), -1, x.shape[-1]) if is_by_row else matched, *labels
-    )
+    if is_by_row:
+        matched = matched.reshape(len(x), -1, x.shape[-1])
+    return _Matched(dataset.classes, matched, *labels)
 
 
 def _input(name: str, columns: dict[str, Array]) -> Array:

@@ -63,7 +63,7 @@ def read_tensors(path: PathLike, kind: str, newest: int) -> tuple[Any, dict[str,
 
 def cause(error: Exception) -> str:
     """One of `MALFORMED` in words, of a length that a file cannot blow up."""
-    return f"{'it lacks ' * isinstance(error, KeyError)}{error!s:.300}"
+    return f"it lacks {error!s:.300}" if isinstance(error, KeyError) else f"{error!s:.300}"
 
 
 def _parsed(text: str) -> Any:

@@ -34,7 +34,7 @@ class ShapeError(ValueError):
     def name(self, subject: str, *, again: bool = False) -> ShapeError:
         """Start the message with a subject if it has none or, given `again`, with one more."""
         if again or not self.has_subject:
-            self.args = (f"{subject}{':' * self.has_subject} {self}",)
+            self.args = (f"{subject}: {self}" if self.has_subject else f"{subject} {self}",)
             self.has_subject = True
         return self
 
@@ -101,7 +101,7 @@ class Use:
     layer: Any
     parent: Use | None
     inputs: tuple[Node, ...]
-    keywords: tuple[str, ...] | None  # that name the last inputs; None if there were other arguments too
+    keywords: tuple[str, ...] | None  # that name the last inputs; None if a file cannot hold it as a call
     outputs: tuple[Node, ...] = ()
     is_tuple: bool = False
 

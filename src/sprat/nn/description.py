@@ -1,7 +1,7 @@
 """A model's architecture as plain JSON, and back. The format is in docs/formats.md."""
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from sprat.arrays import Array
@@ -68,6 +68,9 @@ def build(description: Description, constants: Mapping[str, Array]) -> Layer:
         extents[id(member)] = count, depth
         return member
 
+    def chain(layers: Iterable[Description], prefix: str, depth: int) -> list[Any]:
+        return [visit(layer, f"{prefix}{place}", depth) for place, layer in enumerate(layers)]
+
     def visit(own: Description, path: str, depth: int) -> Any:
         if next(counter) > MOST_LAYERS:  # compiling takes time for each, however few bytes describe it
             raise ValueError(f"it has more than {MOST_LAYERS:,} layers")
@@ -81,17 +84,12 @@ def build(description: Description, constants: Mapping[str, Array]) -> Layer:
             raise ValueError(f"it has a layer {own['type']!r} that this version of Sprat lacks")
         prefix, settings, arguments = f"{path}." if path else "", dict(own["settings"]), []
         if own["type"] == "Formula":
-            settings["members"] = {
-                k: visit(inner, prefix + k, depth + 1) for k, inner in own["members"].items()
-            }
+            members = own["members"].items()
+            settings["members"] = {name: visit(inner, prefix + name, depth + 1) for name, inner in members}
         else:
-            arguments = [
-                visit(inner, f"{prefix}{k}", depth + 1) for k, inner in enumerate(own.get("layers", ()))
-            ]
+            arguments = chain(own.get("layers", ()), prefix, depth + 1)
         if "shortcut" in own:
-            settings["shortcut"] = [
-                visit(inner, f"{prefix}shortcut.{k}", depth + 1) for k, inner in enumerate(own["shortcut"])
-            ]
+            settings["shortcut"] = chain(own["shortcut"], f"{prefix}shortcut.", depth + 1)
         layer = keep(path, Layer.kinds[own["type"]](*arguments, *settings.pop("shape", ()), **settings))
         layer.trainable = bool(own["trainable"])
         if own["type"] == "Formula":

@@ -60,8 +60,9 @@ class Ensemble(Module):
         self._layers = models
         if len(tasks := {task, *[model._told_task for model in models]} - {None}) > 1:
             raise ValueError(f"An ensemble's models must have one task, not {sorted(map(str, tasks))}.")
-        for model in models if task else ():
-            model.task = task or model.task
+        if task:
+            for model in models:
+                model.task = task
         _agreed(models, "classes")
         self.metadata = _common([model.metadata for model in models])
 

@@ -126,7 +126,8 @@ class _Calls:
         if len(self.gradients) > 1:
             for (_, gradient), *terms in zip(self.layer.collect_params(), *self.gradients, strict=True):
                 gradient[...] = sum(terms)
-        self.gradients, self.waiting = [], int(self.has_forgotten) + 1
+        self.gradients = []
+        self.waiting = 2 if self.has_forgotten else 1  # for another backward pass of the same forward one
 
 
 def refuse_second_calls(graph: Graph) -> None:

@@ -25,7 +25,7 @@ def likeness_of(*layers: Any) -> Likeness | None:
 def _describe(members: Iterable[Any], facts: list[Any], found: Likeness, seen: dict[int, int]) -> None:
     for member in members:
         if (place := seen.setdefault(id(member), len(facts))) < len(facts):
-            facts.append(place)
+            facts.append(place)  # of a member that is held twice
         elif isinstance(member, Parameter):
             facts.append((member.shape, member.learned))
             found.variables.append(member)

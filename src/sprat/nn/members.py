@@ -59,8 +59,11 @@ class Container(Configured):
         return self._revision
 
     def _revisions(self) -> list[int]:
-        members = self, *self.named_members().values()
-        return [n for m in members for n in (id(m), m._version if isinstance(m, Container) else m.learned)]
+        """Which members it has, and for each what its programs depend on."""
+        found = [id(self), self._version]
+        for member in self.named_members().values():
+            found += id(member), member._version if isinstance(member, Container) else member.learned
+        return found
 
 
 def _found(value: Any, path: str) -> Iterator[tuple[str, Any]]:

@@ -12,11 +12,11 @@ from sprat.nn.layer import Layer
 
 def named_weights(model: Layer) -> dict[str, tuple[Array, Variable]]:
     """Every array that training changes, with the variable that the optimizer knows it by."""
-    found: dict[str, tuple[Array, Variable]] = {
-        name: (p.array, p) for name, p in model.named_parameters().items()
-    }
-    for path, layer in model.walk():
-        if layer.is_users:
+    members = {"": model, **model.named_members()}
+    found = {name: (each.array, each) for name, each in members.items() if isinstance(each, Variable)}
+    for name, layer in members.items():
+        if isinstance(layer, Layer) and layer.is_users:
+            path = f"{name}." if name else ""
             pairs = zip(layer.collect_params(), layer._host.stand_ins, strict=True)
             found |= {f"{path}own{k}": (weight, variable) for k, ((weight, _), variable) in enumerate(pairs)}
     return found

@@ -91,7 +91,8 @@ class Checkpoint:
 
     def _objection(self, facts: dict[str, Any]) -> str | None:
         different = self.identity.differences(facts["identity"])
-        different = different or ["the weights that they start from"] * (facts["start"] != self.start)
+        if not different and facts["start"] != self.start:
+            different = ["the weights that they start from"]
         return f"is from another run: they differ in {' and '.join(different)}" if different else None
 
     def _restore(self, facts: dict[str, Any], tensors: dict[str, Array]) -> None:
@@ -117,9 +118,8 @@ class Checkpoint:
             own = moments[parameter] = Moments(parameter, _count(missed, steps))
             own.frozen_at = None if frozen_at is None else _count(frozen_at, steps)
             own.arrays = [aligned_copy(stored(f"moment{k}", name, parameter)) for k in range(count)]
-            own.average = (
-                None if self.stepper.ema is None else aligned_copy(stored("average", name, parameter))
-            )
+            if self.stepper.ema is not None:
+                own.average = aligned_copy(stored("average", name, parameter))
         curves: dict[str, Any] = {key: list(map(float, curve)) for key, curve in facts["history"].items()}
         history = History(**curves)
         shape, stopped = checked_shape(facts["input_shape"]), bool(facts["stopped"])
@@ -146,7 +146,8 @@ class Checkpoint:
             if moments := state.moments.get(parameter):
                 counts[name] = len(moments.arrays), moments.missed, moments.frozen_at
                 tensors |= {f"moment{number}/{name}": array for number, array in enumerate(moments.arrays)}
-                tensors |= {} if moments.average is None else {f"average/{name}": moments.average}
+                if moments.average is not None:
+                    tensors[f"average/{name}"] = moments.average
         facts = {
             **{name: getattr(fit, name) for name in ("first_epoch", "first_step", "stopped", "finished")},
             "identity": self.identity.current_facts(),

@@ -43,7 +43,9 @@ class Evaluation:
             return None
         targets = self.targets.astype(np.float64)
         errors, spreads = ((self.predictions - targets) ** 2).mean(0), targets.var(0)
-        return float(np.mean(1 - np.divide(errors, spreads, out=1.0 * (errors > 0), where=spreads > 0)))
+        # A constant target is explained wholly or not at all.
+        unexplained = np.divide(errors, spreads, out=np.where(errors > 0, 1.0, 0.0), where=spreads > 0)
+        return float(np.mean(1 - unexplained))
 
     @cached_property
     def confusion(self) -> Array | None:
@@ -65,12 +67,12 @@ class Evaluation:
         )
         return {
             name: {
-                "precision": r / max(p, 1),
-                "recall": r / max(t, 1),
-                "f1": 2 * r / max(t + p, 1),
-                "support": t,
+                "precision": hits / max(guesses, 1),
+                "recall": hits / max(support, 1),
+                "f1": 2 * hits / max(support + guesses, 1),
+                "support": support,
             }
-            for name, t, p, r in zip(names, true, predicted, right, strict=True)
+            for name, support, guesses, hits in zip(names, true, predicted, right, strict=True)
         }
 
     @property
@@ -79,7 +81,10 @@ class Evaluation:
         if self.classes is None:
             return None
         scores = [figures["f1"] for figures in self.per_class.values()]
-        return scores[1] if len(scores) == 2 else float(np.mean(np.take(scores, np.union1d(*self._counted))))
+        if len(scores) == 2:
+            return scores[1]
+        occurring = np.union1d(*self._counted)
+        return float(np.mean(np.take(scores, occurring)))
 
     @cached_property
     def auc(self) -> float | None:

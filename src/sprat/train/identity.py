@@ -49,9 +49,8 @@ class RunIdentity:
         monitor: Monitor,
     ) -> None:
         lr, loader, val_loader = optimizer.lr, feed.loader, val if isinstance(val, DataLoader) else None
-        watched = (
-            None if val is None else Feed(val.dataset if isinstance(val, DataLoader) else val, None, None, 0)
-        )
+        held_out = val.dataset if isinstance(val, DataLoader) else val
+        watched = None if val is None else Feed(held_out, batch_size=None, shuffle=None, seed=0)
         self._feeds = {"data": feed, "validation data": watched}
         probes = {
             "data": _samples_probe(feed),
@@ -172,9 +171,9 @@ def _transforms(loader: DataLoader | None) -> list[Any]:
 
 
 def _settings(function: Any) -> Any:
-    return (
-        [type(function).__name__, *dataclasses.astuple(function)] if _is_builtin(function) else "a function"
-    )
+    if not _is_builtin(function):
+        return "a function"
+    return [type(function).__name__, *dataclasses.astuple(function)]
 
 
 def _is_builtin(function: Any) -> bool:

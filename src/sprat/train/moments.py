@@ -70,9 +70,8 @@ class OptimizerState:
         count = (rule.inner if isinstance(rule, Averaging) else rule).moments
         own = [self.moments[variable] for variable in variables]
         if lacking := [moments for moments in own for _ in range(count - len(moments.arrays))]:
-            for moments, array in zip(
-                lacking, several_aligned([each.shape for each in lacking]), strict=True
-            ):
+            arrays = several_aligned([moments.shape for moments in lacking])
+            for moments, array in zip(lacking, arrays, strict=True):
                 moments.arrays.append(array)
         if not isinstance(rule, Averaging):
             return [moments.arrays[:count] for moments in own]
@@ -91,7 +90,8 @@ class OptimizerState:
     def use_average(self, model: Module) -> None:
         if not self.put_aside:
             for name, (weight, average) in self._averages(model).items():
-                self.put_aside[name], weight[...] = weight.copy(), average
+                self.put_aside[name] = weight.copy()
+                weight[...] = average
 
     def leave_average(self, model: Module) -> None:
         """Go back to the weights being trained, unless someone has given the model others meanwhile."""

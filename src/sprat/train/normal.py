@@ -30,25 +30,25 @@ def _learn(modes: int, traits: int) -> Routine:
 
 
 @functools.cache
-def _thresholding(trims: bool) -> tuple[Routine, Routine]:
-    histogram = slot((kernels.BINS,))
-    return (
-        Routine(kernels.note, histogram, slot((ANY,)), integer(0)),
-        Routine(kernels.set_threshold, slot((2,)), histogram, slot((1,)), trims),
-    )
+def _note() -> Routine:
+    return Routine(kernels.note, slot((kernels.BINS,)), slot((ANY,)), integer(0))
+
+
+@functools.cache
+def _set_threshold(trims: bool) -> Routine:
+    return Routine(kernels.set_threshold, slot((2,)), slot((kernels.BINS,)), slot((1,)), trims)
 
 
 def _limits(histogram: Array, false_alarms: float, trims: bool = True) -> Array:
-    _thresholding(trims)[1](
-        limits := np.zeros(2, np.float32), histogram, np.array([false_alarms], np.float32)
-    )
+    limits = np.zeros(2, np.float32)
+    _set_threshold(trims)(limits, histogram, np.array([false_alarms], np.float32))
     return limits
 
 
 def limits_of(distances: Array, false_alarms: float) -> Array:
     """For held-out distances: the threshold of them all, and the distance at which outliers begin."""
     histogram, distances = np.zeros(kernels.BINS, np.float32), np.ascontiguousarray(distances, np.float32)
-    _thresholding(False)[0](histogram, distances, distances.size)
+    _note()(histogram, distances, distances.size)
     return _limits(histogram, false_alarms, False)
 
 

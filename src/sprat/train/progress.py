@@ -86,4 +86,5 @@ class Tally(_Display):
             self.log()
 
     def _status(self) -> str:
-        return f"model {self.done:,}/{self.total:,}" + f"  {self.diverged:,} diverged" * bool(self.diverged)
+        status = f"model {self.done:,}/{self.total:,}"
+        return f"{status}  {self.diverged:,} diverged" if self.diverged else status

@@ -31,10 +31,7 @@ def _lstm(x: Terms, r: Terms, h: Term, c: Term) -> Terms:
 
 
 class Cell:
-    """`step` takes what the input and the first state add to each gate, and the states.
-
-    It gives new states.
-    """
+    """`step` gives new states from what the input and the first state add to each gate, and the old ones."""
 
     def __init__(self, step: Callable[..., Terms], gates: int, states: int) -> None:
         self.from_input, self.from_state = ([leaf() for _ in range(gates)] for _ in range(2))
@@ -45,9 +42,8 @@ class Cell:
     def slopes(self) -> dict[Term, Term]:
         """Of the gates and states, given those of the results as `seeds`."""
         found = gradients(dict(zip(self.results, self.seeds, strict=True)))
-        return {
-            term: found[term] for term in (*self.from_input, *self.from_state, *self.states) if term in found
-        }
+        leaves = *self.from_input, *self.from_state, *self.states
+        return {term: found[term] for term in leaves if term in found}
 
     @cached_property
     def kept(self) -> list[Term]:

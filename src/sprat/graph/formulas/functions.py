@@ -55,9 +55,8 @@ def _extreme(wins: str, choose: Callable[[Value, Value], Value]) -> Function:
         return apply("where", apply(wins, a, b), dy, shared), apply("where", apply(wins, b, a), dy, shared)
 
     def compute(a: Value, b: Value) -> Value:
-        return (
-            choose(a, b) if b.op == "const" and b.detail == b.detail else where(b.differs(b), b, choose(a, b))
-        )
+        is_number = b.op == "const" and not math.isnan(b.detail)
+        return choose(a, b) if is_number else where(b.differs(b), b, choose(a, b))
 
     return Function(2, compute, slopes)
 

@@ -78,9 +78,8 @@ def formula(y: tuple[Tensor, ...], x: tuple[Tensor, ...], recipe: Formula) -> No
     *rows, columns, width = views[0].shape
     for row in grid(*rows):
         for lane in lanes(width):
-            _Row(recipe, [view.at(*row, ALL, lane) for view in views[len(y) :]], columns, lane).store(
-                outputs, row
-            )
+            inputs = [view.at(*row, ALL, lane) for view in views[len(y) :]]
+            _Row(recipe, inputs, columns, lane).store(outputs, row)
     for output in outputs:
         output.finish()
 
@@ -106,9 +105,8 @@ class _Output:
         if view.shape[vector] > 1 and not view.strides[vector] and (count := current().target.lanes) > 1:
             # All lanes add to one number, so each first gets a sum of its own.
             self.partial = scratch(tensor.size, count)
-            self.view = replace(
-                self.partial, shape=view.shape, strides=tuple(n * count for n in view.strides)
-            )
+            strides = tuple(stride * count for stride in view.strides)
+            self.view = replace(self.partial, shape=view.shape, strides=strides)
         if self.is_sum:
             fill(self.partial or tensor)
 
@@ -132,13 +130,8 @@ class _Row:
     """Each pass computes the reductions that have all they need. The last one stores the wide results."""
 
     def __init__(self, recipe: Formula, inputs: list[Tensor], columns: int, lane: Index) -> None:
-        self.recipe, self.steps, self.inputs, self.columns, self.lane = (
-            recipe,
-            recipe.steps,
-            inputs,
-            columns,
-            lane,
-        )
+        self.recipe, self.steps = recipe, recipe.steps
+        self.inputs, self.columns, self.lane = inputs, columns, lane
         self.narrow: dict[int, Value] = {}
         self.passes: list[int] = []  # how many each step waits for
         for step in self.steps:

@@ -40,7 +40,8 @@ def _panel(units: int, width: int) -> int:
     lanes = current().target.lanes
     if lanes == 1:
         return units
-    return min((2 * lanes, 3 * lanes, lanes) if width == 1 else (12, 16, 8), key=lambda n: round_up(units, n))
+    sizes = (2 * lanes, 3 * lanes, lanes) if width == 1 else (12, 16, 8)  # the quickest first
+    return min(sizes, key=lambda size: round_up(units, size))
 
 
 def _packed(w: Tensor, panel: int) -> Tensor:
@@ -83,8 +84,9 @@ def scan(
     scaled = {
         weight: _packed(_by_gate(scale, hidden), panel) for weight, scale in zip((u, w), scales, strict=False)
     }
-    for state in () if resumes else states:
-        fill(state.at(0))
+    if not resumes:
+        for state in states:
+            fill(state.at(0))
     for t in loop(x.shape[0]):
         for sums, source, weight, bias in (from_input, x, w, w_bias), (from_state, states[0], u, u_bias):
             outs = [_in_panels(sums, panel)]
@@ -94,7 +96,8 @@ def scan(
         for terms, sums in (cell.from_input, from_input), (cell.from_state, from_state):
             given |= {term: sums.at(k, ALL, slice(hidden)) for k, term in enumerate(terms)}
         outputs = [(state.at(t + 1), term) for state, term in zip(states, cell.results, strict=True)]
-        outputs += [(kept.at(t, k), term) for k, term in enumerate(cell.kept)] if kept else []
+        if kept:
+            outputs += [(kept.at(t, k), term) for k, term in enumerate(cell.kept)]
         _compute(outputs, given)
 
 

@@ -39,17 +39,10 @@ class Carried(Op):
         return 2 * self.whole.multiply_adds(node)
 
     def lower(self, builder: Builder, node: Node, inputs: Tensors, wanted: Wanted) -> Lowered:
-        y, weights, scales = builder.empty(node.shape), Weights(*map(plain, inputs[1:5])), inputs[5:]
-        steps = y.reshape(-1, node.shape[-1], 1)
-        builder.call(
-            resume,
-            steps,
-            self.memory.states,
-            inputs[0].at(0),
-            weights,
-            self.whole.cell,
-            tuple(map(plain, scales)),
-        )
+        weights, scales = Weights(*map(plain, inputs[1:5])), tuple(map(plain, inputs[5:]))
+        y = builder.empty(node.shape)
+        steps, x = y.reshape(-1, node.shape[-1], 1), inputs[0].at(0)
+        builder.call(resume, steps, self.memory.states, x, weights, self.whole.cell, scales)
         builder.call(hand_over, y, self.memory, self.first, self.lifetime)
         return y, lambda dy: []
 

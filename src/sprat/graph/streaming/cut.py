@@ -55,7 +55,8 @@ def hop_unit(graph: Graph, most: int) -> int:
     """The least hop that keeps all columns which a hop of up to `most` can keep."""
     unit = 1
     for own in _Locality(graph, None, carries=False).local.values():
-        unit = joint if (joint := math.lcm(unit, own.stride)) <= most else unit
+        if (joint := math.lcm(unit, own.stride)) <= most:
+            unit = joint
     return unit
 
 
@@ -131,11 +132,8 @@ class _Locality:
         tick, early = math.lcm(*framing) if framing else self.hop or 1, {self.root}
         for node, own in self.local.items():
             follows = early.issuperset(_signals(node)) and not isinstance(node.op, Recurrent)
-            if (
-                follows
-                and tick % own.stride == 0
-                and (own.reach.stride * tick > own.stride or own.reach == POINTWISE)
-            ):
+            reads_several_a_tick = own.reach.stride * tick > own.stride  # columns of its inputs
+            if follows and tick % own.stride == 0 and (reads_several_a_tick or own.reach == POINTWISE):
                 early.add(node)
         return tick, early
 

@@ -42,7 +42,8 @@ def _lengths(shape: Any) -> tuple[int, ...]:
 def reshape(a: Symbol, shape: Any) -> Symbol:
     lengths = _lengths(shape)
     if lengths.count(-1) == 1:
-        lengths = tuple(a.size // max(1, -math.prod(lengths)) if n == -1 else n for n in lengths)
+        others = max(1, -math.prod(lengths))
+        lengths = tuple(a.size // others if length == -1 else length for length in lengths)
     if not a.batched or lengths[:1] == a.shape[:1]:
         return a if lengths == a.shape else a.through(Reshape(lengths[a.batched :]))
     rows, rest = divmod(lengths[0] if lengths else 0, a.trace.batch)

@@ -66,7 +66,8 @@ class OneHotEmbedding(Layer):
             raise ShapeError(f"needs a vector of {self.spans[-1][1]} or more, but receives {x.shape[1:]}.")
         parts, column, row = [], 0, 0
         for start, stop in self.spans:
-            parts += [x[:, column:start]] if column < start else []
+            if column < start:
+                parts.append(x[:, column:start])
             parts.append(x[:, start:stop].through(dense.Dense(), self.weight[row : row + stop - start]))
             column, row = stop, row + stop - start
         return np.concatenate([*parts, x[:, column:]] if column < x.shape[1] else parts, -1)
