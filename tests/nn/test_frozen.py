@@ -61,6 +61,17 @@ def test_folded_norms_and_transformed_kernels_give_what_the_layers_do():
     np.testing.assert_allclose(model.frozen().forward(x), model.forward(x), atol=5e-5)
 
 
+def test_batches_of_other_sizes_share_the_packed_weights():
+    model = nn.MLP([70, 141, 3])
+    frozen = model.frozen()
+    for count in 4, 5, 4:
+        np.testing.assert_allclose(frozen.forward(x := samples(count, 70)), by_formula(model, x), atol=2e-5)
+    first, second = (
+        inference.executable.arrays[-1] for _, inference in frozen._model._runner._inferences.items()
+    )
+    assert first is second and first.ndim == 3
+
+
 def test_a_frozen_model_is_a_copy():
     model, x = nn.MLP([70, 141, 3]), samples(5, 70)
     model.classes = ["a", "b", "c"]

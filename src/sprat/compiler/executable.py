@@ -50,6 +50,11 @@ class Executable:
         self._uses: defaultdict[External, list[tuple[memoryview, int, int]]] = defaultdict(list)
         self._sections: dict[int, tuple[list[_Stage], memoryview]] = {}
 
+    @property
+    def arrays(self) -> list[NDArray[Any]]:
+        """Those that it was given."""
+        return self._arrays[1:]
+
     def bind(self, slot: Tensor, array: NDArray[Any]) -> None:
         """Point a slot at an array, which the caller has checked against what the kernels will touch."""
         external = slot.base

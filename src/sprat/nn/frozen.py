@@ -11,6 +11,7 @@ class Frozen:
     """What `model.frozen()` returns: a copy that only predicts. Later changes do not reach it.
 
     Nothing can write to its weights, so they are folded, packed and transformed once, and not in each call.
+    As with `copy.deepcopy`, what a formula reads through a closure or a global is not copied.
     """
 
     def __init__(self, model: Any) -> None:

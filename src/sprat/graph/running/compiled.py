@@ -22,6 +22,14 @@ def _place(likeness: Likeness, form: Hashable, threads: int | None) -> Hashable:
     return likeness.key, form, threads or usable_cpus(), host_target()
 
 
+def _shared(array: Array, kept: list[Array]) -> Array:
+    for other in kept:
+        if np.array_equal(other, array):
+            return other
+    kept.append(array)
+    return array
+
+
 class Compiled:
     """A copy needs no tracing, rewriting or lowering.
 
@@ -39,13 +47,24 @@ class Compiled:
         ahead = builder.ahead.program if builder.ahead else None
         made_ahead = ahead.take_arrays() if isinstance(ahead, Ahead) else []
         self._made_ahead = [(array.shape, array.dtype) for array in made_ahead]
-        arrays = self._arrays(likeness, [*own, *made_ahead]) if likeness else ()
+        arrays = [*(self._arrays(likeness, own) if likeness else ()), *made_ahead]
         self.executable = Executable(builder.program, arrays)
         self.ahead = Executable(ahead, arrays) if ahead and made_ahead else None
 
     def _arrays(self, likeness: Likeness, own: Sequence[Array]) -> list[Any]:
         weights = [variable.array for variable in likeness.variables]
         return [self.control.obj, self._dials, *[check.word for check in self.checks], *weights, *own]
+
+    def settle(self, kept: list[Array]) -> None:
+        """The weights will never change, so what follows from them alone is worked out now, for good.
+
+        Programs for other sizes of a batch often work out the same. They share it through `kept`.
+        """
+        if self.ahead:
+            self.ahead.run()
+            arrays, count = self.executable.arrays, len(self._made_ahead)
+            arrays[-count:] = [_shared(array, kept) for array in arrays[-count:]]
+            self.executable, self.ahead = Executable(self.executable.plan, arrays), None
 
     def shelve(self, likeness: Likeness | None, form: Hashable, threads: int | None) -> None:
         """`form` is all that decides the program, besides the model."""

@@ -69,11 +69,9 @@ class Inference(Compiled):
         self._relink(likeness, self._own())
         return self
 
-    def settle(self) -> None:
-        """The weights will never change, so what follows from them alone is worked out now, for good."""
-        if self.ahead:
-            self.ahead.run()
-        self.ahead, self.assumptions = None, []
+    def settle(self, kept: list[Array]) -> None:
+        super().settle(kept)
+        self.assumptions, self.bound_for = [], None
 
     @property
     def is_stale(self) -> bool:

@@ -48,6 +48,7 @@ class Runner:
         self._small_calls: Programs[SmallCall] = Programs(revisions)
         self._last: Tape | list[Array] | None = None
         self._passes = 0
+        self._settled: list[Array] = []
         self.last_shapes: Shapes | None = None
         self.final: frozenset[Variable] = frozenset()
         """The variables that nothing can change any more."""
@@ -127,7 +128,7 @@ class Runner:
             self._inferences.keep((form, chunk), inference)
             inference.shelve(likeness, place, None)
         if is_final:
-            inference.settle()
+            inference.settle(self._settled)
         return inference
 
     def forward(self, arrays: Sequence[Array], training: bool) -> Any:
