@@ -28,7 +28,7 @@ TOPICS = {  # a name goes under the longest of these that its module starts with
     "sprat.data": ("Data sets and the loader", "loading-data.md"),
     "sprat.data.transforms": ("Transforms", "loading-data.md#transforms"),
     ("sprat.data.tables", "sprat"): ("Tables and sensor logs", "reading-files.md"),
-    "sprat.export": ("Export", "export.md"),
+    ("sprat.export", "sprat.tasks.calibrating"): ("Export", "export.md"),
     "sprat.tasks.training": ("The default recipes", "command-line.md#from-python"),
     "sprat.tasks.search": ("Search", "search.md"),
     "sprat.sklearn": ("scikit-learn", "ecosystem.md"),
