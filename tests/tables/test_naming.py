@@ -203,6 +203,12 @@ def test_folders_that_share_a_word_may_be_people_or_classes():
         )
 
 
+def test_states_of_a_machine_stay_the_classes_whatever_it_was_doing():
+    states = {"normal": "idle", "worn": "run", "loose": "run"}
+    paths = [f"{state}/{doing}_{take}.csv" for state, doing in states.items() for take in (1, 2)]
+    assert set(read_paths(paths).labels) == set(states)
+
+
 def test_a_word_among_numbered_classes_is_a_class():
     names = [(label, who) for label in ("0", "1", "2", "noise") for who in ("anna", "ben", "cleo")] * 3
     naming = read_paths([f"{label}_{who}_{k // 12}.wav" for k, (label, who) in enumerate(names)])

@@ -119,6 +119,8 @@ def _gathers(column: Column, first: Column) -> bool:
     only_says_file = words & hints.FILE_PREFIXES or words <= hints.TAKE_PREFIXES
     if not first.is_word or only_says_file or _is_manner(column) or column.pairs(first.values) > len(first):
         return False
+    if any((hints.NORMAL | hints.ANOMALIES).intersection(cells.words(name)) for name in first.distinct):
+        return False  # states of a machine or a patient, and no people
     if _is_active(column):
         return len(first) > len(column)
     shares = Counter(dict(zip(first.values, column.values, strict=True)).values())
