@@ -77,6 +77,11 @@ class Executable:
             return stages[0](start, stop)
         return any(stage(step, step + 1) for step in range(start, stop) for stage in stages)
 
+    def first_step(self) -> Callable[[], bool]:
+        """As `run()` with less Python, for a program of one section that has no Python in its steps."""
+        (stage,), self._clock = self._sections.get(0) or self._link(0)
+        return functools.partial(stage, 0, 1)
+
     def about_to_run(self, start: int, stop: int) -> Run:
         """From now on, `reached` is about these steps."""
         _, self._clock = self._sections.get(0) or self._link(0)

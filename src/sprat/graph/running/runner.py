@@ -63,7 +63,7 @@ class Runner:
         """As `infer`, for a single input."""
         with self._turns.lock:
             call = self._small_calls.find((question, x.shape, x.dtype))
-            if not call or call.inference.is_stale:
+            if not call or (call.inference.assumptions and call.inference.is_stale):  # most have none
                 call = self._small_call(x, question)
             return call.run(x) if call else self.infer([x], question)
 

@@ -16,7 +16,8 @@ class SmallCall:
 
     def __init__(self, inference: Inference, given: Array) -> None:
         self.inference, self._given = inference, given
-        self._is_one_step = len(given) <= inference.chunk.size and not inference.ahead
+        is_one_step = len(given) <= inference.chunk.size and not inference.ahead
+        self._run = inference.executable.first_step() if is_one_step else inference.run_bound
         self._results: list[Array] = []
 
     @staticmethod
@@ -30,11 +31,7 @@ class SmallCall:
         if inference.bound_for is not self:
             self._results = inference.bind([given], None)
             inference.bound_for = self
-        if self._is_one_step:
-            answer_interrupt()
-            has_halted = inference.executable.run()
-        else:
-            has_halted = inference.run_bound()
-        if has_halted:
+        answer_interrupt()
+        if self._run():
             inference.refuse([given])
         return tuple(map(np.copy, self._results)) if inference.is_tuple else self._results[0].copy()
