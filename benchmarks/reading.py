@@ -69,7 +69,7 @@ def compare(name, size, cache, repeats):
     path, calls = made(kind, size), 1 if size == "tenfold" else 6
     if name.startswith("predict"):
         store_models()
-    if size != "tenfold":  # it fills Sprat's cache, which then serves the large input too
+    if size != "tenfold" or kind == "photos":  # kernels in Sprat's cache serve every size, but images do not
         print(f"{name}, {size}: {1000 * measure(ours, path, cache, 1, 1).first:,.0f} ms with a cold cache")
     own = measure(ours, path, cache, repeats, calls)
     theirs = {peer: measure(peer, path, None, repeats, calls) for peer in peers}
