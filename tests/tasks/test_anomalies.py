@@ -195,13 +195,34 @@ def test_where_time_cannot_tell_the_share_decides_and_the_stretches_are_named(tm
     assert re.search(told, notes) and (alarms == 1 if "anomalies" in told else alarms < 0.15)
 
 
+@pytest.mark.slow
+def test_the_changes_between_two_ways_of_running_stay_normal(tmp_path):
+    def switching(count, seed):
+        is_on = np.arange(count).repeat(np.random.default_rng(seed).integers(4, 14, count))[:count] % 2
+        return hum(count, seed) + 20 * is_on[:, None, None]
+
+    model = detector(write_log(tmp_path / "log.csv", switching(800, 0)), window=WINDOW)
+    assert sprat.predict(model, write_log(tmp_path / "new.csv", switching(300, 1))).mean() < 0.03
+
+
+@pytest.mark.slow
+def test_a_machine_that_keeps_changing_has_no_brief_events(tmp_path):
+    def hopping(count, seed):
+        return hum(count, seed) + 20 * np.random.default_rng(seed).choice(
+            4, (count, 1, 1), p=[0.7, 0.1, 0.1, 0.1]
+        )
+
+    model = detector(write_log(tmp_path / "log.csv", hopping(600, 0)), window=WINDOW, step=WINDOW)
+    assert model.predict(hopping(300, 1)).mean() < 0.04
+
+
 def test_rows_have_no_times_and_a_plain_cloud_gets_no_note():
     x = rows(2000)
     assert not sprat.fit(x, task="anomaly").facts()["notes"]
     x[np.random.default_rng(0).choice(2000, 200, replace=False), 2] += 30
     result = sprat.fit(x, task="anomaly")
     assert result.model.predict(changed(rows(100, 1), 2, 30)).mean() < 0.15
-    assert "too many to be left out" in str(result.facts()["notes"])
+    assert "but not rare" in str(result.facts()["notes"])
 
 
 @pytest.mark.parametrize("size", [12, 1e30])

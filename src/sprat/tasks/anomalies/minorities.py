@@ -40,7 +40,8 @@ class Timeline(NamedTuple):
         own = np.flatnonzero(is_own)
         return np.split(own, np.flatnonzero(np.diff(own) > 2) + 1)
 
-    def pattern_of(self, is_own: Array) -> Pattern:
+    def pattern_of(self, is_own: Array, families: Array) -> Pattern:
+        """`families` has each sample's cloud of modes."""
         visits = self.visits(is_own)
         # An instant lies in all the windows that overlap it. Only a selection of the samples may be here.
         places_a_sample = (np.ptp(self.places) + 1) / len(self.places)
@@ -49,11 +50,16 @@ class Timeline(NamedTuple):
         if np.count_nonzero(lasts) >= _FEWEST_RETURNS and sizes[lasts].sum() > 0.75 * sizes.sum():
             return Pattern.RECURRING
         sees_all = self.is_by_time and places_a_sample < _LASTING
-        if sees_all and len(visits) >= _FEWEST_KNOCKS and sizes[lasts].sum() < 0.5 * sizes.sum():
-            waits = np.diff([self.places[visit[0]] for visit in visits])
-            if np.median(abs(waits - np.median(waits))) > _RHYTHM * np.median(waits):
-                return Pattern.FLEETING
-        return Pattern.UNCLEAR
+        if not sees_all or len(visits) < _FEWEST_KNOCKS or sizes[lasts].sum() >= 0.5 * sizes.sum():
+            return Pattern.UNCLEAR
+        firsts, ends = np.array([visit[[0, -1]] for visit in visits]).T
+        waits = np.diff(self.places[firsts])
+        has_rhythm = np.median(abs(waits - np.median(waits))) <= _RHYTHM * np.median(waits)
+        # The change from one way of running to another is brief too.
+        before = families.take(firsts - self.reach - 1, mode="clip")
+        after = families.take(ends + self.reach + 1, mode="clip")
+        are_changes = np.mean(before != after) > 0.5
+        return Pattern.UNCLEAR if has_rhythm or are_changes else Pattern.FLEETING
 
 
 class Minority(NamedTuple):
@@ -65,20 +71,24 @@ class Minority(NamedTuple):
 def minorities(distances: Array, labels: Array, timeline: Timeline) -> list[Minority]:
     """From each sample's distance to each mode. A class of its own is none."""
     homes, near = distances.argmin(1), _APART * np.quantile(distances.min(1), 0.98)
-    families, found = _families(distances, homes, near), []
-    for family in np.unique(families[homes]):
-        is_own = families[homes] == family
+    of_modes, found = _families(distances, homes, near), []
+    families = of_modes[homes]
+    for family in np.unique(families):
+        is_own = families == family
         if not _FEWEST_SAMPLES <= np.count_nonzero(is_own) < _MOST_SHARE * len(homes):
             continue
         if np.mean(is_own[labels == np.bincount(labels[is_own]).argmax()]) > 0.5:
             continue
-        pattern = timeline.pattern_of(is_own)
+        pattern = timeline.pattern_of(is_own, families)
         # A mode that only collects what fits nowhere is so wide that it reaches the usual samples.
-        is_alike = np.median(distances[~is_own][:, families == family].min(1)) > near
+        is_wide = np.median(distances[~is_own][:, of_modes == family].min(1)) <= near
         found.append(
-            Minority(is_own, pattern if is_alike or pattern is Pattern.FLEETING else Pattern.UNCLEAR)
+            Minority(is_own, Pattern.UNCLEAR if is_wide and pattern is Pattern.RECURRING else pattern)
         )
-    return found
+    if sum(np.mean(each.is_own) for each in found if each.pattern is Pattern.FLEETING) < _MOST_SHARE:
+        return found
+    # So many brief events are how this machine runs.
+    return [each for each in found if each.pattern is not Pattern.FLEETING]
 
 
 def _families(distances: Array, homes: Array, near: float) -> Array:

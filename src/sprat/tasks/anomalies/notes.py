@@ -30,17 +30,9 @@ def notes_on(solution: Solution, found: list[Minority], timeline: Timeline, samp
         elif pattern is Pattern.RECURRING:
             tell(is_own, "are unlike the others, but last and come back, so they count as normal", if_faults)
         else:
-            tell(
-                is_own,
-                "are unlike the others, but too many to be left out, so they count as normal",
-                if_faults,
-            )
+            tell(is_own, "are unlike the others, but not rare, so they count as normal", if_faults)
     if (is_stray := ~solution.is_kept & ~is_told).any():
-        tell(
-            is_stray,
-            "lie far from all others, so they count as anomalies",
-            "sprat predict tells what is odd.",
-        )
+        tell(is_stray, "lie far from all others, so they count as anomalies", "sprat predict tells why.")
     return notes
 
 
