@@ -15,6 +15,7 @@ from sprat.compiler.tensor import ALIGNMENT, round_up
 _BYTE, _FLOAT = np.dtype(np.uint8), np.dtype(np.float32)
 _word_at, _HEADER = ctypes.c_size_t.from_address, object.__basicsize__
 
+_FAR = 1 << 62
 _MOST_TRIALS, _MOST_PAIRS = 60, 10**6  # which keep `place_tightly` within a tenth of a second
 
 
@@ -77,21 +78,30 @@ def place_tightly(buffers: Sequence[Buffer]) -> tuple[dict[Buffer, int], int]:
     """As `place`, where each byte counts. Time and again, the buffer that ends highest is placed first."""
     order = sorted(buffers, key=lambda buffer: -buffer.size)
     trials = [_place_in_order(order)]
+    changes = [(buffer.first_use, buffer.size) for buffer in order]
+    changes += [(buffer.last_use + 1, -buffer.size) for buffer in order]
+    most_alive = max(itertools.accumulate(change for _, change in sorted(changes)), default=0)
     for _ in range(min(_MOST_TRIALS, _MOST_PAIRS // len(order) ** 2) if order else 0):
         offsets, span = trials[-1]
+        if span <= most_alive:  # no order can do better
+            break
         order.sort(key=lambda buffer: offsets[buffer] + buffer.size < span)
         trials.append(_place_in_order(order))
     return min(trials, key=lambda trial: trial[1])
 
 
 def _place_in_order(buffers: Sequence[Buffer]) -> tuple[dict[Buffer, int], int]:
+    """Each goes into the lowest gap. A long formula has tens of thousands, so NumPy does the search."""
     offsets: dict[Buffer, int] = {}
-    for buffer in buffers:
-        offset = 0
-        rivals = [b for b in offsets if b.first_use <= buffer.last_use and buffer.first_use <= b.last_use]
-        for rival in sorted(rivals, key=offsets.__getitem__):
-            if offset + buffer.size <= offsets[rival]:
-                break
-            offset = max(offset, offsets[rival] + rival.size)
-        offsets[buffer] = offset
+    placed = np.empty((4, len(buffers) + 2), np.int64)  # by rising offset, between two that are always alive
+    placed[:, 0], placed[:, 1] = (0, 0, -_FAR, _FAR), (_FAR, _FAR, -_FAR, _FAR)
+    for count, buffer in enumerate(buffers, 2):
+        starts, ends, first_uses, last_uses = placed[:, :count]
+        is_rival = (first_uses <= buffer.last_use) & (buffer.first_use <= last_uses)
+        free_from = np.maximum.accumulate(ends[is_rival])[:-1]
+        fits = free_from + buffer.size <= starts[is_rival][1:]
+        offset = offsets[buffer] = int(free_from[fits.argmax()])
+        turn = starts.searchsorted(offset, "right")
+        placed[:, turn + 1 : count + 1] = placed[:, turn:count]
+        placed[:, turn] = offset, offset + buffer.size, buffer.first_use, buffer.last_use
     return offsets, max((offsets[buffer] + buffer.size for buffer in buffers), default=0)
