@@ -43,6 +43,7 @@ def test_a_path_is_read_as_the_command_reads_it(model, tmp_path):
     assert pickle.loads(pickle.dumps(sprat.export_c)) is sprat.export_c
 
 
+@pytest.mark.slow
 def test_a_float_export_loads_nothing_of_int8_or_training():
     program = (
         "import sys, sprat; sprat.export_c(sprat.nn.MLP([2, 2]), None, name='net');"
@@ -51,6 +52,7 @@ def test_a_float_export_loads_nothing_of_int8_or_training():
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
 
 
+@pytest.mark.slow
 def test_the_command_says_that_int8_needs_data():
     words = sys.executable, "-m", "sprat", "export", "net.onnx", "--int8", "--out", "c"
     assert "needs data to calibrate on" in subprocess.run(words, capture_output=True, text=True).stderr
