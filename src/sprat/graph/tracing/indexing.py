@@ -44,21 +44,9 @@ def take(a: Any, indices: Any, axis: int | None = None) -> Symbol:
     numbers = np.arange(x.shape[axis])[indices]
     if not numbers.size:
         raise ShapeError("picks no positions.")
-    picked = concatenate([sliced(x, axis, run) for run in _runs(numbers.ravel().tolist())], axis)
+    runs = np.split(numbers.ravel(), np.flatnonzero(np.diff(numbers.ravel()) != 1) + 1)
+    picked = concatenate([sliced(x, axis, slice(run[0], run[-1] + 1)) for run in runs], axis)
     return reshape(picked, (*x.shape[:axis], *numbers.shape, *x.shape[axis + 1 :]))
-
-
-def _runs(places: list[int]) -> list[slice]:
-    """Slices that pick these places, each as long as they are evenly spaced."""
-    runs: list[range] = []
-    for place in places:
-        last = runs[-1] if runs else range(0)
-        step = place - last[-1] if last else 0
-        if step and (len(last) == 1 or step == last.step):
-            runs[-1] = range(last.start, place + step, step)
-        else:
-            runs.append(range(place, place + 1))
-    return [slice(run.start, None if run.stop < 0 else run.stop, run.step) for run in runs]
 
 
 @rule(np.take_along_axis)

@@ -119,13 +119,7 @@ def _prod(a: Symbol, axis: int | None = None, *, keepdims: bool = False) -> Any:
     if axis is None:
         return _prod(a.ravel(), 0, keepdims=keepdims)
     sample_axis(a, axis, "A product over axis 0")
-    product, length = a, a.shape[axis]
-    if length > 1:  # by halves, which takes few operations for a long axis
-        half = length // 2
-        pairs = sliced(a, axis, slice(half)) * sliced(a, axis, slice(half, 2 * half))
-        product = _prod(pairs, axis, keepdims=True)
-        if length % 2:
-            product = product * sliced(a, axis, slice(-1, None))
+    product: Any = functools.reduce(np.multiply, np.split(a, a.shape[axis], axis))
     return product if keepdims else product.squeeze(axis)
 
 
