@@ -21,12 +21,19 @@ def as_array(values: object, name: str = "The input") -> Array:
         return values
     if _is_masked(values):
         raise ValueError(f"{name} has masked values. Fill them in or drop those samples.")
+    if is_sparse(values):
+        raise TypeError(f"{name} is a sparse matrix. Give its toarray(), or use sprat.sklearn's estimators.")
     if hasattr(values, "detach"):  # PyTorch refuses to show a tensor that has a gradient
         values = values.detach()
     try:
         return np.asarray(values)
     except ValueError as error:
         raise ValueError(f"{name} is not a regular array: {error}") from None
+
+
+def is_sparse(values: object) -> bool:
+    """Whether it is one of SciPy's sparse matrices, which takes no import of SciPy."""
+    return hasattr(type(values), "tocsr")
 
 
 def _is_masked(values: object) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sprat.arrays import Array, Field, Storage, as_float32, as_numbers
+from sprat.arrays import Array, Field, Storage, as_float32, as_numbers, is_sparse
 
 _CHUNK_BYTES = 16 << 20
 
@@ -72,7 +72,9 @@ def is_pair(data: object) -> bool:
 
 
 def is_array(data: object) -> bool:
-    return hasattr(data, "__array__") or isinstance(data, list | tuple) or not hasattr(data, "__len__")
+    if hasattr(data, "__array__") or isinstance(data, list | tuple):
+        return True
+    return is_sparse(data) or not hasattr(data, "__len__")
 
 
 def several(side: Any) -> tuple[Any, ...]:

@@ -183,6 +183,22 @@ def test_sparse_rows_are_read_where_they_lie(task, hidden, batch, monkeypatch):
     assert estimator.model_.input_shape == (61,)
 
 
+@pytest.mark.parametrize("task", TARGETS)
+def test_a_fit_on_sparse_rows_tells_the_model_its_task(task):
+    kind, _, y = TARGETS[task]
+    wanted, estimator = (kind((8,), "tanh", max_iter=1).fit(x, y) for x in (X, sparse.csr_array(X)))
+    assert (estimator.model_.task, estimator.model_.classes) == (wanted.model_.task, wanted.model_.classes)
+    for x in X, sparse.csr_array(X):
+        np.testing.assert_allclose(outputs(estimator, x), outputs(wanted), atol=1e-4)
+
+
+def test_a_bare_model_names_the_remedy_for_sparse_input():
+    model, x = nn.MLP([4, 3]), sparse.csr_array(X)
+    for use in model.predict, model.forward, lambda x: sprat.Trainer(model, sprat.Adam()).fit((x, Y), 1):
+        with pytest.raises(TypeError, match="toarray"):
+            use(x)
+
+
 @pytest.mark.parametrize(
     ("part", "value", "cause"),
     [

@@ -169,7 +169,8 @@ def describe_data(stepper: Stepper, shapes: Shapes, feed: Feed | None) -> None:
     names = class_names(task, model.classes if is_numbered(classes) else classes, output)
     if task != model._told_task:
         Edits.count += 1  # an ensemble of this model averages by its task
-    vars(model).update(task=task, input_shape=as_input_shape(shapes), classes=names)
+    for name, value in ("task", task), ("input_shape", as_input_shape(shapes)), ("classes", names):
+        object.__setattr__(model, name, value)  # a model that stands in for another passes these on
     schema = getattr(feed.dataset, "schema", None) if feed else None
     if isinstance(schema, dict) and "sample_shape" in schema:
         model.metadata["data"] = schema  # by which sprat.predict reads other files
