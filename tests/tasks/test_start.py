@@ -2,6 +2,9 @@
 
 import subprocess
 import sys
+from importlib.metadata import distributions
+
+from needs import lack
 
 import sprat
 
@@ -12,4 +15,6 @@ def test_numpy_loads_only_after_its_threads_are_limited():
 
 
 def test_the_version(cli):
+    if not any(distributions(name="sprat")):
+        lack("Sprat runs from its source here, and only an install has a version")
     assert cli("--version").out == f"sprat {sprat.__version__}\n"
