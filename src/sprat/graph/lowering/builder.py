@@ -39,9 +39,8 @@ class Builder:
     ) -> None:
         self.program, self.layout, self.learning, self.training = program, layout, learning, training
         self.call = program.call
-        self.ahead: Builder | None = (
-            None  # for the work on weights alone, where that is done before the steps
-        )
+        # For the work on weights alone, where that is done before the steps.
+        self.ahead: Builder | None = None
         self.taped = False  # whether a backward pass follows for the operation being lowered
         control = aligned_zeros((batches.CONTROL_WORDS,), np.int64)
         self.control = control.data

@@ -87,9 +87,8 @@ class Estimate:
 
     def _helped(self, batch: int) -> tuple[float, Layout]:
         cycles = batch * self.by_channels + self.reading
-        share = (
-            HELPER_CYCLES if self.passes > 1 else HELPER_CYCLES / 2
-        )  # no weight changes cores in prediction
+        # In prediction no weight changes cores, so a helper pays sooner.
+        share = HELPER_CYCLES if self.passes > 1 else HELPER_CYCLES / 2
         threads = max(1, min(self.threads, int(cycles / share)))
         crossings = batch * self.crossing + self.shared_layers * 4 * _BARRIER_CYCLES
         return cycles / threads**0.86 + crossings, Layout(1, batch, 1, threads - 1)
