@@ -84,17 +84,6 @@ def test_a_frozen_model_is_a_copy():
     np.testing.assert_allclose(model.frozen().forward(x), by_formula(model, x), atol=1e-3)
 
 
-def test_weights_from_outside_the_model_are_read_anew():
-    outside = nn.Parameter(np.ones(4), learned=False)
-    frozen, x = (
-        nn.Sequential(nn.Dense(4, 4), nn.Lambda(lambda x: x * np.exp(outside))).frozen(),
-        samples(2, 4),
-    )
-    before = frozen.forward(x)
-    outside.value = np.zeros(4)
-    np.testing.assert_allclose(frozen.forward(x), before / np.e, rtol=1e-5)
-
-
 def test_a_live_model_works_ahead_again_in_each_call(monkeypatch):
     monkeypatch.setattr(chunks, "_repays_work_ahead", lambda *_: True)
     monkeypatch.setattr("sprat.graph.running.compiled.SHELF", type(SHELF)())
@@ -119,19 +108,3 @@ def test_small_calls_keep_their_results_apart_and_name_bad_samples():
     with pytest.raises(ValueError, match="Sample 3"):
         frozen.forward(x[:5])
     np.testing.assert_array_equal(frozen.forward(x[4:9]), parts[4])
-
-
-def test_a_function_that_closes_over_the_model_reads_the_frozen_copy():
-    class Tied(nn.Module):
-        def __init__(self):
-            self.dense, self.gain = nn.Dense(4, 4), 2.0
-            self.back, self.scale = lambda h: h @ self.dense.weight.T, nn.Lambda(lambda h: h * self.gain)
-
-        def call(self, x):
-            return self.scale(self.back(self.dense(x)))
-
-    model, x = Tied(), samples(3, 4)
-    wanted = 2 * (x @ model.dense.weight + model.dense.bias) @ model.dense.weight.T
-    frozen = model.frozen()
-    model.gain, model.dense.weight[...] = 3.0, 1
-    np.testing.assert_allclose(frozen.forward(x), wanted, atol=1e-5)

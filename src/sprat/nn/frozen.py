@@ -1,24 +1,33 @@
 """A copy of a model that can only predict."""
 
 import copy
-from contextlib import suppress
-from types import CellType, FunctionType
 from typing import Any
 
 from sprat.arrays import Array
 from sprat.graph.running.endings import VALUES
+from sprat.graph.running.programs import Revisions
+from sprat.graph.running.runner import Runner
+from sprat.graph.tracing.watch import Watch
+from sprat.nn.layer import Layer
+from sprat.nn.snapshot import Copies, Snapshot
 
 
 class Frozen:
     """What `model.frozen()` returns: a copy that only predicts. Later changes do not reach it.
 
     Nothing can write to its weights, so they are folded, packed and transformed once, and not in each call.
-    As with `copy.deepcopy`, what a formula reads from outside the model is not copied.
     """
 
     def __init__(self, model: Any) -> None:
-        self._model = _copied(model)
-        self._model._predictor.final = frozenset(self._model.named_parameters().values())
+        copies: Copies = {}
+        twin = copy.deepcopy(model, copies)
+        layers = [layer for _, layer in twin.walk()]
+        for layer in layers:
+            if layer.is_users:
+                _refuse_ties(layer, copies)
+        # A formula from a file holds all that it reads.
+        has_code = any(layer.is_formula and type(layer) is not Layer.kinds["Formula"] for layer in layers)
+        self.__setstate__((twin, Snapshot(twin, model.shapes, copies) if has_code else None))
 
     @property
     def classes(self) -> list[Any] | None:
@@ -39,29 +48,27 @@ class Frozen:
         """The model's output, outside of training."""
         return self._model._infer(x, VALUES)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Frozen, (self._model,)
+    def __getstate__(self) -> tuple[Any, Snapshot | None]:
+        return self._model, self._snapshot
+
+    def __setstate__(self, state: tuple[Any, Snapshot | None]) -> None:
+        self._model, self._snapshot = state
+        if self._snapshot:
+            runner = Runner(self._snapshot.graph, likeness=lambda: None, revisions=Revisions(list), key=0)
+            vars(self._model)["_predictor"] = runner
+        self._model._predictor.is_final = True
+
+    def __deepcopy__(self, copies: Copies) -> "Frozen":
+        return self
 
     def __repr__(self) -> str:
         return f"Frozen({self._model!r})"
 
 
-def _copied(model: Any) -> Any:
-    """A deep copy in which a layer's function, such as `lambda h: h * self.gain`, reads the copy too."""
-    held = (value for _, layer in model.walk() for value in vars(layer).values())
-    functions = {each for each in held if isinstance(each, FunctionType) and each.__closure__}
-    copies: dict[int, Any] = {id(function): _with_empty_cells(function) for function in functions}
-    twin = copy.deepcopy(model, copies)
-    for function in functions:
-        own = copies[id(function)].__closure__
-        for cell, own_cell in zip(function.__closure__ or (), own, strict=True):
-            with suppress(ValueError):  # a variable that has no value yet
-                own_cell.cell_contents = copies.get(id(cell.cell_contents), cell.cell_contents)
-    return twin
-
-
-def _with_empty_cells(function: FunctionType) -> FunctionType:
-    cells = tuple(CellType() for _ in function.__closure__ or ())
-    twin = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, cells)
-    twin.__kwdefaults__ = function.__kwdefaults__
-    return twin
+def _refuse_ties(layer: Layer, copies: Copies) -> None:
+    """A layer in Python has no graph to keep, and a deep copy's functions still read the original."""
+    if Watch([layer, layer.forward], None).reaches_any(copies):
+        raise ValueError(
+            f"{type(layer).__name__} runs in Python, and reads the model through a closure or a global, so "
+            "later changes would reach a frozen copy. Read it through self, in a method."
+        )

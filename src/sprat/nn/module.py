@@ -124,12 +124,15 @@ class Module(Layer, metaclass=_Seeded, named=False):
                 parameter.reseed(key, force=force)
 
     def graph_of(self, *args: Any, **keywords: Any) -> Graph:
+        self._draw_added()
+        return super().graph_of(*args, **keywords)
+
+    def _draw_added(self) -> None:
         """Layers that have been put into a list since the constructor have had no seed."""
         for _, module in self.walk():
             if isinstance(module, Module) and module.is_formula:
                 members = enumerate(module.members().values())
                 module._draw((k, m) for k, m in members if not any(p.key for p in _parameters(m)))
-        return super().graph_of(*args, **keywords)
 
     def reset(self, seed: int = 0) -> None:
         """Draw the first weights anew, as a new model with this seed has them.
@@ -182,6 +185,7 @@ class Module(Layer, metaclass=_Seeded, named=False):
 
     def frozen(self) -> Frozen:
         """A copy that only predicts, and does so faster. Later changes to the model do not reach it."""
+        self._draw_added()
         return Frozen(self)
 
     def _infer(self, x: Any, question: Question) -> Any:

@@ -17,7 +17,6 @@ from sprat.graph.running.likeness import Likeness
 from sprat.graph.running.programs import Programs, Revisions, Turns, form_of, rounded_batch, whole_form
 from sprat.graph.running.small import SmallCall
 from sprat.graph.running.tape import Tape
-from sprat.graph.variable import Variable
 from sprat.samples import fields_of, joined, native, readable
 
 Shapes = tuple[Shape, ...]
@@ -50,8 +49,8 @@ class Runner:
         self._passes = 0
         self._settled: list[Array] = []
         self.last_shapes: Shapes | None = None
-        self.final: frozenset[Variable] = frozenset()
-        """The variables that nothing can change any more."""
+        self.is_final = False
+        """Whether nothing can change the weights any more."""
 
     def graph(self, shapes: Shapes) -> Graph:
         with self._turns.lock:
@@ -111,15 +110,13 @@ class Runner:
         return inference
 
     def _inference_for_count(self, storage: Storage, question: Question, form: Hashable) -> Inference:
-        likeness, place = self._likeness(), (form, storage.n_samples, bool(self.final))
+        likeness, place = self._likeness(), (form, storage.n_samples, self.is_final)
         if likeness and (found := Inference.shelved(likeness, place, None)):
-            self.last_shapes, is_final = storage.shapes, bool(self.final)
+            self.last_shapes = storage.shapes
             inference = self._inferences.get((form, found.chunk), lambda: found.copied_for(likeness))
         else:
             graph, ending = question.put_to(self.graph(storage.shapes))
-            # A formula may also read the weights of a model that goes on changing.
-            is_final = bool(self.final) and all(self.final.issuperset(n.op.variables) for n in graph.nodes)
-            chunk = best_chunk(graph, storage.n_samples, is_final=is_final)
+            chunk = best_chunk(graph, storage.n_samples, is_final=self.is_final)
             if known := self._inferences.find((form, chunk)):
                 return known
             if likeness:  # an array of settings may have been written to since the graph was traced
@@ -127,7 +124,7 @@ class Runner:
             inference = Inference(graph, storage, ending, chunk, None, likeness)
             self._inferences.keep((form, chunk), inference)
             inference.shelve(likeness, place, None)
-        if is_final:
+        if self.is_final:
             inference.settle(self._settled)
         return inference
 

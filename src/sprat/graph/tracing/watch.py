@@ -69,6 +69,9 @@ class Watch:
     def has_changed(self, *, closely: bool = False) -> bool:
         return _look(self._readers) != self._seen or (closely and _look(self._rare) != self._seen_rarely)
 
+    def reaches_any(self, ids: Iterable[int]) -> bool:
+        return not self._alive.keys().isdisjoint(ids)
+
     def _follow(self, roots: Iterable[Any]) -> None:
         names, level, met = {"call", "__call__"}, list(roots), dict[int, Any]()
         for _ in range(_MOST_DEPTH):
