@@ -185,3 +185,12 @@ def test_a_projects_own_file_is_kept(tmp_path):
 def test_an_unknown_package_is_refused(tmp_path):
     with pytest.raises(ValueError, match="Choose one of arduino, esp-idf, zephyr, cmake"):
         export(tmp_path, "platformio")
+
+
+def test_a_package_that_cannot_be_written_whole_replaces_nothing(tmp_path):
+    sprat.export_c(nn.MLP([4, 2]), tmp_path, name="net", package="cmake")
+    before = (tmp_path / "src/net.c").read_bytes()
+    (tmp_path / "zephyr").touch()  # where that package wants a folder
+    with pytest.raises(OSError, match="zephyr"):
+        sprat.export_c(nn.MLP([5, 2]), tmp_path, name="net", package="zephyr")
+    assert (tmp_path / "src/net.c").read_bytes() == before

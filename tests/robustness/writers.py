@@ -8,6 +8,7 @@ import resource
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -32,8 +33,15 @@ def model(version):
 
 
 @functools.cache
-def exported(version):
-    return sprat.export_c(model(version), None, name="net")
+def exported(version, package=None):
+    return sprat.export_c(model(version), None, name="net", package=package)
+
+
+@functools.cache
+def imported(version):
+    with tempfile.TemporaryDirectory() as folder:
+        sprat.export_onnx(model(version), path := Path(folder, "net.onnx"))
+        return sprat.from_onnx(path)
 
 
 def checkpoint(folder, version):
@@ -60,6 +68,8 @@ WRITERS = {
     "model": lambda folder, version: model(version).save(folder / "model"),
     "checkpoint": checkpoint,
     "c": lambda folder, version: exported(version).write(folder),
+    "package": lambda folder, version: exported(version, "zephyr").write(folder),
+    "imported": lambda folder, version: imported(version).save(folder / "model"),
     "onnx": lambda folder, version: sprat.export_onnx(model(version), folder / "net.onnx"),
     "report": with_report,
     "records": records,
@@ -67,7 +77,7 @@ WRITERS = {
 
 
 def contents(folder, pattern="*"):
-    return {path.name: path.read_bytes() for path in folder.glob(pattern) if path.is_file()}
+    return {path: path.read_bytes() for path in folder.rglob(pattern) if path.is_file()}
 
 
 @contextlib.contextmanager
@@ -97,6 +107,7 @@ def read_only(folder, room):
 
 
 def without_room(root, faults):
+    imported(1)  # which takes room of its own
     for name, write in WRITERS.items():
         (folder := root / name).mkdir()
         write(folder, 0)
@@ -173,7 +184,7 @@ def killed(root):
             assert len(contents(folder, ".*")) <= len(versions[0])
             littered += bool(contents(folder, ".*"))
         write(folder, 0)
-        assert contents(folder) == versions[0] and not list(folder.glob(".*"))
+        assert contents(folder) == versions[0] and not contents(folder, ".*")
     assert littered  # or else no kill came during a write
 
 

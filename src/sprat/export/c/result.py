@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,7 @@ import numpy as np
 from sprat.arrays import Array, Field, Storage
 from sprat.by_name import as_known
 from sprat.export.c.header import BANNER
-from sprat.export.c.packages.writing import write_unless_edited
+from sprat.export.c.packages.stamps import place_for
 from sprat.export.checks import Subject
 from sprat.export.options import COUNT_RANGE
 from sprat.export.prediction import Form
@@ -109,19 +110,30 @@ class CExport:
         for path in files:
             if not _may_be_replaced(path):
                 raise FileExistsError(f"{path} is not an earlier export. Choose another name or folder.")
-        inner.mkdir(parents=True, exist_ok=True)
-        header_path, source_path = files
-        with replacing(header_path) as header_file, replacing(source_path) as source_file:
-            header_file.write(self.header.encode())
-            source_file.write(self.source.encode())
-            settle(header_file, source_file)
+        kept = {}
         for relative, text in self.package_files.items():
-            if beside := write_unless_edited(path := Path(folder, relative), text):
-                warnings.warn(
-                    f"{path} has changes of yours, so it is kept, and may not fit this export. "
-                    f"Compare it with {beside.name}.",
-                    stacklevel=2,
-                )
+            place, is_due = place_for(path := Path(folder, relative), text)
+            if is_due:
+                files[place] = text
+            if place != path:
+                kept[path] = place
+        _write_together(files)
+        for path, beside in kept.items():
+            warnings.warn(
+                f"{path} has changes of yours, so it is kept, and may not fit this export. "
+                f"Compare it with {beside.name}.",
+                stacklevel=2,
+            )
+
+
+def _write_together(texts: dict[Path, str]) -> None:
+    """No file is replaced before all are on the disk."""
+    with ExitStack() as stack:
+        for path, text in texts.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            file = stack.enter_context(replacing(path))
+            file.write(text.encode())
+            settle(file)
 
 
 def _may_be_replaced(path: Path) -> bool:

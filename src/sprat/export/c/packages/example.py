@@ -9,7 +9,7 @@ from sprat.compiler import F32
 from sprat.compiler.c_syntax import c_literal
 from sprat.export.c.inputs import InputFacts
 from sprat.export.c.packages.motion import ACCELERATION, ROTATION, Source, motion_sources
-from sprat.export.c.packages.writing import stamped
+from sprat.export.c.packages.stamps import stamped
 from sprat.export.c.result import CExport
 from sprat.export.c.text import c_string, comment
 from sprat.export.checks import Subject

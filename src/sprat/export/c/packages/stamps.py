@@ -1,10 +1,8 @@
-"""Writing a package's own files, which users are meant to edit."""
+"""Keeping track of a package's own files, which users are meant to edit."""
 
 import re
 import zlib
 from pathlib import Path
-
-from sprat.files import replacing
 
 _STAMP = re.compile(rb"\n(?:#|//) Written by Sprat for (\w+), ([0-9a-f]{8})\. .*\n")
 
@@ -18,17 +16,14 @@ def stamped(path: str, text: str, name: str) -> str:
     return f"{text}\n{mark} {stamp}\n"
 
 
-def write_unless_edited(path: Path, text: str) -> Path | None:
-    """If the user's file is kept and lacks something new, the text goes to the path that is returned."""
-    new, target = text.encode(), path
-    while target.exists() and not _is_unedited(old := target.read_bytes().replace(b"\r\n", b"\n"), new):
+def place_for(path: Path, text: str) -> tuple[Path, bool]:
+    """Where the text belongs, which is beside a file that the user has edited, and whether to write it."""
+    new = text.encode()
+    while path.exists() and not _is_unedited(old := path.read_bytes().replace(b"\r\n", b"\n"), new):
         if _stamp(old) == _stamp(new):  # their edits started from this very text
-            return None if target == path else target
-        target = target.with_name(target.name + ".new")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(target) as file:
-        file.write(new)
-    return None if target == path else target
+            return path, False
+        path = path.with_name(path.name + ".new")
+    return path, True
 
 
 def _stamp(content: bytes) -> tuple[bytes, bytes]:
