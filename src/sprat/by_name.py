@@ -5,15 +5,7 @@ from typing import Any
 import numpy as np
 
 from sprat.arrays import Array, Field, Storage, as_numbers
-from sprat.samples import Stored, is_pair, storage_of
-
-
-def column_names(data: Any) -> list[str] | None:
-    """Those of a data frame. One whose columns are only numbered is no more than an array."""
-    if type(data) is np.ndarray or isinstance(data, Stored) or not hasattr(data, "shape"):
-        return None
-    names = list(data.column_names if hasattr(type(data), "column_names") else getattr(data, "columns", ()))
-    return names if any(isinstance(name, str) for name in names) else None
+from sprat.samples import Stored, column_names, is_pair, storage_of
 
 
 def known_columns(model: Any) -> list[str]:
@@ -25,30 +17,30 @@ def known_columns(model: Any) -> list[str]:
 def as_known(model: Any, data: Any, *, labelled: bool = False) -> Any:
     """A frame, a table or `(X, y)` by the model's names of columns and classes. Other data is left alone."""
     metadata = getattr(model, "metadata", None)
-    if not isinstance(metadata, dict):
+    if not isinstance(metadata, dict) or type(data) is np.ndarray:
         return data
     if labelled and is_pair(data):
         return as_known(model, data[0]), _class_numbers(model, data[1])
     schema: Any = metadata.get("data")
-    inputs = _inputs_of(schema)
+    inputs, known = _inputs_of(schema), metadata.get("columns") or []
     if not (names := column_names(data)):
-        return _matched(data, inputs) if inputs else data
+        own = [] if is_pair(data) else _inputs_of(_schema_of(data)) or frame_columns(data) or []
+        return _matched(data, own, inputs or known) if inputs or set(own) & set(known) else data
     if inputs and (labelled or names != inputs or _needs_encoding(schema)):
         from sprat.data.tables import read_like  # which a model on arrays never needs
 
         samples = read_like(schema, data, labels=labelled)
         storage = samples.storage()
         return samples if labelled else storage.fields[0].take(storage.locate(slice(None)))
-    known = metadata.get("columns") or ()
     if names == known or not set(names) & set(known):
         return data
     _refuse_missing(known, names)
     return np.column_stack([as_numbers(data[name], f"The column {name!r}") for name in known])
 
 
-def remember_columns(model: Any, data: Any) -> None:
-    """After training on `(frame, y)`."""
-    if is_pair(data) and (names := column_names(data[0])) and len(set(names)) == len(names):
+def remember_columns(model: Any, names: list[str] | None) -> None:
+    """After training on a data frame."""
+    if names and len(set(names)) == len(names):
         model.metadata.pop("data", None)  # the columns of any earlier training
         model.metadata["columns"] = names
 
@@ -59,7 +51,7 @@ def has_same_columns(model: Any, data: Any) -> bool:
         return False
     schema: Any = model.metadata.get("data")
     known = schema.get("columns") if _inputs_of(schema) else model.metadata.get("columns")
-    own = column_names(data[0]) if is_pair(data) else (_schema_of(data) or {}).get("columns")
+    own = frame_columns(data) or (_schema_of(data) or {}).get("columns")
     return bool(own) and set(own or ()) in (set(known or ()), set(_inputs_of(schema) or ()))
 
 
@@ -81,14 +73,21 @@ def _schema_of(data: Any) -> dict[str, Any] | None:
     return _schema_of(inner) if isinstance(inner, Stored) else None
 
 
+def frame_columns(data: Any) -> list[str] | None:
+    """Those of the frame in `(X, y)`, a data set or a loader, unless users' code may have changed them."""
+    if is_pair(data):
+        return column_names(data[0])
+    dataset = data.dataset if getattr(data, "is_built_in", False) else data
+    return dataset.input_names if getattr(dataset, "input_names", None) and storage_of(dataset) else None
+
+
 def _refuse_missing(wanted: Any, names: list[str]) -> None:
     if missing := [name for name in wanted if name not in names]:
         raise ValueError(f"The model reads the columns {missing[:10]}, but the data has only {names[:20]}.")
 
 
-def _matched(data: Any, inputs: list[str]) -> Any:
-    """A table that was read by itself, and so has its own order of columns and its own categories."""
-    own = _inputs_of(_schema_of(data))
+def _matched(data: Any, own: list[str], inputs: list[str]) -> Any:
+    """A table that was read by itself, and so has its `own` order of columns and its own categories."""
     if not own or own == inputs:
         return data
     dataset: Any = data if isinstance(data, Stored) else data.dataset
@@ -97,8 +96,10 @@ def _matched(data: Any, inputs: list[str]) -> Any:
     x, *labels = (field.take(storage.locate(slice(None))) for field in storage.fields)
     is_by_row = x.shape[-1] != len(own)  # each row of the file is a whole window
     values = x.reshape(len(x), -1) if is_by_row else x
-    columns = dict(zip(map(str.casefold, own), np.moveaxis(values, -1, 0), strict=True))
-    matched = np.stack([_input(name, columns) for name in inputs], -1, dtype=np.float32)
+    exact = dict(zip(own, np.moveaxis(values, -1, 0), strict=True))
+    columns = {str(name).casefold(): column for name, column in exact.items()}
+    found = [exact[name] if name in exact else _input(str(name), columns) for name in inputs]
+    matched = np.stack(found, -1, dtype=np.float32)
     if is_by_row:
         matched = matched.reshape(len(x), -1, x.shape[-1])
     return _Matched(dataset.classes, matched, *labels)
@@ -115,8 +116,8 @@ def _input(name: str, columns: dict[str, Array]) -> Array:
         if any(other.startswith(f"{column}=") for other in columns):
             return np.zeros_like(next(iter(columns.values())))
     raise ValueError(
-        f"The model reads {name!r}, but the data has only {list(columns)[:20]}. Read it with "
-        'data.tables.read_like(model.metadata["data"], ...).'
+        f"The model reads {name!r}, but the data has only {list(columns)[:20]}. Give the model the data "
+        "frame itself, or give sprat.predict the file."
     )
 
 

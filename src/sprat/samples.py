@@ -15,6 +15,8 @@ _CHUNK_BYTES = 16 << 20
 class Stored:
     """What models need to know of `data.Dataset`."""
 
+    input_names: list[str] | None = None  # the columns of the data frame that holds the inputs
+
     def storage(self) -> Storage | None:
         """The arrays behind the samples, if there are any. Whole batches are then gathered at once."""
         return None
@@ -69,6 +71,14 @@ def is_pair(data: object) -> bool:
     return all(
         getattr(part, "shape", ()) or (takes_lists and type(part) is list) for part in data[0] + data[1]
     )
+
+
+def column_names(data: Any) -> list[str] | None:
+    """Those of a data frame. One whose columns are only numbered is no more than an array."""
+    if type(data) is np.ndarray or isinstance(data, Stored) or not hasattr(data, "shape"):
+        return None
+    names = list(data.column_names if hasattr(type(data), "column_names") else getattr(data, "columns", ()))
+    return names if any(isinstance(name, str) for name in names) else None
 
 
 def is_array(data: object) -> bool:

@@ -7,6 +7,7 @@ from tasks.made_up import table_rows, write_csv
 
 import sprat
 from sprat import data, nn
+from sprat.sklearn import Classifier
 
 
 def test_frames_and_tables_in_another_order(cli):
@@ -54,3 +55,54 @@ class Sum(nn.Layer):
 def test_one_output_without_a_trainer_is_a_value(last):
     model, x = nn.Sequential(nn.Dense(3, 2), last(), nn.Tanh()), np.float32([[1, 2, 3], [4, 0, -1]])
     np.testing.assert_allclose(model.predict(x), model.forward(x), atol=1e-6)
+
+
+FRAME = pd.DataFrame(np.random.default_rng(0).normal(size=(64, 3)), columns=["a", "A", "c"])
+Y = (FRAME["a"] > 0).to_numpy(int)
+TURNED = FRAME[["c", "a", "A"]]
+
+
+def trained_on(given):
+    sprat.Trainer(model := nn.MLP([3, 2]), sprat.Adam(0.1)).fit(given, 5, progress=False)
+    return model
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: trained_on((FRAME, Y)),
+        lambda: trained_on(data.TensorDataset(FRAME, Y).split()[0]),
+        lambda: trained_on(data.DataLoader(data.TensorDataset(FRAME, Y), 8, transform=data.Jitter(0.01))),
+        lambda: Classifier((), learning_rate_init=0.1, tol=1, n_iter_no_change=2).fit(FRAME, Y).model_,
+    ],
+)
+def test_the_names_of_a_frame_hold_whatever_carries_it(make, cli):
+    (model := make()).save("m.safetensors")
+    wanted = model.predict(FRAME.to_numpy())
+    dataset = data.TensorDataset(TURNED, wanted)
+    TURNED.assign(id=range(64), label=wanted).to_csv("turned.csv", index=False)
+    for each in TURNED, "turned.csv", FRAME.to_numpy(), FRAME.set_axis(["x", "y", "z"], axis=1):
+        assert sprat.predict(model, each).tolist() == wanted.tolist()
+    assert model.accuracy(dataset) == model.accuracy(data.DataLoader(dataset, 7)) == 1
+    assert cli("eval", "m.safetensors", "turned.csv", "--json").json["accuracy"] == 1
+    with pytest.raises(ValueError, match="columns 'c'"):
+        sprat.predict(model, FRAME.rename(columns={"c": "d"}))
+
+
+def test_more_training_goes_by_name_or_stops():
+    same, turned = trained_on((FRAME, Y)), trained_on((FRAME, Y))
+    for model, frame in (same, FRAME), (turned, TURNED):
+        sprat.Trainer(model, sprat.Adam()).fit(data.TensorDataset(frame, Y), 1, progress=False)
+    np.testing.assert_allclose(same.forward(FRAME), turned.forward(FRAME), atol=1e-6)
+    with pytest.raises(ValueError, match="in that order"):
+        sprat.Trainer(same, sprat.Adam()).fit(data.DataLoader(data.TensorDataset(TURNED, Y), 8), 1)
+
+
+def test_a_transform_of_ones_own_may_change_the_columns():
+    wide = data.TensorDataset(FRAME.assign(d=0.0), Y)
+    assert "columns" not in trained_on(data.DataLoader(wide, 8, transform=lambda x: x[:, :3])).metadata
+
+
+def test_an_array_gets_the_names_of_its_classes():
+    model = sprat.fit((FRAME.to_numpy(), Y + 1), epochs=2).model
+    assert (sprat.predict(model, FRAME.to_numpy()) == model.predict(FRAME.to_numpy()) + 1).all()

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from sprat.arrays import Array, Field, Storage, as_array
 from sprat.data.split import split_indices
-from sprat.samples import Stored, checked_index, storage_of
+from sprat.samples import Stored, checked_index, column_names, storage_of
 
 MOST_CLASSES = 100_000
 
@@ -95,6 +95,7 @@ class TensorDataset(Dataset):
                 f"groups needs one entry for each of {len(self)} samples, not {self.groups.shape}."
             )
         self.classes = self._checked_classes(classes)
+        self.input_names = column_names(arrays[0])
 
     def _checked_classes(self, classes: Sequence[Any] | None) -> list[Any] | None:
         labels = self.fields[-1].array
@@ -159,6 +160,7 @@ class Subset(Dataset):
         self._indices: NDArray[np.int64] = chosen.astype(np.int64)
         self._indices.flags.writeable = False  # kernels rely on the check above
         self.classes = getattr(dataset, "classes", None)
+        self.input_names = getattr(dataset, "input_names", None)
         if isinstance(dataset, Dataset) and dataset.groups is not None:
             self.groups = np.asarray(dataset.groups)[self._indices]
 

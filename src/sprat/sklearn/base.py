@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sprat import nn
 from sprat.arrays import Array, whole_number
+from sprat.by_name import remember_columns
 from sprat.compiler import Shape, aligned_zeros
 from sprat.compiler.cpus import usable_cpus
 from sprat.graph.running.faults import Diverged
@@ -235,6 +236,8 @@ class Network(BaseEstimator):  # type: ignore[misc]
         if model is not None:
             self._trainer = self._new_trainer(model, samples.x, solver, int(random.randint(2**31)))
             self.model_: nn.Module = model
+            if hasattr(self, "feature_names_in_"):
+                remember_columns(model, self.feature_names_in_.tolist())
             self.n_outputs_, self.t_ = outputs, 0
             self.loss_curve_: list[float] = []
         elif not partial:

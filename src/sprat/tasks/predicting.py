@@ -10,11 +10,11 @@ from typing import Any, TextIO
 import numpy as np
 
 from sprat.arrays import Array
-from sprat.by_name import column_names
 from sprat.data import Dataset
 from sprat.data.tables.reading.cells import number
 from sprat.nn import Module
 from sprat.nn.detector import Finding
+from sprat.samples import column_names
 from sprat.tasks.anomalies.findings import columns_of, findings
 from sprat.tasks.sources.places import places
 from sprat.tasks.sources.portions import runs

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from sprat.arrays import real_number, whole_number
-from sprat.by_name import as_known, has_same_columns, remember_columns
+from sprat.by_name import as_known, frame_columns, has_same_columns, known_columns, remember_columns
 from sprat.compiler.interleaving import Work, carried_out
 from sprat.data import DataLoader
 from sprat.files import PathLike
@@ -139,8 +139,13 @@ class Trainer:
     ) -> Work[History]:
         """Checks what `fit` is given. Returns its work, whose native runs are left to the caller."""
         is_known = has_same_columns(self.model, data)
-        if is_known and not isinstance(data, DataLoader):
-            data = as_known(self.model, data, labelled=True)
+        matched = as_known(self.model, data, labelled=True) if is_known else data
+        if matched is not data and isinstance(data, DataLoader):
+            raise ValueError(
+                f"The model takes {known_columns(self.model)[:20]}, in that order, unlike the loader. Give "
+                "fit the loader's data set, which it matches by name."
+            )
+        data = matched
         given_size = None if batch_size is BATCH_SIZE else batch_size
         given_shuffle = None if shuffle is _SHUFFLE else shuffle
         feed = data if isinstance(data, Feed) else Feed(data, given_size, given_shuffle, self.seed)
@@ -155,7 +160,7 @@ class Trainer:
         if checkpoint is not None:
             saver = Checkpoint(checkpoint, self._stepper, self.optimizer, feed, val, fit)
         if not is_known:
-            remember_columns(self.model, data)
+            remember_columns(self.model, frame_columns(data))
         return fitting.run(saver, callback, progress)
 
     def step(self, x: Any, y: Any) -> float:

@@ -38,7 +38,7 @@ class InputFacts(NamedTuple):
             shape[-1],
             len(shape) == 2 and data.get("kind") not in ("images", "patches"),
             float(rate),
-            _for_each(stated.get("names"), shape[-1]),
+            _for_each(stated.get("names") or subject.model.metadata.get("columns"), shape[-1]),
             _for_each(stated.get("units"), shape[-1]),
             counts * (shape[-1] // max(len(counts), 1)),
             str(stated.get("note", "")),

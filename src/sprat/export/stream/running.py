@@ -7,7 +7,7 @@ import numpy as np
 
 from sprat import nn
 from sprat.arrays import Array, as_numbers
-from sprat.by_name import column_names, known_columns
+from sprat.by_name import known_columns
 from sprat.compiler import STEP, Call, Tensor, Value, aligned_zeros, wrap
 from sprat.compiler.target import host_target
 from sprat.export.checks import Subject
@@ -18,6 +18,7 @@ from sprat.export.stream.lowering import StreamBuilder, Streaming, lower_stream,
 from sprat.export.stream.settings import Settings, settings_for
 from sprat.kernels.copy import copy
 from sprat.kernels.stream import NONE
+from sprat.samples import column_names
 
 _BLOCK_VALUES = 1 << 16
 _MOST_HOPS_AT_ONCE = 256  # between which Python answers Ctrl-C

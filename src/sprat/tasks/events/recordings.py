@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sprat.arrays import Array, as_numbers
-from sprat.by_name import column_names, known_columns
+from sprat.by_name import known_columns
 from sprat.data.audio.files import audio_paths, blocks, header
 from sprat.data.tables import Schema
 from sprat.data.tables.reading.cells import listing
@@ -19,6 +19,7 @@ from sprat.data.tables.reading.spool import changes, sweep
 from sprat.data.tables.samples.logs import Log, read_log, read_log_like
 from sprat.files import PathLike
 from sprat.nn import LogMel, Module
+from sprat.samples import column_names
 from sprat.tasks.events.matching import Span
 from sprat.tasks.events.tracks import read_track
 from sprat.tasks.sources.formats import format_of

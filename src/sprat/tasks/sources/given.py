@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from sprat.arrays import Array, Storage, as_array, as_numbers
-from sprat.by_name import column_names
 from sprat.data import Dataset, TensorDataset
 from sprat.data.audio.clips import Clips
 from sprat.data.dataset import root_of
@@ -16,7 +15,7 @@ from sprat.data.loading.collate import collate
 from sprat.data.tables import Part, Samples
 from sprat.data.tables.meaning.labels import check_task
 from sprat.data.tables.meaning.open_labels import UNLABELLED
-from sprat.samples import is_pair, refuse_bad_samples, storage_of
+from sprat.samples import column_names, is_pair, refuse_bad_samples, storage_of
 from sprat.tasks.sources.arrays import labelled_parts
 from sprat.tasks.sources.formats import Reading, read_rows, reading_of
 from sprat.tasks.sources.options import DataOptions

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import numpy as np
 
-from sprat.data import Dataset
+from sprat.arrays import Array
+from sprat.data import Dataset, TensorDataset
 from sprat.data.audio.folder import read_clips_like
 from sprat.data.tables import Schema, read_like
 from sprat.data.tables.meaning.naming import PART_NAMES
@@ -72,6 +73,8 @@ def read_for(
 def read_as(
     schema: Schema, source: Any, *, labels: bool | None = None, part: str | None = None, **options: Any
 ) -> Dataset:
+    if isinstance(source, np.ndarray):
+        return _of_array(schema, source, labels, DataOptions.of(options))
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     form = "rows" if path is None else format_of(path)
     if form == "rows" and schema["kind"] == "arrays" and sum(n > 1 for n in schema["sample_shape"]) <= 1:
@@ -98,6 +101,14 @@ def read_as(
     if form == "numpy" and len(dataset) and _has_channels_first(schema, dataset, given.channels_first):
         dataset = channels_last(dataset)
     return conformed(schema, dataset, labels, path)
+
+
+def _of_array(schema: Schema, x: Array, labels: bool | None, options: DataOptions) -> Dataset:
+    options.only("arrays", "channels_first")
+    dataset: Dataset = TensorDataset(x)
+    if len(x) and _has_channels_first(schema, dataset, options.channels_first):
+        dataset = channels_last(dataset)
+    return conformed({"byte_divisor": None} | schema, dataset, labels, "The array")
 
 
 def _read_rows(

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sprat.arrays import Array, real_number
+from sprat.by_name import known_columns
 from sprat.data import Dataset, TensorDataset
 from sprat.data.tables import Schema
 from sprat.data.tables.meaning.hints import is_label_name
 from sprat.data.tables.meaning.schema import SCHEMA_VERSION
-from sprat.data.tables.reading.cells import listing, number
+from sprat.data.tables.reading.cells import find_names, listing, number
 from sprat.data.tables.reading.options import ReadOptions
 from sprat.data.tables.reading.plan import Head, Plan
 from sprat.data.tables.reading.scan import Scanner
@@ -40,6 +41,7 @@ def schema_by_shape(model: "Module") -> Schema:
         output = model.graph(model.shapes).outputs[0]
         count = 2 if model.task == "binary" else (output.shape or (1,))[-1]
         schema |= {"classes": list(range(count)), "unnamed": True}
+    schema["input_names"] = known_columns(model)
     if "pixels" in model.metadata:
         schema["pixels"] = _checked_pixels(model.metadata["pixels"], model.shapes[0])
     return schema
@@ -113,8 +115,13 @@ def read_by_position(schema: Schema, source: Any, labels: bool | None, options: 
     if unknown := sorted(options.keys() - ReadOptions.__annotations__.keys()):
         raise ValueError(f"The model reads columns by their position, to which {unknown[0]}= does not apply.")
     scanner = Scanner(source, ReadOptions.of(options))
-    label = _label(scanner.head, max(schema["sample_shape"]))
-    inputs = [name for name in scanner.head.layout.names if name != label]
+    named, names = _known_inputs(scanner.head, schema), scanner.head.layout.names
+    label = (
+        _label_beside(scanner.head, named, labels)
+        if named
+        else _label(scanner.head, max(schema["sample_shape"]))
+    )
+    inputs = named or [name for name in names if name != label]
     wanted = [label] if label is not None and labels is not False else []
     if schema["task"] == "values" or not wanted:
         rows = scanner.read(Plan(inputs, [], label if wanted else None))
@@ -124,8 +131,24 @@ def read_by_position(schema: Schema, source: Any, labels: bool | None, options: 
         text = rows.texts[wanted[0]]
         classes, places = np.unique(text.values, return_inverse=True)
         table = _Rows(rows.numbers, places[text.codes], classes=classes.tolist())
-    table.notes = [*rows.notes, f"The model's inputs are taken to be {listing(inputs)}, in this order."]
+    guess = f"The model's inputs are taken to be {listing(inputs)}, in this order."
+    table.notes = rows.notes if named else [*rows.notes, guess]
     return table
+
+
+def _known_inputs(head: Head, schema: Schema) -> list[str]:
+    """The columns of the frame that the model was trained on, if the table has any of their names."""
+    places = find_names(map(str, schema.get("input_names") or ()), head.layout.names)
+    found = [head.layout.names[place] for place in places.values() if place is not None]
+    if found and (missing := [name for name, place in places.items() if place is None]):
+        raise ValueError(f"The model reads the columns {listing(missing)}, which {head.where} lacks.")
+    return found
+
+
+def _label_beside(head: Head, inputs: list[str], labels: bool | None) -> str | None:
+    others = [name for name in head.layout.names if name not in inputs]
+    found = [name for name in others if is_label_name(name)] or (others if labels else [])
+    return found[0] if len(found) == 1 else None
 
 
 def _label(head: Head, count: int) -> str | None:
