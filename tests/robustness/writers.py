@@ -77,7 +77,9 @@ WRITERS = {
 
 
 def contents(folder, pattern="*"):
-    return {path: path.read_bytes() for path in folder.rglob(pattern) if path.is_file()}
+    """Without the hidden folder in which records keep their earlier files during a write."""
+    paths = (path for path in folder.rglob(pattern) if not path.parent.name.startswith("."))
+    return {path: path.read_bytes() for path in paths if path.is_file()}
 
 
 @contextlib.contextmanager
@@ -184,7 +186,7 @@ def killed(root):
             assert len(contents(folder, ".*")) <= len(versions[0])
             littered += bool(contents(folder, ".*"))
         write(folder, 0)
-        assert contents(folder) == versions[0] and not contents(folder, ".*")
+        assert contents(folder) == versions[0] and not list(folder.rglob(".*"))
     assert littered  # or else no kill came during a write
 
 
