@@ -8,9 +8,14 @@ from sprat.arrays import Array, Field, Storage, as_numbers
 from sprat.samples import Stored, column_names, is_pair, storage_of
 
 
+def facts_of(model: Any) -> dict[str, Any]:
+    """Its metadata. A user may store any JSON there, but only a dict says anything to Sprat."""
+    return model.metadata if isinstance(model.metadata, dict) else {}
+
+
 def known_columns(model: Any) -> list[str]:
     """The names of a model's inputs or channels, if it knows them."""
-    metadata = model.metadata if isinstance(model.metadata, dict) else {}
+    metadata = facts_of(model)
     return list(_inputs_of(metadata.get("data")) or metadata.get("columns") or ())
 
 
@@ -47,7 +52,7 @@ def remember_columns(model: Any, names: list[str] | None) -> None:
 
 def has_same_columns(model: Any, data: Any) -> bool:
     """Whether more training is on data of the kind that the model knows, and not on a new kind."""
-    if not isinstance(model.metadata, dict) or not model.metadata:
+    if not facts_of(model):
         return False
     schema: Any = model.metadata.get("data")
     known = schema.get("columns") if _inputs_of(schema) else model.metadata.get("columns")

@@ -146,3 +146,21 @@ def test_the_adaptation_example(tmp_path):
     printed = board.execute([sys.executable, board.HERE / "adapt.py", model, "new.csv"], tmp_path)
     before, after = map(float, re.findall(r"([\d.]+)%", printed.splitlines()[-1]))
     assert before < 60 < 90 < after
+
+
+@pytest.mark.parametrize("metadata", [None, "a note", [1, 2]])
+def test_metadata_may_be_any_json(metadata, tmp_path):
+    model = sprat.nn.MLP([4, 2])
+    model.metadata = metadata
+    model.save(tmp_path / "net.safetensors")
+    command("export", tmp_path / "net.safetensors", "--out", tmp_path / "net.onnx")
+    assert sprat.from_onnx(tmp_path / "net.onnx").metadata == metadata
+    for name in "net.safetensors", "net.onnx":
+        assert "Wrote" in command("export", tmp_path / name, "--out", tmp_path / "c")
+
+
+def test_a_class_without_a_name_keeps_its_number(tmp_path):
+    model = sprat.nn.Sequential(sprat.nn.Softmax(), input_shape=3)
+    model.classes = ["first"]
+    np.save(tmp_path / "x.npy", np.eye(3))
+    assert sprat.predict(model, tmp_path / "x.npy").tolist() == ["first", 1, 2]

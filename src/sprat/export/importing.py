@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from sprat import nn
+from sprat.by_name import facts_of
 from sprat.extras import require
 from sprat.files import PathLike
 from sprat.nn.model_file import load
@@ -64,11 +65,11 @@ def opened(path: Path, task: str | None = None, pixels: Sequence[float] | None =
     """
     refuse_unconverted(path)
     model: nn.Module = {".onnx": from_onnx, ".tflite": from_tflite}.get(path.suffix.lower(), load)(path)
-    if (task, pixels) != (None, None) and "data" in model.metadata:
+    if (task, pixels) != (None, None) and "data" in facts_of(model):
         raise ValueError(f"--task and --pixels are for an imported model. {path} remembers its data.")
     if task not in (None, "classes", "binary", "values"):
         raise ValueError(f"--task must be classes, binary or values, not {task!r}.")
     model.task = task or model.task
     if pixels:
-        model.metadata["pixels"] = list(pixels)
+        model.metadata = facts_of(model) | {"pixels": list(pixels)}
     return model

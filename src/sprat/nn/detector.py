@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sprat.arrays import Array
+from sprat.by_name import facts_of
 from sprat.graph.operations.spectrum import EqualBands
 from sprat.kernels.normal import State
 from sprat.nn.description import describe
@@ -100,7 +101,7 @@ class Detector:
         if not (isinstance(model, Sequential) and is_detector(model)):
             raise ValueError("This is no anomaly model. Train one with task='anomaly'.")
         self.model, self.modes = model, model[-1]
-        facts = model.metadata.get("input")
+        facts = facts_of(model).get("input")
         self._facts: dict[str, Any] = facts if isinstance(facts, dict) else {}
 
     @cached_property
@@ -145,7 +146,7 @@ class Detector:
     @cached_property
     def names(self) -> list[str]:
         """Of the channels. All flags of a column of categories have its name."""
-        schema = self.model.metadata.get("data")
+        schema = facts_of(self.model).get("data")
         if isinstance(schema, dict) and (categories := schema.get("categories")):
             return [name for name in schema["columns"] for _ in categories.get(name, [0])]
         count, names = max(trait.channel for trait in self.traits) + 1, self._facts.get("names", ())

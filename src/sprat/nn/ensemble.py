@@ -7,6 +7,7 @@ import functools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from sprat.by_name import facts_of
 from sprat.graph.node import Graph, Op, ShapeError
 from sprat.graph.operations.vote import CHANCES, Vote
 from sprat.graph.rewrites.modes import TASKS, likely_task, logits
@@ -64,7 +65,7 @@ class Ensemble(Module):
             for model in models:
                 model.task = task
         _agreed(models, "classes")
-        self.metadata = _common([model.metadata for model in models])
+        self.metadata = _common(list(map(facts_of, models)))
 
     def _finish(self) -> None:
         """The models keep their weights."""

@@ -6,6 +6,7 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from sprat.by_name import facts_of
 from sprat.export.importing import opened
 from sprat.nn import Module
 from sprat.tasks.sources.options import OTHER_FORMATS, DataOptions, FileOptions
@@ -50,7 +51,7 @@ def write_c(
     folder, name = _place(model, out, name)
     loaded = _loaded(model, task, pixels)
     _note_stated(loaded, stated)
-    if task is None and "pixels" in loaded.metadata:  # as every imported model has
+    if task is None and "pixels" in facts_of(loaded):  # as every imported model has
         loaded = _with_likeliest_task(loaded, int8, options)
     if last:
         for layer in [layer for layer in loaded.children() if layer.collect_params()][:-last]:
@@ -103,13 +104,13 @@ def _note_stated(model: Module, stated: DataOptions) -> None:
 
 
 def _input_facts(model: Module) -> dict[str, Any]:
-    return facts if isinstance(facts := model.metadata.get("input"), dict) else {}
+    return facts if isinstance(facts := facts_of(model).get("input"), dict) else {}
 
 
 def _loaded(path: Path, task: str | None, pixels: Any = None) -> Module:
     """Some stored models describe their data, but not their input, or not its units."""
     model = opened(path, task, pixels)
-    if "data" in model.metadata and "units" not in (known := _input_facts(model)):
+    if "data" in facts_of(model) and "units" not in (known := _input_facts(model)):
         from sprat.tasks.recipes.input_notes import describe_input
         from sprat.tasks.sources.reread import schema_of
 

@@ -38,8 +38,7 @@ def read_inputs(model: Module, source: Any, **options: Any) -> Dataset:
 
 def predictions(model: Module, dataset: Dataset) -> Iterator[tuple[Array, Array | None]]:
     """For one run of samples after another: the names or values, and for classes their probability."""
-    classes = model.classes or []
-    names = np.array(classes, None if len(set(map(type, classes))) == 1 else object)
+    known = list(model.classes or [])
     for run in runs(dataset):
         if model.task in ("values", "anomaly"):
             yield _one_each(model.predict(run)), None
@@ -47,8 +46,10 @@ def predictions(model: Module, dataset: Dataset) -> Iterator[tuple[Array, Array 
         chances = model.predict_proba(run)
         if model.task == "binary":
             chances = np.stack([1 - _one_each(chances), _one_each(chances)], -1)
+        classes = [*known, *range(len(known), chances.shape[-1])]  # one without a name keeps its number
+        names = np.array(classes, None if len(set(map(type, classes))) == 1 else object)
         best = chances.argmax(-1)
-        yield names[best] if classes else best, np.take_along_axis(chances, best[..., None], -1)[..., 0]
+        yield names[best], np.take_along_axis(chances, best[..., None], -1)[..., 0]
 
 
 def _one_each(values: Array) -> Array:

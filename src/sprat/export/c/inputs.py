@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sprat.arrays import Array
+from sprat.by_name import facts_of
 from sprat.export.checks import Subject
 from sprat.export.prediction import Prediction
 from sprat.graph.operations.norms import Standardize
@@ -51,7 +52,7 @@ class InputFacts(NamedTuple):
 
 def _metadata(subject: Subject, key: str) -> dict[str, Any]:
     """It describes a single input."""
-    found = subject.model.metadata.get(key)
+    found = facts_of(subject.model).get(key)
     return found if isinstance(found, dict) and not subject.inputs.are_several else {}
 
 

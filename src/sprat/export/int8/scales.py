@@ -8,6 +8,7 @@ import hashlib
 from collections.abc import Sequence
 
 from sprat import nn
+from sprat.by_name import facts_of
 from sprat.export.int8.joins import Pad
 from sprat.graph.node import Graph, Node, Use
 from sprat.graph.operations.elementwise import Activate, Broadcast, Map
@@ -32,7 +33,7 @@ def mark_as_int8(model: nn.Module) -> None:
 
 def has_scales(model: nn.Module) -> bool:
     """Whether it came from an int8 file, and still has that file's weights."""
-    return _KEY in model.metadata and model.metadata[_KEY] == _digest(model)
+    return _KEY in facts_of(model) and model.metadata[_KEY] == _digest(model)
 
 
 def own_ranges(graph: Graph) -> dict[Node, Range]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sprat.arrays import real_number, whole_number
+from sprat.by_name import facts_of
 from sprat.export.checks import Subject
 from sprat.graph.operations.recurrent import Recurrent
 from sprat.graph.operations.spectrum import Spectrum
@@ -61,8 +62,7 @@ def suited_hop(subject: Subject, hops_a_window: int) -> int:
 
 def settings_for(subject: Subject, given: Mapping[str, Any]) -> Settings:
     """What is None in `given` is not given."""
-    window, metadata = window_of(subject), subject.model.metadata
-    stored = metadata.get("stream", {}) if isinstance(metadata, dict) else {}
+    window, stored = window_of(subject), facts_of(subject.model).get("stream", {})
     for source, what in (stored, 'The model\'s metadata["stream"]'), (given, "stream="):
         if not isinstance(source, Mapping) or not set(source) <= set(NAMES):
             raise ValueError(f"{what} must be a dict with some of the keys {NAMES}, not {source!r:.200}.")
@@ -129,7 +129,7 @@ def _class_list(background: Any, classes: list[Any]) -> tuple[Any, ...]:
 
 def is_on_signals(subject: Subject) -> bool:
     """By its data or, where that is unknown, by its input and its layers."""
-    schema, shape = subject.model.metadata.get("data"), subject.inputs.shape
+    schema, shape = facts_of(subject.model).get("data"), subject.inputs.shape
     if subject.inputs.are_several or not shape or shape[0] == 1:
         return False
     if isinstance(schema, dict) and schema.get("kind") in _NO_SIGNALS:

@@ -107,6 +107,6 @@ def _own_facts(model: Any) -> dict[str, Any]:
     if model.producer_name != "sprat" or not texts.keys() >= {"task", "classes", "metadata"}:
         return {}
     task, classes, metadata = texts["task"], json.loads(texts["classes"]), json.loads(texts["metadata"])
-    if task not in TASKS or not isinstance(classes, list) or not isinstance(metadata, dict):
-        raise Unsupported("has a task, classes or metadata that are damaged.")
+    if task not in TASKS or not isinstance(classes, list):
+        raise Unsupported("has a task or classes that are damaged.")
     return {"task": task, "classes": classes or None, "metadata": metadata}
