@@ -3,7 +3,6 @@
 import json
 import zlib
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import safetensors
 import safetensors.numpy
 
 from sprat.arrays import Array, whole_number
-from sprat.files import PathLike, reading, replacing, system
+from sprat.files import PathLike, as_path, reading, replacing, system
 
 MOST_NESTING = 100  # of the description
 MALFORMED = LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError
@@ -41,9 +40,9 @@ def write_tensors(
 
 
 def read_tensors(path: PathLike, kind: str, newest: int) -> tuple[Any, dict[str, Array]]:
-    system.open_shared(Path(path)).close()  # for the system's own words on a missing file or a folder
+    system.open_shared(as_path(path)).close()  # for the system's own words on a missing file or a folder
     try:
-        with reading(path), safetensors.safe_open(path, "numpy") as file:
+        with reading(path), safetensors.safe_open(as_path(path), "numpy") as file:
             header = json.loads((file.metadata() or {})["sprat"])
             found, version = header["kind"], whole_number(header["version"], "its version")
             if found == kind and version <= newest:

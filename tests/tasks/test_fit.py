@@ -70,3 +70,17 @@ def test_the_sides_of_a_split_keep_their_rule(table):
 def test_bad_input_is_named(given, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         sprat.fit(given, **options)
+
+
+def test_a_tilde_is_the_home_folder_for_reading_and_writing(tmp_path, monkeypatch):
+    (home := tmp_path / "home").mkdir()
+    monkeypatch.chdir(tmp_path)
+    for name in "HOME", "USERPROFILE":
+        monkeypatch.setenv(name, str(home))
+    x = np.random.default_rng(0).normal(size=(40, 2))
+    np.savez(home / "d.npz", x=x, y=x[:, 0] > 0)
+    sprat.fit("~/d.npz", epochs=1, out="~/m.safetensors")
+    sprat.export_c(sprat.load("~/m.safetensors"), "~/firmware", name="m")
+    assert (home / "firmware" / "m.c").exists() and not (tmp_path / "~").exists()
+    with pytest.raises(FileNotFoundError):
+        sprat.fit("~nobody-has-this-name.csv")

@@ -7,7 +7,7 @@ from typing import Any
 from sprat import nn
 from sprat.by_name import facts_of
 from sprat.extras import require
-from sprat.files import PathLike
+from sprat.files import PathLike, as_path
 from sprat.nn.model_file import load
 
 _TO_TFLITE = """python -c "import keras, tensorflow as tf; open('model.tflite', 'wb').write({}.convert())\""""
@@ -23,7 +23,7 @@ def from_onnx(path: PathLike, *, input_shape: Any = None, channels_first: bool |
     the file has the channels first; `channels_first` overrules them. A file in QDQ form keeps its scales
     for `export_c`.
     """
-    refuse_unconverted(Path(path))
+    refuse_unconverted(as_path(path))
     require("onnx", "onnx")
     from sprat.export.onnx.reading.parsing import contents
     from sprat.export.reading.files.importing import imported
@@ -37,7 +37,7 @@ def from_tflite(path: PathLike, *, input_shape: Any = None, channels_first: bool
     It takes and gives real values, also where the file has integers. An int8 file keeps its scales
     for `export_c`.
     """
-    refuse_unconverted(Path(path))
+    refuse_unconverted(as_path(path))
     require("tflite", "tflite")
     from sprat.export.reading.files.importing import imported
     from sprat.export.tflite.parsing import contents

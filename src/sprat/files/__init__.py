@@ -14,13 +14,18 @@ PathLike: TypeAlias = str | os.PathLike[str]
 _FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
+def as_path(path: PathLike) -> Path:
+    """With ~ as the home folder. `Path.expanduser` would fail on a name such as ~old.csv."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 @contextmanager
 def replacing(path: PathLike, *, durable: bool = True) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once it is complete and on the disk.
 
     Without `durable` a power cut may leave it damaged, which suits a cache that checks its content.
     """
-    path = Path(os.path.realpath(path))
+    path = Path(os.path.realpath(as_path(path)))
     if not path.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path.name}: the folder {path.parent} does not exist.")
     if path.exists() and not path.is_file():

@@ -3,11 +3,10 @@
 import os
 from collections.abc import Callable, Mapping
 from inspect import signature
-from pathlib import Path
 from typing import Any
 
 from sprat.export.stream.settings import NAMES, taken_from
-from sprat.files import PathLike
+from sprat.files import PathLike, as_path
 from sprat.randomness import check_seed
 from sprat.tasks.counts import counted
 from sprat.tasks.cross_validation import cross_validated
@@ -31,7 +30,7 @@ class Result(Outcome):
 
     def report(self, path: PathLike) -> None:
         """Write one HTML page."""
-        write_report(self, Path(path))
+        write_report(self, as_path(path))
 
     def __repr__(self) -> str:
         facts = self.facts()
@@ -66,8 +65,8 @@ def fit(
     The options are the command's, such as `label=` and `background=`. Only `out` and `report` write files.
     `say`, such as `print`, is told of the progress, and `on_read` gets the parts before any training.
     """
-    out, report = (None if path is None else Path(path) for path in (out, report))
-    source, held_out = (Path(own) if isinstance(own, str | os.PathLike) else None for own in (data, test))
+    out, report = (None if path is None else as_path(path) for path in (out, report))
+    source, held_out = (as_path(own) if isinstance(own, str | os.PathLike) else None for own in (data, test))
     check_outputs(out, report, [source, held_out])
     stream = taken_from(options)
     wanted = Wanted(

@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from sprat.arrays import Array, whole_number
 from sprat.compiler.memory import aligned_copy
 from sprat.data import DataLoader
-from sprat.files import PathLike
+from sprat.files import PathLike, as_path
 from sprat.graph.variable import Variable
 from sprat.nn.shapes import checked_shape
 from sprat.nn.state import named_weights
@@ -55,7 +54,7 @@ class Checkpoint:
     def __init__(
         self, path: PathLike, stepper: Stepper, optimizer: Optimizer, feed: Feed, val: Any, fit: Fit
     ) -> None:
-        self.path, self.stepper, self.fit = Path(path), stepper, fit
+        self.path, self.stepper, self.fit = as_path(path), stepper, fit
         sources = {"training": feed.loader, "validation": val}
         self.loaders = {name: loader for name, loader in sources.items() if isinstance(loader, DataLoader)}
         # A model that was interrupted in this process still counts as the one that it was then.

@@ -4,14 +4,13 @@ import copy
 import functools
 import math
 import struct
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from sprat.arrays import Array
 from sprat.compiler import ANY, Routine, integer, slot
-from sprat.files import PathLike
+from sprat.files import PathLike, as_path
 from sprat.kernels import normal as kernels
 from sprat.nn import Module, Sequential
 from sprat.nn.detector import NORMAL, Detector
@@ -96,7 +95,7 @@ class Normal:
         if isinstance(state, bytes | bytearray | memoryview):
             content = bytes(state)
         else:
-            with Path(state).open("rb") as file:  # it may be a dump of a whole flash, or a device
+            with as_path(state).open("rb") as file:  # it may be a dump of a whole flash, or a device
                 content = file.read(size)
         if len(content) < HEAD.size or HEAD.unpack_from(content)[0] != FORMAT:
             raise ValueError("This is not a normal that a device has learned. Save its NAME_normal.")

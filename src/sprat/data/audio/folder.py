@@ -17,7 +17,7 @@ from sprat.data.tables.meaning.labels import task_of
 from sprat.data.tables.meaning.naming import PART_NAMES, read_paths
 from sprat.data.tables.meaning.schema import SCHEMA_VERSION, Schema, SoundSchema
 from sprat.data.tables.reading.cells import key, number
-from sprat.files import PathLike
+from sprat.files import PathLike, as_path
 
 
 def read_audio(
@@ -37,7 +37,7 @@ def read_audio(
     speakers come from the paths, which a `pattern` such as "{label}_{group}_{take}.wav" can describe, or from
     the columns `label` and `group` of a table that lists the files.
     """
-    return read_clips(Path(path).expanduser(), Labelling(pattern, label, group, {}), seconds, rate)[0]
+    return read_clips(as_path(path), Labelling(pattern, label, group, {}), seconds, rate)[0]
 
 
 def read_clips(

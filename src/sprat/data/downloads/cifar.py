@@ -13,7 +13,7 @@ import numpy as np
 from sprat.arrays import Array, Field
 from sprat.data.dataset import TensorDataset
 from sprat.data.pickles import text, unpickled
-from sprat.files import PathLike, reading
+from sprat.files import PathLike, as_path, reading
 
 MOST_BYTES = 2 << 30  # ten times the real sets
 MOST_MEMBERS = 10_000
@@ -58,7 +58,9 @@ def read_cifar(path: PathLike) -> tuple[TensorDataset, TensorDataset]:
     Samples are float32 in [0, 1] of shape `(32, 32, 3)`, with CIFAR-100's fine labels.
     """
     with reading(path):
-        return _parts(Path(path), _read_folder(Path(path)) if Path(path).is_dir() else _unpack(Path(path)))
+        return _parts(
+            as_path(path), _read_folder(as_path(path)) if as_path(path).is_dir() else _unpack(as_path(path))
+        )
 
 
 def _parts(path: Path, files: dict[str, bytes]) -> tuple[TensorDataset, TensorDataset]:

@@ -21,7 +21,7 @@ from sprat.data.downloads import catalog
 from sprat.data.downloads.catalog import File, Source
 from sprat.data.downloads.cifar import read_cifar, unpacked_cifars
 from sprat.data.downloads.idx import read_idx
-from sprat.files import PathLike
+from sprat.files import PathLike, as_path
 
 Parts: TypeAlias = tuple[TensorDataset, TensorDataset]
 Content = TypeVar("Content")
@@ -57,7 +57,7 @@ class _Shelf:
             )
         self.source, self.addresses = source, source.addresses if mirror is None else (mirror,)
         name, self.is_cache = source.title.lower(), data_dir is None
-        self.folder = cache_folder() / "datasets" / name if data_dir is None else Path(data_dir).expanduser()
+        self.folder = cache_folder() / "datasets" / name if data_dir is None else as_path(data_dir)
         self.annex = self.folder / name  # for files whose names another data set has taken
         self.problems: list[str] = []
 

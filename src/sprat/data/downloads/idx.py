@@ -4,14 +4,13 @@ import gzip
 import math
 import struct
 import zlib
-from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
 from sprat.arrays import Array, Field
 from sprat.data.dataset import TensorDataset
-from sprat.files import PathLike, reading
+from sprat.files import PathLike, as_path, reading
 
 MOST_BYTES = 16 << 30
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -20,7 +19,7 @@ _CHUNK = 1 << 20
 
 def read_idx(path: PathLike) -> Array:
     """One IDX file, plain or gzipped, as an array in this machine's byte order."""
-    with reading(path), Path(path).open("rb") as file:
+    with reading(path), as_path(path).open("rb") as file:
         try:
             return _parse(gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file, path)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:

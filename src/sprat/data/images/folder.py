@@ -12,7 +12,7 @@ from sprat.data.images.cache import cached_images
 from sprat.data.images.files import decode_image
 from sprat.data.tables.meaning.hints import part_of
 from sprat.data.walking import entries, paths_under, walk
-from sprat.files import PathLike
+from sprat.files import PathLike, as_path
 from sprat.samples import checked_index
 
 MOST_SIZE = 8192
@@ -107,7 +107,7 @@ class ImageFolder(ImageFiles):
         cache_bytes: int = CACHE_BYTES,
         scaled_decode: bool = True,
     ) -> None:
-        folder = Path(root).resolve()
+        folder = as_path(root).resolve()
         found = _class_folders(folder)
         if classes is None:
             _refuse_a_wrapper(folder, found)

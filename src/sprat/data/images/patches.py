@@ -13,7 +13,7 @@ from sprat.compiler import Shape
 from sprat.data.dataset import MOST_CLASSES
 from sprat.data.images.records import IMAGES, LABEL, LABELS, META, PREVIOUS, VALUE, PatchRecords
 from sprat.data.loading.loader import DataLoader
-from sprat.files import PathLike, replacing, settle, system
+from sprat.files import PathLike, as_path, replacing, settle, system
 
 _BATCH_VALUES = 1 << 18
 
@@ -23,7 +23,7 @@ def write_patch_records(dataset: Any, folder: PathLike, patch_size: int) -> Patc
 
     Records that are already in the folder stay as they are until the new ones are complete.
     """
-    patch, folder = whole_number(patch_size, "patch_size"), Path(folder)
+    patch, folder = whole_number(patch_size, "patch_size"), as_path(folder)
     shape = _image_shape(next(iter(DataLoader(dataset, 1, threads=1))), patch)
     side, channels = shape[0], (*shape, 1)[2]
     classes = getattr(dataset, "classes", None)

@@ -11,7 +11,7 @@ import numpy as np
 
 from sprat.arrays import Array, Storage, whole_number
 from sprat.data.dataset import MOST_CLASSES, TensorDataset
-from sprat.files import PathLike, system
+from sprat.files import PathLike, as_path, system
 
 VERSION = 1
 MOST_META_BYTES = 16 << 20  # 160 bytes for each of the most classes
@@ -27,7 +27,7 @@ class PatchRecords(TensorDataset):
     """
 
     def __init__(self, folder: PathLike, *, shape: Sequence[int] | None = None) -> None:
-        self.folder = Path(folder).resolve()
+        self.folder = as_path(folder).resolve()
         was_cut_short = not (self.folder / LABELS).exists() and (self.folder / PREVIOUS / LABELS).exists()
         home = self.folder / PREVIOUS if was_cut_short else self.folder
         images, labels_path = home / IMAGES, home / LABELS
@@ -94,7 +94,8 @@ def read_label(labels_path: PathLike, image_idx: int) -> int:
 
 
 def _read_record(path: PathLike, index: int, dtype: np.dtype[Any], count: int) -> Array:
-    size, found = count * dtype.itemsize, Path(path).stat().st_size
+    path = as_path(path)
+    size, found = count * dtype.itemsize, path.stat().st_size
     if not 0 <= operator.index(index) < found // size:
         raise IndexError(
             f"Record {index} is not in {path}: its {found:,} bytes hold {found // size:,} whole records "

@@ -18,7 +18,7 @@ from sprat.export.c.packages.stamps import place_for
 from sprat.export.checks import Subject
 from sprat.export.options import COUNT_RANGE
 from sprat.export.prediction import Form
-from sprat.files import PathLike, replacing, settle
+from sprat.files import PathLike, as_path, replacing, settle
 from sprat.samples import refuse_bad_samples
 
 if TYPE_CHECKING:
@@ -101,9 +101,10 @@ class CExport:
 
     def write(self, folder: PathLike) -> None:
         """Write the files. Earlier exports are replaced, but never a file that someone else wrote."""
+        folder = as_path(folder)
         inner = Path(folder, "src" if self.package_files else "")
         files = {inner / f"{self.name}.h": self.header, inner / f"{self.name}.c": self.source}
-        if Path(folder).is_file():
+        if folder.is_file():
             raise NotADirectoryError(
                 f"{folder} is a file. Give a folder for {self.name}.h and {self.name}.c."
             )

@@ -4,13 +4,12 @@ import math
 import struct
 import zlib
 from collections.abc import Container, Iterator
-from pathlib import Path
 
 import numpy as np
 
 from sprat import nn
 from sprat.compiler import Tensor, slot
-from sprat.files import PathLike
+from sprat.files import PathLike, as_path
 from sprat.graph.variable import Variable
 
 FORMAT = int.from_bytes(b"SPW1", "little")  # the last character is the version
@@ -55,7 +54,7 @@ def load_c_weights(model: nn.Module, state: bytes | PathLike) -> None:
     if isinstance(state, bytes | bytearray | memoryview):
         content = bytes(state)
     else:
-        with Path(state).open("rb") as file:  # it may be a dump of a whole flash, or a device
+        with as_path(state).open("rb") as file:  # it may be a dump of a whole flash, or a device
             content = file.read(HEAD.size + sum(parameter.array.nbytes for _, parameter in every))
     if len(content) < HEAD.size or HEAD.unpack_from(content)[0] != FORMAT:
         raise ValueError("This is not the state of an exported model. Save the bytes of its NAME_state.")

@@ -1,7 +1,6 @@
 """`export_onnx`: a model's graph as an ONNX file."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 from sprat import nn
@@ -10,7 +9,7 @@ from sprat.export.checks import Subject
 from sprat.export.constants import constants_of, with_weights_fixed
 from sprat.export.onnx.builder import Builder, Edge
 from sprat.export.onnx.rules import RULES, has_rule
-from sprat.files import PathLike, replacing
+from sprat.files import PathLike, as_path, replacing
 from sprat.graph.node import Graph, Node
 from sprat.graph.operations.lookup import CheckIndex
 from sprat.graph.operations.views import Reshape, Slice, Transpose
@@ -48,7 +47,7 @@ def export_onnx(model: nn.Module, path: PathLike) -> None:
     outputs = _endings(builder, [values[node] for node in graph.outputs], subject.task)
     facts = {"classes": subject.class_names, "metadata": model.metadata}
     texts = {key: json.dumps(value, default=str) for key, value in facts.items()}
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    as_path(path).parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as file:
         file.write(_serialised(builder, inputs, outputs, {"task": subject.task, **texts}))
 

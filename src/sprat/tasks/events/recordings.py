@@ -17,7 +17,7 @@ from sprat.data.tables import Schema
 from sprat.data.tables.reading.cells import listing
 from sprat.data.tables.reading.spool import changes, sweep
 from sprat.data.tables.samples.logs import Log, read_log, read_log_like
-from sprat.files import PathLike
+from sprat.files import PathLike, as_path
 from sprat.nn import LogMel, Module
 from sprat.samples import column_names
 from sprat.tasks.events.matching import Span
@@ -61,7 +61,7 @@ class Truth:
 def recordings(model: Module, source: Any, truth: Truth | None, options: dict[str, Any]) -> Signal:
     """With `truth`, they need labels."""
     schema, given = _with_rate(schema_of(model), model), DataOptions.of(options)
-    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    path = as_path(source) if isinstance(source, str | os.PathLike) else None
     form = format_of(path) if path else "rows" if column_names(source) else "array"
     if schema["kind"] in ("table", "images", "patches") or form not in ("rows", "sound", "numpy", "array"):
         raise ValueError(
@@ -103,7 +103,7 @@ def _blocks(readings: Array) -> Iterator[Array]:
 
 def _track(truth: Truth, beside: Path | None, rate: float | None, schema: Schema) -> list[Span]:
     if truth.track:
-        track = Path(truth.track).expanduser()
+        track = as_path(truth.track)
     elif beside and beside.suffix != ".txt" and beside.with_suffix(".txt").is_file():
         track = beside.with_suffix(".txt")
     else:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sprat.data import Dataset
-from sprat.files import PathLike, naming_a_full_disk
+from sprat.files import PathLike, as_path, naming_a_full_disk
 from sprat.samples import storage_of
 from sprat.tasks.recipes.recipe import Recipe
 from sprat.tasks.search.jobs import Work
@@ -26,7 +26,7 @@ class Journal:
     """A job's key covers the data and all settings, so one search never takes another's results."""
 
     def __init__(self, path: PathLike | None, work: Work) -> None:
-        self.path = None if path is None else Path(path)
+        self.path = None if path is None else as_path(path)
         self.results: dict[str, Any] = {}
         self._identity: list[Any] = [work.seed, work.int8, work.target, work.schema["classes"]]
         if self.path:

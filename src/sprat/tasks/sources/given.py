@@ -15,6 +15,7 @@ from sprat.data.loading.collate import collate
 from sprat.data.tables import Part, Samples
 from sprat.data.tables.meaning.labels import check_task
 from sprat.data.tables.meaning.open_labels import UNLABELLED
+from sprat.files import as_path
 from sprat.samples import column_names, is_pair, refuse_bad_samples, storage_of
 from sprat.tasks.sources.arrays import labelled_parts
 from sprat.tasks.sources.formats import Reading, read_rows, reading_of
@@ -29,9 +30,7 @@ def parts_of(data: Any, test: Any, options: DataOptions, seed: int) -> Parts:
     """A frame is read as a table's file is, and `(X, y)` as an npz file."""
     if isinstance(data, Parts):
         return data
-    data, test = (
-        Path(own).expanduser() if isinstance(own, str | os.PathLike) else own for own in (data, test)
-    )
+    data, test = (as_path(own) if isinstance(own, str | os.PathLike) else own for own in (data, test))
     if options.task == "anomaly":
         data, test = ((x, [UNLABELLED] * len(x)) if isinstance(x, np.ndarray) else x for x in (data, test))
     if is_pair(data) and column_names(data[0]) and np.ndim(data[1]) == 1:

@@ -15,6 +15,7 @@ from sprat.data.tables.meaning.naming import PART_NAMES
 from sprat.data.tables.meaning.paths import find_sources
 from sprat.data.tables.meaning.schema import record_of
 from sprat.data.tables.reading.cells import listing
+from sprat.files import as_path
 from sprat.tasks.sources.axes import channels_last
 from sprat.tasks.sources.beside import tables_in
 from sprat.tasks.sources.conforming import conformed
@@ -75,7 +76,7 @@ def read_as(
 ) -> Dataset:
     if isinstance(source, np.ndarray):
         return _of_array(schema, source, labels, DataOptions.of(options))
-    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    path = as_path(source) if isinstance(source, str | os.PathLike) else None
     form = "rows" if path is None else format_of(path)
     if form == "rows" and schema["kind"] == "arrays" and sum(n > 1 for n in schema["sample_shape"]) <= 1:
         return conformed(schema, read_by_position(schema, path or source, labels, options), labels, path)

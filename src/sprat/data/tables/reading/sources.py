@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from sprat.data.tables.reading import formats
 from sprat.data.tables.reading.text import OPENERS, UNPACKING_ERRORS
 from sprat.data.walking import walk
+from sprat.files import as_path
 
 COMPRESSED = (".gz", ".xz", ".bz2", ".zst")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -57,7 +58,7 @@ def list_sources(given: Any) -> list[Source]:
         return [source for item in given for source in list_sources(item)]
     if not isinstance(given, str | os.PathLike):
         raise TypeError(f"Expected a file, a folder or a data frame, not {type(given).__name__}.")
-    path = Path(given).expanduser()
+    path = as_path(given)
     if not path.exists():
         raise FileNotFoundError(
             f"{given} does not exist. Give a file or a folder on this computer, not a URL or a pattern."

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from sprat.export.reading.files.tensors import Tensor
 from sprat.export.reading.files.tidying import tidied
 from sprat.export.reading.steps import Step, between
 from sprat.export.reading.views import Unsupported, before_reshapes
-from sprat.files import PathLike, reading
+from sprat.files import PathLike, as_path, reading
 from sprat.graph.tracing.symbol import Trace
 from sprat.graph.tracing.trace import BATCHES
 from sprat.nn.description import MOST_LAYERS
@@ -42,7 +41,7 @@ def imported(
     shapes = None if input_shape is None else each_shape(input_shape)
     try:
         with reading(path), np.errstate(all="ignore"):
-            return _model(parse(Path(path).read_bytes()), shapes, channels_first)
+            return _model(parse(as_path(path).read_bytes()), shapes, channels_first)
     except Refusal as error:
         raise ValueError(f"{path} cannot be imported: {error}") from None
     except Unsupported as error:
