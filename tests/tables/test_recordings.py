@@ -67,7 +67,7 @@ def test_axes_are_matched_by_name(write, tmp_path):
     write("x,y,z\n1,2,3\n", "a.csv")
     write("Z;Y;X\n3;2;1\n", "b.csv")
     assert inputs(read_recordings(tmp_path)).tolist() == [[[1, 2, 3]]] * 2
-    write("x,y,w\n1,2,3\n", "c.csv")
+    write("x,y\n1,2\n", "c.csv")
     with pytest.raises(ValueError, match=r"c\.csv has no column 'z'"):
         read_recordings(tmp_path)
 

@@ -115,15 +115,24 @@ def _head(source: Source, written: dict[str, Any]) -> Head:
     return Scanner([source], ReadOptions.of(written)).head
 
 
+def _full_heads(sources: list[Source], written: dict[str, Any]) -> list[Head]:
+    scanners = [Scanner([source], ReadOptions.of(written)) for source in sources]
+    if len({frozenset(scanner.head.layout.names) for scanner in scanners}) > 1:
+        for scanner in scanners:  # JSON lines may show a key late
+            scanner.revise()
+    return [scanner.full_head() for scanner in scanners]
+
+
 def _competition(sources: list[Source], written: dict[str, Any]) -> Tables | None:
     """train.csv, a test.csv that may lack the label, and other tables, such as a sample submission."""
     trains = [source for source in sources if _part(source) == "train"]
     if len(trains) != 1 or len(sources) > 6:
         return None
-    train = _head(trains[0], written)
+    heads = _full_heads(sources, written)
+    train = heads[sources.index(trains[0])]
     tables, lacking, strays = Tables([], {}, [], []), set[str](), []
-    for source in sources:
-        head, part = Scanner([source], ReadOptions.of(written)).full_head(), _part(source)
+    for source, head in zip(sources, heads, strict=True):
+        part = _part(source)
         names = {name for name, column in zip(head.layout.names, head.columns, strict=True) if column}
         absent = [
             name

@@ -115,6 +115,10 @@ def read_by_position(schema: Schema, source: Any, labels: bool | None, options: 
     if unknown := sorted(options.keys() - ReadOptions.__annotations__.keys()):
         raise ValueError(f"The model reads columns by their position, to which {unknown[0]}= does not apply.")
     scanner = Scanner(source, ReadOptions.of(options))
+    return scanner.settled(lambda: _by_position(scanner, schema, labels))
+
+
+def _by_position(scanner: Scanner, schema: Schema, labels: bool | None) -> Dataset:
     named, names = _known_inputs(scanner.head, schema), scanner.head.layout.names
     label = (
         _label_beside(scanner.head, named, labels)

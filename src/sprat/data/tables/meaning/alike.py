@@ -24,8 +24,8 @@ def understand_like(scanner: Scanner, schema: RowSchema, labelled: bool | None) 
     turns = schema.turns if isinstance(schema, RecordingsSchema) else None
     inputs = [*turns.readings, turns.column] if turns else schema.columns
     found, taken, label = _matched(scanner, schema, inputs, labelled)
-    if labelled is None and label and not is_log and not found.cells[found.find(label, "the label")]:
-        label = None
+    if labelled is None and label and not is_log and not found.cells[own := found.find(label, "the label")]:
+        label = label if Columns(scanner.full_head()).cells[own] else None
     roles = _roles(found, [name for k, name in enumerate(found.names) if k not in taken], schema)
     groupings = [name for role in _GROUPINGS for name in roles if roles[name] is role]
     categorical = list(schema.categories) if isinstance(schema, TableSchema) else []

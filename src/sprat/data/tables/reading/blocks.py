@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +38,8 @@ class Block(NamedTuple):
     damage: Damage
     units: dict[str, tuple[str, str]]
     """Of the columns that have one in their cells, each with a place where it stands."""
+    layout: Dialect
+    keys: Sequence[str]
 
     def without(self, is_bad: Array, first: Damage) -> "Block":
         """With those rows as damaged lines."""
@@ -57,6 +60,8 @@ class Block(NamedTuple):
             self.notes,
             first._replace(rows=np.searchsorted(kept, np.sort([*self.damage.rows, *bad]))),
             self.units,
+            self.layout,
+            self.keys,
         )
 
 
@@ -97,6 +102,8 @@ class Parser:
             grid.notes,
             grid.damage,
             units,
+            piece.layout,
+            grid.keys,
         )
         if faults:
             first = min(faults, key=lambda fault: fault.rows[0])
@@ -146,6 +153,7 @@ class Parser:
                 if unit:
                     units[names[k]] = unit, grid.origins.place(rows[np.isfinite(read[codes]).argmax()])
                 if faults is not None and len(bad := np.flatnonzero(np.isinf(read)[codes])):
+                    _check_order(texts, rows, codes, piece.positions[names[k]], piece.layout, grid.origins)
                     place, cell = grid.origins.place(rows[bad[0]]), texts[codes[bad[0]]]
                     faults.append(self._fault(rows[bad], place, names[k], cell, unit))
             if self.missing_numbers:
@@ -199,6 +207,18 @@ class Parser:
                 "column out with columns=, or in a table list the column in categories=."
             )
         return Damage(rows, place, fault)
+
+
+def _check_order(
+    texts: list[str], rows: Array, codes: Array, position: int, layout: Dialect, origins: Origins
+) -> None:
+    """Another column's name among the numbers is no damage to skip: the rows below it would be swapped."""
+    for code, text in enumerate(texts):
+        if layout.separator and layout.is_displaced(text, position) and cells.number(text) is None:
+            raise ValueError(
+                f"{origins.place(rows[(codes == code).argmax()])} is a header with the columns in another "
+                "order. Cut the file in two there, and give the folder."
+            )
 
 
 def _is_numeral(cell: str) -> bool:

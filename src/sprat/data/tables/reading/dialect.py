@@ -66,6 +66,11 @@ class Dialect(NamedTuple):
     titles: int = 0
     """The lines above the header, or above the data if there is none."""
 
+    def is_displaced(self, cell: str, position: int) -> bool:
+        """Whether the header has this name, but elsewhere."""
+        name = cell.strip()
+        return bool(name) and self.header[position : position + 1] != (name,) and name in self.header
+
 
 def check_width(width: int, where: str) -> None:
     if width > MOST_COLUMNS:

@@ -38,13 +38,19 @@ def _cells(value: dict[str, Any] | list[Any], prefix: str = "") -> dict[str, str
 def _keys(records: list[dict[str, str]], where: str) -> tuple[str, ...]:
     keys = tuple(dict.fromkeys(itertools.chain.from_iterable(records)))
     check_width(len(keys), where)
-    if len(keys) * len(records) > max(_SPARSEST * sum(map(len, records)), 1 << 20):
-        raise ValueError(f"The records of {where} share hardly any keys, so they are no table.")
+    check_filled(len(keys) * len(records), sum(map(len, records)), where)
     return keys
 
 
-def find_json_lines(lines: Sequence[str], options: ReadOptions, where: str) -> Dialect | None:
-    """Its columns are the keys of these first lines."""
+def check_filled(cells: int, filled: int, where: str) -> None:
+    if cells > max(_SPARSEST * filled, 1 << 20):
+        raise ValueError(f"The records of {where} share hardly any keys, so they are no table.")
+
+
+def find_json_lines(
+    lines: Sequence[str], options: ReadOptions, where: str, known: tuple[str, ...]
+) -> Dialect | None:
+    """Its columns are the `known` keys, and those of these first lines."""
     skip = options.skip or 0
     filled = [line.lstrip() for line in lines[skip : skip + LINES_SEARCHED] if line.strip()]
     if 2 * sum(line.startswith("{") for line in filled) <= len(filled):
@@ -52,6 +58,7 @@ def find_json_lines(lines: Sequence[str], options: ReadOptions, where: str) -> D
     records = [record_of(line) for line in lines[skip:]]
     if not (names := _keys(list(filter(None, records)), where)):
         return None
+    names = tuple(dict.fromkeys(known + names))
     skip += next(index for index, record in enumerate(records) if record)
     return Dialect("", ".", distinct_names(names), names, skip, len(names), is_json=True)
 

@@ -52,6 +52,10 @@ class Frame:
 def read_columns(file: Path, options: dict[str, Any], *, as_numbers: bool = False) -> Frame:
     """As text, or `as_numbers` where a column starts with fractions."""
     scanner = Scanner(file, ReadOptions.of(options))
+    return scanner.settled(lambda: _frame(scanner, as_numbers))
+
+
+def _frame(scanner: Scanner, as_numbers: bool) -> Frame:
     names = list(scanner.head.layout.names)
     firsts = zip(names, scanner.head.columns, strict=True)
     numbers = [name for name, first in firsts if as_numbers and _are_fractions(first[:20])]

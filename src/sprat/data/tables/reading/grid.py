@@ -27,6 +27,8 @@ class Grid:
         """The rows that follow a repeated header."""
         self.damage = Damage()
         self.notes: list[str] = []
+        self.keys: Sequence[str] = ()
+        """Of JSON lines, all that these rows have, which may be more than the columns."""
 
     @classmethod
     def of(cls, columns: Mapping[int, pa.Array], origins: Origins, decimal: str = ".") -> "Grid":

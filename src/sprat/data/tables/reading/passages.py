@@ -86,8 +86,9 @@ class _Start(NamedTuple):
 
 
 class TextReader:
-    def __init__(self, options: ReadOptions, expected: Sequence[str]) -> None:
-        self.options, self.expected = options, expected
+    def __init__(self, options: ReadOptions, expected: Sequence[str], keys: tuple[str, ...]) -> None:
+        """`keys` are those of all JSON lines, where the first lines of a file do not show them."""
+        self.options, self.expected, self.keys = options, expected, keys
         self._known: list[_Start] = []
         self._converted = functools.lru_cache(1)(self._convert)  # for its head, and then for its rows
 
@@ -153,7 +154,7 @@ class TextReader:
             )
         elif suffix(source.content) in WORKBOOKS:
             options = dataclasses.replace(options, separator=",")
-        elif found := documents.find_json_lines(lines, options, source.name) or (
+        elif found := documents.find_json_lines(lines, options, source.name, self.keys) or (
             not options.separator and find_capture(lines, options)
         ):
             return found

@@ -72,12 +72,17 @@ class Piece(NamedTuple):
 
 
 class Cutter:
-    def __init__(self, sources: list[Source], options: ReadOptions, expected: Sequence[str]) -> None:
+    def __init__(
+        self, sources: list[Source], options: ReadOptions, expected: Sequence[str], keys: tuple[str, ...] = ()
+    ) -> None:
         self.sources, self.options = sources, options
-        self._reader = TextReader(options, expected)
+        self._reader = TextReader(options, expected, keys)
+
+    def with_keys(self, keys: tuple[str, ...]) -> "Cutter":
+        return Cutter(self.sources, self.options, self._reader.expected, keys)
 
     def with_names(self, names: list[str]) -> "Cutter":
-        return Cutter(self.sources, dataclasses.replace(self.options, header=names), ())
+        return Cutter(self.sources, dataclasses.replace(self.options, header=names), (), self._reader.keys)
 
     def head(self) -> tuple[Dialect, list[list[str]]]:
         """Of the first source, with the first cells of each column."""

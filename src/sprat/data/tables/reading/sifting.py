@@ -149,7 +149,8 @@ class Sifter:
         used, names, header = count_used(cells), self._dialect.names, self._dialect.header[:4]
         if not used:
             return False
-        if header and tuple(cell.strip() for cell in cells[: len(header)]) == header:
+        is_header = bool(header) and tuple(cell.strip() for cell in cells[: len(header)]) == header
+        if is_header and not any(map(self._dialect.is_displaced, cells, range(len(cells)))):
             self.headers.append(line)
         elif used == 1 and starts_comment(cells[0].strip()):
             self._comments.append(line)

@@ -34,7 +34,7 @@ def read_like(
     and no window depends on them. With None they are used if they are there. Options replace stored ones.
     """
     record, scanner = opened_like(schema, source, rate_tolerance, pattern, channels, **options)
-    understood = understand_like(scanner, record, labels)
+    understood = scanner.settled(lambda: understand_like(scanner, record, labels))
     record.classes = understood.labels.classes if understood.labels else record.classes  # faults may be new
     if isinstance(record, RecordingsSchema) and not record.channels:
         return recordings_like(understood, record)

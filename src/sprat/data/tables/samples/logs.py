@@ -1,5 +1,6 @@
 """A log as unbroken stretches of readings, which are not cut into windows."""
 
+import copy
 from typing import Any, NamedTuple
 
 from sprat.arrays import Array, real_number
@@ -30,6 +31,10 @@ def read_log_like(schema: Schema, source: Any, labelled: bool, label: str | None
     """With the columns of the schema, which is that of a log."""
     record, scanner = opened_like(schema, source, **options)
     assert isinstance(record, RecordingsSchema)
+    return scanner.settled(lambda: _log_like(scanner, copy.copy(record), labelled, label))
+
+
+def _log_like(scanner: Scanner, record: RecordingsSchema, labelled: bool, label: str | None) -> Log:
     if labelled:  # a long log may have a column of labels where training had a file a class, or the reverse
         found = Columns(scanner.head)
         if label is not None:
@@ -46,12 +51,14 @@ def read_log(source: Any, window: int, columns: list[str] | None, label: str | N
     tolerance = real_number(options.pop("rate_tolerance", RATE_TOLERANCE), "rate_tolerance", 0)
     pattern = options.pop("pattern", None)
     scanner = Scanner(find_sources(source, pattern), ReadOptions.of(options), [label])
-    found = Columns(scanner.full_head())
-    label = found.label(columns, None) if label is None else label
-    wishes = Wishes(label, None, columns, None, label and "classes", pattern, None)
-    return _log(
-        understand(scanner, found, wishes, window, False), Cutting(window, None, None, tolerance), None
-    )
+
+    def understood() -> Understood:
+        found = Columns(scanner.full_head())
+        own = found.label(columns, None) if label is None else label
+        wishes = Wishes(own, None, columns, None, own and "classes", pattern, None)
+        return understand(scanner, found, wishes, window, False)
+
+    return _log(scanner.settled(understood), Cutting(window, None, None, tolerance), None)
 
 
 def _log(understood: Understood, cutting: Cutting, like: RecordingsSchema | None) -> Log:

@@ -1,7 +1,7 @@
 """The readers that users call, and the choice between a table, a log and a window a row."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, Unpack
 
 from sprat.arrays import real_number, whole_number
@@ -47,8 +47,8 @@ def read_table(
     """
     if label is None:
         raise ValueError("A table needs label=, the column to predict.")
-    opened = _Opened(path, Wishes(label, group, columns, categories, task, pattern, split), dict(options))
-    return opened.noted(new_table(opened.understood(None, False), opened.scanner))
+    wishes = Wishes(label, group, columns, categories, task, pattern, split)
+    return _read(path, wishes, dict(options), _Opened.table)
 
 
 def read_recordings(
@@ -86,8 +86,8 @@ def read_recordings(
         real_number(rate_tolerance, "rate_tolerance", 0),
     )
     channels = None if channels is None else whole_number(channels, "channels")
-    opened = _Opened(path, Wishes(label, group, columns, None, task, pattern, split), dict(options))
-    return opened.recordings(cutting, channels)
+    wishes = Wishes(label, group, columns, None, task, pattern, split)
+    return _read(path, wishes, dict(options), lambda opened: opened.recordings(cutting, channels))
 
 
 def read_samples(path: Any, **given: Any) -> Samples:
@@ -101,7 +101,19 @@ def read_samples(path: Any, **given: Any) -> Samples:
     if is_cut:
         return read_recordings(path, **given)
     wishes = Wishes(**{name: given.pop(name, None) for name in Wishes._fields})
-    opened, whole = _Opened(path, wishes, given), Cutting(None, None, None, RATE_TOLERANCE)
+    return _read(path, wishes, given, _any_kind)
+
+
+def _read(
+    path: Any, wishes: Wishes, options: dict[str, Any], how: Callable[["_Opened"], _Samples]
+) -> _Samples:
+    sources = find_sources(path, wishes.checked().pattern)
+    scanner = Scanner(sources, ReadOptions.of(options), [wishes.label, wishes.group])
+    return scanner.settled(lambda: how(_Opened(scanner, wishes)))
+
+
+def _any_kind(opened: "_Opened") -> Samples:
+    wishes, whole = opened.wishes, Cutting(None, None, None, RATE_TOLERANCE)
     is_anomaly = wishes.task == "anomaly"
     are_tables = (
         is_anomaly and len(opened.scanner.sources) < _FEWEST_FILES and not may_be_windows(opened.found)
@@ -126,10 +138,8 @@ def read_samples(path: Any, **given: Any) -> Samples:
 class _Opened:
     """A source whose first rows have been read."""
 
-    def __init__(self, path: Any, wishes: Wishes, options: dict[str, Any]) -> None:
-        sources = find_sources(path, wishes.checked().pattern)
-        self.scanner = Scanner(sources, ReadOptions.of(options), [wishes.label, wishes.group])
-        self.found, self.notes = Columns(self.scanner.full_head()), []
+    def __init__(self, scanner: Scanner, wishes: Wishes) -> None:
+        self.scanner, self.found, self.notes = scanner, Columns(scanner.full_head()), []
         is_open = wishes.label is None and "{label}" not in (wishes.pattern or "")
         is_named = is_anomaly_label if wishes.task == "anomaly" else is_label_name
         if is_open and (label := self.found.label(wishes.columns, wishes.group, is_named)):
@@ -139,6 +149,9 @@ class _Opened:
 
     def understood(self, window: int | None, by_path: bool) -> Understood:
         return understand(self.scanner, self.found, self.wishes, window, by_path)
+
+    def table(self) -> Table:
+        return self.noted(new_table(self.understood(None, False), self.scanner))
 
     def files_a_class(self) -> int | None:
         """The most, if the paths are meant to name classes."""
