@@ -40,7 +40,7 @@ def understand(
         is_series, order = series.find(
             survey, times if clock and not clock.is_counter else None, with_role(roles, Role.ID), categorical
         )
-        choice, times = choice._replace(is_series=is_series, order=order), None
+        choice = choice._replace(is_series=is_series, order=order)
         if not (groupings or is_series or wishes.split in ("time", "random")):
             ids = [name for role in (Role.ID, Role.FREE_TEXT, Role.TIME) for name in with_role(roles, role)]
             hidden = hidden_units.find(survey, ids)

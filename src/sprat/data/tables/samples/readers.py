@@ -14,6 +14,7 @@ from sprat.data.tables.meaning.naming import read_paths
 from sprat.data.tables.meaning.open_labels import is_anomaly_label
 from sprat.data.tables.meaning.paths import PATH, by_row, find_sources
 from sprat.data.tables.meaning.row_windows import FEWEST_READINGS, channels_in, may_be_windows, runs_down
+from sprat.data.tables.meaning.signals import window_for
 from sprat.data.tables.reading.options import Overrides, ReadOptions
 from sprat.data.tables.reading.scan import Scanner
 from sprat.data.tables.samples.base import Samples
@@ -91,9 +92,9 @@ def read_recordings(
 
 
 def read_samples(path: Any, **given: Any) -> Samples:
-    """Recordings if they are to be cut, or come in captures. Else a table, which may lack a label.
+    """Recordings if they are to be cut, come in captures or are a sensor log. Else a table.
 
-    The keywords are those of `read_table` and `read_recordings`.
+    A table may lack a label. The keywords are those of `read_table` and `read_recordings`.
     """
     is_cut = bool(given.keys() & _CUTS)
     if is_cut and "categories" in given:
@@ -128,6 +129,12 @@ def _any_kind(opened: "_Opened") -> Samples:
     table = new_table(understood, opened.scanner)
     if wishes.categories is None and table.is_captures():
         return opened.recordings(whole, None)
+    if wishes.categories is None and not is_anomaly and (window := window_for(understood)):
+        opened.notes.append(
+            f"This is a sensor log, so each sample is a window of {window} rows. For another length give "
+            "window=, or window=1 for single rows."
+        )
+        return opened.recordings(Cutting(window, window // 2, None, RATE_TOLERANCE), None)
     if find_triads(table.columns) or (is_anomaly and len(table.columns) == 1):
         table.notes.append(
             "Each row is one sample. If this is a sensor log, give window= to learn from stretches."
