@@ -40,5 +40,5 @@ def fitted(
             continue
         return arguments
     given = ", ".join([f"{len(inputs)} input{'s' * (len(inputs) > 1)}", *keywords])
-    hint = " Several inputs are a tuple." * (len(inputs) == 1)
+    hint = " Several inputs are a tuple." if len(inputs) == 1 else ""
     raise TypeError(f"{name} takes ({', '.join(signature.parameters)}), but receives {given}.{hint}")

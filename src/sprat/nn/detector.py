@@ -130,7 +130,8 @@ class Detector:
             columns = [(c, b, edges[b], edges[b + 2]) for b in range(mel.bands) for c in range(own)]
         else:
             columns = [(c, None, None, None) for c in range(width)]  # type: ignore[misc]
-        traits = [Trait(kind, *column) for kind in KINDS[: 3 if window else 1] for column in columns]
+        kinds = KINDS[:3] if window else KINDS[:1]
+        traits = [Trait(kind, *column) for kind in kinds for column in columns]
         if window and window.bands:
             length, rate = window.frame, self._facts.get("rate")
             bins = EqualBands(window.bands).edges(length) - 0.5
@@ -138,7 +139,8 @@ class Detector:
             traits += [
                 Trait("band", c, b, *hertz[b : b + 2]) for b in range(window.bands) for c in range(width)
             ]
-        traits += [Trait("relation", *column) for column in columns if relations]
+        if relations:
+            traits += [Trait("relation", *column) for column in columns]
         if len(traits) != self.modes.traits:
             raise ValueError("The layers of this anomaly model are not those that training gives it.")
         return traits

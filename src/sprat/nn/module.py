@@ -81,7 +81,7 @@ class Module(Layer, metaclass=_Seeded, named=False):
         vars(self)["_is_built"] = True
 
     def _is_built_with(self, name: str) -> bool:
-        return self._is_built and super()._is_built_with(name) and name == "seed"
+        return name == "seed" and self._is_built and super()._is_built_with(name)
 
     def _revised(self, name: str, value: Any) -> dict[str, Any]:
         raise ValueError("The seed has decided the first weights. To draw others, call reset(seed).")

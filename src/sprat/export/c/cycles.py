@@ -80,7 +80,9 @@ def _kinds_of_line(line: str) -> list[str]:
         return ["assembly", *["assembly access"] * max(2, operands.count(","))]
     if re.match(r"ldr|str", mnemonic):
         return ["assembly", "assembly access"]
-    return ["assembly", *["assembly branch"] * bool(re.fullmatch(r"b(ne|l)?(\.w)?", mnemonic))]
+    if re.fullmatch(r"b(ne|l)?(\.w)?", mnemonic):
+        return ["assembly", "assembly branch"]
+    return ["assembly"]
 
 
 def _kinds(node: Value) -> list[str]:

@@ -139,12 +139,10 @@ _MEMORY = (
 
 
 def _describe_output(subject: Subject) -> list[str]:
-    has_indices = any(isinstance(node.op, CheckIndex) for node in subject.graph.nodes)
-    return [
-        _describe_result(subject.task, subject.outputs.shape)
-        + " Returns -1 if an index is out of range." * has_indices,
-        _describe_parts("output", subject.outputs) * subject.outputs.are_several,
-    ]
+    result = _describe_result(subject.task, subject.outputs.shape)
+    if any(isinstance(node.op, CheckIndex) for node in subject.graph.nodes):
+        result += " Returns -1 if an index is out of range."
+    return [result, _describe_parts("output", subject.outputs)] if subject.outputs.are_several else [result]
 
 
 def _describe_result(task: str, shape: Shape) -> str:
@@ -158,5 +156,5 @@ def _describe_result(task: str, shape: Shape) -> str:
         return (
             "Writes the probability of class 1 to `output`. Returns 1 if output[0] is above 0.5, and else 0."
         )
-    first = " at the first position" * (len(shape) > 1)
+    first = " at the first position" if len(shape) > 1 else ""
     return f"Writes the probability of each class to `output`, and returns the index of the likeliest{first}."

@@ -9,7 +9,7 @@ from sprat.arrays import Array
 from sprat.compiler import HALT
 from sprat.compiler.c_syntax import c_type
 from sprat.export.c.made_up import made_up
-from sprat.export.c.source import Source
+from sprat.export.c.source import Source, halt_variable
 from sprat.export.checks import Subject
 from sprat.export.prediction import Prediction
 
@@ -68,5 +68,5 @@ class Job:
         if prediction.sums:
             own[prediction.sums.base] = "(int32_t *)output"
         body, arena_bytes = self.source.body(prediction.steps, {**own, **slots}, "return -1;")
-        halt = "    int64_t halt = 0;\n" * any(HALT.base in step.bases() for step in prediction.steps)
+        halt = halt_variable(prediction.steps)
         return f"{{\n    int32_t label = 0;\n{halt}{body}    return (int)label;\n}}\n", arena_bytes

@@ -49,7 +49,7 @@ def preamble(macro: str, chip: Chip, functions: list[str]) -> str:
     parts = [
         _AVR * reads_flash_apart(chip),
         section,
-        _KERNEL + _ASSEMBLY * any("ASSEMBLY" in f for f in functions),
+        _KERNEL + _ASSEMBLY if any("ASSEMBLY" in text for text in functions) else _KERNEL,
     ]
     helpers = "".join(code for name, code in HELPERS.items() if any(f"{name}(" in f for f in functions))
     return "\n".join(filter(None, [*parts, helpers]))

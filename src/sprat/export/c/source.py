@@ -53,6 +53,11 @@ def _turn(pace: Pace) -> str:
     return since if pace.period == 1 else f"(int32_t)((uint32_t)({since}) / {pace.period})"
 
 
+def halt_variable(steps: Sequence[Step]) -> str:
+    """Its declaration, if any step can halt the run."""
+    return "    int64_t halt = 0;\n" if any(HALT.base in step.bases() for step in steps) else ""
+
+
 class Source:
     """Collects what the bodies of a file's public functions need. Equal kernels and constants appear once."""
 
@@ -142,10 +147,8 @@ class Source:
                         arguments.append(f"(char *)arena + {offsets[step]}")
                     if step.pace:
                         yield f"{indent}if ({_is_due(step.pace)})\n"
-                    yield (
-                        c_list(self._function(step), arguments, f"{indent}    " if step.pace else indent)
-                        + ";\n"
-                    )
+                    own_indent = f"{indent}    " if step.pace else indent
+                    yield c_list(self._function(step), arguments, own_indent) + ";\n"
                     if HALT.base in step.bases():
                         yield f"{indent}if (halt) {on_halt}\n"
                     self.call_count += 1

@@ -9,6 +9,7 @@ import numpy as np
 from sprat.compiler import HALT, Tensor, round_up
 from sprat.compiler.c_syntax import c_literal, c_type
 from sprat.export.c.parts import Job, Part
+from sprat.export.c.source import halt_variable
 from sprat.export.c.stream_selftest import stream_selftest
 from sprat.export.c.text import comment
 from sprat.export.lowering import NONE_LIVE
@@ -125,11 +126,13 @@ def _function(
     job: Job, own: str, fields: Fields, steps: list[Step], ending: str, more: Any = ()
 ) -> tuple[str, int]:
     """The text of the function called `own`, and its arena. `more` names arrays outside the struct."""
-    slots = {t.base: "&" * _is_single(fields, key) + f"stream->{key}" for key, t in fields.tensors.items()}
+    slots = {
+        tensor.base: f"&stream->{key}" if _is_single(fields, key) else f"stream->{key}"
+        for key, tensor in fields.tensors.items()
+    }
     body, size = job.source.body(steps, slots | dict(more) | {HALT.base: "&halt"}, "return -1;")
-    halt = "    int64_t halt = 0;\n" * any(HALT.base in step.bases() for step in steps)
     head = f"KERNEL static int {own}({job.name}_stream *stream, void *arena)"
-    return f"{head}\n{{\n{halt}{body}{ending}}}\n", size
+    return f"{head}\n{{\n{halt_variable(steps)}{body}{ending}}}\n", size
 
 
 def _definitions(job: Job, streaming: Streaming) -> tuple[str, int]:
@@ -143,8 +146,10 @@ def _definitions(job: Job, streaming: Streaming) -> tuple[str, int]:
         other = _lowered(job, streaming.settings, live)
         functions.append(_function(job, "stream_hop_learned", other.fields, other.each_hop, reporting, slots))
         hopping = f"samples_needed(stream->normal) ? {hopping} : stream_hop_learned(stream, arena)"
-    counting = f"    if (++stream->ticks < {streaming.ticks}) return -1;\n    stream->ticks = 0;\n"
-    onward = f"    stream->filled = 0;\n{counting * (streaming.ticks > 1)}    return {hopping};\n"
+    onward = "    stream->filled = 0;\n"
+    if streaming.ticks > 1:
+        onward += f"    if (++stream->ticks < {streaming.ticks}) return -1;\n    stream->ticks = 0;\n"
+    onward += f"    return {hopping};\n"
     functions.append(_function(job, "stream_tick", fields, streaming.each_tick, onward))
     texts, sizes = zip(*functions, strict=True)
     text = f"""\

@@ -47,8 +47,8 @@ def comment(*paragraphs: str, indent: str = "") -> str:
     lines: list[str] = []
     for line in "\n\n".join(filter(None, paragraphs)).split("\n"):
         line = "".join(character if character.isprintable() else " " for character in line)
-        for risky, safe in (("*/", "* /"), ("/*", "/ *"), ("??", "? ?"), ("??", "? ?")):
-            line = line.replace(risky, safe)
+        line = line.replace("*/", "* /").replace("/*", "/ *")
+        line = re.sub(r"\?(?=\?)", "? ", line)  # two in a row may start a trigraph
         hanging = " " * (len(line) - len(line.lstrip())) * 2
         lines += textwrap.wrap(line, WIDTH - 6 - len(indent), subsequent_indent=hanging) or [""]
     lines = [f"{line}." if line.endswith("\\") else line for line in lines]

@@ -119,7 +119,9 @@ class Training:
     def declarations(self, name: str, arena_bytes: int) -> str:
         upper, rate = name.upper(), self.optimizer.lr
         target = "the class index" if self.subject.task == "classes" else "the wanted output"
-        moments = f"    float moments[{self.moments.size}]; /* the optimizer's */\n" * bool(self.moments.size)
+        moments = ""
+        if self.moments.size:
+            moments = f"    float moments[{self.moments.size}]; /* the optimizer's */\n"
         default_rate = "" if callable(rate) else f"#define {upper}_LEARNING_RATE {c_literal(rate, F32)}\n"
         checksum = fingerprint(self.subject.model, self.parameters)
         step = comment(

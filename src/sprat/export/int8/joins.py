@@ -36,7 +36,7 @@ class Pad(Op):
     filling: int = 0
 
     def shape(self, x: Node) -> Shape:
-        return tuple(n + (self.before + self.after) * (k == self.axis) for k, n in enumerate(x.shape))
+        return tuple(self.before + n + self.after if k == self.axis else n for k, n in enumerate(x.shape))
 
     def formula(self, x: Any) -> Any:
         widths = [(self.before, self.after) if k == 1 + self.axis else (0, 0) for k in range(x.ndim)]

@@ -75,7 +75,8 @@ def spelled(equation: str, ranks: Sequence[int]) -> tuple[list[str], str]:
 
 
 def matmul_equation(left_rank: int, right_rank: int) -> str:
-    rows, columns = "i" * (left_rank > 1), "k" * (right_rank > 1)
+    rows = "i" if left_rank > 1 else ""
+    columns = "k" if right_rank > 1 else ""
     return f"...{rows}j,...j{columns}->...{rows}{columns}"
 
 

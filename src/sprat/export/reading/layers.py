@@ -60,7 +60,9 @@ def convolved(view: View, make: Callable[[Any], Any], padding: Any, fill: Callab
     wanted = np.add(zeros, [layer.margins(n, k) for k, n in enumerate(extents)]).tolist()
     if np.any(zeros) or np.ndim(padding) == 2:
         extents = tuple(n - sum(pair) for n, pair in zip(extents, zeros, strict=True))
-        plainest_first = [pair[0] for pair in wanted], "same", *["causal"] * (len(extents) == 1), wanted
+        symmetric = [before for before, _ in wanted]
+        named = ["same", "causal"] if len(extents) == 1 else ["same"]
+        plainest_first = symmetric, *named, wanted
         layer = next(
             other
             for other in map(make, plainest_first)

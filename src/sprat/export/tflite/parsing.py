@@ -63,10 +63,12 @@ class _Parser:
         graph = self._entry(self._model, "Subgraphs", number)
         operators = [self._operator(graph, k, is_main) for k in self._count(graph.OperatorsLength())]
         inputs, outputs = self._keys(graph.InputsAsNumpy()), self._keys(graph.OutputsAsNumpy())
-        keys = {*inputs, *outputs, *[key for each in operators for key in (*each.inputs, *each.outputs)]}
+        keys = {*inputs, *outputs}
+        for operator in operators:
+            keys.update(operator.inputs, operator.outputs)
         tensors = {key: self._entry(graph, "Tensors", key) for key in keys - {None}}
-        ports = ([Port(key, _open_shape(tensors[key])) for key in side] for side in (inputs, outputs))
-        body = Body(next(ports), next(ports), operators, {})
+        ports = {key: Port(key, _open_shape(tensors[key])) for key in (*inputs, *outputs)}
+        body = Body([ports[key] for key in inputs], [ports[key] for key in outputs], operators, {})
         for key, tensor in tensors.items():
             self._place(body, key, tensor)
         return with_dilations(body)
@@ -113,7 +115,8 @@ class _Parser:
             self._count(0, math.prod(shape))
             array = data.view(dtype).reshape(shape)
             if is_quantised:
-                array = dequantised(array, scale, zero, grid.QuantizedDimension() * (array.ndim > 1))
+                axis = grid.QuantizedDimension() if array.ndim > 1 else 0
+                array = dequantised(array, scale, zero, axis)
             body.arrays[key] = array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array
         elif tensor.IsVariable():  # a recurrent layer's state, which starts from zero
             body.arrays[key] = np.zeros((), np.float32)

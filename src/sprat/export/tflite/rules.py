@@ -80,7 +80,9 @@ def _pool(o: Call, x: Any) -> Any:
 
 
 def _resize(o: Call, x: Any, size: Any) -> Any:
-    is_linear, half, places = o.operator.name == "RESIZE_BILINEAR", 0.5 * bool(o("HalfPixelCenters")), []
+    is_linear = o.operator.name == "RESIZE_BILINEAR"
+    half = 0.5 if o("HalfPixelCenters") else 0.0
+    places = []
     for old, new in zip(x.shape[1:3], checked(numbers(size)), strict=True):
         corner = int(o("AlignCorners", 0) and new > 1)
         at = (np.arange(new) + half) * (old - corner) / (new - corner)
@@ -95,9 +97,11 @@ def _fully_connected(o: Call, x: Any, w: Any, bias: Any = None) -> Any:
     return layers.matmul(rows, w.transpose((1, 0)), bias)
 
 
-def _batch_matmul(o: Call, *factors: Any) -> Any:
-    pairs = zip(factors, ("AdjX", "AdjY"), strict=True)
-    return layers.matmul(*[x.transpose((*range(x.ndim - 2), -1, -2)) if o(name) else x for x, name in pairs])
+def _batch_matmul(o: Call, x: Any, y: Any) -> Any:
+    def transposed(x: Any) -> Any:
+        return x.transpose((*range(x.ndim - 2), -1, -2))
+
+    return layers.matmul(transposed(x) if o("AdjX") else x, transposed(y) if o("AdjY") else y)
 
 
 def _softmax(o: Call, x: Any) -> Any:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sprat.arrays import Array, as_numbers
+from sprat.arrays import Array, as_float32, as_numbers
 from sprat.graph.operations import norms
 from sprat.nn.layer import Layer
 
@@ -34,7 +34,7 @@ class Standardize(Layer):
             )
         mean, std, *limits = np.broadcast_arrays(*arrays)
         low, high = [limit.clip(-_LARGEST, _LARGEST).astype(np.float32) for limit in limits] or (None, None)
-        self.mean, self.std, self.low, self.high = mean.astype(np.float32), std.astype(np.float32), low, high
+        self.mean, self.std, self.low, self.high = as_float32(mean), as_float32(std), low, high
         if limits and not (low <= high).all():
             raise ValueError(f"low must be at most high, but is not for channel {(low <= high).argmin()}.")
         if not (np.isfinite(self.mean).all() and np.isfinite(self.std).all()):

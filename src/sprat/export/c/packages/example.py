@@ -57,7 +57,7 @@ class _Example:
         self._blanks = {
             "name": self.name,
             "NAME": upper,
-            "library": self.name + "_model" * (self.name.lower() in _CMAKE_TARGETS),
+            "library": f"{self.name}_model" if self.name.lower() in _CMAKE_TARGETS else self.name,
             "architectures": "avr" if is_avr else "*",
             "task_stack_bytes": str(4096 + export.stack_bytes + export.output_bytes),
             "type": "int16_t" if facts.counts else "float",
@@ -114,7 +114,7 @@ class _Example:
         facts = self.facts
         what = "One reading of each channel" if facts.is_signal else "One whole sample"
         scale = "as counts" if facts.counts else "in the units of the training data"
-        units = [f" in {unit}" * bool(unit) for unit in facts.units or [""] * facts.channels]
+        units = [f" in {unit}" if unit else "" for unit in facts.units or [""] * facts.channels]
         listed = ", ".join(name + unit for name, unit in zip(facts.names[:16], units, strict=False))
         order = f": {listed}" if 0 < len(facts.names) <= 16 else ""
         return comment(f"{what}, {scale}{order}. {self.name}.h has the details.").rstrip()
@@ -141,8 +141,8 @@ class _Example:
         kinds = sorted({source.place // 3 * 3 for source in sources})
         return {
             "channel_rows": "\n".join(rows),
-            "count_member": ", count" * bool(facts.counts),
-            "per_count": " / channels[c].count" * bool(facts.counts),
+            "count_member": ", count" if facts.counts else "",
+            "per_count": " / channels[c].count" if facts.counts else "",
             "stored_value": _ROUNDED if facts.counts else "value",
             "suits_lsm9ds1": str(int(facts.rate < 125)),
             "zephyr_reads": " &&\n           ".join(_ZEPHYR_READS[kind] for kind in kinds),

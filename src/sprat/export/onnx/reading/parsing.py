@@ -85,7 +85,8 @@ def _body(graph: Any, opset: int) -> Body:
             {key for inner in settings.values() if isinstance(inner, Body) for key in _free(inner)}
         )
         name = node.op_type if node.domain in _DOMAINS else f"{node.domain}.{node.op_type}"
-        inputs, outputs = ([key or None for key in keys] for keys in ([*node.input, *outer], node.output))
+        inputs = [key or None for key in (*node.input, *outer)]  # one that is left out has an empty name
+        outputs = [key or None for key in node.output]
         operators.append(
             Operator(str(name), inputs, outputs, settings | {"opset": opset, "outer": outer}, node.name)
         )

@@ -80,7 +80,7 @@ def _model(contents: Contents, shapes: Sequence[Shape] | None, channels_first: b
 def _recorded(contents: Contents, forms: Sequence[Form], batch: int) -> tuple[list[Step], list[Tensor]]:
     trace = Trace(BATCHES[0])
     inputs = [form.tensor(trace) for form in forms]
-    remedy = f" Its batch is fixed at {batch}: export it with a batch of 1." * (batch > 1)
+    remedy = f" Its batch is fixed at {batch}: export it with a batch of 1." if batch > 1 else ""
     if forms[0].axis != 0 and len(forms[0].declared) > 1 and forms[0].declared[0]:
         remedy = f" If its input's first {forms[0].declared[0]} are a batch, export it with a batch of 1."
     try:

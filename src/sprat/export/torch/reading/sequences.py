@@ -49,7 +49,8 @@ def _recurrent(kind: Any, r: Recorder, y: Any, x: Any, state: Any, tensors: Any,
 
 def _stacked(lasts: Sequence[Step], shape: Sequence[int]) -> View:
     """`(layers * directions, batch, hidden)`. Its parts spare a model the states that it does not use."""
-    hidden, every = shape[-1], lasts[0] if len(lasts) == 1 else then(lambda *x: np.hstack(x), *lasts)
+    hidden = shape[-1]
+    every = lasts[0] if len(lasts) == 1 else then(lambda *x: np.hstack(x), *lasts)
     parts = [
         step if step.note.shape[1] == hidden else then(lambda x, k=k: x[:, k : k + hidden], step)
         for step in lasts
