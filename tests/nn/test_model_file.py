@@ -82,3 +82,9 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(TypeError, match="plain JSON"):
         model.save(path)
     assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == b"old"
+
+
+def test_a_parameter_from_outside_the_model_is_not_saved(tmp_path):
+    outside = nn.Parameter([2.0], learned=False)
+    with pytest.raises(ValueError, match="in no attribute of the model"):
+        nn.Sequential(nn.Lambda(lambda x: x * outside), input_shape=1).save(tmp_path / "model")

@@ -75,6 +75,11 @@ def _with_formulas(model: Layer, graph: Graph) -> tuple[Description, dict[str, A
     def name(member: Any) -> Any:
         if id(member) in paths:
             return paths[id(member)]
+        if not isinstance(member, Layer):
+            raise ValueError(
+                f"The model cannot be saved: a formula reads a {member!r} that is in no attribute of the "
+                "model. Keep it on self, in an nn.Module."
+            )
         for _, layer in member.walk():
             _check_storable(layer, "inside a formula")
         return describe(member, recorder.formulas)
