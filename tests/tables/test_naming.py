@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import unicodedata
 
 import numpy as np
 import pytest
@@ -227,3 +228,14 @@ def test_a_name_of_another_form_gives_no_nameless_class():
     assert set(read_paths([*names, "noise_al_0.wav"]).labels) == {*"0123", "noise"}
     odd = read_paths([*names, "noise_0.wav"])
     assert odd.labels is None and "noise_0 has no class" in odd.fault
+
+
+@pytest.mark.parametrize("form", ["{c}_{n}_{t}.wav", "{c}/{n}_{t}.wav"])
+@pytest.mark.parametrize(
+    "classes", [["größer", "löschen", "zurück"], ["हाँ", "नहीं", "रुको"], ["ใช่", "ไม่", "หยุด"]]
+)
+def test_accents_and_vowel_signs_belong_to_their_words(form, classes):
+    truth = paths_like(form, classes)
+    found = read_paths([unicodedata.normalize("NFD", path) for path in truth])
+    assert found.labels == [c for c, _, _ in truth.values()] and len(set(found.groups)) == 5
+    assert not any(note.startswith("Names such as") for note in found.notes)

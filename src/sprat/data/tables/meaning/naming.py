@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -46,6 +47,9 @@ def read_paths(
     gives those classes. `labels` are for files that hold their own. `traits` has a row of measurements for
     each file, by which people are told from takes.
     """
+    # macOS stores the accents of a name apart from their letters.
+    paths = [unicodedata.normalize("NFC", path) for path in paths]
+    pattern = unicodedata.normalize("NFC", pattern) if isinstance(pattern, str) else pattern
     if classes is not None:
         return _known(paths, pattern, set(map(cells.key, classes)), parent)
     if pattern is not None:

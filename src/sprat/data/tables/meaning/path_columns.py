@@ -3,6 +3,7 @@
 import functools
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 
 from sprat.data.tables.meaning import hints
@@ -18,6 +19,11 @@ FIRST_WORD = re.compile(r"([^\W_]+)[-_ ]+(.+)")
 LAST_WORD = re.compile(r"(.*[^\W_])[-_ ]+([^\W_]+)")
 
 
+def _as_letters(text: str) -> str:
+    """With a letter in place of each accent or vowel sign, at which regular expressions would end a word."""
+    return text if text.isascii() else "".join("x" if unicodedata.category(c)[0] == "M" else c for c in text)
+
+
 class Column:
     """One stretch of each path. `level` tells the folder or name that it lies in."""
 
@@ -31,7 +37,7 @@ class Column:
 
     @functools.cached_property
     def is_word(self) -> bool:
-        return all((found := _TOKEN.match(value)) and found["word"] for value in self.distinct)
+        return all((found := _TOKEN.match(_as_letters(value))) and found["word"] for value in self.distinct)
 
     @functools.cached_property
     def is_date(self) -> bool:
@@ -62,7 +68,7 @@ class Column:
         return self.is_word and max(map(len, self.distinct)) == 1
 
     def halves(self, form: re.Pattern[str]) -> "tuple[Column, Column] | None":
-        found = {value: match for value in self.distinct if (match := form.fullmatch(value))}
+        found = {value: match for value in self.distinct if (match := form.fullmatch(_as_letters(value)))}
         if len(found) < len(self):
             return None
         places = [(start, found[value]) for value, (start, _) in zip(self.values, self.spans, strict=True)]
@@ -87,7 +93,7 @@ def levels(paths: Sequence[str]) -> list[Column]:
 
 def columns_of(whole: Column) -> list[Column]:
     """Tokens are aligned from both ends. Where the names differ in form, what lies between is one column."""
-    tokens = {value: list(_TOKEN.finditer(value)) for value in whole.distinct}
+    tokens = {value: list(_TOKEN.finditer(_as_letters(value))) for value in whole.distinct}
     forms = {tuple(bool(token["word"]) for token in own) for own in tokens.values()}
     if len(forms) > 1 and all(re.fullmatch(r"[\da-f]{4,}", value) for value in whole.distinct):
         return [whole]
@@ -111,7 +117,7 @@ def columns_of(whole: Column) -> list[Column]:
 def _fields(whole: Column) -> list[Column] | None:
     """Of names whose forms differ in the first field alone, as 7_anna_1 and noise_anna_1 do."""
     forms = {tuple(map(str.isdecimal, value.split("_")[1:])) for value in whole.distinct}
-    if len(forms) > 1 or not all(map(_FIELDS.fullmatch, whole.distinct)):
+    if len(forms) > 1 or not all(_FIELDS.fullmatch(_as_letters(value)) for value in whole.distinct):
         return None
     rows = [
         [(at + field.start(), at + field.end()) for field in re.finditer("[^_]+", value)]

@@ -67,7 +67,9 @@ def find_label(wholes: list[Column], columns: list[Column], roles: dict[Column, 
         fault = f"{odd} has no class where {usual} has {max(label.distinct)!r}. Name the files alike, or"
         return Found(None, [], f"{fault} give each class a folder.")
     notes = []
-    if len(label) < len(name) <= _MOST_LIKELY_CLASSES and not any(c.level == core.level for c in roles):
+    has_people = rival is not None and rival.is_word and rival.level == core.level  # as in yes_anna_1
+    is_explained = has_people or any(c.level == core.level for c in roles)
+    if len(label) < len(name) <= _MOST_LIKELY_CLASSES and not is_explained:
         merged = sorted(
             {n for n, own in zip(name.values, label.values, strict=True) if own == label.values[0]}
         )
