@@ -326,3 +326,13 @@ def test_the_names_of_plain_tables_are_their_classes(cli):
         assert (facts["n_anomalies"], facts["detection_rate"]) == (40, 1)
     assert cli("eval", "m", "pump/faulty.csv", "--json").json["detection_rate"] == 1
     assert sprat.load("m").input_shape == (4,)
+
+
+def test_a_few_numbered_captures_take_the_name_of_a_folder_of_faults(cli):
+    for k, window in enumerate(hum(24)):
+        write_log(f"healthy/run {k}.csv", window)
+    for k, window in enumerate(whine(3)):
+        write_log(f"broken/run {k}.csv", window)
+    cli("train", "healthy", "--task", "anomaly", "--out", "m")
+    facts = cli("eval", "m", "broken", "--json").json
+    assert (facts["n_anomalies"], facts["detection_rate"]) == (3, 1)

@@ -71,6 +71,8 @@ def _alarm_text(facts: dict[str, Any]) -> str:
     counts = f"{facts['n_test'] - anomalies:,} normal test samples and {anomalies:,} anomalies"
     if not anomalies:
         counts = f"{facts['n_test']:,} normal test samples. There are no anomalies to test on."
+    elif anomalies == facts["n_test"]:
+        counts = f"{anomalies:,} anomalies. There are no normal samples to test on."
     table = text_table(ALARM_TITLES, alarm_rows(facts["per_class"]))
     return "\n".join([*map(str.rstrip, table), f"{shown[0].upper()}{shown[1:]}, on {counts}"])
 

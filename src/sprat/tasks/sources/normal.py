@@ -80,7 +80,7 @@ def normal_classes(dataset: Dataset, schema: Schema) -> tuple[list[Any], list[st
         return normal, []
     sides = {"normal": [n for n in new if n in normal], "anomalies": [n for n in new if n not in normal]}
     counted = ", and ".join(f"{listing(names)} as {side}" for side, names in sides.items() if names)
-    return normal, [f"Training had not all these classes, so it counts {counted}. normal= overrides that."]
+    return normal, [f"Of the classes that training lacked, Sprat counts {counted}. normal= overrides that."]
 
 
 def normal_sides(

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -41,8 +42,19 @@ def open_names(read: Reader, pattern: str | None, classes: list[Any], folders: l
     known, new = read(None, classes).labels, read(None, None).labels
     if new is None or (len(set(new)) > MOST_NUMBERED_FILES and _only_count(new)):
         new = [folder or UNLABELLED for folder in folders]
-    is_fault = any(hints.ANOMALIES.intersection(words(name)) for name in set(new))
-    return known if known and len(set(known)) >= len(set(new)) and not is_fault else new
+    elif classes and not known and _name_a_fault(folders) and _are_takes(new):  # broken/run_1.csv
+        new = folders
+    return known if known and len(set(known)) >= len(set(new)) and not _name_a_fault(new) else new
+
+
+def _name_a_fault(names: list[str]) -> bool:
+    return any(hints.ANOMALIES.intersection(words(name)) for name in set(names))
+
+
+def _are_takes(names: list[str]) -> bool:
+    """Whether they differ only in a number, and say nothing of the machine's state."""
+    stems = {re.sub(r"\d+", "", name).casefold() for name in names}
+    return len(stems) == 1 and (hints.NORMAL | hints.ANOMALIES).isdisjoint(words(min(stems)))
 
 
 def _only_count(names: list[str]) -> bool:
