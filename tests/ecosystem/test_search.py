@@ -35,7 +35,7 @@ def found():
 
 
 def test_the_winner_is_the_best_within_the_budget():
-    found = sprat.search((X, Y), trials=3, folds=2, jobs=1, max_flash=2500)
+    found = sprat.search((X, Y), trials=3, folds=2, jobs=1, max_flash="2.5kB")
     assert len({trial.recipe.widths for trial in found.trials}) > 1
     assert all(trial.flash_bytes <= 2500 for trial in found.trials) and found.export.flash_bytes <= 2500
     assert found.best.score == max(trial.score for trial in found.trials)

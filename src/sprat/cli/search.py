@@ -1,36 +1,22 @@
 """`sprat search`."""
 
-import re
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
-
-from click import BadParameter
 
 from sprat.cli.messages import plain, say
 from sprat.cli.options import AsJson, Data, Family, Seed, Target, Test
 from sprat.cli.printing import as_object, data_text, say_notes, score_text, text_table
 from sprat.cli.signatures import Option
 from sprat.tasks import inspecting
+from sprat.tasks.counts import byte_count
 from sprat.tasks.report.outputs import check_outputs, free_name
 from sprat.tasks.sources.options import DataOptions
 from sprat.tasks.sources.parts import read_and_split
 
 if TYPE_CHECKING:
     from sprat.tasks.search import Search
-
-_UNITS = {"": 1, "k": 1000, "m": 1000**2, "ki": 1024, "mi": 1024**2}
-
-
-def byte_count(text: str) -> int:
-    """
-    >>> byte_count("40kB"), byte_count("1.5 KiB"), byte_count("2048")
-    (40000, 1536, 2048)
-    """
-    if not (found := re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?([km]i?|)b?", text.strip().lower())):
-        raise BadParameter(f"{text!r} is no size. Write it as 40000, 40kB or 64KiB.")
-    return round(float(found[1]) * _UNITS[found[2]])
 
 
 def search(

@@ -17,7 +17,7 @@ from sprat.extras import require
 from sprat.files import PathLike
 from sprat.nn import Sequential
 from sprat.randomness import check_seed
-from sprat.tasks.counts import counted
+from sprat.tasks.counts import byte_count, counted
 from sprat.tasks.evaluating import ANY_DROP, Verdict, judge
 from sprat.tasks.recipes.choosing import Choice
 from sprat.tasks.recipes.default import trials_on
@@ -103,8 +103,8 @@ def search(
     test: Any = None,
     trials: int = 24,
     folds: int = 3,
-    max_flash: int | None = None,
-    max_ram: int | None = None,
+    max_flash: int | str | None = None,
+    max_ram: int | str | None = None,
     max_ms: float | None = None,
     mhz: float | None = None,
     target: str | None = None,
@@ -131,8 +131,8 @@ def search(
         raise ValueError("A Ray cluster uses all its cores. Leave jobs out.")
     jobs = None if jobs is None else whole_number(jobs, "jobs")
     budget = Budget(
-        math.inf if max_flash is None else whole_number(max_flash, "max_flash"),
-        math.inf if max_ram is None else whole_number(max_ram, "max_ram"),
+        math.inf if max_flash is None else byte_count(max_flash, "max_flash"),
+        math.inf if max_ram is None else byte_count(max_ram, "max_ram"),
         _most_cycles(max_ms, mhz, target),
     )
     target = target and chip_of(target).name
