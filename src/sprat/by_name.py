@@ -1,5 +1,6 @@
 """Putting data whose columns have names into the order and the encoding that a model knows."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,8 @@ def as_known(model: Any, data: Any, *, labelled: bool = False) -> Any:
     metadata = getattr(model, "metadata", None)
     if not isinstance(metadata, dict) or type(data) is np.ndarray:
         return data
+    if isinstance(data, str | os.PathLike):
+        raise TypeError(f"This takes data, not the path {data}. sprat.data and sprat.predict read files.")
     if labelled and is_pair(data):
         return as_known(model, data[0]), _class_numbers(model, data[1])
     schema: Any = metadata.get("data")

@@ -106,3 +106,10 @@ def test_a_transform_of_ones_own_may_change_the_columns():
 def test_an_array_gets_the_names_of_its_classes():
     model = sprat.fit((FRAME.to_numpy(), Y + 1), epochs=2).model
     assert (sprat.predict(model, FRAME.to_numpy()) == model.predict(FRAME.to_numpy()) + 1).all()
+
+
+def test_what_is_no_data_is_named():
+    with pytest.raises(TypeError, match=r"not the path log\.csv"):
+        nn.MLP([3, 2]).predict("log.csv")
+    with pytest.raises(TypeError, match="TensorDataset"):
+        data.DataLoader(pd.DataFrame(np.eye(3)), 2)

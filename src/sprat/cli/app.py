@@ -5,6 +5,7 @@ import gc
 import importlib
 import io
 import os
+import re
 import signal
 import sys
 from collections.abc import Callable
@@ -63,4 +64,5 @@ def run(started: Callable[[], object] | None = None) -> None:
     try:
         app(prog_name="sprat", obj=started)
     except (ValueError, TypeError, IndexError, OSError, MemoryError, ModuleNotFoundError) as error:
-        sys.exit(f"sprat: {plain(as_flags(str(error)))}")
+        text = re.sub(r"^\[(Errno|WinError) \d+\] ", "", str(error))
+        sys.exit(f"sprat: {plain(as_flags(text))}")

@@ -108,6 +108,8 @@ class Objective:
             )
         weights = None
         if class_weights is not None:
+            if isinstance(class_weights, str | dict):
+                raise TypeError("class_weights is a list, with a factor for each class in their order.")
             array = as_numbers(class_weights, "class_weights")
             if array.ndim != 1 or not (np.isfinite(array).all() and (array >= 0).all() and array.any()):
                 raise ValueError(

@@ -57,10 +57,8 @@ def read_cifar(path: PathLike) -> tuple[TensorDataset, TensorDataset]:
 
     Samples are float32 in [0, 1] of shape `(32, 32, 3)`, with CIFAR-100's fine labels.
     """
-    with reading(path):
-        return _parts(
-            as_path(path), _read_folder(as_path(path)) if as_path(path).is_dir() else _unpack(as_path(path))
-        )
+    with reading(path := as_path(path)):
+        return _parts(path, _read_folder(path) if path.is_dir() else _unpack(path))
 
 
 def _parts(path: Path, files: dict[str, bytes]) -> tuple[TensorDataset, TensorDataset]:

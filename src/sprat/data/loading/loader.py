@@ -281,6 +281,8 @@ def _check_dataset(dataset: Any) -> None:
         hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")
     ):
         raise TypeError(f"A data set needs __len__ and __getitem__ for its samples, unlike {dataset!r:.80}.")
+    if hasattr(type(dataset), "iloc") and dataset.ndim == 2:
+        raise TypeError("A pandas frame would be read column by column. Pass TensorDataset(X, y).")
     is_pair = isinstance(dataset, tuple) and len(dataset) == 2
     if is_pair and all(getattr(part, "shape", ()) for part in dataset):
         raise TypeError("A pair of arrays would be read as two samples. Pass TensorDataset(X, y).")

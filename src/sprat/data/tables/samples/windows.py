@@ -79,8 +79,8 @@ def cut_windows(
     data.notes.extend(f"Windows avoid {cause}." for cause in causes)
     if (short := (lengths > 0) & (amounts == 0)).any():
         data.notes.append(
-            f"Left out {short.sum():,} stretches shorter than the window ({lengths[short].sum():,} rows), "
-            f"the first from {data.origins.place(starts[short][0])}."
+            f"Left out {short.sum():,} stretches shorter than the window ({lengths[short].sum():,} rows "
+            f"in all), the first from {data.origins.place(starts[short][0])}."
         )
     within = np.arange(amounts.sum()) - np.repeat(np.cumsum(amounts) - amounts, amounts)
     owners = np.searchsorted(recordings, starts, "right") - 1
