@@ -6,7 +6,14 @@ from sprat.compiler import Program, Tensor
 from sprat.kernels import dense as kernels
 from sprat.kernels.activation import Activation
 
-OWNED_SIZE = 1 << 16  # a smaller weight crosses between cores in less time than two more barriers take
+_OWNED_SIZE = 1 << 14  # a smaller weight crosses between cores in less time than two more barriers take
+
+
+def is_better_owned(program: Program, w: Tensor, y: Tensor) -> bool:
+    """Owning makes the outputs cross between cores instead of the weight, and sooner pays for a large one."""
+    outgrows_cache = w.size * w.dtype.itemsize > program.target.cache_bytes
+    crossing = (3 if outgrows_cache else 6) * y.size * program.shards
+    return program.shards > 1 and w.size >= max(_OWNED_SIZE, crossing)
 
 
 class Shared:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sprat.compiler import Shape, Tensor
 from sprat.graph.lowering.builder import Builder
-from sprat.graph.lowering.dense_product import OWNED_SIZE, Owned, Shared
+from sprat.graph.lowering.dense_product import Owned, Shared, is_better_owned
 from sprat.graph.lowering.layout import plain
 from sprat.graph.lowering.sums import Gradient, Product
 from sprat.graph.node import Lowered, Node, Op, ShapeError, Tensors, Wanted
@@ -38,12 +38,13 @@ class Dense(Op):
         y = builder.empty(node.shape, batched=node.batched)
         # With few rows, less memory moves if each shard sums a part of the weight's gradient over all rows.
         is_variable = wanted[1] and isinstance(node.inputs[1].op, Weight)
-        has_few_rows = node.batched and builder.layout.rounds == 1 and x.size + y.size <= 2 * w.size
+        activations = (x.size + y.size) * program.shards
+        has_few_rows = node.batched and builder.layout.rounds == 1 and activations <= 2 * w.size
         by_parts = is_variable and has_few_rows
         # With fewer still, it uses that part for all rows too, and the weight never leaves its core.
-        is_large = program.shards > 1 and w.size >= max(OWNED_SIZE, 3 * y.size * program.shards)
+        is_owned = by_parts and is_better_owned(program, w, y)
         ahead = builder.ahead.program if builder.ahead else None
-        way = Owned(program, w) if by_parts and is_large else Shared(program, w, ahead)
+        way = Owned(program, w) if is_owned else Shared(program, w, ahead)
         way.forward(by_row(y), by_row(x), bias[0] if bias else None, self.activation)
 
         def backward(dy: Tensor) -> list[Gradient | None]:

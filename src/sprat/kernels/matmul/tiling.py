@@ -99,7 +99,7 @@ def _tilings(axes: list[Axis], vector: int, target: Target) -> Iterator[Tiling]:
                 sizes = {m: rows, n: columns}
                 if not dot:
                     sizes[vector] = sizes.get(vector, 1) * target.lanes
-                yield Tiling(vector, sizes, cycles + 3 * transposed, unroll)
+                yield Tiling(vector, sizes, cycles + 5 * transposed, unroll)
 
 
 def _cuts(count: int, size: int) -> list[tuple[int, int]]:
