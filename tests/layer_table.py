@@ -31,6 +31,10 @@ LAYERS = {
     "conv2d, tanh, pool": (lambda: [nn.Conv2D(2, 5, 3, padding=1), nn.Tanh(), nn.MaxPool2D(2)], (9, 7, 2)),
     "conv2d, rows of padding alone": (lambda: [nn.Conv2D(3, 4, 2, stride=2, padding=5)], (2, 3, 3)),
     "conv2d, winograd": (lambda: [nn.Tanh(), nn.Conv2D(17, 24, 3, padding="same")], (11, 7, 17)),
+    "conv2d, dilated winograd": (
+        lambda: [nn.Tanh(), nn.Conv2D(24, 32, (3, 5), padding="same", dilation=(3, 2)), nn.GlobalAvgPool()],
+        (13, 15, 24),
+    ),
     "conv2d, grouped": (lambda: [nn.Conv2D(6, 9, 2, groups=3, padding="same")], (7, 7, 6)),
     "conv2d, depthwise": (lambda: [nn.Conv2D(17, 17, 3, groups=17, stride=2, bias=False)], (7, 8, 17)),
     "max-pool": (lambda: [nn.MaxPool1D(3, 2), nn.Reshape(4, 2, -1), nn.MaxPool2D(2)], (17, 7)),

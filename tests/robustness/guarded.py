@@ -81,6 +81,8 @@ def wide_convolution(rng):
     axes, (before, after) = rng.choice([1, 2, 2]), rng.choices([3, 16, 17, 32, 41], k=2)
     conv, pool = [(nn.Conv1D, nn.MaxPool1D), (nn.Conv2D, nn.MaxPool2D)][axes - 1]
     options = {"stride": rng.choice([1, 1, 2]), "padding": rng.choice([0, 1, "same"])}
+    if options["padding"] == "same":
+        options["dilation"] = rng.choice([1, 2, 3])
     layers = [
         nn.Dense(2, before),
         conv(before, after, rng.choice([2, 3, 3, 5]), **options),

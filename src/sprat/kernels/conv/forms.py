@@ -22,7 +22,7 @@ class Direct:
 
     window: Window
     groups: int = 1
-    tile: ClassVar[int] = 1
+    block: ClassVar[int] = 1
 
     def weights(self, w: Tensor) -> Tensor:
         return w
@@ -71,6 +71,8 @@ class Winograd:
     With a stride, rows and taps fall into that many phases, each a convolution of stride one. What is
     left at each of the form's points is a convolution over columns and phases, which `inner` computes.
     If that is Winograd's form again, this is its two-dimensional version.
+
+    With a dilation, that many tiles interleave in a `block` of rows. It excludes a stride.
     """
 
     window: Window
@@ -80,6 +82,10 @@ class Winograd:
     @property
     def phases(self) -> int:
         return self.window.stride[0]
+
+    @property
+    def block(self) -> int:
+        return self.tile * self.window.dilation[0]
 
     @property
     def matrices(self) -> winograd.Transforms:
@@ -117,14 +123,14 @@ class Winograd:
         self._transform_input(v, x)
         for t in loop(self.points):
             self.inner.forward([_at_point(products, t)], _at_point(v, t), w.at(t))
-        winograd.transform([y, *outs[1:]], _columns(products, y.shape[3]), self.matrices.outputs, finish)
+        winograd.transform([y, *outs[1:]], _columns(products, y.shape[-3]), self.matrices.outputs, finish)
 
     def backward(
         self, dx: Tensor | None, sums: Tensor | None, dy: Tensor, x: Tensor, w: Tensor, *, fresh: bool
     ) -> None:
         dy = self._tiles(dy, self.tile)
         v, products = self._buffers(x, dy)
-        winograd.transform([_zero_padded(products, dy.shape[3])], dy, self.matrices.outputs.T)
+        winograd.transform([_zero_padded(products, dy.shape[-3])], dy, self.matrices.outputs.T)
         if sums:
             self._transform_input(v, x)
         for t in loop(self.points):
@@ -148,16 +154,20 @@ class Winograd:
             yield points, taps, self.matrices.weights[:, : taps.shape[0]]
 
     def _tiles(self, x: Tensor, rows: int) -> Tensor:
-        """x as [row in the tile, group, tile, column, channel, lane]."""
-        return x.windows(1, rows, self.tile).move(2, 0)
+        """x as [row in the tile, group, block, tile, column, channel, lane]."""
+        tiles = self.window.dilation[0]
+        return x.windows(1, rows * tiles, self.block).windows(2, tiles, tiles).move(2, 0)
 
     def _buffers(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-        """For x and y as [point, group, tile, column, phase, channel, lane], in whole tiles of `inner`."""
-        columns = round_up(y.shape[3], self.inner.tile)
-        width = x.shape[2] + (columns - y.shape[3]) * self.window.stride[1]
+        """For x and y as [point, group, block, tile, column, phase, channel, lane].
+
+        The columns fill whole blocks of `inner`.
+        """
+        tiles, columns = y.shape[1:4], round_up(y.shape[-3], self.inner.block)
+        width = x.shape[2] + (columns - y.shape[-3]) * self.window.stride[1]
         return (
-            _by_point((self.points,), (*y.shape[1:3], width, self.phases, *x.shape[3:])),
-            _by_point((self.points,), (*y.shape[1:3], columns, *y.shape[4:])),
+            _by_point((self.points,), (*tiles, width, self.phases, *x.shape[-2:])),
+            _by_point((self.points,), (*tiles, columns, *y.shape[-2:])),
         )
 
     def _phases(self, v: Tensor, x: Tensor) -> Iterator[tuple[Tensor, Tensor, winograd.Matrix]]:
@@ -165,7 +175,7 @@ class Winograd:
         for phase in range(self.phases):
             rows = self.tile - 1 + len(range(phase, self.window.size[0], self.phases))
             tiles = self._tiles(x.at(ALL, slice(phase, None, self.phases)), rows)
-            yield v.move(4, 0).at(phase), tiles, self.matrices.inputs[:, :rows]
+            yield v.move(-3, 0).at(phase), tiles, self.matrices.inputs[:, :rows]
 
     def _transform_input(self, v: Tensor, x: Tensor) -> None:
         for points, tiles, matrix in self._phases(_zero_padded(v, x.shape[2]), x):
@@ -188,14 +198,14 @@ def _by_point(points: tuple[int, ...], shape: tuple[int, ...]) -> Tensor:
 
 def _at_point(buffer: Tensor, point: Index) -> Tensor:
     """As the activations of the inner convolution."""
-    return buffer.at(point).reshape(math.prod(buffer.shape[1:3]), buffer.shape[3], -1, *buffer.shape[-2:])
+    return buffer.at(point).reshape(math.prod(buffer.shape[1:4]), buffer.shape[4], -1, *buffer.shape[-2:])
 
 
 def _columns(buffer: Tensor, count: int) -> Tensor:
-    return buffer.at(ALL, ALL, ALL, slice(count))
+    return buffer.at(ALL, ALL, ALL, ALL, slice(count))
 
 
 def _zero_padded(buffer: Tensor, count: int) -> Tensor:
-    if count < buffer.shape[3]:
-        fill(buffer.at(ALL, ALL, ALL, slice(count, None)))
+    if count < buffer.shape[4]:
+        fill(buffer.at(ALL, ALL, ALL, ALL, slice(count, None)))
     return _columns(buffer, count)

@@ -73,11 +73,11 @@ def _plans(
         work = work * _DIRECT_BONUS if isinstance(form, Direct) else work + transforming
         # Each strip reads the weights and adds to their gradient, which sample lanes first have to sum.
         start = (1 + 6 * (width > 1) + 4 * min(1, 4 * weights / target.cache_bytes)) * tile
-        unit = math.lcm(form.tile, pool[0])
+        unit = math.lcm(form.block, pool[0])
         most = max(unit, max(target.cache_bytes // 2, weights) // row_bytes)
         for strip_rows in _heights(rows, unit, most):
             computed = round_up(rows, strip_rows)  # the last strip overlaps the one before
-            rereading = 0.02 * (form.tile + form.window.reach(0) - 1) / strip_rows
+            rereading = 0.02 * (form.block + form.window.reach(0) - 1) / strip_rows
             padding = 0.04 * (is_padded and strip_rows < rows)  # which then goes row by row
             for strip_groups in (n for n in divisors if n * strip_rows <= most):
                 size = strip_groups * strip_rows
@@ -97,7 +97,7 @@ def _heights(rows: int, unit: int, most: int) -> list[int]:
 def _forms(window: Window, most_points: int = _MOST_POINTS, axes: int = 2) -> Iterator[Form]:
     yield Direct(window)
     taps = -(-window.size[0] // window.stride[0])
-    if axes and taps > 1 and window.dilation[0] == 1:
+    if axes and taps > 1 and 1 in (window.dilation[0], window.stride[0]):
         for points in (points for points in winograd.POINTS if taps < points <= most_points):
             for inner in _forms(inner_window(window), most_points // points, axes - 1):
                 yield Winograd(window, points - taps + 1, inner)
@@ -113,5 +113,5 @@ def _work(form: Form, inputs: int, outputs: int, columns: int) -> tuple[float, i
     moves = sum(
         channels * (int(np.count_nonzero(matrix)) + _MOVE * form.points) for channels, matrix in moved
     )
-    padding = round_up(columns, tile) / columns
+    padding = round_up(columns, form.inner.block) / columns
     return (form.points * work * padding + moves) / form.tile, form.points * weights, form.tile * tile
