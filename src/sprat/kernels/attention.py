@@ -7,9 +7,9 @@ the lanes, and needs no sums across a register in any layout.
 import math
 from itertools import pairwise
 
-from sprat.compiler import I32, Tensor, current, each, grid, round_up, scratch, where
+from sprat.compiler import I32, Tensor, Value, current, each, grid, round_up, scratch, where
 from sprat.kernels.matmul.product import accumulate, assign, matmul
-from sprat.kernels.softmax import softmax, softmax_backward
+from sprat.kernels.softmax import softmax
 
 
 def by_head(x: Tensor, parts: int, heads: int) -> Tensor:
@@ -61,7 +61,15 @@ def attention(y: Tensor, weights: Tensor | None, qkv: Tensor, mask: Tensor | Non
             matmul("kql,kdl->qdl", y.at(g, head, 0, queries), p, v.at(keys))
 
 
-def attention_backward(dqkv: Tensor, dy: Tensor, weights: Tensor, qkv: Tensor, causal: bool) -> None:
+def attention_backward(
+    dqkv: Tensor, dy: Tensor, y: Tensor, weights: Tensor, qkv: Tensor, causal: bool
+) -> None:
+    """The softmax's gradient needs each query's slopes averaged by p, which is the shorter sum dy . y."""
+    scale = dy.shape[-2] ** -0.5
+
+    def through_softmax(slope: Value, dp: Tensor, p: Tensor, mean: Tensor) -> None:
+        dp.value = (slope - mean.value) * (p.value * scale)
+
     for g, head in grid(*dy.shape[:2]):
         q, k, v = (qkv.at(g, head, part) for part in range(3))
         dq, dk, dv = (dqkv.at(g, head, part) for part in range(3))
@@ -69,8 +77,9 @@ def attention_backward(dqkv: Tensor, dy: Tensor, weights: Tensor, qkv: Tensor, c
         for number, (queries, keys) in enumerate(_query_blocks(q.shape[0], causal)):
             p, dp = _block(weights.at(g, head), queries), _block(slopes, queries)
             d, store = dy.at(g, head, 0, queries), accumulate if number else assign
-            matmul("kdl,qdl->kql", dp, v.at(keys), d)
-            softmax_backward(_flat(dp), _flat(p), d.shape[1] ** -0.5)
+            means = scratch(*p.shape[1:])
+            matmul("qdl,qdl->ql", means, d, y.at(g, head, 0, queries))
+            matmul("kdl,qdl->kql", [dp, p, means], v.at(keys), d, through_softmax)
             matmul("kql,qdl->kdl", dv.at(keys), p, d, store)
             matmul("kql,kdl->qdl", dq.at(queries), dp, k.at(keys))
             matmul("kql,qdl->kdl", dk.at(keys), dp, q.at(queries), store)

@@ -37,16 +37,16 @@ def _softmax(y: Tensor, x: Tensor, scale: float, masked: bool) -> None:
         y[c] *= share
 
 
-def softmax_backward(dy: Tensor, y: Tensor, scale: float = 1.0) -> None:
+def softmax_backward(dy: Tensor, y: Tensor) -> None:
     """Turns dy into dx in place."""
     for d, p in vectors(dy, y):
-        _softmax_backward(d, p, scale)
+        _softmax_backward(d, p)
 
 
-def _softmax_backward(dy: Tensor, y: Tensor, scale: float) -> None:
+def _softmax_backward(dy: Tensor, y: Tensor) -> None:
     mean = total(y.size, lambda c: dy[c] * y[c])
     for c in lanes(y.size):
-        dy[c] = (dy[c] - mean) * y[c] * scale
+        dy[c] = (dy[c] - mean) * y[c]
 
 
 def argmax(labels: Tensor, x: Tensor) -> None:

@@ -39,10 +39,10 @@ class Attention(Op):
         def backward(dy: Tensor) -> list[Tensor]:
             assert weights
             dqkv = builder.like(inputs[0])
-            tensors = by_head(dqkv, 3, heads), by_head(dy, 1, heads), weights, qkv
+            tensors = by_head(dqkv, 3, heads), by_head(dy, 1, heads), by_head(y, 1, heads), weights, qkv
             for part in builder.program.helped(heads):
-                dx, d, p, x = (tensor.at(ALL, part) for tensor in tensors)
-                builder.call(attention_backward, dx, d, p, x, self.causal)
+                dx, d, out, p, x = (tensor.at(ALL, part) for tensor in tensors)
+                builder.call(attention_backward, dx, d, out, p, x, self.causal)
             return [dqkv]
 
         return y, backward
