@@ -44,6 +44,26 @@ def test_units_stay_whole_and_are_no_input(rng, form, likeness, shares_label):
     )
 
 
+@pytest.mark.parametrize(
+    ("name", "values", "likeness", "is_group"),
+    [
+        ("rig", ["M1", "M2"], 2, True),
+        ("rig_id", [17, 42], 2, True),
+        ("wearer", ["anna", "ben"], 2, True),
+        ("arm", ["T1", "T2"], 0.3, False),
+        ("type_id", [1, 2], 0.3, False),
+        ("sex", ["male", "female"], 2, False),
+        ("heated", [0, 1], 2, False),
+        ("defect", ["E1", ""], 2, False),
+    ],
+)
+def test_two_values_are_units_only_with_a_sign(rng, name, values, likeness, is_group):
+    units = rng.permutation(np.arange(400) % 2)
+    x = likeness * np.array([[1, -1, 1], [-1, 1, -1]])[units] + rng.normal(size=(400, 3))
+    table = read_table(frame(x, rng.integers(0, 2, 400), **{name: np.array(values)[units]}), "y")
+    assert (name not in table.columns, len(set(units[table.split()[1].indices])) == 1) == (is_group,) * 2
+
+
 def test_the_start_of_an_id_is_found_among_too_many_to_keep(rng, monkeypatch):
     monkeypatch.setattr("sprat.data.tables.reading.collector.MOST_OPTIONAL_TEXTS", 100)
     units = rng.integers(0, 40, 600)

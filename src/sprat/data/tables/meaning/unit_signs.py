@@ -12,6 +12,8 @@ from sprat.data.tables.meaning.survey import Survey
 from sprat.data.tables.reading.spool import changes
 
 _NUMBERED = re.compile(r"([^\W\d]\D*)\d+")
+ALIKE_OF_TWO = 0.4
+"""Two values are mostly a flag, so even a name that suggests units needs rows that are this much alike."""
 
 
 class Judge:
@@ -34,7 +36,7 @@ class Judge:
         survey, sizes = self.survey, np.bincount(codes)
         repeats, is_number = len(codes) - len(sizes), not survey.is_text(name)
         is_named = hints.is_id_name(name) and is_whole_value and (not is_number or survey.is_whole(name))
-        if len(sizes) < 3 or repeats < min(len(codes) / 20, 100):
+        if len(sizes) < 2 or repeats < min(len(codes) / 20, 100):
             return 0.0
         if not is_named and repeats < min(len(codes) / 4, 200):
             return 0.0
@@ -45,7 +47,7 @@ class Judge:
         shared = label.mean if repeats * self.outcomes.var(0).sum() >= 8 else 0.0
         # A town may set most of a price, but only a unit's rows have the very same.
         is_shared = shared > (0.9 if survey.classes(survey.rows[:1]) is not None else 0.999)
-        if is_named and (len(sizes) >= 5 or alike > 0.15):
+        if is_named and (len(sizes) >= 5 or alike > (0.15 if len(sizes) > 2 else ALIKE_OF_TWO)):
             return alike + shared + 0.5
         values, leap = survey.values(name), self._leap(name) if is_whole_value else None
         is_dense = np.nanmax(values) - np.nanmin(values) < 3 * len(sizes)
@@ -76,7 +78,8 @@ class Judge:
         is_even = sizes.std() < 0.1 * sizes.mean()
         if survey.is_text(name):
             matches = [_NUMBERED.fullmatch(value) for value in survey.data.texts[name].values if value]
-            are_numbered = all(matches) and len({found[1] for found in matches if found}) == 1
+            stems = {found[1] if found else None for found in matches}
+            are_numbered = len(matches) > 1 and len(stems) == 1 and None not in stems
             return are_numbered or (len(sizes) > 3 and is_together and is_even)
         values = survey.values(name)
         return len(sizes) > 3 and bool(np.ptp(values) < len(sizes)) and (is_even or is_together)

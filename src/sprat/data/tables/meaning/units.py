@@ -9,7 +9,7 @@ from sprat.arrays import Array
 from sprat.data.tables.meaning import evidence, hints
 from sprat.data.tables.meaning.paths import PATH
 from sprat.data.tables.meaning.survey import Survey
-from sprat.data.tables.meaning.unit_signs import Judge, lasts
+from sprat.data.tables.meaning.unit_signs import ALIKE_OF_TWO, Judge, lasts
 from sprat.data.tables.reading.plan import Plan
 from sprat.data.tables.reading.scan import Scanner, Text
 from sprat.data.tables.reading.spool import Spool, recode, sweep
@@ -44,9 +44,8 @@ def named(words: frozenset[str], survey: Survey, names: list[str]) -> list[str]:
             return max(each.mean for each in Judge(survey).likenesses(codes)) > 0.1
         if hints.core(name) in _ALSO_ORDINARY:
             return Judge(survey).strength(name, codes, fewest=4) > 0
-        return len(values) >= FEWEST_UNITS or (
-            len(values) > 2 and Judge(survey).likenesses(codes)[0].mean > 0.1
-        )
+        least = 0.1 if len(values) > 2 else ALIKE_OF_TWO
+        return len(values) >= FEWEST_UNITS or Judge(survey).likenesses(codes)[0].mean > least
 
     taken = [name for name in names if survey.is_text(name) and hints.core(name) in words and is_unit(name)]
     survey.units |= {name: survey.data.texts[name] for name in taken}
