@@ -8,8 +8,11 @@ from tasks.made_up import write_csv
 
 import sprat
 from sprat import nn
+from sprat.data import TensorDataset
+from sprat.data.audio.files import blocks
 from sprat.tasks.events.matching import Span, match
 from sprat.tasks.events.tracks import read_track
+from sprat.tasks.sources.heard import clips_heard, record_of_sound
 
 AXES = ["ax", "ay", "az"]
 ORDER = "idle idle wave idle idle knock idle idle knock idle idle idle wave idle".split()  # noqa: SIM905
@@ -115,6 +118,31 @@ def test_a_recording_that_holds_training_clips_is_refused(tmp_path):
         scored(result.parts.train)
 
 
+def rustle(rng):
+    """Half a second of noise below about 1 kHz, which fades."""
+    noise = np.convolve(rng.normal(size=4007), np.hanning(8), "valid")
+    return 0.1 * noise * np.exp(-np.arange(4000) / 1500)
+
+
+def hum(rng):
+    return 0.3 * np.sin(rng.uniform(0.1, 0.11) * np.arange(4000)) + rng.normal(0, 0.01, 4000)
+
+
+@pytest.mark.parametrize("name", ["day.wav", "day.ogg"])
+def test_training_clips_are_known_after_resampling_and_lossy_saving(tmp_path, name):
+    rng = np.random.default_rng(0)
+    clips = np.float32([make(rng) for make in (rustle, hum) for _ in range(10)])
+    record = record_of_sound(TensorDataset(clips[..., None], np.repeat([0, 1], 10)))
+
+    def heard(sounds):
+        spectrum = np.fft.rfft(np.hstack([np.zeros(1001), *sounds, np.zeros(999)]))
+        soundfile.write(tmp_path / name, np.fft.irfft(spectrum, 2 * (2 * len(spectrum) - 2)), 16000)
+        return clips_heard(record, [np.array_split(np.hstack(list(blocks(str(tmp_path / name), 8000))), 50)])
+
+    assert heard(clips[:5]) == 10  # half of those that can be known, as an estimate for all 20
+    assert heard([make(rng) for make in (rustle, hum) for _ in range(20)]) == 0
+
+
 def loudness(path):
     """A model of sound that was made by hand, and hears a tone."""
     model = nn.Sequential(
@@ -151,7 +179,7 @@ def test_a_model_that_was_trained_on_arrays_reads_a_log_or_an_array(tmp_path):
     ("words", "message"),
     [
         (["train", "log.csv", "--window", "40", "--background", "rest"], "--background names ['rest']"),
-        (["train", "log.csv", "--hop", "4"], "--hop is for a model on signals"),
+        (["train", "table.csv", "--hop", "4"], "--hop is for a model on signals"),
         (["predict", None, "log.csv", "--hop", "4"], "Add --events"),
         (["predict", None, "short.csv", "--events"], "needs 40 readings without a pause"),
     ],
@@ -159,6 +187,7 @@ def test_a_model_that_was_trained_on_arrays_reads_a_log_or_an_array(tmp_path):
 def test_mistakes_are_named(gestures, cli, tmp_path, words, message):
     write_log(tmp_path / "log.csv", np.repeat(ORDER, 2))
     (tmp_path / "short.csv").write_text("ax,ay,az\n1,2,3\n2,3,4\n")
+    (tmp_path / "table.csv").write_text("a,label\n" + "".join(f"{k * k % 17},{k % 2}\n" for k in range(40)))
     assert message in cli(*[word or gestures for word in words], fails=True)
 
 
