@@ -29,6 +29,10 @@ LOGS = {
     "100 Hz": (clocked(frame("drift"), 10), 256),
     "short runs": (clocked(frame("noise", 100, 20), 20), 32),
     "axes, and a clock without a unit": (clocked(frame("drift", columns="xyz"), 10, "timestamp"), 128),
+    "a mistyped label": (
+        frame("waves").assign(label=lambda own: own.label.mask(own.index == 7, "wlak")),
+        128,
+    ),
     "text that lasts": (frame("waves").assign(device="left wrist"), 128),
 }
 TABLES = {

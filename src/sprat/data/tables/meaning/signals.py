@@ -60,10 +60,14 @@ def window_for(understood: Understood) -> int | None:
 
 
 def _fits(window: int, lengths: Array, classes: Array) -> bool:
-    """Whether each class has most of its rows in runs of two windows or more, and enough of them."""
+    """Whether each class has most of its rows in runs of two windows or more, and enough of them.
+
+    A class of a few rows, as a mistyped label makes, does not count.
+    """
     classes = evidence.numbered(classes)
     rows, usable = np.bincount(classes, lengths), np.bincount(classes, lengths * (lengths >= 2 * window))
-    return bool(len(rows) > 1 and (usable >= np.maximum(rows / 2, _WINDOWS_A_CLASS * window / 2)).all())
+    is_enough = (usable >= np.maximum(rows / 2, _WINDOWS_A_CLASS * window / 2))[rows >= _SHORTEST]
+    return bool(len(is_enough) > 1 and is_enough.all())
 
 
 def _stretches(numbers: Array, starts: Array, lengths: Array) -> list[Array]:
