@@ -17,7 +17,13 @@ def facts_of(model: Any) -> dict[str, Any]:
 def known_columns(model: Any) -> list[str]:
     """The names of a model's inputs or channels, if it knows them."""
     metadata = facts_of(model)
-    return list(_inputs_of(metadata.get("data")) or metadata.get("columns") or ())
+    return list(_inputs_of(metadata.get("data")) or _from_frame(metadata))
+
+
+def _from_frame(metadata: dict[str, Any]) -> list[str]:
+    """The columns of a frame that training took as it was, without reading it as a table."""
+    of_schema = schema.get("input_names") if isinstance(schema := metadata.get("data"), dict) else None
+    return list(of_schema or metadata.get("columns") or ())
 
 
 def as_known(model: Any, data: Any, *, labelled: bool = False) -> Any:
@@ -30,7 +36,7 @@ def as_known(model: Any, data: Any, *, labelled: bool = False) -> Any:
     if labelled and is_pair(data):
         return as_known(model, data[0]), _class_numbers(model, data[1])
     schema: Any = metadata.get("data")
-    inputs, known = _inputs_of(schema), metadata.get("columns") or []
+    inputs, known = _inputs_of(schema), _from_frame(metadata)
     if not (names := column_names(data)):
         own = [] if is_pair(data) else _inputs_of(_schema_of(data)) or frame_columns(data) or []
         return _matched(data, own, inputs or known) if inputs or set(own) & set(known) else data
@@ -49,7 +55,8 @@ def as_known(model: Any, data: Any, *, labelled: bool = False) -> Any:
 def remember_columns(model: Any, names: list[str] | None) -> None:
     """After training on a data frame."""
     if names and len(set(names)) == len(names):
-        model.metadata.pop("data", None)  # the columns of any earlier training
+        if model.metadata.pop("data", None):  # the columns of an earlier training
+            model.metadata.pop("input", None)
         model.metadata["columns"] = names
 
 
@@ -58,7 +65,7 @@ def has_same_columns(model: Any, data: Any) -> bool:
     if not facts_of(model):
         return False
     schema: Any = model.metadata.get("data")
-    known = schema.get("columns") if _inputs_of(schema) else model.metadata.get("columns")
+    known = schema.get("columns") if _inputs_of(schema) else _from_frame(model.metadata)
     own = frame_columns(data) or (_schema_of(data) or {}).get("columns")
     return bool(own) and set(own or ()) in (set(known or ()), set(_inputs_of(schema) or ()))
 

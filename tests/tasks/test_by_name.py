@@ -73,6 +73,7 @@ def trained_on(given):
         lambda: trained_on((FRAME, Y)),
         lambda: trained_on(data.TensorDataset(FRAME, Y).split()[0]),
         lambda: trained_on(data.DataLoader(data.TensorDataset(FRAME, Y), 8, transform=data.Jitter(0.01))),
+        lambda: sprat.fit(data.TensorDataset(FRAME, Y), epochs=5).model,
         lambda: Classifier((), learning_rate_init=0.1, tol=1, n_iter_no_change=2).fit(FRAME, Y).model_,
     ],
 )
@@ -84,7 +85,7 @@ def test_the_names_of_a_frame_hold_whatever_carries_it(make, cli):
     for each in TURNED, "turned.csv", FRAME.to_numpy(), FRAME.set_axis(["x", "y", "z"], axis=1):
         assert sprat.predict(model, each).tolist() == wanted.tolist()
     assert model.accuracy(dataset) == model.accuracy(data.DataLoader(dataset, 7)) == 1
-    assert cli("eval", "m.safetensors", "turned.csv", "--json").json["accuracy"] == 1
+    assert cli("eval", "m.safetensors", "turned.csv", "--all", "--json").json["accuracy"] == 1
     with pytest.raises(ValueError, match="columns 'c'"):
         sprat.predict(model, FRAME.rename(columns={"c": "d"}))
 
@@ -113,3 +114,20 @@ def test_what_is_no_data_is_named():
         nn.MLP([3, 2]).predict("log.csv")
     with pytest.raises(TypeError, match="TensorDataset"):
         data.DataLoader(pd.DataFrame(np.eye(3)), 2)
+
+
+def test_a_regression_on_a_data_set_of_a_frame_keeps_its_names():
+    model = sprat.fit(data.TensorDataset(FRAME, FRAME["a"]), epochs=1).model
+    np.testing.assert_allclose(model.predict(TURNED), model.predict(FRAME.to_numpy()), atol=1e-6)
+    with pytest.raises(ValueError, match="in that order"):
+        sprat.fit(data.TensorDataset(FRAME, Y), test=data.TensorDataset(TURNED, Y))
+
+
+def test_a_subset_of_a_table_hands_on_its_names():
+    frame = FRAME.set_axis(["a", "b", "c"], axis=1)
+    model = trained_on(data.Subset(data.read_table(frame.assign(label=Y), "label"), range(50)))
+    assert (
+        sprat.predict(model, frame[["c", "a", "b"]]).astype(int).tolist()
+        == model.predict(frame.values).tolist()
+    )
+    assert "2: c" in sprat.export_c(model, None, name="net").header

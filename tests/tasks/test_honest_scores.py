@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from tasks.made_up import AXES, table_rows, write_csv, write_log
 
+import sprat
 from sprat.tasks.recipes import signals
 
 
@@ -45,3 +46,27 @@ def test_nan_in_an_array_is_named_by_its_place_in_the_file(cli):
 def test_notes_in_json_name_flags(cli):
     write_csv("a.csv", ["size", "colour", "kind"], table_rows())
     assert "--label" in cli("inspect", "a.csv", "--json").json["notes"][0]
+
+
+def test_nothing_counts_as_held_out_after_more_training(cli):
+    x = np.random.default_rng(0).normal(size=(2, 200, 3))
+    for name, own in zip(("old.npz", "new.npz"), x, strict=True):
+        np.savez(name, x=own, y=(own[:, 0] > 0).astype(int))
+    model = sprat.fit("old.npz", epochs=1).model
+    sprat.Trainer(model, sprat.Adam()).fit((x[0], x[0, :, 0] > 0), 1, progress=False)
+    model.save("m")
+    assert "would be too high" in cli("eval", "m", "old.npz", fails=True)
+    assert "trained the model further" in cli("eval", "m", "new.npz").err
+
+
+def test_more_training_at_another_rate_reaches_the_header(tmp_path):
+    def log(rate):
+        rows = np.column_stack([np.arange(400) / rate, np.random.default_rng(0).normal(size=400)])
+        lines = [f"{time},{value},{'ab'[k // 200]}" for k, (time, value) in enumerate(rows)]
+        (path := tmp_path / f"{rate}.csv").write_text("\n".join(["time (s),x,label", *lines]))
+        return sprat.data.read_recordings(path, window=16)
+
+    model = sprat.fit(log(50), epochs=1).model
+    sprat.Trainer(model, sprat.Adam()).fit(log(100), 1, progress=False)
+    header = sprat.export_c(model, None, name="net").header
+    assert "NET_SAMPLE_RATE_HZ 100 " in header and "50 Hz" not in header

@@ -110,6 +110,8 @@ def evaluate(
     held = None if everything or record is None else unseen(record, dataset, schema, source)
     if record is None:
         notes.append("The model does not record what it was trained on, so any such samples count too.")
+    elif isinstance(record, dict) and record.get("partial"):
+        notes.append("A Trainer has trained the model further, so any samples of that training count too.")
     if record and held is not None:
         notes.append(f"The model came from this data, so only the {len(held):,} held-out samples are scored.")
         kind = "time" if record.get("by_time") else "given"  # which decides what the blocks are

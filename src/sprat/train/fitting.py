@@ -1,11 +1,13 @@
 """One call of `fit`: its epochs, with validation and early stopping between them."""
 
+import math
 from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
 
 from sprat.compiler.interleaving import Work
+from sprat.data.dataset import root_of
 from sprat.graph.running.faults import Diverged
 from sprat.graph.running.programs import Edits, Turns
 from sprat.graph.running.runner import Shapes
@@ -171,6 +173,23 @@ def describe_data(stepper: Stepper, shapes: Shapes, feed: Feed | None) -> None:
         Edits.count += 1  # an ensemble of this model averages by its task
     for name, value in ("task", task), ("input_shape", as_input_shape(shapes)), ("classes", names):
         object.__setattr__(model, name, value)  # a model that stands in for another passes these on
-    schema = getattr(feed.dataset, "schema", None) if feed else None
+    _note_training(model.metadata, getattr(root_of(feed.dataset)[0], "schema", None) if feed else None)
+
+
+def _note_training(metadata: Any, schema: Any) -> None:
+    """Keep the `schema`, by which other files are read, and drop what this training makes untrue."""
+    if not isinstance(metadata, dict):
+        return
+    if isinstance(seen := metadata.get("seen"), dict):  # it may have been on the samples that were held out
+        metadata["seen"] = seen | {"all": None, "held_out": "", "partial": True}
     if isinstance(schema, dict) and "sample_shape" in schema:
-        model.metadata["data"] = schema  # by which sprat.predict reads other files
+        if isinstance(old := metadata.get("data"), dict) and not _is_same_input(old, schema):
+            metadata.pop("input", None)  # which would put the old names and rate into a header
+        metadata["data"] = schema
+
+
+def _is_same_input(old: dict[str, Any], new: dict[str, Any]) -> bool:
+    before, after = old.get("sample_rate"), new.get("sample_rate")
+    if before and after and not math.isclose(before, after, rel_tol=0.05):
+        return False
+    return all(old.get(key) == new.get(key) for key in ("columns", "features", "sample_shape"))

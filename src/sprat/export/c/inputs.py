@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sprat.arrays import Array
-from sprat.by_name import facts_of
+from sprat.by_name import facts_of, known_columns
 from sprat.export.checks import Subject
 from sprat.export.prediction import Prediction
 from sprat.graph.operations.norms import Standardize
@@ -39,7 +39,7 @@ class InputFacts(NamedTuple):
             shape[-1],
             len(shape) == 2 and data.get("kind") not in ("images", "patches"),
             float(rate),
-            _for_each(stated.get("names") or subject.model.metadata.get("columns"), shape[-1]),
+            _for_each(stated.get("names") or known_columns(subject.model), shape[-1]),
             _for_each(stated.get("units"), shape[-1]),
             counts * (shape[-1] // max(len(counts), 1)),
             str(stated.get("note", "")),

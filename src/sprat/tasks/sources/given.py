@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sprat.arrays import Array, Storage, as_array, as_numbers
+from sprat.by_name import frame_columns
 from sprat.data import Dataset, TensorDataset
 from sprat.data.audio.clips import Clips
 from sprat.data.dataset import root_of
@@ -95,8 +96,17 @@ def _of_arrays(given: dict[str, Any], options: DataOptions) -> Reading:
     if not len(parts["train"]):
         raise ValueError("The data holds no samples.")
     if storage_of(parts["train"]):  # only arrays can be turned
-        return reading_of(parts, "numpy", _NAME, options.channels_first, {"byte_divisor": 1}, [])
+        facts = {"byte_divisor": 1} | _names_of(given)
+        return reading_of(parts, "numpy", _NAME, options.channels_first, facts, [])
     return reading_of(parts, "samples", _NAME, None, {"byte_divisor": 1}, [])
+
+
+def _names_of(given: dict[str, Any]) -> dict[str, Any]:
+    """For the schema of a data set that is made of a frame."""
+    names, tested = frame_columns(given["train"]), frame_columns(given.get("test"))
+    if names and tested and names != tested:
+        raise ValueError(f"test= needs the columns {names[:20]}, in that order, but has {tested[:20]}.")
+    return {"input_names": names} if names else {}
 
 
 def _by_role(x: Any, y: Any) -> dict[str, Array]:

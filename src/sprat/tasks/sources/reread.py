@@ -78,7 +78,8 @@ def read_as(
         return _of_array(schema, source, labels, DataOptions.of(options))
     path = as_path(source) if isinstance(source, str | os.PathLike) else None
     form = "rows" if path is None else format_of(path)
-    if form == "rows" and schema["kind"] == "arrays" and sum(n > 1 for n in schema["sample_shape"]) <= 1:
+    is_bare = schema["kind"] == "arrays" or schema.get("input_names")
+    if form == "rows" and is_bare and sum(n > 1 for n in schema["sample_shape"]) <= 1:
         return conformed(schema, read_by_position(schema, path or source, labels, options), labels, path)
     if form != "rows" and schema["kind"] in _ROW_KINDS:
         raise ValueError(f"The model reads the columns {listing(schema['columns'])}, unlike {path}.")
