@@ -108,7 +108,7 @@ def test_with_background_an_event_is_reported_once_however_long_it_lasts():
 
 
 def test_an_event_waits_for_the_dead_time():
-    assert events_of("RUDRDDDDR", background="rest", dead_time=5) == [(1, "up"), (6, "down")]
+    assert events_of("RUDRDDDDR", background="Rest", dead_time=5) == [(1, "up"), (6, "down")]
 
 
 def test_smoothing_passes_over_a_short_event():

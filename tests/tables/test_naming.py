@@ -239,3 +239,10 @@ def test_accents_and_vowel_signs_belong_to_their_words(form, classes):
     found = read_paths([unicodedata.normalize("NFD", path) for path in truth])
     assert found.labels == [c for c, _, _ in truth.values()] and len(set(found.groups)) == 5
     assert not any(note.startswith("Names such as") for note in found.notes)
+
+
+def test_a_folder_for_each_speaker_is_never_taken_for_the_classes():
+    paths = paths_like("{n}/{c}_{t}.wav", ["yes", "no", "maybe"])
+    assert read_paths(list(paths)).labels == [c for c, _, _ in paths.values()]
+    respelt = paths_like("{n}/{c}_{t}.wav", ["red", "Red", "green", "Green", "blue", "Blue"])
+    assert "may be names like" in read_paths(list(respelt)).fault

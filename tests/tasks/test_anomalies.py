@@ -336,3 +336,6 @@ def test_a_few_numbered_captures_take_the_name_of_a_folder_of_faults(cli):
     cli("train", "healthy", "--task", "anomaly", "--out", "m")
     facts = cli("eval", "m", "broken", "--json").json
     assert (facts["n_anomalies"], facts["detection_rate"]) == (3, 1)
+    for k, window in enumerate(hum(3, 5)):
+        write_log(f"later/healthy/run {k}.csv", window)
+    assert list(cli("eval", "m", "later/healthy", "--json").json["per_class"]) == ["healthy"]

@@ -120,6 +120,11 @@ def _class_list(background: Any, classes: list[Any]) -> tuple[Any, ...]:
     named = set(map(str, background if isinstance(background, Iterable) else [background]))
     if named and not classes:
         raise ValueError("The model predicts values, so it has no classes for background=.")
+    if respelt := named - set(map(str, classes)):
+        from sprat.data.tables.reading.cells import key  # which the exact names need not load
+
+        spellings = {key(name): str(name) for name in classes}
+        named = (named - respelt) | {spellings.get(key(name), name) for name in respelt}
     if unknown := sorted(named - set(map(str, classes))):
         raise ValueError(f"background= names {unknown}, but the classes are {classes!r:.500}.")
     if named and len(named) == len(classes):

@@ -50,7 +50,7 @@ TAKE_PREFIXES = _set("take trial rep repeat run try t r frame part segment chunk
 FILE_PREFIXES = _set("file sample data rec recording clip log capture img image pic photo dsc")
 MANNERS = _set("left right up down in out on off fast slow low mid med medium high small large cw ccw")
 _ACTIVITY = re.compile(
-    r"(walk|run|jog|sit|stand|lie|ly|lay|jump|idle|rest|still|fall|wav|shak|punch)(e|.?ing)?"
+    r"(walk|run|jog|sit|stand|lie|ly|lay|jump|idle|rest|still|fall|wav|shak|punch)(e|.?ing)?|yes"
 )
 
 _PARTS = {

@@ -42,8 +42,8 @@ def open_names(read: Reader, pattern: str | None, classes: list[Any], folders: l
     known, new = read(None, classes).labels, read(None, None).labels
     if new is None or (len(set(new)) > MOST_NUMBERED_FILES and _only_count(new)):
         new = [folder or UNLABELLED for folder in folders]
-    elif classes and not known and _name_a_fault(folders) and _are_takes(new):  # broken/run_1.csv
-        new = folders
+    elif classes and known != new and _are_takes(new) and (_name_a_fault(folders) or known == folders):
+        new = folders  # as for broken/run_1.csv
     return known if known and len(set(known)) >= len(set(new)) and not _name_a_fault(new) else new
 
 

@@ -134,7 +134,8 @@ def _settle(first: Column, rival: Column, is_folder: bool) -> Column | None:
     if _is_active(first) != _is_active(rival):
         return first if _is_active(first) else rival
     if first.is_word:
-        return first if len(first) <= len(rival) or _is_active(first) else None
+        firsts, rivals = (len(set(map(cells.key, column.distinct))) for column in (first, rival))
+        return first if firsts <= rivals or _is_active(first) else None
     is_id = bool(first.prefix) or not first.distinct & {"0", "1"}
     if _is_aside(first) or not first.crosses(rival) or (is_id and len(first) > len(rival)):
         return rival
