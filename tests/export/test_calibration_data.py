@@ -56,3 +56,11 @@ def test_a_float_export_loads_nothing_of_int8_or_training():
 def test_the_command_says_that_int8_needs_data():
     words = sys.executable, "-m", "sprat", "export", "net.onnx", "--int8", "--out", "c"
     assert "needs data to calibrate on" in subprocess.run(words, capture_output=True, text=True).stderr
+
+
+def test_counts_that_cannot_hold_the_data_are_named_as_the_cause():
+    net = nn.Sequential(nn.Dense(3, 2), input_shape=3)
+    net[0].weight[...] = [[1, -1], [1, -1], [0, 0]]
+    x = np.random.default_rng(0).normal(size=(300, 3)) + np.array([9, -9, 0])
+    with pytest.raises(ValueError, match=r"channels \[1\] pass the range"):
+        sprat.export_c(net, None, name="net", int8=x, counts=[1e-3, 1e-5, 1e-3])

@@ -16,6 +16,7 @@ from sprat.export.int8.quantize import Quantizer, unsupported
 from sprat.export.int8.scales import has_scales, own_ranges, unclipped
 from sprat.export.int8.weights import with_int8_weights
 from sprat.export.lowering import float_prediction
+from sprat.export.options import COUNT_RANGE
 from sprat.export.prediction import Form, Prediction
 from sprat.graph.node import Graph
 from sprat.samples import several
@@ -44,11 +45,25 @@ def calibrate(subject: Subject, data: Any, max_drop: float) -> tuple[Prediction,
     comparison, complaint = compare(subject, wanted, found, labels, max_drop, prediction.form)
     if complaint:
         raise ValueError(
-            f"Int8 loses too much ({complaint}), so nothing was written. Inputs of very different sizes are "
-            "the usual cause: start the model with nn.Standardize and train again. Or export in float, "
-            "or allow a larger max_drop."
+            f"Int8 loses too much ({complaint}), so nothing was written. {_likely_cause(subject, samples)} "
+            "Or export in float, or allow a larger max_drop."
         )
     return prediction, comparison
+
+
+def _likely_cause(subject: Subject, samples: Array) -> str:
+    if subject.options.counts:
+        given = subject.options.as_given(samples).reshape(-1, (subject.inputs.shape or (1,))[-1])
+        is_lost = (np.isin(given, COUNT_RANGE).mean(0) > 0.01) | ~given.any(0)
+        if lost := np.flatnonzero(is_lost & samples.reshape(given.shape).any(0)).tolist():
+            return (
+                f"As counts, the channels {lost} pass the range of int16 or round to 0. Give counts= the "
+                "size of one count for each channel, in the units of the data."
+            )
+    return (
+        "Inputs of very different sizes are the usual cause: start the model with nn.Standardize and train "
+        "again."
+    )
 
 
 def with_own_scales(subject: Subject) -> Prediction:
