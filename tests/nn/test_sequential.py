@@ -222,7 +222,7 @@ def test_bad_values_are_named():
 
 def test_predicting_many_samples_takes_little_memory():
     model, x = nn.MLP([4, 512, 2]), np.broadcast_to(X[0], (100_000, 4))
-    model.predict(x[:1024])
+    model.predict(x)  # compiling takes memory too
     tracemalloc.start()
     model.predict(x)
     assert tracemalloc.get_traced_memory()[1] < 2 * 8 * len(x)
