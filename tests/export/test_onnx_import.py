@@ -229,6 +229,21 @@ def test_a_file_in_qdq_form_keeps_its_scales(tmp_path):
         assert np.isclose(found, wanted, atol=1e-3).mean() > 0.98
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("b = Cast<to=1>(a)  y = Mul(b, step)", "integers of a QuantizeLinear to Cast"),
+        ("y = DequantizeLinear(a, other)", "no QuantizeLinear with the same scale"),
+        ("b = DequantizeLinear(a, step)  c = DequantizeLinear(w, nan)  y = Add(b, c)", "not finite"),
+    ],
+)
+def test_integers_are_never_taken_for_the_values_that_they_stand_for(text, message, tmp_path):
+    arrays = {"step": 0.1, "other": 0.2, "nan": np.nan, "w": np.int8(1)}
+    content = onnx_file("(float[1,3] x) => (float[1,3] y)", f"a = QuantizeLinear(x, step)  {text}", **arrays)
+    with pytest.raises(ValueError, match=message):
+        imported(content, tmp_path)
+
+
 def test_open_lengths_and_the_order_of_axes_can_be_given(tmp_path):
     content = onnx_file("(float[N,2,T] x) => (float[N,3,T] y)", "y = Conv(x, w)", w=(3, 2, 1))
     with pytest.raises(ValueError, match="give input_shape"):

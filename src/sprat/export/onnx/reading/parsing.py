@@ -18,6 +18,10 @@ from sprat.graph.rewrites.modes import TASKS
 
 _DOMAINS = "", "ai.onnx", "ai.onnx.ml"
 _OLDEST_OPSET = 7  # from which operators broadcast as NumPy does
+_MOVING = (  # these only pick and arrange values
+    *("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "MaxPool"),
+    *("Slice", "Split", "Gather", "Concat", "Expand", "Tile", "Resize"),
+)
 
 
 def contents(data: bytes) -> Contents:
@@ -34,10 +38,28 @@ def contents(data: bytes) -> Contents:
     if facts := _own_facts(model):
         body.outputs = [y for y in body.outputs if y.key != "label"]
     facts = facts or without_label(body)
+    _refuse_work_on_integers(body)
     quantisers = [operator for operator in body.needed() if operator.name == "QuantizeLinear"]
     zeros = [body.arrays.get(operator.inputs[2]) for operator in quantisers if len(operator.inputs) > 2]
     is_int8 = bool(quantisers) and all(zero is None or zero.itemsize == 1 for zero in zeros)
     return Contents(body, RULES, is_int8, facts)
+
+
+def _refuse_work_on_integers(body: Body) -> None:
+    """A quantised tensor keeps its real values here, so nothing may compute with the integers themselves."""
+    fixed, integers = {None, *body.arrays}, set[Hashable]()
+    for name, inputs, outputs, *_ in body.needed():
+        if fixed.issuperset(inputs):
+            fixed.update(outputs)
+        elif name == "QuantizeLinear":
+            integers.update(outputs)
+        elif not integers.isdisjoint(inputs):
+            if name in _MOVING:
+                integers.update(filter(None, outputs))
+            elif name in RULES and name not in ("DequantizeLinear", "Shape", "Size"):
+                raise Unsupported(
+                    f"gives the integers of a QuantizeLinear to {name}. Export it in QDQ form, or in float."
+                )
 
 
 def _array(tensor: Any) -> Any:

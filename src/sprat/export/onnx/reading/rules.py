@@ -18,9 +18,11 @@ from sprat.export.reading.files.arithmetic import activated, mapped, reduced
 from sprat.export.reading.files.layers import gathered, matmul
 from sprat.export.reading.files.loops import looped
 from sprat.export.reading.files.operators import Call, Rule, activation, elementwise
-from sprat.export.reading.files.quantised import dequantised, on_grid
+from sprat.export.reading.files.quantised import dequantised, limits_of, on_grid
 from sprat.export.reading.files.tensors import Tensor, known, numbers
 from sprat.export.reading.views import Unsupported
+
+_QUANTISED = np.int8, np.uint8, np.int16, np.uint16
 
 
 def dtype_of(kind: int) -> Any:
@@ -111,7 +113,7 @@ def _quantise(o: Call, x: Any, scale: Any, zero: Any = None) -> Any:
 def _dequantise(o: Call, x: Any, scale: Any, zero: Any = None) -> Any:
     if not isinstance(x, Tensor):
         return dequantised(x, known(scale), 0 if zero is None else known(zero), o("axis", 1))
-    if zero is None and x.limits:
+    if zero is None and x.limits in [limits_of(known(scale), 0, dtype) for dtype in _QUANTISED]:
         return x
     y: Tensor = _quantise(o, x, scale, zero)
     if y.limits != x.limits and (x.limits or x.view.step.inputs):
