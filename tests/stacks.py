@@ -16,13 +16,13 @@ ACTIVATIONS = nn.ReLU, nn.ReLU, nn.LeakyReLU, nn.Sigmoid, nn.Tanh, nn.GELU, nn.S
 def force(monkeypatch, target, sample_lanes, shards, helpers=0):
     """Compile for this target and layout, whatever the estimates say."""
 
-    def layout(graph, batch, passes, threads, target):
+    def layout(self, batch):
         width = target.lanes if sample_lanes else 1
         return Layout(shards, -(-batch // (width * shards)), width, helpers)
 
     monkeypatch.setattr(SHELF, "_kept", OrderedDict())
     monkeypatch.setattr(estimate, "host_target", lambda: target)
-    monkeypatch.setattr(estimate, "choose_layout", layout)
+    monkeypatch.setattr(estimate.Estimate, "layout", layout)
 
 
 def in_single_groups(self, layout):

@@ -7,7 +7,7 @@ from stacks import force, in_single_groups
 import sprat
 from sprat import nn
 from sprat.compiler.target import host_target
-from sprat.graph.lowering.estimate import Estimate, choose_layout
+from sprat.graph.lowering.estimate import Estimate
 from sprat.train import step as steps
 from sprat.train.stepper import Stepper
 
@@ -46,13 +46,21 @@ def test_what_needs_the_whole_batch_takes_no_rounds(monkeypatch, norms, class_we
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
-def test_only_activations_beyond_the_cache_take_rounds():
-    def rounds(model, shape, batch):
-        graph, target = model.graph((shape,)), host_target()
-        return Estimate(graph, 3, 2, target).in_rounds(choose_layout(graph, batch, 3, 2, target)).rounds
+def layout_of(model, shape, batch):
+    return Estimate(model.graph((shape,)), 3, 2).builder(batch, in_rounds=True).layout
 
-    assert rounds(nn.MLP([784, 128, 10]), (784,), 64) == 1
-    assert rounds(nn.CNN2D((96, 96, 3), 5, filters=(16, 32, 64), kernels=3, fc_units=8), (96, 96, 3), 256) > 1
+
+def test_only_activations_beyond_the_cache_take_rounds():
+    photos = nn.CNN2D((96, 96, 3), 5, filters=(16, 32, 64), kernels=3, fc_units=8)
+    assert layout_of(nn.MLP([784, 128, 10]), (784,), 64).rounds == 1
+    assert layout_of(photos, (96, 96, 3), 256).rounds > 1
+
+
+@pytest.mark.parametrize("inputs", [1, 100])
+def test_a_recurrent_layer_takes_rounds_for_its_gates_with_enough_samples_to_repay_its_weights(inputs):
+    layout = layout_of(nn.Sequential(nn.GRU(inputs, 128)), (200, inputs), 512)
+    assert layout.rounds > 1
+    assert layout.shard_size >= 6
 
 
 @pytest.mark.parametrize("threads", [1, 2])

@@ -24,7 +24,7 @@ class Buffer:
     """Memory of which each shard has its own copy."""
 
     size: int  # bytes from one shard's copy to the next
-    shared: bool = False  # other shards or the host look at it, so its place is never reused
+    shared: bool = False  # other shards, later rounds or the host look at it, so its place is never reused
     first_use: int = -1
     last_use: int = -1
 

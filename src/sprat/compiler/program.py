@@ -55,11 +55,11 @@ class Program:
         self.buffers.append(Buffer(round_up(math.prod(shape) * dtype.itemsize, ALIGNMENT)))
         return Tensor(self.buffers[-1], dtype, shape, dense_strides(shape))
 
-    def counter(self) -> Tensor:
-        """A whole number of each shard, which is 0 at first and keeps its value."""
-        counter = self.empty((), I64)
-        counter.base.shared = True
-        return counter
+    def lasting(self, shape: Shape, dtype: DType = F32) -> Tensor:
+        """Memory of each shard that is zero at first, and keeps its contents from round to round."""
+        tensor = self.empty(shape, dtype)
+        tensor.base.shared = True
+        return tensor
 
     def all_shards(self, tensor: Tensor) -> Tensor:
         """Every shard's copy of a tensor, along a new first axis. Read it after a barrier."""

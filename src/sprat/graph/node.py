@@ -72,6 +72,14 @@ class Op:
     def multiply_adds(self, node: Node) -> int:
         return 0
 
+    def kept_values(self, node: Node) -> int:
+        """About how many a sample keeps for the backward pass. A product counts for the layers around it."""
+        return 2 * node.inputs[0].size if self.multiply_adds(node) else 0
+
+    def weights_reread(self, node: Node) -> int:
+        """How many a call reads over and over, however few samples it has."""
+        return 0
+
     @property
     def passes_gradients(self) -> bool:
         return True

@@ -11,7 +11,7 @@ from sprat.compiler import ANY, I64, Program, Tensor, aligned_zeros, slot, wrap
 from sprat.compiler.cpus import usable_cpus
 from sprat.compiler.runtime import MOST_THREADS
 from sprat.graph.lowering.builder import Builder
-from sprat.graph.lowering.estimate import Estimate, builder_for
+from sprat.graph.lowering.estimate import Estimate
 from sprat.graph.lowering.gradients import Gradients
 from sprat.graph.lowering.layout import Layout
 from sprat.graph.operations.foreign import runs_python
@@ -124,9 +124,12 @@ class TrainingStep(Step):
         likeness: Likeness | None,
     ) -> None:
         graph = problem.loss_alone
+        self._estimate = Estimate(graph, 3, threads)
         # Class weights are summed over the whole batch before the loss.
-        builder = builder_for(graph, capacity, 3, threads, training=True, in_rounds=not problem.class_weights)
-        self._estimate, self._layout = Estimate(graph, 3, threads, builder.program.target), builder.layout
+        builder = self._estimate.builder(
+            capacity, graph.learning, training=True, in_rounds=not problem.class_weights
+        )
+        self._layout = builder.layout
         self._waits: dict[int, float] = {}
         self._begin(builder, likeness)
         self.order = slot((ANY,), I64)

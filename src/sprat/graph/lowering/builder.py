@@ -10,6 +10,7 @@ from sprat.compiler import (
     ANY,
     F32,
     HALT,
+    I64,
     STEP,
     DType,
     Program,
@@ -44,7 +45,7 @@ class Builder:
         self.taped = False  # whether a backward pass follows for the operation being lowered
         control = aligned_zeros((batches.CONTROL_WORDS,), np.int64)
         self.control = control.data
-        passed = program.counter() if layout.rounds > 1 else None
+        passed = program.lasting((), I64) if layout.rounds > 1 else None
         self.batch = batches.Batch(wrap(control), STEP, integer(0, layout.shard_size), passed)
         self.sums = Sums(program)
         self.after_update: list[Callable[[int], None]] = []
@@ -142,8 +143,7 @@ class Builder:
         totals = {}
         for variable, share in shares.items():
             assert isinstance(share, Tensor)
-            totals[variable] = total = self.program.empty(share.shape)
-            total.base.shared = True  # it must outlast the round
+            totals[variable] = total = self.program.lasting(share.shape)
             self.call(batches.add_round, total.reshape(-1), share.reshape(-1), passed)
         samples = integer(self.layout.shards * self.layout.shard_size)
         self.call(batches.next_round, passed, self.batch, samples)

@@ -32,6 +32,13 @@ class Recurrent(Op):
         x, w, u, *_ = node.inputs
         return x.shape[0] * (w.size + u.size)
 
+    def kept_values(self, node: Node) -> int:
+        x, cell = node.inputs[0], CELLS[self.cell]
+        return x.size + x.shape[0] * node.shape[-1] * (len(cell.kept) + len(cell.states))
+
+    def weights_reread(self, node: Node) -> int:
+        return self.multiply_adds(node)
+
     def lower(self, builder: Builder, node: Node, inputs: Tensors, wanted: Wanted) -> Lowered:
         program, cell, weights = builder.program, CELLS[self.cell], Weights(*map(plain, inputs[1:5]))
         x = self._by_time(inputs[0])

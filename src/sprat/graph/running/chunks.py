@@ -3,7 +3,6 @@
 import math
 from typing import NamedTuple
 
-from sprat.compiler.target import host_target
 from sprat.graph.lowering.estimate import Estimate
 from sprat.graph.node import Graph
 from sprat.graph.operations.foreign import Foreign, runs_python
@@ -27,7 +26,7 @@ class Chunk(NamedTuple):
 
 def best_chunk(graph: Graph, count: int, threads: int | None = None, *, is_final: bool = False) -> Chunk:
     """For predicting `count` samples. `is_final` says that the weights will never change."""
-    estimate = Estimate(graph, 1, threads, host_target())
+    estimate = Estimate(graph, 1, threads)
     works_ahead = _can_work_ahead(graph) and (is_final or _repays_work_ahead(graph, count, estimate.threads))
     return Chunk(_best_size(graph, count, estimate), works_ahead)
 

@@ -10,7 +10,7 @@ from sprat.arrays import Array, Field, Storage
 from sprat.compiler import ANY, F32, I32, I64, Tensor, slot
 from sprat.graph.lowering.ahead import Ahead
 from sprat.graph.lowering.builder import Builder
-from sprat.graph.lowering.estimate import builder_for
+from sprat.graph.lowering.estimate import Estimate
 from sprat.graph.lowering.in_place import read_in_place
 from sprat.graph.lowering.layout import Layout
 from sprat.graph.node import Graph
@@ -40,7 +40,7 @@ class Inference(Compiled):
     ) -> None:
         """It serves any storage whose fields have the same form as this one's."""
         graph = replace(graph, learning=frozenset())
-        builder = builder_for(graph, chunk.size, 1, threads)
+        builder = Estimate(graph, 1, threads).builder(chunk.size)
         if chunk.works_ahead:
             builder.ahead = Builder(Ahead(builder.program), Layout(1, 1, 1))
         self._begin(builder, likeness)

@@ -6,7 +6,7 @@ import numpy as np
 
 from sprat.arrays import Array, Field, Storage
 from sprat.compiler import F32, Executable, Tensor
-from sprat.graph.lowering.estimate import builder_for
+from sprat.graph.lowering.estimate import Estimate
 from sprat.graph.lowering.gradients import store_gradients
 from sprat.graph.node import Graph
 from sprat.graph.rewrites.preparing import lowered
@@ -17,7 +17,7 @@ from sprat.kernels.copy import fill
 
 class Tape:
     def __init__(self, graph: Graph, fields: Sequence[Field], capacity: int, training: bool) -> None:
-        builder = builder_for(graph, capacity, 3, training=training)
+        builder = Estimate(graph, 3).builder(capacity, graph.learning, training=training)
         self.sources, inputs = zip(*[builder.read(field, None) for field in fields], strict=True)
         walk = lowered(builder, graph, inputs, wants_dx=True)
         self.results = [builder.write(y) for y in walk.outputs]

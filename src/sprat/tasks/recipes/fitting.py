@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from sprat.compiler.side_by_side import cores_at_hand
-from sprat.compiler.target import host_target
 from sprat.data import Dataset
 from sprat.data.tables import Schema
 from sprat.graph.lowering.estimate import Estimate
@@ -78,7 +77,7 @@ def _is_quicker_side_by_side(jobs: list[Job], cores: int) -> bool:
     for job in jobs:
         model, steps = job.trainer.model, job.epochs * len(job.data)
         graph = model.graph(each_shape(model.input_shape))
-        alone, shared = (Estimate(graph, 3, n, host_target()).best(job.batch_size)[0] for n in (1, cores))
+        alone, shared = (Estimate(graph, 3, n).best(job.batch_size)[0] for n in (1, cores))
         loads[loads.index(min(loads))] += steps * alone
         together += steps * shared
     return max(loads) <= _COST_OF_SHARING * together
