@@ -23,7 +23,8 @@ def known_columns(model: Any) -> list[str]:
 def _from_frame(metadata: dict[str, Any]) -> list[str]:
     """The columns of a frame that training took as it was, without reading it as a table."""
     of_schema = schema.get("input_names") if isinstance(schema := metadata.get("data"), dict) else None
-    return list(of_schema or metadata.get("columns") or ())
+    names = of_schema or metadata.get("columns")  # which users may have filled with something else
+    return list(names) if isinstance(names, list | tuple) else []
 
 
 def as_known(model: Any, data: Any, *, labelled: bool = False) -> Any:
