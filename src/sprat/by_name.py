@@ -93,7 +93,7 @@ def frame_columns(data: Any) -> list[str] | None:
     """Those of the frame in `(X, y)`, a data set or a loader, unless users' code may have changed them."""
     if is_pair(data):
         return column_names(data[0])
-    dataset = data.dataset if getattr(data, "is_built_in", False) else data
+    dataset = data.dataset if getattr(data, "_is_built_in", False) else data
     return dataset.input_names if getattr(dataset, "input_names", None) and storage_of(dataset) else None
 
 

@@ -119,7 +119,7 @@ class DataLoader:
     @property
     def native(self) -> bool:
         """Whether a compiled program can take the batches of `begin_epoch` straight from the storage."""
-        if not self.is_built_in:
+        if not self._is_built_in:
             return False
         storage = storage_of(self.dataset)
         return (
@@ -134,7 +134,7 @@ class DataLoader:
         return not self.collate and self._origin().storage is not None
 
     @property
-    def is_built_in(self) -> bool:
+    def _is_built_in(self) -> bool:
         return not self.collate and all(isinstance(transform, Transform) for transform in self.transforms)
 
     def __len__(self) -> int:
@@ -146,7 +146,7 @@ class DataLoader:
     def _tensors(self) -> Iterator[Any]:
         """The epoch begins with the first batch: Lightning sets its number only after `iter`."""
         # Batches wait for their turn to go to a device, and a user's function may fill one array again.
-        waits = self.device is not None and not self.is_built_in
+        waits = self.device is not None and not self._is_built_in
         batches = (lambda epoch: map(copied, self.batches(epoch))) if waits else self.batches
         yield from handed_over(batches, self.begin_epoch(), self.to, self.device)
 
