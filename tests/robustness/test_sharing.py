@@ -1,3 +1,4 @@
+import functools
 import gc
 import weakref
 
@@ -6,6 +7,7 @@ from robustness.fuzzing import script, succeeded
 
 from sprat import nn
 from sprat.compiler import jit
+from sprat.graph import node
 
 
 def test_threads_and_forks_share_a_model(tmp_path):
@@ -24,3 +26,9 @@ def test_machine_code_goes_with_its_last_model_and_no_sooner(monkeypatch):
     del dropped
     gc.collect()
     assert engine() is None and np.array_equal(kept.forward(x), before)
+
+
+def test_no_property_of_a_graph_has_a_lock_for_a_fork_to_inherit():
+    """Python 3.11's cached_property has one for each class, which a forked child would wait on for ever."""
+    for kind in node.Use, node.Node, node.Graph:
+        assert functools.cached_property not in map(type, vars(kind).values())

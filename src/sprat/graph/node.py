@@ -7,13 +7,12 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, ClassVar
 
 from sprat.compiler import Shape, Tensor
 from sprat.graph.lowering.builder import Builder
 from sprat.graph.lowering.sums import Gradient
-from sprat.graph.variable import Variable
+from sprat.graph.variable import Variable, made_once
 
 MOST_VALUES = 1 << 27  # in one sample, at any node
 MOST_AXES = 32
@@ -113,7 +112,7 @@ class Use:
     outputs: tuple[Node, ...] = ()
     is_tuple: bool = False
 
-    @cached_property
+    @made_once
     def chain(self) -> tuple[Use, ...]:
         """From the outermost call to this one."""
         return (*self.parent.chain, self) if self.parent else (self,)
@@ -179,11 +178,11 @@ class Graph:
     uses: tuple[Use, ...] = ()
     has_users_code: bool = False
 
-    @cached_property
+    @made_once
     def nodes(self) -> list[Node]:
         return ancestry([*self.inputs, *self.outputs])
 
-    @cached_property
+    @made_once
     def readers(self) -> dict[Node, list[Node | None]]:
         """Who reads each node. None stands for the caller."""
         readers: dict[Node, list[Node | None]] = defaultdict(list)

@@ -3,7 +3,6 @@
 import copy
 import json
 import zlib
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from sprat.arrays import Array
 from sprat.by_name import facts_of
 from sprat.graph.operations.spectrum import EqualBands
+from sprat.graph.variable import made_once
 from sprat.kernels.normal import State
 from sprat.nn.description import describe
 from sprat.nn.layers.anomaly import Modes, Relations, Traits
@@ -104,14 +104,14 @@ class Detector:
         facts = facts_of(model).get("input")
         self._facts: dict[str, Any] = facts if isinstance(facts, dict) else {}
 
-    @cached_property
+    @made_once
     def extractor(self) -> Sequential:
         """From samples to traits."""
         extractor = Sequential(*copy.deepcopy(self.model[:-1]), input_shape=self.model.input_shape)
         extractor.task, extractor.metadata = "values", self.model.metadata
         return extractor
 
-    @cached_property
+    @made_once
     def finder(self) -> Sequential:
         finder = Sequential(_Finder(self.modes, self.traits), input_shape=(self.modes.traits,))
         finder.task = "values"
@@ -120,7 +120,7 @@ class Detector:
     def _layer(self, kind: type) -> Any:
         return next((layer for layer in self.model if isinstance(layer, kind)), None)
 
-    @cached_property
+    @made_once
     def traits(self) -> list[Trait]:
         """What each one means. The channels of a `LogMel`'s frames are bands of the model's own."""
         window, mel, relations = self._layer(Traits), self._layer(LogMel), self._layer(Relations)
@@ -145,7 +145,7 @@ class Detector:
             raise ValueError("The layers of this anomaly model are not those that training gives it.")
         return traits
 
-    @cached_property
+    @made_once
     def names(self) -> list[str]:
         """Of the channels. All flags of a column of categories have its name."""
         schema = facts_of(self.model).get("data")
@@ -163,7 +163,7 @@ class Detector:
         kind, channel, *band = self.traits[number]
         return Finding(float(score), self.names[channel], kind, *band, float(deviation))  # type: ignore[arg-type, call-arg]
 
-    @cached_property
+    @made_once
     def fingerprint(self) -> int:
         """Of all that a new normal builds on."""
         settings = [describe(layer)["settings"] for layer in self.model]

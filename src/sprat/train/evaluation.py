@@ -1,12 +1,12 @@
 """A model's figures on labelled data."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from sprat.arrays import Array
+from sprat.graph.variable import made_once
 from sprat.train.plots import plot_confusion
 
 
@@ -29,13 +29,13 @@ class Evaluation:
         true, predicted = self._counted
         return int(np.count_nonzero(predicted == true)) / max(len(true), 1)
 
-    @cached_property
+    @made_once
     def _counted(self) -> tuple[Array, Array]:
         """True and predicted labels. Negative ones, which only a loss of the user's takes, mark padding."""
         counts = self.targets >= 0
         return self.targets[counts], self.predictions[counts]
 
-    @cached_property
+    @made_once
     def r2(self) -> float | None:
         """The share of the targets' variance that a regression explains, as a mean over its outputs."""
         is_comparable = getattr(self.targets, "shape", None) == getattr(self.predictions, "shape", ())
@@ -47,7 +47,7 @@ class Evaluation:
         unexplained = np.divide(errors, spreads, out=np.where(errors > 0, 1.0, 0.0), where=spreads > 0)
         return float(np.mean(1 - unexplained))
 
-    @cached_property
+    @made_once
     def confusion(self) -> Array | None:
         """How often each true class (row) was predicted as each class (column)."""
         if self.classes is None:
@@ -55,7 +55,7 @@ class Evaluation:
         count, (true, predicted) = len(self.classes), self._counted
         return np.bincount(true * count + predicted, minlength=count**2).reshape(count, count)
 
-    @cached_property
+    @made_once
     def per_class(self) -> dict[Any, dict[str, float]]:
         """Precision, recall, F1 and support by class name. A ratio with nothing to count is 0."""
         names = self.classes or []
@@ -86,7 +86,7 @@ class Evaluation:
         occurring = np.union1d(*self._counted)
         return float(np.mean(np.take(scores, occurring)))
 
-    @cached_property
+    @made_once
     def auc(self) -> float | None:
         """The area under the ROC curve. For more classes or outputs, the mean of each against the rest."""
         if (chances := self.probabilities) is None:

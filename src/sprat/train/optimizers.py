@@ -2,10 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
-from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 from sprat.arrays import real_number
+from sprat.graph.variable import made_once
 from sprat.kernels.update import AdamRule, Rule, SgdRule
 from sprat.train.schedules import Rate
 
@@ -22,7 +22,7 @@ class Optimizer(ABC):
     def lower(self) -> tuple[Rule, list[float]]:
         """The update rule, and the numbers that it takes at run time."""
 
-    @cached_property
+    @made_once
     def lowered(self) -> tuple[Rule, list[float]]:
         return self.lower()
 

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from sprat.arrays import Array, as_array
 from sprat.data.loading.held import generators, seeded
+from sprat.graph.variable import made_once
 
 _RUNS, _PLACES = 16, 1024
 """All of 16 draws lie to one side of 16 more by chance once in 3e8 times, so at some place once in 3e5."""
@@ -46,7 +46,7 @@ class Probe:
                 digest.update(str(array.shape).encode() + array.tobytes())
         return digest.hexdigest()
 
-    @cached_property
+    @made_once
     def _ranges(self) -> Array:
         """The least and the most of: values at fixed places, their mean and spread, and the noise's size."""
         runs = [self._values(key) for key in range(_RUNS + 1)]

@@ -1,10 +1,10 @@
 """Recurrent cells as formulas, with PyTorch's arithmetic and order of gates."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 
 from sprat.graph.formulas.gradients import gradients, worth_keeping
 from sprat.graph.formulas.terms import Term, activated, leaf
+from sprat.graph.variable import made_once
 from sprat.kernels.activation import HyperbolicTangent, Logistic
 
 Terms = Sequence[Term]
@@ -38,14 +38,14 @@ class Cell:
         self.states, self.seeds = ([leaf() for _ in range(states)] for _ in range(2))
         self.results = step(self.from_input, self.from_state, *self.states)
 
-    @cached_property
+    @made_once
     def slopes(self) -> dict[Term, Term]:
         """Of the gates and states, given those of the results as `seeds`."""
         found = gradients(dict(zip(self.results, self.seeds, strict=True)))
         leaves = *self.from_input, *self.from_state, *self.states
         return {term: found[term] for term in leaves if term in found}
 
-    @cached_property
+    @made_once
     def kept(self) -> list[Term]:
         """What the slopes need of each step, beyond its states."""
         gates = [*self.from_input, *self.from_state]
