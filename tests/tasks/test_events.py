@@ -12,7 +12,8 @@ from sprat.data import TensorDataset
 from sprat.data.audio.files import blocks
 from sprat.tasks.events.matching import Span, match
 from sprat.tasks.events.tracks import read_track
-from sprat.tasks.sources.heard import clips_heard, record_of_sound
+from sprat.tasks.sources.echoes import peaks_in
+from sprat.tasks.sources.heard import Listener, record_of_sound
 
 AXES = ["ax", "ay", "az"]
 ORDER = "idle idle wave idle idle knock idle idle knock idle idle idle wave idle".split()  # noqa: SIM905
@@ -137,10 +138,24 @@ def test_training_clips_are_known_after_resampling_and_lossy_saving(tmp_path, na
     def heard(sounds):
         spectrum = np.fft.rfft(np.hstack([np.zeros(1001), *sounds, np.zeros(999)]))
         soundfile.write(tmp_path / name, np.fft.irfft(spectrum, 2 * (2 * len(spectrum) - 2)), 16000)
-        return clips_heard(record, [np.array_split(np.hstack(list(blocks(str(tmp_path / name), 8000))), 50)])
+        listener = Listener(record)
+        list(listener.passed(np.array_split(np.hstack(list(blocks(str(tmp_path / name), 8000))), 50)))
+        return listener.clips
 
     assert heard(clips[:5]) == 10  # half of those that can be known, as an estimate for all 20
     assert heard([make(rng) for make in (rustle, hum) for _ in range(20)]) == 0
+
+
+@pytest.mark.parametrize("count", [0, 31, 2048, 5000])
+def test_peaks_are_those_that_a_plain_search_finds(count):
+    readings = np.random.default_rng(0).integers(-9, 10, count).astype(np.float32) ** 3
+    sizes = [0, *abs(readings)]
+    expected = [
+        at
+        for at in range(count - 31)
+        if sizes[at + 1] >= max(sizes[at], sizes[at + 2], 0.5 * max(sizes[at + 1 : at + 33]), 1)
+    ]
+    assert peaks_in(readings, 32, 0.5).tolist() == expected
 
 
 def loudness(path):

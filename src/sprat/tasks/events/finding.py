@@ -1,8 +1,9 @@
 """The job behind `sprat predict --events`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
+from sprat.arrays import Array
 from sprat.export.stream.running import Stream
 from sprat.export.stream.settings import taken_from
 from sprat.nn import Module
@@ -38,11 +39,13 @@ class EventFinder:
             self.notes.append(f"This is the model {made.form.phrase}, calibrated on {int8}.")
         self.readings = 0  # of the present stretch
 
-    def stretches(self) -> Iterator[tuple[Stretch, Iterator[Found]]]:
-        """Each has a new stream."""
+    def stretches(
+        self, through: Callable[[Iterable[Array]], Iterable[Array]] = iter
+    ) -> Iterator[tuple[Stretch, Iterator[Found]]]:
+        """Each has a new stream, which gets its blocks `through` a function that may look at them."""
         lengths = []
         for stretch in self._data.stretches:
-            yield stretch, self._events(stretch)
+            yield stretch, self._events(stretch, through(stretch.blocks))
             lengths.append(self.readings)
         short = sum(length < self.stream.window for length in lengths)
         if short == len(lengths):
@@ -53,10 +56,10 @@ class EventFinder:
         if short:
             self.notes.append(f"{short:,} stretches are shorter than the window, so they give no events.")
 
-    def _events(self, stretch: Stretch) -> Iterator[Found]:
+    def _events(self, stretch: Stretch, blocks: Iterable[Array]) -> Iterator[Found]:
         self.stream.reset()
         self.readings = 0
-        for block in stretch.blocks:
+        for block in blocks:
             self.readings += len(block)
             for position, label, probability in self.stream.push(block):
                 position += stretch.first

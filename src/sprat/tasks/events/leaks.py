@@ -9,8 +9,7 @@ from sprat.arrays import Array
 from sprat.data import Dataset
 from sprat.data.tables import Recordings, Schema
 from sprat.nn import Module
-from sprat.tasks.events.recordings import recordings
-from sprat.tasks.sources.heard import clips_heard
+from sprat.tasks.sources.heard import Listener
 from sprat.tasks.sources.reread import read_as, schema_of
 from sprat.tasks.sources.seen import HARMLESS, unseen
 
@@ -40,12 +39,15 @@ def _windows(schema: Schema, source: Any, options: dict[str, Any]) -> Dataset | 
     return None
 
 
-def refuse_training_sound(model: Module, source: Any, options: dict[str, Any], events: int) -> None:
-    """If the training clips in a recording could be a noticeable share of its true `events`."""
-    if schema_of(model)["kind"] != "sound" or not (record := model.metadata.get("seen")):
-        return
-    stretches = recordings(model, source, None, options).stretches
-    if (count := clips_heard(record, (stretch.blocks for stretch in stretches))) > HARMLESS * events:
+def listener_of(model: Module) -> Listener | None:
+    """For a model of sound that knows its training clips."""
+    record = model.metadata.get("seen")
+    return Listener(record) if record and schema_of(model)["kind"] == "sound" else None
+
+
+def refuse_training_sound(count: int, events: int) -> None:
+    """If so many training clips in a recording could be a noticeable share of its true `events`."""
+    if count > HARMLESS * events:
         raise ValueError(
             f"The model was trained on about {count:,} of the clips in this sound, so its score would be too "
             "high. Give a new recording, or --all to score this one anyway."

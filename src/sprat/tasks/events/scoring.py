@@ -15,7 +15,7 @@ from sprat.export.stream.settings import NAMES
 from sprat.files import PathLike
 from sprat.nn import Module
 from sprat.tasks.events.finding import EventFinder
-from sprat.tasks.events.leaks import held_out_rows, refuse_training_sound
+from sprat.tasks.events.leaks import held_out_rows, listener_of, refuse_training_sound
 from sprat.tasks.events.matching import Span, match
 from sprat.tasks.events.recordings import Truth
 from sprat.tasks.sources.normal import as_names
@@ -58,7 +58,8 @@ def score_events(
     if rows is not None:
         notes.append("The model came from this data, so only the held-out stretches are scored.")
     finder, heard = EventFinder(model, source, Truth(label, labels, rows), int8, **options), []
-    for stretch, events in finder.stretches():
+    listener = None if everything else listener_of(model)
+    for stretch, events in finder.stretches(listener.passed if listener else iter):
         reports, rate = [(event.position, event.label) for event in events], stretch.rate or np.nan
         heard.append(_Heard(stretch.spans, reports, finder.readings / rate, rate))
     names = list(dict.fromkeys(span.label for each in heard for span in each.labelled))
@@ -67,8 +68,8 @@ def score_events(
     else:
         class_of = _classes(names, classes, notes)
     facts = _counted(heard, class_of, classes, finder.stream)
-    if not everything:
-        refuse_training_sound(model, source, of_files, facts["n_events"])
+    if listener:
+        refuse_training_sound(listener.clips, facts["n_events"])
     if facts["hours"] is None:
         notes.append("The log has no times, and the model no rate= from training, so hours are unknown.")
     return facts | {"stream": finder.stream.settings.json(), "notes": notes + finder.notes}

@@ -3,12 +3,15 @@
 All of those keep the signs of most readings. A clip's echo is the signs of some readings after its peak.
 """
 
+import functools
 from collections.abc import Iterable
 
 import numpy as np
 
 from sprat.arrays import Array
+from sprat.compiler import ANY, I64, U8, U32, Routine, integer, round_up, slot
 from sprat.data.tables.meaning.evidence import some_of
+from sprat.kernels.peaks import TILE, WORD_BITS, least_differences, mark_peaks
 from sprat.tasks.sources.hashes import mixed
 
 SPAN, SIGNS = 2048, 256
@@ -17,14 +20,22 @@ MOST_CLIPS, _MOST_ECHOES = 1024, 384
 _NEAR, _LOUD = 512, 0.8  # a peak keeps this share of the greatest among so many readings from it
 _SAME, _SIMILAR = 0.7, 0.45  # correlations of signs
 _MOST_CHANCE = 0.11  # the standard deviation of that with other sound of the same spectrum
-_FIRST_SIGNS, _AT_ONCE = 64, 4096
+_FIRST_SIGNS, _MOST_WRONG = 64, 14  # a rough test, which rules out nearly all peaks
+_AT_ONCE = 4096
 
 
-def greatest_ahead(sizes: Array, count: int) -> Array:
-    """Of each run of `count`, which is a power of two."""
-    for step in 2 ** np.arange(count.bit_length() - 1):
-        sizes = np.maximum(sizes[:-step], sizes[step:])
-    return sizes
+@functools.cache
+def _mark_peaks(span: int, share: float) -> Routine:
+    return Routine(mark_peaks, slot((ANY,), U8), slot((ANY,)), integer(0), span, share)
+
+
+def peaks_in(readings: Array, span: int, share: float = 1.0) -> Array:
+    """The places whose size tops their neighbours', and has `share` of the greatest of `span` from there."""
+    tiles = -(-len(readings) // TILE)
+    padded, is_peak = np.empty(1 + tiles * TILE + span, np.float32), np.empty(tiles * TILE, bool)
+    padded[0], padded[1 : 1 + len(readings)], padded[1 + len(readings) :] = 0, readings, 0
+    _mark_peaks(span, share)(is_peak, padded, tiles)
+    return np.flatnonzero(is_peak[: max(len(readings) - span + 1, 0)])
 
 
 def echoes_of(batches: Iterable[Array]) -> Array:
@@ -45,19 +56,28 @@ def echoes_of(batches: Iterable[Array]) -> Array:
     return np.packbits(echoes[some_of(len(echoes), _MOST_ECHOES)] > 0)
 
 
+@functools.lru_cache(4)
+def _least_differences(count: int) -> Routine:
+    least, signs, starts = (slot((ANY,), dtype) for dtype in (U32, U8, I64))
+    patterns, offsets = slot((_FIRST_SIGNS // WORD_BITS, count), U32), _OFFSETS[:_FIRST_SIGNS].tolist()
+    return Routine(least_differences, least, signs, starts, integer(0), patterns, tuple(offsets))
+
+
 def heard_in(readings: Array, echoes: Array) -> Array:
     """For each row of `echoes`, which are bits, whether it lies within the readings."""
-    is_heard, echoes = np.zeros(len(echoes), bool), _signs(echoes)
-    if not len(echoes) or (count := len(readings) - SPAN + 1) < 1:
+    is_heard = np.zeros(len(echoes), bool)
+    if not len(echoes):
         return is_heard
-    sizes, signs = abs(readings), _signs(readings > 0)
-    peaks = np.flatnonzero(sizes[:count] > _LOUD * greatest_ahead(sizes, _NEAR)[:count])
-    peaks = peaks[(sizes[peaks] >= sizes[peaks + 1]) & (sizes[peaks] >= sizes[np.maximum(peaks - 1, 0)])]
+    peaks, bits = peaks_in(readings, _NEAR, _LOUD), readings > 0
+    peaks = peaks[peaks <= len(readings) - SPAN]
+    # Repeats fill whole vectors, and let models share the compiled code.
+    firsts = np.resize(echoes[:, :_FIRST_SIGNS], (round_up(len(echoes), 64), _FIRST_SIGNS))
+    patterns = np.packbits(firsts, 1, "little").view("<u4").T.copy()
+    _least_differences(len(firsts))(least := np.empty(len(peaks), U32), bits, peaks, len(peaks), patterns)
+    peaks = peaks[least <= _MOST_WRONG]
     for first in range(0, len(peaks), _AT_ONCE):
-        some = peaks[first : first + _AT_ONCE, None]
-        rough = echoes[:, :_FIRST_SIGNS] @ signs[some + _OFFSETS[:_FIRST_SIGNS]].T
-        some = some[rough.max(0) > 0.55 * _FIRST_SIGNS]
-        is_heard |= (signs[some + _OFFSETS] @ echoes.T > _SAME * SIGNS).any(0)
+        signs = _signs(bits[peaks[first : first + _AT_ONCE, None] + _OFFSETS])
+        is_heard |= (signs @ _signs(echoes).T > _SAME * SIGNS).any(0)
     return is_heard
 
 

@@ -1,6 +1,6 @@
 """Knowing a training clip again anywhere in a long recording, by the readings that follow its peak."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from sprat.arrays import Array
 from sprat.data import Dataset, Subset
 from sprat.data.tables.meaning.evidence import some_of
-from sprat.tasks.sources.echoes import MOST_CLIPS, SIGNS, SPAN, echoes_of, greatest_ahead, heard_in
+from sprat.tasks.sources.echoes import MOST_CLIPS, SIGNS, SPAN, echoes_of, heard_in, peaks_in
 from sprat.tasks.sources.hashes import as_text, from_text, hashes, least_of, reading_record
 from sprat.tasks.sources.portions import batches
 
@@ -34,27 +34,30 @@ def _peaks_of(clips: Array) -> Array:
     return np.asarray(hashes(peaks)[is_telling])
 
 
-def clips_heard(record: Any, recordings: Iterable[Iterable[Array]]) -> int:
-    """About how many training clips lie in these recordings, each of which comes a block at a time."""
-    with reading_record():
-        peaks, clips = from_text(record.get("peaks", ""), "<u8"), int(record.get("clips", 0))
-        echoes = np.unpackbits(from_text(record.get("echoes", ""), "u1")).reshape(-1, SIGNS)
-    if not len(peaks):
-        return 0
-    is_exact, is_echoed = np.zeros(len(peaks), bool), np.zeros(len(echoes), bool)
-    for blocks in recordings:
+class Listener:
+    """Looks for the clips of a record in the sound that passes through it."""
+
+    def __init__(self, record: Any) -> None:
+        with reading_record():
+            self._peaks, self._clips = from_text(record.get("peaks", ""), "<u8"), int(record.get("clips", 0))
+            self._echoes = np.unpackbits(from_text(record.get("echoes", ""), "u1")).reshape(-1, SIGNS)
+        self._is_exact, self._is_echoed = np.zeros(len(self._peaks), bool), np.zeros(len(self._echoes), bool)
+        self._is_ending = np.zeros(2**16, bool)  # of a known hash, which rules out most others at once
+        self._is_ending[self._peaks.astype(np.uint16)] = True
+
+    def passed(self, blocks: Iterable[Array]) -> Iterator[Array]:
+        """The blocks of one recording, unchanged."""
         readings = np.empty(0, np.float32)
         for block in blocks:
             readings = np.concatenate([readings[1 - SPAN :], block.ravel()])
-            found = _possible_peaks(readings)
-            places = np.searchsorted(peaks, found).clip(max=len(peaks) - 1)
-            is_exact[places[peaks[places] == found]] = True
-            is_echoed |= heard_in(readings, echoes)
-    return round(clips * max(float(own.mean()) for own in (is_exact, is_echoed) if len(own)))
+            if len(starts := peaks_in(readings, _READINGS)):
+                found = hashes(sliding_window_view(readings, _READINGS)[starts])
+                self._is_exact |= np.isin(self._peaks, found[self._is_ending[found.astype(np.uint16)]])
+            self._is_echoed |= heard_in(readings, self._echoes)
+            yield block
 
-
-def _possible_peaks(readings: Array) -> Array:
-    """The hashes of all runs of readings that start with their greatest."""
-    greatest = greatest_ahead(sizes := abs(readings), _READINGS)
-    starts = np.flatnonzero((sizes[: len(greatest)] == greatest) & (greatest > 0))
-    return hashes(sliding_window_view(readings, _READINGS)[starts]) if len(starts) else np.empty(0, np.uint64)
+    @property
+    def clips(self) -> int:
+        """About how many training clips have passed."""
+        shares = [float(own.mean()) for own in (self._is_exact, self._is_echoed) if len(own)]
+        return round(self._clips * max(shares, default=0))
