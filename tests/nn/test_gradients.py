@@ -177,3 +177,12 @@ def test_a_training_step_on_two_threads(formula):
     assert found == pytest.approx(loss(*arguments), abs=1e-5)
     weights = enumerate(model.collect_params(), 1)
     assert_slopes(loss, arguments, {place: arguments[place] - weight for place, (weight, _) in weights})
+
+
+@pytest.mark.parametrize("count", [77, 500])
+def test_a_small_cell_predicts_many_samples_in_blocks(count):
+    model, x = (
+        nn.Sequential(nn.LSTM(3, 15, sequence=True)),
+        np.random.default_rng(0).normal(size=(count, 4, 3)),
+    )
+    np.testing.assert_allclose(model.forward(x), lstm(x, *model.state_dict().values()), atol=1e-5)

@@ -8,7 +8,7 @@ from sprat.kernels.copy import copy
 from sprat.kernels.matmul.product import Finish, matmul
 
 _PAGE_FLOATS, _ROWS_IN_A_SET = 1024, 5
-_FIRST_CACHE_FLOATS = 8192
+FIRST_CACHE_FLOATS = 8192
 _PANEL_FOR_SAMPLE_LANES = 12  # outputs, which a tile of one, two or four groups divides
 _SUMS_IN_FLIGHT = 8  # that keep the multiply-add units busy
 
@@ -53,7 +53,7 @@ def panels_for(y: Tensor, w: Tensor, target: Target) -> Shape | None:
         widest, unit = vectors * target.lanes, target.lanes
     count = -(-outputs // widest)
     size = round_up(-(-outputs // count), unit)
-    if w.size <= _FIRST_CACHE_FLOATS or size == w.strides[0] or outputs < unit:
+    if w.size <= FIRST_CACHE_FLOATS or size == w.strides[0] or outputs < unit:
         return None
     return count, inputs, size
 

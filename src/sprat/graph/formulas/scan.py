@@ -6,14 +6,14 @@ Each step projects its own input, so the gates never leave the cache, and a chip
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from sprat.compiler import ALL, Index, Span, Tensor, blocks, current, loop, round_up, scratch
+from sprat.compiler import ALL, Index, Span, Tensor, blocks, current, even_size, loop, round_up, scratch
 from sprat.graph.formulas.cells import CELLS
 from sprat.graph.formulas.kernel import arguments, formula
 from sprat.graph.formulas.terms import Term
 from sprat.kernels.activation import Identity
 from sprat.kernels.channels import channel_sums
 from sprat.kernels.copy import add, copy, fill
-from sprat.kernels.dense import epilogue
+from sprat.kernels.dense import FIRST_CACHE_FLOATS, epilogue
 from sprat.kernels.matmul.product import accumulate, assign, matmul
 
 _CHUNK_BYTES = 96 << 10  # of the gates' gradients, which stay in the cache until the weights have had theirs
@@ -80,25 +80,30 @@ def scan(
     cell, (_, groups, hidden, width) = CELLS[kind], states[0].shape
     panel = _panel(hidden, width)
     w, u, w_bias, u_bias = (_packed(_by_gate(each, hidden), panel) for each in weights)
-    from_input, from_state = (scratch(w.shape[0], groups, round_up(hidden, panel), width) for _ in range(2))
+    gates, units = w.shape[0], round_up(hidden, panel)
     scaled = {
         weight: _packed(_by_gate(scale, hidden), panel) for weight, scale in zip((u, w), scales, strict=False)
     }
     if not resumes:
         for state in states:
             fill(state.at(0))
-    for t in loop(x.shape[0]):
-        for sums, source, weight, bias in (from_input, x, w, w_bias), (from_state, states[0], u, u_bias):
-            outs = [_in_panels(sums, panel)]
-            outs += [each.at(ALL, None, ..., None) for each in (bias, scaled.get(weight)) if each]
-            matmul("gil,kpic->kgpcl", outs, source.at(t), weight, epilogue(Identity()))
-        given = {term: state.at(t) for term, state in zip(cell.states, states, strict=True)}
-        for terms, sums in (cell.from_input, from_input), (cell.from_state, from_state):
-            given |= {term: sums.at(k, ALL, slice(hidden)) for k, term in enumerate(terms)}
-        outputs = [(state.at(t + 1), term) for state, term in zip(states, cell.results, strict=True)]
-        if kept:
-            outputs += [(kept.at(t, k), term) for k, term in enumerate(cell.kept)]
-        _compute(outputs, given)
+    # A small cell predicts a few samples at a time, which keeps all of a step in the first cache.
+    is_small = not kept and w.size + u.size <= FIRST_CACHE_FLOATS
+    at_once = max(3, FIRST_CACHE_FLOATS // (3 * gates * units * width)) if is_small else groups
+    for own in blocks(groups, even_size(groups, at_once)):
+        from_input, from_state = (scratch(gates, own.length, units, width) for _ in range(2))
+        for t in loop(x.shape[0]):
+            for sums, source, weight, bias in (from_input, x, w, w_bias), (from_state, states[0], u, u_bias):
+                outs = [_in_panels(sums, panel)]
+                outs += [each.at(ALL, None, ..., None) for each in (bias, scaled.get(weight)) if each]
+                matmul("gil,kpic->kgpcl", outs, source.at(t, own), weight, epilogue(Identity()))
+            given = {term: state.at(t, own) for term, state in zip(cell.states, states, strict=True)}
+            for terms, sums in (cell.from_input, from_input), (cell.from_state, from_state):
+                given |= {term: sums.at(k, ALL, slice(hidden)) for k, term in enumerate(terms)}
+            outputs = [(state.at(t + 1, own), term) for state, term in zip(states, cell.results, strict=True)]
+            if kept:
+                outputs += [(kept.at(t, k, own), term) for k, term in enumerate(cell.kept)]
+            _compute(outputs, given)
 
 
 def scan_backward(
