@@ -181,8 +181,6 @@ def test_a_training_step_on_two_threads(formula):
 
 @pytest.mark.parametrize("count", [77, 500])
 def test_a_small_cell_predicts_many_samples_in_blocks(count):
-    model, x = (
-        nn.Sequential(nn.LSTM(3, 15, sequence=True)),
-        np.random.default_rng(0).normal(size=(count, 4, 3)),
-    )
+    model = nn.Sequential(nn.LSTM(3, 15))
+    x = np.random.default_rng(0).normal(size=(count, 4, 3))
     np.testing.assert_allclose(model.forward(x), lstm(x, *model.state_dict().values()), atol=1e-5)
