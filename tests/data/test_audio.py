@@ -3,9 +3,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 from sounds import VOICES, tone, words, write
 
 from sprat.data import read_audio
+from sprat.data.audio import files
 from sprat.data.tables.reading import spool
 
 
@@ -34,6 +36,13 @@ def test_each_format_gives_the_same_tone(name, subtype, rate, channels, error, t
     clip = read_audio(write(tmp_path / name, sound, rate, subtype), seconds=0.5, rate=8000)[0][0]
     assert clip.shape == (4000, 1) and clip.dtype == np.float32
     np.testing.assert_allclose(clip[400:-400, 0], tone(0.5, 8000)[400:-400], atol=error)
+
+
+def test_a_long_mp3_is_whole_where_its_blocks_meet(tmp_path, monkeypatch, capfd):
+    monkeypatch.setattr(files, "_BLOCK_VALUES", 5000)
+    path = write(tmp_path / "a.mp3", noise(3, rate=16000), 16000, "MPEG_LAYER_III")
+    np.testing.assert_allclose(np.hstack(list(files.blocks(path, 16000))), soundfile.read(path)[0], atol=1e-5)
+    assert not capfd.readouterr().err
 
 
 def test_tones_above_the_new_rate_are_removed(tmp_path):

@@ -96,6 +96,8 @@ def blocks(path: PathLike, rate: float) -> Iterator[Array]:
     with _opened(path) as sound:
         if rate > _MOST_UPSAMPLING * sound.samplerate:
             raise ValueError(f"{path} has {sound.samplerate} readings a second, too few to give {rate:g} Hz.")
+        if sound.format == "MP3":  # soundfile would seek after each read, which garbles the next frames
+            sound.seekable = lambda: False
         resampler = None if sound.samplerate == rate else soxr.ResampleStream(sound.samplerate, rate, 1)
         size, is_last, count = max(_BLOCK_VALUES // sound.channels, 1), False, 0
         while not is_last:
