@@ -53,7 +53,7 @@ class Inference(Compiled):
         self.results = [builder.write(y, I64 if y.dtype == I32 else F32) for y in outputs]
         if chunk.works_ahead:  # a short call would not repay a kernel that no other program shares
             read_in_place(builder.program)
-        self.is_tuple, self.runs_python = graph.is_tuple, runs_python(graph)
+        self.shapes, self.is_tuple, self.runs_python = storage.shapes, graph.is_tuple, runs_python(graph)
         self.chunk, builder.control[SIZE] = chunk, chunk.size
         self._link(builder, likeness, self._own())
 

@@ -63,8 +63,10 @@ class Runner:
         with self._turns.lock:
             call = self._small_calls.find((question, x.shape, x.dtype))
             if not call or (call.inference.assumptions and call.inference.is_stale):  # most have none
-                call = self._small_call(x, question)
-            return call.run(x) if call else self.infer([x], question)
+                if not (call := self._small_call(x, question)):
+                    return self.infer([x], question)
+            self.last_shapes = call.inference.shapes
+            return call.run(x)
 
     def _small_call(self, x: Array, question: Question) -> SmallCall | None:
         if not (SmallCall.takes(x) and Field(x).is_native):
@@ -86,6 +88,7 @@ class Runner:
                 if not inference or inference.runs_python:
                     return self.infer_stored(storage, question)
                 self._quick_inferences.keep(key, inference)
+            self.last_shapes = inference.shapes
             return inference.answer(inference.run(arrays))
 
     def infer_stored(self, storage: Storage, question: Question, first: int = 0) -> Any:
@@ -107,12 +110,12 @@ class Runner:
             self._inferences.clear()
             self._quick_inferences.clear()
             self._small_calls.clear()
+        self.last_shapes = inference.shapes
         return inference
 
     def _inference_for_count(self, storage: Storage, question: Question, form: Hashable) -> Inference:
         likeness, place = self._likeness(), (form, storage.n_samples, self.is_final)
         if likeness and (found := Inference.shelved(likeness, place, None)):
-            self.last_shapes = storage.shapes
             inference = self._inferences.get((form, found.chunk), lambda: found.copied_for(likeness))
         else:
             graph, ending = question.put_to(self.graph(storage.shapes))
@@ -175,5 +178,5 @@ class Runner:
     def _record(self, tape: Tape, arrays: Sequence[Array]) -> Any:
         self._passes += tape.training
         outputs = tape.forward(arrays, self._key, self._passes)
-        self._last = tape
+        self._last, self.last_shapes = tape, tape.shapes
         return outputs

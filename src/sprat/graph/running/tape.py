@@ -35,6 +35,7 @@ class Tape:
         self.unreached = graph.learning - store_gradients(builder.program, builder.gradients()).keys()
         self._reached_by = [graph.variables_behind(y) for y in graph.outputs]
         self._reached = list(set().union(*self._reached_by))
+        self.shapes = tuple(field.array.shape[1:] for field in fields)
         self.training, self.is_tuple, self.checks = training, graph.is_tuple, builder.bad_indices
         self.control, self.executable = builder.control, Executable(builder.program)
 
