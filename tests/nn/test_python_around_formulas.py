@@ -209,3 +209,22 @@ def test_one_logit_a_sample_needs_no_axis():
     loss = trainer(model, "binary_cross_entropy").step(X, labels)
     assert loss == pytest.approx(np.mean(ops.softplus(logits) - logits * labels), rel=1e-5)
     assert np.array_equal(model.predict(X), model.forward(X) > 0)
+
+
+def test_an_attribute_is_not_taken_for_a_global_or_a_module_of_its_name(monkeypatch):
+    own = trainer(Net(lambda net, x: net.dense(x) * net.FACTOR * net.copy, FACTOR=2.0, copy=3.0))
+    own.fit((X, Y), 1, progress=False)
+    monkeypatch.setattr("sprat.nn.layer.trace", None)
+    monkeypatch.setitem(globals(), "FACTOR", 5.0)
+    own.fit((X, Y), 1, progress=False)
+
+
+@pytest.mark.parametrize("method", ["forward", "predict"])
+@pytest.mark.parametrize("count", [2, 3000])  # which take different short cuts
+def test_a_file_is_for_the_last_input_even_if_that_needed_no_new_program(method, count, tmp_path):
+    model = nn.Sequential(nn.Lambda(lambda x: x.mean(1)))
+    short, long = np.ones((count, 3, 2), np.float32), np.ones((count, 5, 2), np.float32)
+    for x in short, long, short:
+        getattr(model, method)(x)
+    model.save(tmp_path / "model")
+    assert_close(sprat.load(tmp_path / "model").forward(short), short.mean(1))

@@ -1,10 +1,10 @@
 """Noticing that Python's state has changed under a formula, far more quickly than by tracing it again."""
 
+import dis
 import functools
 import inspect
 import operator
-import sys
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -17,6 +17,7 @@ Readers = dict[Any, Callable[[], Any]]
 _MOST_DEPTH, _MOST_PLACES, _MOST_ITEMS, _MOST_BYTES = 6, 1024, 256, 1 << 18
 _PLAIN = int, float, str, np.generic, type(None)
 _LIBRARIES = "sprat", "numpy", "builtins", "math"  # whose state no formula depends on
+_LOADS = "LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"  # `self.step` reads no global `step`
 _INDIRECT = {"getattr", "vars", "globals", "eval", "open", "__dict__"}  # these read what no code names
 
 
@@ -37,12 +38,14 @@ class _Marks:
         return self._marks
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    """The globals and attributes that it may read."""
-    yield from code.co_names
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _names(inner)
+@functools.lru_cache(256)
+def _names(code: CodeType, *instructions: str) -> frozenset[str]:
+    """The globals, attributes and modules that it names, or only those that these instructions name."""
+    own = code.co_names
+    if instructions:
+        own = tuple(each.argval for each in dis.get_instructions(code) if each.opname in instructions)
+    inner = [_names(each, *instructions) for each in code.co_consts if isinstance(each, CodeType)]
+    return frozenset(own).union(*inner)
 
 
 def _is_library(module: Any) -> bool:
@@ -84,8 +87,7 @@ class Watch:
                 break
         else:
             self.is_complete = False
-        may_import = any(name in sys.modules and not _is_library(name) for name in names)
-        self.is_complete &= not may_import and names.isdisjoint(_INDIRECT)
+        self.is_complete &= names.isdisjoint(_INDIRECT)
         self._alive |= met
 
     def _add(self, key: Any, read: Callable[[], Any]) -> None:
@@ -124,7 +126,8 @@ class Watch:
     def _read_by(self, function: FunctionType) -> list[Any]:
         self._rare[id(function)] = lambda: (function.__code__, id(function.__defaults__))
         found = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
-        found += self._entries(function.__globals__, _names(function.__code__))
+        found += self._entries(function.__globals__, _names(function.__code__, *_LOADS))
+        self.is_complete &= all(map(_is_library, _names(function.__code__, "IMPORT_NAME")))
         for cell in function.__closure__ or ():
             self._add(id(cell), lambda cell=cell: _mark(_contents(cell)))  # type: ignore[misc]
             found.append(_contents(cell))
