@@ -88,8 +88,9 @@ def test_a_weight_from_outside_the_model_is_copied():
         too_early.forward(X)
 
 
-def test_a_model_that_has_never_run():
-    model = Tied("list")
+@pytest.mark.parametrize("way", WAYS)
+def test_a_model_that_has_never_run(way):
+    model = Tied(way)
     used, unused, wanted = model.frozen(), model.frozen(), model.in_numpy(X)
     model.dense.weight[...] = 1
     np.testing.assert_allclose(used.forward(X), wanted, atol=1e-4)
@@ -97,8 +98,29 @@ def test_a_model_that_has_never_run():
     np.testing.assert_allclose(used.forward(X[:1]), wanted[:1], atol=1e-4)
     with pytest.raises(ValueError, match="has changed since it was frozen"):
         unused.forward(X)
-    with pytest.raises(ValueError, match="Run the model once"):  # no watch can follow all of a Helper
-        Tied("method").frozen()
+
+
+def test_one_that_has_never_run_may_hold_settings_and_large_arrays():
+    class Net(nn.Module):
+        def __init__(self):
+            self.config, self.table = SimpleNamespace(gain=2.0), np.ones(1 << 16)
+
+        def call(self, a, b):
+            return a * self.config.gain + b * self.table[:4] * outside[:4]
+
+    model, outside = Net(), np.ones(1 << 16)
+    used, unused = model.frozen(), model.frozen()
+    model.config.gain, model.table[:] = 5.0, 7
+    np.testing.assert_allclose(used(X, X), 3 * X, atol=1e-5)
+    outside[0] = 0
+    with pytest.raises(ValueError, match="has changed since it was frozen"):
+        unused(X, X)
+
+
+def test_a_formula_cannot_call_one():
+    teacher = nn.MLP([4, 4]).frozen()
+    with pytest.raises(TypeError, match="trainable = False"):
+        nn.Lambda(lambda x: teacher(x)).forward(X)
 
 
 def test_a_layer_in_python_is_copied_or_refused():

@@ -7,6 +7,7 @@ from sprat.arrays import Array
 from sprat.graph.running.endings import VALUES
 from sprat.graph.running.programs import Revisions
 from sprat.graph.running.runner import Runner
+from sprat.graph.tracing.symbol import Untraceable, tracing
 from sprat.graph.tracing.watch import Watch
 from sprat.nn.layer import Layer
 from sprat.nn.snapshot import Copies, Snapshot
@@ -45,8 +46,13 @@ class Frozen:
         return chances
 
     def forward(self, x: Any) -> Any:
-        """The model's output, outside of training."""
+        """The model's output, outside of training. Calling the copy gives the same."""
         return self._model._infer(x, VALUES)
+
+    def __call__(self, *inputs: Any) -> Any:
+        if tracing.get():
+            raise Untraceable("A frozen copy is no layer. Use the model itself, with trainable = False.")
+        return self.forward(inputs[0] if len(inputs) == 1 else inputs)
 
     def __getstate__(self) -> tuple[Any, Snapshot | None]:
         return self._model, self._snapshot

@@ -1,6 +1,7 @@
 """What a model's formulas compute at one moment, wherever their code finds its weights and numbers."""
 
 import copy
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -82,11 +83,10 @@ class Snapshot:
 
 
 def _watch_on(model: Layer) -> Watch:
+    """It is asked only until the first trace, so it has time for arrays of any size."""
     layers = [layer for _, layer in model.walk()]
-    watch = Watch([*layers, *[layer._function_to_trace for layer in layers if layer.is_formula]], None)
-    if not watch.is_complete:
-        raise ValueError("A formula is frozen as it is traced. Run the model once, or set model.input_shape.")
-    return watch
+    functions = [layer._function_to_trace for layer in layers if layer.is_formula]
+    return Watch([*layers, *functions], None, most_bytes=math.inf)
 
 
 def _changed() -> ValueError:

@@ -59,8 +59,9 @@ def _look(readers: Readers) -> list[Any]:
 class Watch:
     """Follows closures, globals, and the attributes that the code names, down to numbers and small arrays."""
 
-    def __init__(self, roots: Iterable[Any], earlier: "Watch | None") -> None:
+    def __init__(self, roots: Iterable[Any], earlier: "Watch | None", most_bytes: float = _MOST_BYTES) -> None:
         """Make it after a trace, which may itself have changed what is watched."""
+        self._most_bytes = most_bytes  # of an array
         self._readers: Readers = dict(earlier._readers) if earlier else {}
         self._rare: Readers = dict(earlier._rare) if earlier else {}  # of what seldom changes, such as code
         self._alive: dict[int, Any] = dict(earlier._alive) if earlier else {}  # so that no id is used again
@@ -100,7 +101,7 @@ class Watch:
         if isinstance(value, np.ndarray):
             if owner_of(value):
                 return []
-            if value.nbytes <= _MOST_BYTES:
+            if value.nbytes <= self._most_bytes:
                 self._add(id(value), value.tobytes)
                 return []
         elif isinstance(value, dict | list | tuple):
