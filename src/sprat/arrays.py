@@ -3,7 +3,7 @@
 import math
 import numbers
 import operator
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,6 +80,17 @@ def real_number(value: Any, name: str, least: float = -math.inf, most: float = m
     if not (least <= number <= most and abs(number) <= _LARGEST):  # kernels compute in float32
         raise ValueError(f"{name} must be a finite number from {least:g} to {most:g}, not {value}.")
     return float(number)
+
+
+def class_list(classes: Any) -> list[Any]:
+    """Names in the order of their labels, as plain Python values."""
+    is_ordered = isinstance(classes, Iterable) and not isinstance(classes, Mapping | set | frozenset)
+    names = list(classes) if is_ordered else []
+    if not (is_ordered and all(isinstance(name, Hashable) for name in names)):
+        raise TypeError(
+            f'`classes` must be a flat list of names, such as ["no", "yes"], not {classes!r:.80}.'
+        )
+    return [name.item() if isinstance(name, np.generic) else name for name in names]
 
 
 class Field(NamedTuple):

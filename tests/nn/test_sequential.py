@@ -277,3 +277,38 @@ def test_evaluating_does_not_hold_on_to_the_labels():
     held = weakref.ref(labels)
     del labels
     assert held() is None
+
+
+@pytest.mark.parametrize(
+    "classes", [np.array(["a", "b", "c"]), pd.Index([4, 5, 6]), [(1, 2), (2, 3), (3, 4)]]
+)
+def test_classes_may_be_any_sequence_of_names(classes, tmp_path):
+    model, y = nn.MLP([4, 3]), np.arange(300) % 3
+    model.classes = classes
+    sprat.Trainer(model, sprat.Adam()).fit((X, y), 1, progress=False)
+    model.save(tmp_path / "model")
+    scores = sprat.Trainer(sprat.load(tmp_path / "model"), sprat.Adam()).evaluate((X, y))
+    assert list(scores.per_class) == list(classes)
+
+
+@pytest.mark.parametrize("classes", [[["a"], ["b"]], np.array([["a"], ["b"]]), {"a", "b"}, {0: "a", 1: "b"}])
+def test_nested_or_unordered_classes_are_refused(classes):
+    with pytest.raises(TypeError, match="flat list of names"):
+        nn.MLP([4, 2]).classes = classes
+    with pytest.raises(TypeError, match="flat list of names"):
+        data.TensorDataset(X, np.arange(300) % 2, classes=classes)
+
+
+def test_habits_from_pytorch_get_a_remedy():
+    model, y = nn.MLP([4, 3]), np.arange(300) % 3
+    trainer = sprat.Trainer(model, sprat.Adam())
+    for mistake, remedy in [
+        (lambda: model.forward(X, X), "are a tuple"),
+        (lambda: model.load_state_dict(model), r"model\.state_dict\(\)"),
+        (lambda: trainer.fit(torch.utils.data.DataLoader(data.TensorDataset(X, y)), 1), r"its \.dataset"),
+        (lambda: trainer.fit((X, y), 1, callback=[print]), "one function"),
+        (lambda: sprat.Trainer(model, sprat.Adam(), ["mse", "mse"]), "must be a function or one of"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=remedy):
+            mistake()
+    assert trainer.steps == 0

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sprat.arrays import Array, Field, Storage, as_array
+from sprat.arrays import Array, Field, Storage, as_array, class_list
 from sprat.data.split import split_indices
 from sprat.samples import Stored, checked_index, column_names, storage_of
 
@@ -106,7 +106,7 @@ class TensorDataset(Dataset):
         low, high = (int(labels.min()), int(labels.max())) if len(labels) else (0, -1)
         if classes is None:  # negative or huge integers are a regression target
             return list(range(high + 1)) if low >= 0 and high < MOST_CLASSES else None
-        names = [name.item() if isinstance(name, np.generic) else name for name in classes]
+        names = class_list(classes)
         if low < 0 or high >= len(names):
             raise ValueError(
                 f"Labels run from {low} to {high}, but {len(names)} classes allow 0 to {len(names) - 1}."

@@ -69,6 +69,8 @@ class Layer(Container):
 
     def forward(self, x: Any, training: bool = False) -> Any:
         """The output for a batch of any size. Several inputs or outputs are a tuple."""
+        if type(training) is not bool and np.ndim(training):
+            raise TypeError("Several inputs are a tuple, as in forward((a, b)).")
         if tracing.get():
             if training:
                 raise Untraceable(ONE_MODE)

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from sprat.arrays import Array
+from sprat.arrays import Array, class_list
 from sprat.by_name import as_known
 from sprat.files import PathLike
 from sprat.graph.node import Graph
@@ -75,8 +75,6 @@ class Module(Layer, metaclass=_Seeded, named=False):
         self.input_shape = None if input_shape is None else checked_shape(input_shape)
 
     def _finish(self) -> None:
-        if not isinstance(self.classes, Iterable | None):
-            raise TypeError("A model's `classes` are their names. Give that attribute of yours another name.")
         self._draw(enumerate(self.members().values()))
         vars(self)["_is_built"] = True
 
@@ -89,6 +87,8 @@ class Module(Layer, metaclass=_Seeded, named=False):
     def __setattr__(self, name: str, value: Any) -> None:
         if self._is_misused(name, value):
             raise AttributeError(f"nn.Module has its own use for `{name}`. Give your attribute another name.")
+        if name == "classes" and value is not None:
+            value = class_list(value)
         if isinstance(value, np.ndarray):
             if isinstance(held := vars(self).get(name), Parameter):
                 held.value = value
@@ -107,6 +107,8 @@ class Module(Layer, metaclass=_Seeded, named=False):
     def _is_misused(self, name: str, value: Any) -> bool:
         if isinstance(value, Layer | Parameter) and name in (*DESCRIPTIVE, "seed", "trainable"):
             return True
+        if name == "classes":
+            return not isinstance(value, Iterable | None)
         return name in _TAKEN or (name == "task" and self.is_formula and value not in MODEL_TASKS)
 
     def _draw(self, members: Iterable[tuple[int, Any]], *, force: bool = False) -> None:

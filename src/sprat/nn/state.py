@@ -23,6 +23,10 @@ def named_weights(model: Layer) -> dict[str, tuple[Array, Variable]]:
 
 
 def load_state(model: Layer, state: Mapping[str, Any]) -> None:
+    if not hasattr(state, "items"):
+        raise TypeError(
+            f"The state must be arrays by name, as from model.state_dict(), not {type(state).__name__}."
+        )
     own = {name: array for name, (array, _) in named_weights(model).items()}
     given = {name: as_numbers(values, name) for name, values in state.items()}
     faults = [f"it lacks {name}" for name in own if name not in given]

@@ -71,6 +71,7 @@ class Feed:
         elif hasattr(data, "__array__") or isinstance(data, str) or not hasattr(self.dataset, "__getitem__"):
             raise TypeError(
                 f"fit takes (X, y), a data set or a sprat.data.DataLoader, not {type(data).__name__}."
+                + " Of another library's loader, give its .dataset." * hasattr(data, "dataset")
             )
         else:
             self.storage = storage_of(self.dataset)

@@ -88,7 +88,7 @@ class Objective:
 
     @staticmethod
     def checked(loss: Loss, smoothing: float, class_weights: object, task: str | None = None) -> "Objective":
-        if not callable(loss) and loss not in TASK_OF_LOSS:
+        if not (callable(loss) or (isinstance(loss, str) and loss in TASK_OF_LOSS)):
             raise ValueError(
                 f"loss must be a function or one of {', '.join(map(repr, TASK_OF_LOSS))}, not {loss!r}."
             )

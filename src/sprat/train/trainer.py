@@ -138,6 +138,8 @@ class Trainer:
         monitor: Monitor = "loss",
     ) -> Work[History]:
         """Checks what `fit` is given. Returns its work, whose native runs are left to the caller."""
+        if not (callback is None or callable(callback)):
+            raise TypeError(f"callback must be one function of the history, not {callback!r}.")
         is_known = has_same_columns(self.model, data)
         matched = as_known(self.model, data, labelled=True) if is_known else data
         if matched is not data and isinstance(data, DataLoader):

@@ -63,7 +63,8 @@ class Runner:
         with self._turns.lock:
             call = self._small_calls.find((question, x.shape, x.dtype))
             if not call or (call.inference.assumptions and call.inference.is_stale):  # most have none
-                if not (call := self._small_call(x, question)):
+                call = self._small_call(x, question)
+                if not call:
                     return self.infer([x], question)
             self.last_shapes = call.inference.shapes
             return call.run(x)

@@ -59,7 +59,9 @@ def _look(readers: Readers) -> list[Any]:
 class Watch:
     """Follows closures, globals, and the attributes that the code names, down to numbers and small arrays."""
 
-    def __init__(self, roots: Iterable[Any], earlier: "Watch | None", most_bytes: float = _MOST_BYTES) -> None:
+    def __init__(
+        self, roots: Iterable[Any], earlier: "Watch | None", most_bytes: float = _MOST_BYTES
+    ) -> None:
         """Make it after a trace, which may itself have changed what is watched."""
         self._most_bytes = most_bytes  # of an array
         self._readers: Readers = dict(earlier._readers) if earlier else {}
