@@ -154,3 +154,13 @@ def test_torch_compile_takes_a_module_whole(name):
     module = torch.compile(sprat.to_torch(model), backend="eager", fullgraph=True)
     for found, wanted in zip(as_tuple(model.forward(x)), as_tuple(module(torch.tensor(x))), strict=True):
         assert_close(found, wanted, 1e-4)
+
+
+def test_other_lengths_are_right_or_refused():
+    x = np.random.default_rng(0).standard_normal((2, 8, 3), np.float32)
+    free = nn.Sequential(nn.Conv1D(3, 4, 3, padding="same"), nn.GRU(4, 2), input_shape=(5, 3))
+    assert_close(sprat.to_torch(free)(torch.tensor(x)).detach().numpy(), free.forward(x))
+    for layer in nn.Lambda(lambda x: x[:, -1]), nn.Conv1D(3, 4, 3, stride=2, padding="same"), nn.BandPower(2):
+        module = pickle.loads(pickle.dumps(sprat.to_torch(nn.Sequential(layer, input_shape=(5, 3)))))
+        with pytest.raises(ValueError, match="set the model's input_shape"):
+            module(torch.tensor(x))

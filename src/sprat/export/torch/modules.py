@@ -126,6 +126,22 @@ class Recurrent(Module):
         return (last[0] if isinstance(last, tuple) else last).transpose(0, 1).flatten(1)
 
 
+def check_shapes(module: Any, inputs: Any) -> None:
+    """A hook for a module that has lengths written into it, and would give wrong values for others."""
+    given, (wanted, _) = _unpacked(inputs), module.sprat_shapes
+    found = tuple(tuple(x.shape[1:]) for x in given)
+    if len(found) == len(wanted) and found != wanted:
+        raise ValueError(
+            f"The module was made for samples of the shapes {wanted}, not {found}. "
+            "For others, set the model's input_shape and call to_torch again."
+        )
+
+
+def _unpacked(inputs: Sequence[Any]) -> Sequence[Tensor]:
+    """Several inputs may come as one tuple."""
+    return inputs[0] if len(inputs) == 1 and isinstance(inputs[0], tuple | list) else inputs
+
+
 class Origin(NamedTuple):
     """The built-in layer that a `Graph` was made from, so that `from_torch` can make it again."""
 
@@ -156,7 +172,7 @@ class Graph(Module):
             self.steps.append((names[id(action)], [places[x] for x in step.inputs]))
 
     def forward(self, *inputs: Any) -> Any:
-        given = inputs[0] if len(inputs) == 1 and isinstance(inputs[0], tuple | list) else inputs
+        given = _unpacked(inputs)
         if len(given) != self.n_inputs:
             raise TypeError(f"The module takes {self.n_inputs} inputs, but receives {len(given)}.")
         values = [x if x.is_floating_point() else x.float() for x in given]

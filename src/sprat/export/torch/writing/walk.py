@@ -5,6 +5,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterable
 
+import numpy as np
 import torch
 
 from sprat import nn
@@ -19,6 +20,7 @@ from sprat.graph.operations.views import Reshape
 from sprat.graph.rewrites.rebuilding import computed
 from sprat.graph.running.runner import Shapes
 from sprat.nn.description import describe
+from sprat.nn.layers.conv import Conv
 
 
 def module_of(model: nn.Module, shapes: Shapes) -> torch.nn.Module:
@@ -37,7 +39,16 @@ def module_of(model: nn.Module, shapes: Shapes) -> torch.nn.Module:
         module = own.Graph(inputs, outputs, graph.is_tuple)
     facts = {name: copy.deepcopy(getattr(model, name)) for name in ("task", "classes", "metadata")}
     vars(module).update(sprat_facts=facts, sprat_shapes=(shapes, [node.shape for node in graph.outputs]))
+    if any(_depends_on_lengths(use.layer) for use in graph.uses):
+        module.register_forward_pre_hook(own.check_shapes)
     return module.eval()
+
+
+def _depends_on_lengths(layer: nn.Layer) -> bool:
+    """Whether it is traced to other numbers for other lengths, which PyTorch would not notice."""
+    if isinstance(layer, Conv):
+        return bool(layer.padding == "same" and np.max(layer.stride) > 1)
+    return layer.is_formula or isinstance(layer, nn.BandPower)
 
 
 def _link(start: Step, end: Step) -> torch.nn.Module:
