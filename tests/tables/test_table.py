@@ -219,3 +219,13 @@ def test_full_stops_failed_formulas_and_spare_separators(write):
     assert dataset.schema["features"] == ["x", "town=(missing)", "town=Bern"]
     assert inputs(dataset).tolist() == [[1, 0, 1], [3, 0, 1], [3, 0, 1], [5, 1, 0]]
     assert names(dataset) == ["a", "b", "b", "b"]
+
+
+def test_a_stored_encoding_does_not_garble_the_categories_of_a_later_file(tmp_path):
+    text = PETS.replace("short", "dünn")
+    (old := tmp_path / "old.csv").write_text(text, "cp1252")
+    (new := tmp_path / "new.csv").write_text(text, "utf-8")
+    trained = read_table(old, "kind", encoding="cp1252")
+    with pytest.raises(ValueError, match="cp1252 text and this is not"):
+        read_like(trained.schema, new)
+    np.testing.assert_array_equal(inputs(read_like(trained.schema, new, encoding="utf-8")), inputs(trained))

@@ -200,7 +200,20 @@ def table_like(understood: Understood, schema: TableSchema | RecordingsSchema) -
         values = data.texts[name].values
         new = [values[k] for k in np.flatnonzero(encoding.inputs_of(table._encoding, name, values) < 0)]
         if new:
+            _refuse_garbled(new, categories[name], schema.options.get("encoding"))
             table.notes.append(
                 f"{name!r} has values that are new, and count as none: {listing(sorted(new), 5)}."
             )
     return table
+
+
+def _refuse_garbled(new: list[str], known: list[str | None], stored_encoding: str | None) -> None:
+    """The training data's encoding serves later files too, and one of 8 bits reads UTF-8 without a fault."""
+    if not stored_encoding:
+        return
+    for value in filter(None, known):
+        if (garbled := value.encode().decode(stored_encoding, "replace")) in new:
+            raise ValueError(
+                f"{value!r} reads as {garbled!r}, since the training data was {stored_encoding} text and "
+                "this is not. Give encoding='utf-8'."
+            )
