@@ -39,8 +39,12 @@ def as_known(model: Any, data: Any, *, labelled: bool = False) -> Any:
     schema: Any = metadata.get("data")
     inputs, known = _inputs_of(schema), _from_frame(metadata)
     if not (names := column_names(data)):
-        own = [] if is_pair(data) else _inputs_of(_schema_of(data)) or frame_columns(data) or []
-        return _matched(data, own, inputs or known) if inputs or set(own) & set(known) else data
+        if is_pair(data):
+            return data
+        own = _inputs_of(_schema_of(data)) or frame_columns(data) or []
+        if inputs:
+            return _matched(data, own, inputs)
+        return _matched(data, own, known) if set(own) & set(known) else data
     if inputs and (labelled or names != inputs or _needs_encoding(schema)):
         from sprat.data.tables import read_like  # which a model on arrays never needs
 

@@ -55,10 +55,13 @@ def variable_names(nodes: Sequence[Value]) -> dict[Value, str]:
     for node in nodes:
         if node.op == "set":
             updates[node.args[0]].add(node.args[1].op)
-    return {
-        var: "best" if ops == {"where"} else "sum" if ops and ops <= {"+", "fma"} else "state"
-        for var, ops in updates.items()
-    }
+    return {var: _variable_name(ops) for var, ops in updates.items()}
+
+
+def _variable_name(updates: set[str]) -> str:
+    if updates == {"where"}:
+        return "best"
+    return "sum" if updates and updates <= {"+", "fma"} else "state"
 
 
 def result_name(node: Value, code: str) -> str:

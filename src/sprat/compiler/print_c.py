@@ -298,7 +298,9 @@ class _Printer:
             self.ranges[node] = 0, count[1]
         free = (name for name in (self.stems.get(node, "i"), *_COUNTERS) if name not in self.taken)
         i = self.names[node] = self._fresh(next(free, "i"), False)
-        kind = "int" if node in self.short and count and count[1] < 2**15 else c_type(I32 if count else I64)
+        kind = c_type(I32 if count else I64)
+        if node in self.short and count and count[1] < 2**15:
+            kind = "int"
         return f"for ({kind} {i} = 0; {i} < {argument.within(_SUM)}; {i}++) {{"
 
     def _settle(self, node: Value, indent: str) -> None:

@@ -104,7 +104,9 @@ def labelled_parts(
         first = "train" if "train" in labels else next(iter(labels))
         x = found[first]["x"]
         is_usable = x.dtype.kind in "iuf" and x.shape[:1] == labels[first].shape[:1]
-        own = task or (None if names is not None else task_of(labels[first], inputs=x if is_usable else None))
+        own = task
+        if not task and names is None:
+            own = task_of(labels[first], inputs=x if is_usable else None)
         classes = classes_among(np.concatenate(list(labels.values())), own, names)
     parts = {}
     for part, roles in found.items():

@@ -50,7 +50,9 @@ class Column:
         found = {
             match and match[1].lower() for match in map(re.compile(r"([^\W\d_]+)[-_ ]?$").search, befores)
         }
-        return (found.pop() or "") if len(found) == 1 and not self.is_word else ""
+        if len(found) != 1 or self.is_word:
+            return ""
+        return found.pop() or ""
 
     def pairs(self, other: Sequence[str]) -> int:
         return len(set(zip(self.values, other, strict=True)))

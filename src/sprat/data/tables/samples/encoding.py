@@ -24,8 +24,9 @@ class Encoding(NamedTuple):
 
     @property
     def features(self) -> list[str]:
+        shown = {None: "", "": "(missing)"}
         return [
-            name if name in self.fill else f"{name}={'' if value is None else value or '(missing)'}"
+            name if name in self.fill else f"{name}={shown.get(value, value)}"
             for name in self.columns
             for value in self.categories.get(name, [None])
         ]
