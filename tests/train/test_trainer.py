@@ -327,3 +327,10 @@ def test_divergence_names_the_step():
 def test_misuse_is_explained(attempt, message):
     with pytest.raises((ValueError, TypeError), match=message):
         attempt()
+
+
+def test_a_setting_that_would_have_no_effect_is_refused():
+    with pytest.raises(AttributeError, match="clip_norm is fixed"):
+        trainer().clip_norm = 1.0
+    with pytest.raises(AttributeError, match="no setting learning_rate, only lr"):
+        sprat.Adam().learning_rate = 0.1

@@ -34,6 +34,7 @@ class _Default(int):
 
 
 BATCH_SIZE, _SHUFFLE = _Default(32), _Default(True)
+_FIXED = "loss", "threads", "label_smoothing", "class_weights", "clip_norm", "task", "ema"
 
 
 class Trainer:
@@ -75,6 +76,13 @@ class Trainer:
         self._evaluator = Evaluator(self._stepper)
         self._turns = Turns()
         self.optimizer = optimizer
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _FIXED and type(self) is Trainer:  # it would be kept, and have no effect
+            raise AttributeError(
+                f"A trainer's {name} is fixed. Make another, as in Trainer(..., {name}=...)."
+            )
+        super().__setattr__(name, value)
 
     @property
     def model(self) -> Module:
