@@ -93,6 +93,13 @@ def class_list(classes: Any) -> list[Any]:
     return [name.item() if isinstance(name, np.generic) else name for name in names]
 
 
+def stored_classes(classes: Any) -> list[Any] | None:
+    """Those from a file, where JSON has made a list of each name that was a tuple."""
+    if classes is None:
+        return None
+    return class_list([tuple(name) if isinstance(name, list) else name for name in classes])
+
+
 class Field(NamedTuple):
     """One part of every sample, as it lies in memory: the values of row i are `array[i] / divisor`.
 

@@ -299,6 +299,11 @@ def test_nested_or_unordered_classes_are_refused(classes):
         data.TensorDataset(X, np.arange(300) % 2, classes=classes)
 
 
+def test_a_count_is_no_classes():
+    with pytest.raises(AttributeError, match="own use for `classes`"):
+        nn.MLP([4, 2]).classes = 2
+
+
 def test_habits_from_pytorch_get_a_remedy():
     model, y = nn.MLP([4, 3]), np.arange(300) % 3
     trainer = sprat.Trainer(model, sprat.Adam())

@@ -280,7 +280,6 @@ def test_what_could_not_be_loaded_is_not_saved(tmp_path):
         nested = {"inner": nested}
     for name, value in (
         ("task", "sorting"),
-        ("classes", 3),
         ("input_shape", (0,)),
         ("seed", -1),
         ("metadata", nested),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sprat.arrays import Array
+from sprat.arrays import Array, stored_classes
 from sprat.files import PathLike
 from sprat.graph.node import Graph
 from sprat.graph.rewrites.modes import MODEL_TASKS
@@ -98,9 +98,7 @@ def blank_model(description: Description, constants: dict[str, Array]) -> Any:
         raise ValueError(f"its task is {task!r}, and not one of {MODEL_TASKS}")
     if classes is not None and not hasattr(classes, "__len__"):
         raise ValueError(f"its classes are {classes!r}, and not a list")
-    if classes is not None:  # JSON has made a list of each name that was a tuple
-        classes = [tuple(name) if isinstance(name, list) else name for name in classes]
-    model.task, model.classes = task, classes
+    model.task, model.classes = task, stored_classes(classes)
     model.input_shape = None if shape is None else checked_shape(shape)
     if has_formulas(model):
         model.graph(each_shape(shape))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sprat.arrays import Array, Storage, whole_number
+from sprat.arrays import Array, Storage, stored_classes, whole_number
 from sprat.data.dataset import MOST_CLASSES, TensorDataset
 from sprat.files import PathLike, as_path, system
 
@@ -44,7 +44,7 @@ class PatchRecords(TensorDataset):
         if not count:
             raise ValueError(f"{self.folder} holds no records.")
         labels = np.fromfile(labels_path, LABEL).astype(np.int64)
-        classes = self.meta.get("classes")  # num_classes is often wrong in other writers' files
+        classes = stored_classes(self.meta.get("classes"))  # other writers often get num_classes wrong
         limit = MOST_CLASSES if classes is None else len(classes)
         if (strays := np.flatnonzero((labels < 0) | (labels >= limit))).size:
             raise ValueError(
@@ -128,6 +128,7 @@ def _read_meta(path: Path) -> dict[str, Any]:
                 raise ValueError(f"{name} is larger than any file")
         if not isinstance(meta.get("classes"), list | None):
             raise TypeError("classes must be a list of names")
+        stored_classes(meta.get("classes"))  # here, an error names the file
     except (ValueError, TypeError, RecursionError) as error:
         raise ValueError(f"{path} cannot be used: {error!s:.300}") from None
     return meta
