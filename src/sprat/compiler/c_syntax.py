@@ -25,14 +25,14 @@ HELPERS = {
     "as_bits": "static inline uint32_t as_bits(float x) { uint32_t u; memcpy(&u, &x, 4); return u; }\n",
     "byte_product": """\
 /* GCC would call a routine for wider numbers. */
-static inline __attribute__((always_inline)) int32_t byte_product(int8_t a, int8_t b)
+static inline __attribute__((always_inline)) int32_t byte_product(int32_t a, int32_t b)
 {
 #ifdef __AVR_HAVE_MUL__
     int16_t product;
-    __asm__("muls %1, %2\\n movw %0, r0\\n clr r1" : "=r"(product) : "d"(a), "d"(b));
+    __asm__("muls %1, %2\\n movw %0, r0\\n clr r1" : "=r"(product) : "d"((int8_t)a), "d"((int8_t)b));
     return product;
 #else
-    return a * b;
+    return (int8_t)a * (int8_t)b;
 #endif
 }
 """,

@@ -49,7 +49,7 @@ class ChipBuilder(Builder):
         learning = [variable for variable in live if variable.learned and training]
         super().__init__(Recording(target), Layout(1, batch_size, 1), learning, training=training)
         self.live = live
-        self._origins: dict[Use | Variable | None, Origin] = {None: Origin("loss")}
+        self._origins: dict[Use | Variable | None, Origin] = {None: Origin("loss" if training else "model")}
         self._counts: Counter[str] = Counter()
 
     def weight(self, variable: Variable) -> Tensor:

@@ -109,7 +109,7 @@ extern "C" {{
 #define {upper}_INTERFACE \0 /* {name}.c checks that this header is its own */
 
 /* {"The names of the classes, in UTF-8" if classes else "One empty name, as regression has no classes"}. */
-extern const char *const {name}_classes[];
+extern const char *const {name}_classes[{max(len(classes), 1)}];
 {_class_constants(upper, classes)}
 {comment(*_describe_output(subject), _MEMORY)}\
 int {name}_predict({job.parameters});
