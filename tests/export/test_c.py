@@ -135,6 +135,7 @@ def test_two_models_link_into_a_cpp_program_and_keep_no_state(tmp_path):
         #include "Second.h"
         alignas(16) static char arena[FIRST_ARENA_BYTES + SECOND_ARENA_BYTES];
         int main() { return first_selftest(arena) + Second_selftest(arena) + (first_classes[4][0] != '4'); }
+        static_assert(sizeof first_classes == FIRST_CLASS_COUNT * sizeof(char *), "");
     """)
     board.execute(["g++", "-Wall", "-Werror", "-no-pie", "main.cpp", "first.o", "Second.o"], tmp_path)
     assert board.execute(["./a.out"], tmp_path) == ""
@@ -164,11 +165,24 @@ def test_users_text_stays_text(compiler, tmp_path):
     assert run_here(compiler, tmp_path, "main.c", "net.c", *SANITIZERS) == "|".join(names) + "|"
 
 
-def test_fast_math_is_refused(tmp_path):
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("flag", ["-ffast-math", "-funsafe-math-optimizations"])
+def test_loose_arithmetic_is_refused_or_harmless(compiler, flag, tmp_path):
     model, x = build("mlp")
     sprat.export_c(model, tmp_path, name="net")
-    with pytest.raises(RuntimeError, match="without -ffast-math"):
-        classify_here(tmp_path, x, flags=["-ffast-math"])
+    try:
+        outputs, _ = classify_here(tmp_path, x, compiler, ["-O2", flag])
+    except RuntimeError as error:
+        assert "without -ffast-math" in str(error)
+    else:
+        assert flag != "-ffast-math"
+        np.testing.assert_allclose(outputs, model.predict_proba(x), atol=1e-4)
+
+
+def test_training_refuses_a_compiler_that_would_drop_its_check_for_nan(tmp_path):
+    sprat.export_c(nn.MLP([2, 2]), tmp_path, name="net", trainable=True)
+    with pytest.raises(RuntimeError, match="without -ffinite-math-only"):
+        run_here("gcc", tmp_path, "-ffinite-math-only", "net.c")
 
 
 def test_batch_norm_is_folded_and_the_model_is_unchanged():

@@ -158,7 +158,11 @@ static int samples_needed(const {name}_normal *normal)
 static int are_finite(const float *traits)
 {{
     int all = 1;
-    for (int32_t t = 0; t < {count}; t++) all &= traits[t] - traits[t] == 0;
+    for (int32_t t = 0; t < {count}; t++) {{
+        uint32_t bits; /* which no compiler flag can assume to be finite */
+        memcpy(&bits, traits + t, 4);
+        all &= (bits & 0x7f800000) != 0x7f800000;
+    }}
     return all;
 }}
 

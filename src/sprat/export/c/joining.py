@@ -29,8 +29,10 @@ _PUBLIC = (
     *("normal", "learn", "learn_init", "learn_selftest", "predict_learned", "finding", "explain"),
 )
 _NO_FAST_MATH = """\
-#ifdef __FAST_MATH__
-#error "Compile this file without -ffast-math or -Ofast, which change its results."
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__)
+#error "Compile this file without -ffast-math, -Ofast or -fassociative-math, which change its results."
+#elif defined(__clang__) && __clang_major__ >= 13
+#pragma clang fp reassociate(off) /* no macro tells whether it is on */
 #endif
 """
 

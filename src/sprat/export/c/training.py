@@ -162,6 +162,10 @@ int {name}_predict_trained(const {name}_state *state, const float *input, float 
         words |= {batches.STEPS_BEFORE: "state->steps", batches.SEED: str(derive(0, Stream.DROPOUT))}
         return (
             f"""\
+#if defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__
+#error "Compile this file without -ffinite-math-only, or one NaN could ruin what was learned."
+#endif
+
 void {name}_init({name}_state *state)
 {{
     memset(state, 0, sizeof *state);
