@@ -78,6 +78,16 @@ def test_the_stack_bound_holds_in_float(core, tmp_path):
 
 
 @pytest.mark.slow
+def test_clang_keeps_a_small_layers_weights_off_the_stack(tmp_path):
+    model = nn.Sequential(nn.GRU(3, 9), nn.Dense(9, 2), input_shape=(40, 3))
+    export = sprat.export_c(model, tmp_path, name="net", target="rv32")
+    assert (
+        firmware(tmp_path, "rv32", compiler="clang").run(np.ones((1, 40, 3))).stack_bytes
+        <= export.stack_bytes
+    )
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 2, 5])
 def test_random_int8_models_on_avr_whose_int_has_16_bits(seed, tmp_path):
     export, x = exported(seed, tmp_path, target="avr")

@@ -6,7 +6,9 @@ from sprat.compiler.chips import Chip
 _KERNEL = """\
 /* The loops below fill a small chip's registers. Inlining, or carrying values between turns, spills them. */
 #undef KERNEL
-#if defined(__clang__)
+#if defined(__clang__) && defined(__riscv)
+#define KERNEL __attribute__((noinline, used)) /* or it copies a small layer's weights to the stack */
+#elif defined(__clang__)
 #define KERNEL __attribute__((noinline))
 #elif defined(__GNUC__)
 #define KERNEL __attribute__((noinline, optimize("no-predictive-commoning")))
