@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Literal
 
 from sprat.arrays import real_number
-from sprat.compiler.kernel import is_own
 from sprat.graph.variable import made_once
 from sprat.kernels.update import AdamRule, Rule, SgdRule
 from sprat.nn.settings import arguments_of
@@ -32,7 +31,8 @@ class Optimizer(ABC):
         return {name: value for name, value in vars(self).items() if name != "lowered"}
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name not in vars(self) and is_own(type(self)) and name not in (known := arguments_of(type(self))):
+        is_plain = type(self).__module__ == __name__  # a subclass elsewhere may keep more than its arguments
+        if name not in vars(self) and is_plain and name not in (known := arguments_of(type(self))):
             raise AttributeError(f"{type(self).__name__} has no setting {name}, only {', '.join(known)}.")
         if name == "betas":
             value = tuple(real_number(beta, "Each of betas", 0, 1 - 1e-9) for beta in value)
