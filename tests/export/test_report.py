@@ -78,13 +78,12 @@ def test_the_stack_bound_holds_in_float(core, tmp_path):
 
 
 @pytest.mark.slow
-def test_clang_keeps_a_small_layers_weights_off_the_stack(tmp_path):
+@pytest.mark.parametrize("core", ["rv32", "cortex-m55"])
+def test_the_stack_bound_holds_where_clang_would_copy_a_small_layers_weights(core, tmp_path):
     model = nn.Sequential(nn.GRU(3, 9), nn.Dense(9, 2), input_shape=(40, 3))
-    export = sprat.export_c(model, tmp_path, name="net", target="rv32")
-    assert (
-        firmware(tmp_path, "rv32", compiler="clang").run(np.ones((1, 40, 3))).stack_bytes
-        <= export.stack_bytes
-    )
+    export = sprat.export_c(model, tmp_path, name="net", target=core)
+    run = firmware(tmp_path, core, compiler="clang").run(np.ones((1, 40, 3)))
+    assert run.stack_bytes <= export.stack_bytes
 
 
 @pytest.mark.slow

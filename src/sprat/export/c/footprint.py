@@ -10,9 +10,11 @@ from sprat.compiler.tensor import round_up
 from sprat.compiler.thumb.printing import assembly
 from sprat.export.c.source import Source
 from sprat.export.steps import Step
+from sprat.graph.formulas.scan import scan
 
 AVR_ARRAY_BYTES, AVR_WEIGHT_BYTES = 32_767, 60_000  # pointers reach 64 KiB of flash, which others share
 _LIBRARY_STACK, _SAVED_REGISTERS, _CALLER, _CALL = 96, 96, 64, 16  # bytes
+_HOISTED_BYTES = 2048  # at most, of a recurrent layer's weights
 
 
 class _Bytes(NamedTuple):
@@ -55,6 +57,8 @@ def stack_bytes(steps: Sequence[Step], chip: Chip) -> int:
         nodes = list(instructions(step.function.body))
         routines = [assembly(node.detail).stack_bytes for node in nodes if node.op == "call"]
         frame = _SAVED_REGISTERS + _BYTES[chip.name].spills * math.sqrt(len(nodes))
+        if step.call.kernel is scan and chip.name == "cortex-m55":  # Clang copies them to the stack there
+            frame += _HOISTED_BYTES
         deepest = max(deepest, frame + max([_LIBRARY_STACK, *routines]))
     return round_up(round(deepest) + _CALLER + 8 * sum(bool(step.pace) for step in steps), 16)
 
