@@ -38,6 +38,7 @@ COUNTED = (  # side by side on a core each. The longest come first, so that the 
     "chips",
     "accuracy ensemble",
     "accuracy series",
+    "accuracy hapt cmapss",
     "firmware sizes emlearn",
     "sound chip accuracy",
     "tables",
@@ -45,7 +46,6 @@ COUNTED = (  # side by side on a core each. The longest come first, so that the 
     "memory",
     "estimates",
     "firmware hapt",
-    "accuracy hapt cmapss",
     "accuracy search",
     "anomalies",
 )

@@ -82,7 +82,7 @@ def ensemble(_):
 def hapt(_):
     (train, test), found = hapt_files(), []
     row("Seed", "Accuracy, %", "In int8", "Bytes of flash")
-    for seed in range(5):
+    for seed in range(20):  # the mean of five moves by half a point with the rounding alone
         result = sprat.fit(train, test=test, seed=seed, **HAPT)
         export = sprat.export_c(result.model, None, name="hapt", int8=result.parts.train)
         x, y = map(np.array, zip(*result.parts.test, strict=True))

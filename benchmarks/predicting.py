@@ -29,7 +29,7 @@ def main():
                 at_least(LEAST_TARGET, frozen[-1], f"the ratio on {count} of {name}")
             row(name, *cells)
     figure("predict-mean", f"{geometric_mean(frozen):.1f}")
-    figure("predict-least", f"{min(frozen):.1f}")
+    figure("predict-least", f"{min(frozen):.2f}")
     figure("predict-live-mean", f"{geometric_mean(live):.1f}")
     at_least(MEAN_TARGET, geometric_mean(frozen), "the geometric mean")
 
