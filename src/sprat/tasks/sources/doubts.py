@@ -27,7 +27,7 @@ def copies_across(train: Dataset, test: Dataset) -> list[str]:
     trained, tested = _inputs(train), _inputs(test)
     if trained is None or tested is None:
         return []
-    count = np.isin(copies.digests(*tested), copies.digests(*trained)).sum()
+    count = np.isin(copies.digests(*tested), copies.digests(*trained), kind="sort").sum()
     if count <= copies.HARMLESS_SHARE * len(test):
         return []
     return [f"{count:,} of {len(test):,} test samples equal a training sample, so the score may be too high."]

@@ -52,7 +52,8 @@ class Listener:
             readings = np.concatenate([readings[1 - SPAN :], block.ravel()])
             if len(starts := peaks_in(readings, _READINGS)):
                 found = hashes(sliding_window_view(readings, _READINGS)[starts])
-                self._is_exact |= np.isin(self._peaks, found[self._is_ending[found.astype(np.uint16)]])
+                found = found[self._is_ending[found.astype(np.uint16)]]
+                self._is_exact |= np.isin(self._peaks, found, kind="sort")  # NumPy 2.0's table overflows
             self._is_echoed |= heard_in(readings, self._echoes)
             yield block
 
