@@ -93,7 +93,7 @@ class Table(Samples):
         if (originals := self._originals(samples)) is None:
             return division
         train, test = (originals[np.searchsorted(samples, side)] for side in (division.train, division.test))
-        if not (is_copy := np.isin(train, test, kind="sort")).any() or is_copy.all():
+        if not (is_copy := np.isin(train, test)).any() or is_copy.all():
             return division
         rule = f"{division.rule}, and {is_copy.sum():,} copies of their rows are left out"
         return division._replace(train=division.train[~is_copy], rule=rule)
