@@ -84,7 +84,7 @@ def interrupt_seconds(name):
 
 def main():
     for name, statement in ("import", "import sprat"), ("import-trainer", "from sprat import Trainer"):
-        figure(name, f"{1000 * statistics.median(seconds(IMPORT, statement) for _ in range(5)):.0f}")
+        figure(name, f"{1000 * statistics.median(seconds(IMPORT, statement) for _ in range(5)):.3g}")
     with table("compiling", "Workload", "Compiling, ms", "From the cache, ms"):
         for name in "iris", "har", "cifar", "vit":
             runs = [compile_seconds(name) for _ in range(3)]
