@@ -12,7 +12,7 @@ FLOORS = [
     {"arrays", "extras"},
     {"kernels"},
     {"randomness", "samples", "tensor_file"},
-    {"data", "graph"},
+    {"data", "graph", "rates"},
     {"by_name", "ops"},
     {"nn"},
     {"train"},

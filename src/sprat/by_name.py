@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from sprat.arrays import Array, Field, Storage, as_numbers
-from sprat.samples import Stored, column_names, is_pair, storage_of
+from sprat.rates import refuse_other_rate
+from sprat.samples import Stored, column_names, is_pair, is_unaltered, schema_under, storage_of
 
 
 def facts_of(model: Any) -> dict[str, Any]:
@@ -27,7 +28,7 @@ def _from_frame(metadata: dict[str, Any]) -> list[str]:
     return list(names) if isinstance(names, list | tuple) else []
 
 
-def as_known(model: Any, data: Any, *, labelled: bool = False) -> Any:
+def as_known(model: Any, data: Any, *, labelled: bool = False, any_rate: bool = False) -> Any:
     """A frame, a table or `(X, y)` by the model's names of columns and classes. Other data is left alone."""
     metadata = getattr(model, "metadata", None)
     if not isinstance(metadata, dict) or type(data) is np.ndarray:
@@ -37,11 +38,13 @@ def as_known(model: Any, data: Any, *, labelled: bool = False) -> Any:
     if labelled and is_pair(data):
         return as_known(model, data[0]), _class_numbers(model, data[1])
     schema: Any = metadata.get("data")
+    if not any_rate:
+        refuse_other_rate(schema, data)
     inputs, known = _inputs_of(schema), _from_frame(metadata)
     if not (names := column_names(data)):
         if is_pair(data):
             return data
-        own = _inputs_of(_schema_of(data)) or frame_columns(data) or []
+        own = _inputs_of(schema_under(data)) or frame_columns(data) or []
         if inputs:
             return _matched(data, own, inputs)
         return _matched(data, own, known) if set(own) & set(known) else data
@@ -71,7 +74,7 @@ def has_same_columns(model: Any, data: Any) -> bool:
         return False
     schema: Any = model.metadata.get("data")
     known = schema.get("columns") if _inputs_of(schema) else _from_frame(model.metadata)
-    own = frame_columns(data) or (_schema_of(data) or {}).get("columns")
+    own = frame_columns(data) or (schema_under(data) or {}).get("columns")
     return bool(own) and set(own or ()) in (set(known or ()), set(_inputs_of(schema) or ()))
 
 
@@ -85,20 +88,13 @@ def _inputs_of(schema: Any) -> list[str] | None:
     return (schema.get("features") or schema.get("columns")) if isinstance(schema, dict) else None
 
 
-def _schema_of(data: Any) -> dict[str, Any] | None:
-    """That of a data set, under any subsets and loaders."""
-    schema, inner = getattr(data, "schema", None), getattr(data, "dataset", None)
-    if isinstance(schema, dict):
-        return schema
-    return _schema_of(inner) if isinstance(inner, Stored) else None
-
-
 def frame_columns(data: Any) -> list[str] | None:
     """Those of the frame in `(X, y)`, a data set or a loader, unless users' code may have changed them."""
     if is_pair(data):
         return column_names(data[0])
-    dataset = data.dataset if getattr(data, "_is_built_in", False) else data
-    return dataset.input_names if getattr(dataset, "input_names", None) and storage_of(dataset) else None
+    dataset = data if isinstance(data, Stored) else getattr(data, "dataset", None)
+    names: list[str] | None = getattr(dataset, "input_names", None)
+    return names if names and is_unaltered(data) else None
 
 
 def _refuse_missing(wanted: Any, names: list[str]) -> None:

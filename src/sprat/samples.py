@@ -150,6 +150,19 @@ def classes_of(data: Any) -> list[Any] | None:
     return None if classes is None else list(classes)
 
 
+def schema_under(data: Any) -> dict[str, Any] | None:
+    """That of a data set, under any subsets and loaders."""
+    schema, inner = getattr(data, "schema", None), getattr(data, "dataset", None)
+    if isinstance(schema, dict):
+        return schema
+    return schema_under(inner) if isinstance(inner, Stored) else None
+
+
+def is_unaltered(data: Any) -> bool:
+    """Whether a data set or a loader gives its stored samples without any code of the user's."""
+    return storage_of(data.dataset if getattr(data, "_is_built_in", False) else data) is not None
+
+
 def class_lookup(data: Any, known: list[Any] | None) -> Array | None:
     """For each of the data's classes, its number among a model's. None if the numbers already agree."""
     names = classes_of(data)

@@ -64,7 +64,7 @@ class Evaluator:
     def referee(self, val: Any, history: History, most_samples: int) -> Referee | None:
         """None unless the data lies in arrays, and scoring it takes one thread and no Python."""
         stepper, model = self._stepper, self._stepper.model
-        val = as_known(model, val, labelled=True)
+        val = as_known(model, val, labelled=True, any_rate=True)  # the model may be about to learn another
         if not (is_pair(val) or storage_of(val)):
             return None
         piece, *more = itertools.islice(pieces(val, model.classes), 2)

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from sprat.by_name import facts_of
 from sprat.compiler.interleaving import Work
 from sprat.data.dataset import root_of
 from sprat.graph.running.faults import Diverged
@@ -13,7 +14,8 @@ from sprat.graph.running.programs import Edits, Turns
 from sprat.graph.running.runner import Shapes
 from sprat.nn.shapes import as_input_shape, each_shape
 from sprat.nn.state import named_weights
-from sprat.samples import is_numbered, pieces
+from sprat.rates import refuse_other_rate
+from sprat.samples import is_numbered, pieces, schema_under
 from sprat.train.checkpoint import Checkpoint, Fit
 from sprat.train.evaluator import Evaluator, class_names
 from sprat.train.feed import Feed, refuse_normalize
@@ -57,6 +59,7 @@ class Fitting:
             stepper.check(data.shapes, data.storage)
         if val is not None:
             refuse_normalize(val)
+            refuse_other_rate(schema_under(feed.dataset) or facts_of(stepper.model).get("data"), val)
             piece = next(pieces(val, feed.classes), None)
             if piece is None or not piece.n_samples:
                 raise ValueError("The validation data is empty.")

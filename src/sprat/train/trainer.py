@@ -149,7 +149,7 @@ class Trainer:
         if not (callback is None or callable(callback)):
             raise TypeError(f"callback must be one function of the history, not {callback!r}.")
         is_known = has_same_columns(self.model, data)
-        matched = as_known(self.model, data, labelled=True) if is_known else data
+        matched = as_known(self.model, data, labelled=True, any_rate=True) if is_known else data
         if matched is not data and isinstance(data, DataLoader):
             raise ValueError(
                 f"The model takes {known_columns(self.model)[:20]}, in that order, unlike the loader. Give "

@@ -17,6 +17,7 @@ from sprat.data.tables import Part, Samples
 from sprat.data.tables.meaning.labels import check_task
 from sprat.data.tables.meaning.open_labels import UNLABELLED
 from sprat.files import as_path
+from sprat.rates import refuse_other_rate
 from sprat.samples import column_names, is_pair, refuse_bad_samples, storage_of
 from sprat.tasks.sources.arrays import labelled_parts
 from sprat.tasks.sources.formats import Reading, read_rows, reading_of
@@ -51,6 +52,7 @@ def parts_of(data: Any, test: Any, options: DataOptions, seed: int) -> Parts:
         reading = Reading(given, data.schema, [])
     elif isinstance(clips := root_of(data)[0], Clips):
         options.only("a data set that has been read", "split")
+        refuse_other_rate(clips.schema, test)
         own = parts_of_clips(clips) if data is clips else {"train": data}
         tested = {name: _dataset(part, is_test=True) for name, part in given.items() if name == "test"}
         reading = Reading(own | tested, clips.schema, clips.notes)
